@@ -1,0 +1,135 @@
+//! Finds the overloads that a call may reach.
+
+use cel::common::ast::{CallExpr, Expr, IdedExpr, LiteralValue, operators};
+
+use super::{
+    CompileError,
+    checker::{Checked, Checker, Typed},
+    error::suggestion,
+    macros,
+    names::{Access, dotted_name},
+};
+use crate::{
+    library::{self, Function, Overload, Reach},
+    types::Type,
+};
+
+impl<'s, 'a> Checker<'s, 'a> {
+    pub(super) fn call(&mut self, id: u64, call: &'s CallExpr) -> Checked<'a> {
+        let name = call.func_name.trim_start_matches('.');
+        match (name, call.target.as_deref(), call.args.as_slice()) {
+            ("has", None, [arg]) => match &arg.expr {
+                Expr::Select(select) => {
+                    self.field(arg.id, &select.operand, &select.field, Access::Presence)
+                }
+                _ => Err(self.error(arg.id, "invalid argument to has() macro: expected a field")),
+            },
+            (
+                operators::OPT_SELECT,
+                None,
+                [of, IdedExpr { expr: Expr::Literal(LiteralValue::String(field)), .. }],
+            ) => self.field(id, of, field, Access::Optional),
+            (_, Some(target), args) => self.method(id, name, target, args),
+            (_, None, args) => self.function(id, name, None, args),
+        }
+    }
+
+    fn method(
+        &mut self,
+        id: u64,
+        name: &str,
+        target: &'s IdedExpr,
+        args: &'s [IdedExpr],
+    ) -> Checked<'a> {
+        if let Some(shape) = macros::find(name, args.len()) {
+            return self.expand(id, shape, target, args);
+        }
+        let Some(prefix) = dotted_name(target) else {
+            return self.function(id, name, Some(target), args);
+        };
+        let qualified = format!("{prefix}.{name}");
+        let is_namespace = library::is_namespace(&prefix) && !self.is_local(&prefix);
+        if is_namespace || self.overloads(&qualified).next().is_some() {
+            return self.function(id, &qualified, None, args);
+        }
+        self.function(id, name, Some(target), args)
+    }
+
+    fn is_local(&self, name: &str) -> bool {
+        self.locals.iter().any(|local| local.0 == name)
+    }
+
+    fn function(
+        &mut self,
+        id: u64,
+        name: &str,
+        target: Option<&'s IdedExpr>,
+        args: &'s [IdedExpr],
+    ) -> Checked<'a> {
+        let mut checked = Vec::new();
+        if let Some(target) = target {
+            checked.push(self.check(target)?);
+        }
+        if self.overloads(name).next().is_none() {
+            let known = library::names().chain(macros::names()).map(|known| -> &str { known });
+            let message = format!("undeclared reference to '{name}'{}", suggestion(name, known));
+            return Err(self.error_before(id, name.len(), &message));
+        }
+        let alike = self.alike.len();
+        for arg in args {
+            checked.push(self.check(arg)?);
+        }
+        if name == "format" {
+            // Its list is the one that Kubernetes lets mix types.
+            self.alike.truncate(alike);
+        }
+        self.apply(id, name, target.is_some(), checked)
+    }
+
+    fn overloads(&self, name: &str) -> impl Iterator<Item = &'static Overload> + use<> {
+        let patch_types = self.scope.patch_types;
+        library::overloads(name).iter().filter(move |o| patch_types || o.reach != Reach::Mutations)
+    }
+
+    pub(super) fn apply(
+        &mut self,
+        id: u64,
+        name: &str,
+        is_method: bool,
+        args: Vec<Typed<'a>>,
+    ) -> Checked<'a> {
+        let types: Vec<_> = args.iter().map(|arg| arg.ty.clone()).collect();
+        let mut result = None;
+        let mut functions: Vec<&'static Function> = Vec::new();
+        for overload in self.overloads(name).filter(|o| o.signature.is_method == is_method) {
+            let Some(ty) = self.bindings.apply(&overload.signature, &types) else { continue };
+            result = Some(if result.is_none_or(|earlier| earlier == ty) { ty } else { Type::Dyn });
+            self.traits.portable &= overload.reach == Reach::Everywhere;
+            if !functions.iter().any(|known| std::ptr::eq(*known, overload.function)) {
+                functions.push(overload.function);
+            }
+        }
+        let result = match (result, name, types.as_slice()) {
+            (Some(result), ..) => result,
+            // An audit annotation is a string or null, which cel-go's conditional cannot type.
+            (None, operators::CONDITIONAL, [Type::Bool | Type::Dyn, a, b])
+                if [a, b].contains(&&Type::Null) =>
+            {
+                self.traits.portable = false;
+                Type::Dyn
+            }
+            _ => return Err(self.no_overload(id, name, is_method, &types)),
+        };
+        self.lower(id, name, &functions, args, result)
+    }
+
+    fn no_overload(&self, id: u64, name: &str, is_method: bool, types: &[Type]) -> CompileError {
+        let mut types = types.iter().map(|ty| self.bindings.settle(ty).to_string());
+        let receiver =
+            if is_method { types.next().unwrap_or_default() + "." } else { String::new() };
+        let args = types.collect::<Vec<_>>().join(", ");
+        let message =
+            format!("found no matching overload for '{name}' applied to '{receiver}({args})'");
+        self.error_before(id, if library::is_operator(name) { 0 } else { name.len() }, &message)
+    }
+}

@@ -1,0 +1,162 @@
+//! Gives each part of an expression its type and its node, in one pass.
+
+use bumpalo::Bump;
+use cel::common::ast::{Expr, IdedExpr, LiteralValue};
+
+use super::{CompileError, Expect, Scope, parse::Syntax, program::Traits};
+use crate::{
+    Inputs,
+    eval::{Machine, Meter, node::Node},
+    types::{Bindings, Type},
+    value::Val,
+};
+
+/// Above the parser's limit, which does not see through variables. Fits half of a 2 MiB stack.
+const MAX_DEPTH: usize = 300;
+
+/// What one expression may spend on computing its constants. The rest waits for run time.
+const FOLDING_BUDGET: u64 = 10_000;
+
+pub(super) type Checked<'a> = Result<Typed<'a>, CompileError>;
+
+pub(super) struct Typed<'a> {
+    pub(super) node: Node<'a>,
+    pub(super) ty: Type,
+    /// Whether cel-go, which folds less than we do, also has this as a constant.
+    pub(super) is_literal: bool,
+}
+
+impl<'a> Typed<'a> {
+    pub(super) fn new(node: Node<'a>, ty: Type) -> Self {
+        Typed { node, ty, is_literal: false }
+    }
+
+    pub(super) fn literal(value: Val<'a>, ty: Type) -> Self {
+        Typed { node: Node::Const(value), ty, is_literal: true }
+    }
+}
+
+pub(super) struct Checker<'s, 'a> {
+    pub(super) scope: &'s Scope,
+    syntax: &'s Syntax,
+    pub(super) arena: &'a Bump,
+    /// Evaluates what is constant.
+    pub(super) folder: Machine<'a>,
+    pub(super) bindings: Bindings,
+    /// The loop variables in scope, each at the index of its slot.
+    pub(super) locals: Vec<(&'s str, Type)>,
+    /// Pairs that Kubernetes wants to be of one type, once all is inferred.
+    pub(super) alike: Vec<[Type; 2]>,
+    pub(super) traits: Traits,
+    /// The memory that the expression's compiled patterns take.
+    pub(super) pattern_bytes: usize,
+    depth: usize,
+}
+
+impl<'s, 'a> Checker<'s, 'a> {
+    pub(super) fn new(scope: &'s Scope, syntax: &'s Syntax, arena: &'a Bump) -> Self {
+        let meter = Meter::new(FOLDING_BUDGET, &|| false);
+        Checker {
+            scope,
+            syntax,
+            arena,
+            folder: Machine::new(arena, &[], arena.alloc(Inputs::default()), meter),
+            bindings: Bindings::default(),
+            locals: Vec::new(),
+            alike: Vec::new(),
+            traits: Traits { portable: !syntax.quotes_fields, ..Traits::default() },
+            pattern_bytes: 0,
+            depth: 0,
+        }
+    }
+
+    pub(super) fn finish(mut self, expect: Expect) -> Result<(Node<'a>, Traits), CompileError> {
+        let Typed { node, ty, .. } = self.check(&self.syntax.root)?;
+        let result = self.bindings.settle(&ty);
+        let wanted = expect.types();
+        let fits = |wanted: &Type| match result {
+            Type::Null => *wanted == Type::Null,
+            _ => self.bindings.accepts(wanted, &result),
+        };
+        if !wanted.is_empty() && !wanted.iter().any(fits) {
+            let names: Vec<_> = wanted.iter().map(Type::to_string).collect();
+            let message = format!("must evaluate to {}, not {result}", names.join(" or "));
+            return Err(CompileError::new(1, 1, &message));
+        }
+        let same = |[a, b]: &[Type; 2]| self.bindings.settle(a) == self.bindings.settle(b);
+        let portable = self.traits.portable && result == Type::Bool && self.alike.iter().all(same);
+        Ok((node, Traits { result, portable, ..self.traits }))
+    }
+
+    pub(super) fn check(&mut self, expr: &'s IdedExpr) -> Checked<'a> {
+        self.depth += 1;
+        self.reach(expr.id, 0)?;
+        let mut typed = match &expr.expr {
+            Expr::Literal(literal) => Ok(self.literal(literal)),
+            Expr::Ident(name) => self.identifier(expr.id, name),
+            Expr::Select(select) => self.selection(expr, select),
+            Expr::Call(call) => self.call(expr.id, call),
+            Expr::List(list) => self.list(list),
+            Expr::Map(map) => self.map(map),
+            Expr::Struct(object) => self.object(expr.id, object),
+            Expr::Comprehension(_) | Expr::Unspecified => Err(self.error(expr.id, "Syntax error")),
+        }?;
+        self.depth -= 1;
+        typed.ty = self.bindings.resolve(&typed.ty);
+        Ok(typed)
+    }
+
+    pub(super) fn check_as(&mut self, expr: &'s IdedExpr, wanted: &Type) -> Checked<'a> {
+        let typed = self.check(expr)?;
+        self.require(expr.id, wanted, &typed.ty)?;
+        Ok(typed)
+    }
+
+    pub(super) fn require(
+        &mut self,
+        id: u64,
+        wanted: &Type,
+        given: &Type,
+    ) -> Result<(), CompileError> {
+        if self.bindings.accepts(wanted, given) {
+            return Ok(());
+        }
+        Err(self.error(id, &format!("expected type '{wanted}' but found '{given}'")))
+    }
+
+    /// Notes that evaluation goes `further` levels below the present one.
+    pub(super) fn reach(&mut self, id: u64, further: usize) -> Result<(), CompileError> {
+        self.traits.depth = self.traits.depth.max(self.depth + further);
+        if self.traits.depth <= MAX_DEPTH {
+            return Ok(());
+        }
+        let message = format!("the expression and its variables nest more than {MAX_DEPTH} levels");
+        Err(self.error(id, &message))
+    }
+
+    pub(super) fn error(&self, id: u64, message: &str) -> CompileError {
+        self.error_before(id, 0, message)
+    }
+
+    /// The parser places a call at its parenthesis, which is `bytes` after its name.
+    pub(super) fn error_before(&self, id: u64, bytes: usize, message: &str) -> CompileError {
+        let info = &self.syntax.info;
+        let offset = info.offset_for(id).map_or(0, |(start, _)| start as usize);
+        CompileError::at_byte(&info.source, offset.saturating_sub(bytes), message)
+    }
+
+    fn literal(&self, literal: &LiteralValue) -> Typed<'a> {
+        let (value, ty) = match literal {
+            LiteralValue::Null => (Val::Null, Type::Null),
+            LiteralValue::Boolean(value) => (Val::Bool(**value), Type::Bool),
+            LiteralValue::Int(value) => (Val::Int(**value), Type::Int),
+            LiteralValue::UInt(value) => (Val::Uint(**value), Type::Uint),
+            LiteralValue::Double(value) => (Val::Double(**value), Type::Double),
+            LiteralValue::String(text) => (Val::Str(self.arena.alloc_str(text)), Type::String),
+            LiteralValue::Bytes(bytes) => {
+                (Val::Bytes(self.arena.alloc_slice_copy(bytes)), Type::Bytes)
+            }
+        };
+        Typed::literal(value, ty)
+    }
+}

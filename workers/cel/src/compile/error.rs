@@ -1,0 +1,38 @@
+//! Why an expression was refused, on one line.
+
+/// A message may quote a name or a token of any length.
+const MAX_MESSAGE_CHARS: usize = 400;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{line}:{column}: {message}")]
+pub struct CompileError {
+    line: usize,
+    column: usize,
+    message: String,
+}
+
+impl CompileError {
+    pub(super) fn new(line: usize, column: usize, message: &str) -> CompileError {
+        let one_line = message.chars().map(|c| if c.is_control() { ' ' } else { c });
+        let message = one_line.take(MAX_MESSAGE_CHARS).collect();
+        CompileError { line: line.max(1), column: column.max(1), message }
+    }
+
+    pub(super) fn at_byte(source: &str, offset: usize, message: &str) -> CompileError {
+        let before = source.get(..source.floor_char_boundary(offset)).unwrap_or_default();
+        let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+        CompileError::new(before.matches('\n').count() + 1, column, message)
+    }
+}
+
+/// The end of a message about `unknown`: empty unless one of `known` is close to it.
+pub(super) fn suggestion<'k>(unknown: &str, known: impl IntoIterator<Item = &'k str>) -> String {
+    let unknown = unknown.to_lowercase();
+    let nearest = known
+        .into_iter()
+        .filter(|name| name.len().abs_diff(unknown.len()) <= 3)
+        .map(|name| (strsim::osa_distance(&unknown, &name.to_lowercase()), name))
+        .filter(|(distance, _)| *distance <= (unknown.len() / 3).clamp(1, 3))
+        .min();
+    nearest.map(|(_, name)| format!("; did you mean '{name}'?")).unwrap_or_default()
+}

@@ -1,0 +1,122 @@
+//! Lists, maps and structs that are written out.
+
+use cel::common::ast::{EntryExpr, IdedExpr, ListExpr, MapExpr, StructExpr};
+
+use super::{
+    CompileError,
+    checker::{Checked, Checker, Typed},
+    error::suggestion,
+};
+use crate::{
+    eval::node::{Element, Node},
+    types::{Type, field_names, field_type, is_patch_type},
+    value::{Val, map},
+};
+
+/// The items of a list, or the keys or values of a map, as far as they have been read.
+#[derive(Default)]
+struct Column {
+    first: Option<Type>,
+    joined: Option<Type>,
+    is_computed: bool,
+}
+
+impl<'s, 'a> Checker<'s, 'a> {
+    pub(super) fn list(&mut self, list: &'s ListExpr) -> Checked<'a> {
+        let (mut column, mut elements) = (Column::default(), Vec::new());
+        for (at, item) in list.elements.iter().enumerate() {
+            let optional = list.optional_indices.binary_search(&at).is_ok();
+            elements.push(self.element(item, optional, &mut column)?);
+        }
+        let node = match elements.iter().map(constant).collect::<Option<Vec<_>>>() {
+            Some(items) => Node::Const(Val::List(self.arena.alloc_slice_copy(&items))),
+            None => Node::List(elements.into()),
+        };
+        let is_literal = !column.is_computed;
+        Ok(Typed { node, ty: Type::list(self.type_of(column)), is_literal })
+    }
+
+    pub(super) fn map(&mut self, literal: &'s MapExpr) -> Checked<'a> {
+        let (mut keys, mut values, mut entries) =
+            (Column::default(), Column::default(), Vec::new());
+        for entry in &literal.entries {
+            let EntryExpr::MapEntry(entry) = &entry.expr else { continue };
+            let key = self.element(&entry.key, false, &mut keys)?.value;
+            entries.push((key, self.element(&entry.value, entry.optional, &mut values)?));
+        }
+        let constant_entry = |(key, value): &(Node<'a>, Element<'a>)| match key {
+            Node::Const(key) => Some((*key, constant(value)?)),
+            _ => None,
+        };
+        let node = match entries.iter().map(constant_entry).collect::<Option<Vec<_>>>() {
+            Some(all) => Node::Const(Val::Map(map::arrange(self.arena.alloc_slice_copy(&all)))),
+            None => Node::Map(None, entries.into()),
+        };
+        let is_literal = !keys.is_computed && !values.is_computed;
+        Ok(Typed { node, ty: Type::map(self.type_of(keys), self.type_of(values)), is_literal })
+    }
+
+    pub(super) fn object(&mut self, id: u64, object: &'s StructExpr) -> Checked<'a> {
+        let name = object.type_name.trim_start_matches('.');
+        if !(self.scope.patch_types && is_patch_type(name)) {
+            let message = format!("undeclared reference to '{name}'");
+            return Err(self.error_before(id, name.len(), &message));
+        }
+        self.traits.portable = false;
+        let mut fields = Vec::new();
+        for entry in &object.entries {
+            let EntryExpr::StructField(field) = &entry.expr else { continue };
+            let Some(wanted) = field_type(name, &field.field) else {
+                let hint = suggestion(&field.field, field_names(name));
+                let message = format!("undefined field '{}' of {name}{hint}", field.field);
+                return Err(self.error_before(entry.id, field.field.len(), &message));
+            };
+            let mut column = Column::default();
+            let value = self.element(&field.value, field.optional, &mut column)?;
+            let given = self.type_of(column);
+            self.require(field.value.id, &wanted, &given)?;
+            fields.push((Node::Const(Val::Str(self.arena.alloc_str(&field.field))), value));
+        }
+        let node = Node::Map(Some(self.arena.alloc_str(name)), fields.into());
+        Ok(Typed::new(node, Type::Named(name.into())))
+    }
+
+    fn element(
+        &mut self,
+        expr: &'s IdedExpr,
+        optional: bool,
+        column: &mut Column,
+    ) -> Result<Element<'a>, CompileError> {
+        let Typed { node, ty, is_literal } = self.check(expr)?;
+        let ty = match ty {
+            Type::Optional(inner) if optional => (*inner).clone(),
+            other if optional && !other.is_open() => {
+                return Err(
+                    self.error(expr.id, &format!("expected an optional but found '{other}'"))
+                );
+            }
+            other => other,
+        };
+        column.is_computed |= !is_literal;
+        column.joined = Some(match column.joined.take() {
+            Some(so_far) => self.bindings.join(so_far, &ty),
+            None => ty.clone(),
+        });
+        match &column.first {
+            Some(first) if *first != ty => self.alike.push([first.clone(), ty]),
+            _ => column.first = Some(ty),
+        }
+        Ok(Element { value: node, optional })
+    }
+
+    fn type_of(&mut self, column: Column) -> Type {
+        column.joined.unwrap_or_else(|| self.bindings.fresh())
+    }
+}
+
+fn constant<'a>(element: &Element<'a>) -> Option<Val<'a>> {
+    match element {
+        Element { value: Node::Const(value), optional: false } => Some(*value),
+        _ => None,
+    }
+}

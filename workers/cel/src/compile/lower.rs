@@ -1,0 +1,154 @@
+//! Picks the node for a call whose types are known, and does now what need not wait for a request.
+
+use cel::common::ast::operators as op;
+
+use super::{
+    CompileError,
+    checker::{Checked, Checker, Typed},
+};
+use crate::{
+    eval::node::{Call, Node},
+    library::{self, Function, Pattern},
+    types::Type,
+    value::Val,
+};
+
+/// Comparing with a string this short costs 1 in Kubernetes, or little more.
+const SHORT_STRING_BYTES: usize = 64;
+
+/// What the constant patterns of one expression may take, once compiled.
+const MAX_PATTERN_BYTES: usize = 32 << 20;
+
+/// cel-go converts a literal when it builds the program, so a failure is a compile error.
+const CONVERSIONS: [&str; 10] =
+    ["bool", "bytes", "double", "duration", "dyn", "int", "string", "timestamp", "type", "uint"];
+
+impl<'a> Checker<'_, 'a> {
+    pub(super) fn lower(
+        &mut self,
+        id: u64,
+        name: &str,
+        functions: &[&'static Function],
+        args: Vec<Typed<'a>>,
+        ty: Type,
+    ) -> Checked<'a> {
+        let is_literal = CONVERSIONS.contains(&name) && args.iter().all(|arg| arg.is_literal);
+        let is_constant =
+            !args.is_empty() && args.iter().all(|arg| matches!(arg.node, Node::Const(_)));
+        let pattern = self.pattern(id, functions, &args)?;
+        let args: Vec<_> = args.into_iter().map(|arg| arg.node).collect();
+        let node = match (pattern, functions.first().and_then(|function| function.with_pattern)) {
+            (Some(pattern), Some(native)) => Node::Regex(Box::new((native, pattern, args.into()))),
+            _ => {
+                special_form(name, args).unwrap_or_else(|args| self.general(name, functions, args))
+            }
+        };
+        if !is_constant {
+            return Ok(Typed::new(node, ty));
+        }
+        match self.folder.eval(&node) {
+            Ok(value) => Ok(Typed { node: Node::Const(value), ty, is_literal }),
+            Err(fault) if is_literal && !fault.is_fatal() => {
+                Err(self.error_before(id, name.len(), &format!("invalid {name} argument: {fault}")))
+            }
+            Err(_) => Ok(Typed::new(node, ty)),
+        }
+    }
+
+    fn general(
+        &self,
+        name: &str,
+        functions: &[&'static Function],
+        args: Vec<Node<'a>>,
+    ) -> Node<'a> {
+        Node::Call(Box::new(Call {
+            name: self.arena.alloc_str(name),
+            candidates: functions.iter().map(|function| function.native).collect(),
+            names_mismatch: !library::is_operator(name),
+            args: args.into(),
+        }))
+    }
+
+    /// The call's regular expression, if it has a constant one.
+    fn pattern(
+        &mut self,
+        id: u64,
+        functions: &[&'static Function],
+        args: &[Typed<'a>],
+    ) -> Result<Option<Pattern>, CompileError> {
+        let ([Function { with_pattern: Some(_), .. }], Some(arg)) = (functions, args.get(1)) else {
+            return Ok(None);
+        };
+        let Node::Const(Val::Str(source)) = arg.node else { return Ok(None) };
+        match Pattern::new(source) {
+            Ok(pattern) => {
+                self.pattern_bytes += pattern.bytes();
+                if self.pattern_bytes > MAX_PATTERN_BYTES {
+                    return Err(self.error(id, "the expression's patterns are too large"));
+                }
+                Ok(Some(pattern))
+            }
+            Err(why) if arg.is_literal => {
+                Err(self.error(id, &format!("error parsing regexp: {why}")))
+            }
+            Err(_) => Ok(None),
+        }
+    }
+}
+
+/// Gives the arguments back unless the call has a node of its own.
+fn special_form<'a>(name: &str, args: Vec<Node<'a>>) -> Result<Node<'a>, Vec<Node<'a>>> {
+    Ok(match name {
+        "dyn" => <[Node; 1]>::try_from(args).map(|[operand]| operand)?,
+        op::LOGICAL_NOT => {
+            <[Node; 1]>::try_from(args).map(|[operand]| Node::Not(operand.into()))?
+        }
+        op::LOGICAL_AND | op::LOGICAL_OR => chain(name == op::LOGICAL_OR, args),
+        op::CONDITIONAL => Node::Conditional(args.try_into()?),
+        op::EQUALS | op::NOT_EQUALS => equality(args.try_into()?, name == op::NOT_EQUALS),
+        op::INDEX | op::OPT_INDEX => {
+            Node::Index { operands: args.try_into()?, optional: name == op::OPT_INDEX }
+        }
+        "or" | "orValue" => Node::Otherwise { operands: args.try_into()?, unwrap: name != "or" },
+        op::IN => {
+            let [operand, list] = args.try_into()?;
+            match constant_strings(&list) {
+                Some(choices) => Node::OneOf(Box::new(operand), choices),
+                None => return Err(vec![operand, list]),
+            }
+        }
+        _ => return Err(args),
+    })
+}
+
+fn chain(decisive: bool, operands: Vec<Node<'_>>) -> Node<'_> {
+    let mut terms = Vec::new();
+    for operand in operands {
+        match operand {
+            Node::Logic { decisive: same, terms: inner } if same == decisive => terms.extend(inner),
+            other => terms.push(other),
+        }
+    }
+    Node::Logic { decisive, terms: terms.into() }
+}
+
+fn equality(operands: [Node<'_>; 2], negated: bool) -> Node<'_> {
+    match operands {
+        [Node::Path(path), Node::Const(constant)] if is_simple(&constant) => {
+            Node::Is { path, constant, negated }
+        }
+        operands => Node::Equal { operands: Box::new(operands), negated },
+    }
+}
+
+fn is_simple(constant: &Val) -> bool {
+    match constant {
+        Val::Str(text) => text.len() <= SHORT_STRING_BYTES,
+        other => matches!(other, Val::Bool(_) | Val::Null),
+    }
+}
+
+pub(super) fn constant_strings<'a>(list: &Node<'a>) -> Option<Box<[&'a str]>> {
+    let Node::Const(Val::List(items @ [_, ..])) = list else { return None };
+    items.iter().map(|item| if let Val::Str(text) = item { Some(*text) } else { None }).collect()
+}

@@ -1,0 +1,200 @@
+//! Resolves identifiers, and the fields selected from them.
+
+use cel::common::ast::{Expr, IdedExpr, SelectExpr};
+
+use super::{
+    CompileError,
+    checker::{Checked, Checker, Typed},
+    error::suggestion,
+};
+use crate::{
+    Input,
+    eval::{
+        Cause,
+        node::{Field, Node, Path, Root},
+    },
+    types::{Type, field_names, field_type, is_patch_type},
+    value::Val,
+};
+
+const TYPE_NAMES: [&str; 15] = [
+    "bool",
+    "bytes",
+    "double",
+    "int",
+    "list",
+    "map",
+    "null_type",
+    "optional_type",
+    "string",
+    "type",
+    "uint",
+    "google.protobuf.Duration",
+    "google.protobuf.Timestamp",
+    "net.CIDR",
+    "net.IP",
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    /// `a.b`
+    Plain,
+    /// `a.?b`
+    Optional,
+    /// `has(a.b)`
+    Presence,
+}
+
+/// `a.b.c`, if that is all the expression is.
+pub(super) fn dotted_name(expr: &IdedExpr) -> Option<String> {
+    match &expr.expr {
+        Expr::Ident(name) => Some(name.trim_start_matches('.').to_owned()),
+        Expr::Select(select) => Some(dotted_name(&select.operand)? + "." + &select.field),
+        _ => None,
+    }
+}
+
+impl<'s, 'a> Checker<'s, 'a> {
+    pub(super) fn identifier(&mut self, id: u64, name: &str) -> Checked<'a> {
+        let name = name.trim_start_matches('.');
+        if let Some((slot, ty)) = self.local(name) {
+            return Ok(Typed::new(Node::at(Root::Local(slot)), ty.clone()));
+        }
+        if let Some(input) = self.scope.inputs().find(|input| input.name() == name) {
+            return Ok(self.input(input));
+        }
+        self.type_named(name).ok_or_else(|| self.error(id, &self.undeclared(name)))
+    }
+
+    fn local(&self, name: &str) -> Option<(usize, &Type)> {
+        let mut innermost_first = self.locals.iter().enumerate().rev();
+        innermost_first.find(|(_, local)| local.0 == name).map(|(slot, local)| (slot, &local.1))
+    }
+
+    fn input(&mut self, input: Input) -> Typed<'a> {
+        self.traits.reads |= input.bit();
+        self.traits.portable &= matches!(input, Input::Object | Input::OldObject | Input::Request);
+        let name = match input {
+            Input::Request => "AdmissionRequest",
+            Input::NamespaceObject => "Namespace",
+            _ => return Typed::new(Node::at(Root::Input(input)), Type::Dyn),
+        };
+        Typed::new(Node::Trimmed(input), Type::Named(name.into()))
+    }
+
+    fn type_named(&mut self, name: &str) -> Option<Typed<'a>> {
+        let is_patch_type = self.scope.patch_types && is_patch_type(name);
+        self.traits.portable &= !is_patch_type;
+        (is_patch_type || TYPE_NAMES.contains(&name))
+            .then(|| Typed::literal(Val::Type(self.arena.alloc_str(name)), Type::Meta))
+    }
+
+    fn undeclared(&self, name: &str) -> String {
+        match name {
+            "authorizer" => "'authorizer' is not available: Usher makes no access checks".into(),
+            "variables" => "'variables' must be followed by the name of a variable".into(),
+            _ if Input::ALL.iter().any(|input| input.name() == name) => {
+                format!("undeclared reference to '{name}': it is not available here")
+            }
+            _ => {
+                let inputs = self.scope.inputs().map(|input| -> &str { input.name() });
+                let known = self.locals.iter().map(|local| local.0).chain(inputs);
+                let hint = suggestion(name, known.chain(["variables"]));
+                format!("undeclared reference to '{name}'{hint}")
+            }
+        }
+    }
+
+    pub(super) fn selection(&mut self, whole: &IdedExpr, select: &'s SelectExpr) -> Checked<'a> {
+        match dotted_name(whole).and_then(|name| self.type_named(&name)) {
+            Some(named) => Ok(named),
+            None => self.field(whole.id, &select.operand, &select.field, Access::Plain),
+        }
+    }
+
+    pub(super) fn field(
+        &mut self,
+        id: u64,
+        of: &'s IdedExpr,
+        name: &str,
+        access: Access,
+    ) -> Checked<'a> {
+        if matches!(&of.expr, Expr::Ident(root) if root == "variables" && self.local(root).is_none())
+        {
+            let variable = self.variable(id, name)?;
+            return match access {
+                Access::Plain => Ok(variable),
+                Access::Optional => self.apply(id, "optional.of", false, vec![variable]),
+                Access::Presence => Ok(Typed::new(Node::Const(Val::Bool(true)), Type::Bool)),
+            };
+        }
+        let Typed { node, ty: container, .. } = self.check(of)?;
+        let (ty, is_optional) = match &container {
+            Type::Optional(inner) => (self.type_of_field(id, inner, name)?, true),
+            plain => (self.type_of_field(id, plain, name)?, access == Access::Optional),
+        };
+        let ty = if is_optional { Type::optional(ty) } else { ty };
+        let node = untrimmed(node, &container, name);
+        let name = &*self.arena.alloc_str(name);
+        Ok(match access {
+            Access::Presence => Typed::new(Node::Has(node.into_path(), name), Type::Bool),
+            Access::Optional => {
+                let operands = Box::new([node, Node::Const(Val::Str(name))]);
+                Typed::new(Node::Index { operands, optional: true }, ty)
+            }
+            Access::Plain => Typed::new(self.select(node, name), ty),
+        })
+    }
+
+    fn select(&self, from: Node<'a>, name: &'a str) -> Node<'a> {
+        let mut path = from.into_path();
+        path.fields.push(Field { name, missing: self.arena.alloc(Cause::NoKey(Val::Str(name))) });
+        Node::Path(path)
+    }
+
+    fn type_of_field(
+        &mut self,
+        id: u64,
+        container: &Type,
+        name: &str,
+    ) -> Result<Type, CompileError> {
+        match container {
+            Type::Map(parts) => Ok(parts[1].clone()),
+            Type::Named(object) => field_type(object, name).ok_or_else(|| {
+                let hint = suggestion(name, field_names(object));
+                self.error(id, &format!("undefined field '{name}' of {object}{hint}"))
+            }),
+            open if open.is_open() => self.require(id, open, &Type::Dyn).map(|()| Type::Dyn),
+            other => {
+                Err(self.error(id, &format!("type '{other}' does not support field selection")))
+            }
+        }
+    }
+
+    fn variable(&mut self, id: u64, name: &str) -> Checked<'a> {
+        let variables = self.scope.variables();
+        let Some((index, variable)) = variables.iter().enumerate().rfind(|v| *v.1.name == *name)
+        else {
+            let hint = suggestion(name, variables.iter().map(|variable| &*variable.name));
+            return Err(self.error(id, &format!("undefined variable '{name}'{hint}")));
+        };
+        let traits = &variable.program.traits;
+        self.reach(id, traits.depth)?;
+        self.traits.reads |= traits.reads;
+        self.traits.portable = false;
+        Ok(Typed::new(Node::at(Root::Variable(index)), traits.result.of_variable()))
+    }
+}
+
+/// A declared field is not among the hidden ones, so it can be read from the input as it came.
+fn untrimmed<'a>(node: Node<'a>, container: &Type, field: &str) -> Node<'a> {
+    match node {
+        _ if !matches!(container, Type::Named(_)) || field == "metadata" => node,
+        Node::Trimmed(input) => Node::at(Root::Input(input)),
+        Node::Path(Path { root: Root::Computed(inner), fields }) => match *inner {
+            Node::Trimmed(input) => Node::Path(Path { root: Root::Input(input), fields }),
+            _ => Node::Path(Path { root: Root::Computed(inner), fields }),
+        },
+        other => other,
+    }
+}

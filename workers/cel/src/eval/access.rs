@@ -1,0 +1,109 @@
+//! Selecting fields, testing for them, and indexing.
+
+use super::{
+    Cause, Fault, Machine, NO_OVERLOAD, Outcome,
+    machine::{Truth, refuses_comparison},
+    node::{Field, Node, Path, Root},
+};
+use crate::value::{Val, map};
+
+impl<'a> Machine<'a> {
+    #[inline(always)]
+    pub(super) fn walk(&mut self, path: &Path<'a>) -> Outcome<'a> {
+        self.cx.meter.charge(1 + path.fields.len())?;
+        let mut value = match &path.root {
+            Root::Input(input) => *self.inputs.get(*input),
+            Root::Local(slot) => *self.locals.get(*slot).ok_or(NO_OVERLOAD)?,
+            Root::Variable(index) => self.variable(*index)?,
+            Root::Computed(node) => self.eval(node)?,
+        };
+        for field in &path.fields {
+            value = match value {
+                Val::Map(entries) => *map::field(entries, field.name).ok_or(field.missing)?,
+                other => self.select_unusual(other, field)?,
+            };
+        }
+        Ok(value)
+    }
+
+    #[cold]
+    fn select_unusual(&mut self, value: Val<'a>, field: &Field<'a>) -> Outcome<'a> {
+        let found = self.find(value, Val::Str(field.name))?;
+        match value {
+            Val::Optional(_) => Ok(Val::Optional(found)),
+            _ => found.copied().ok_or(field.missing),
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn has(&mut self, path: &Path<'a>, name: &'a str) -> Truth<'a> {
+        match self.walk(path)? {
+            Val::Map(entries) => Ok(map::field(entries, name).is_some()),
+            other => Ok(self.find(other, Val::Str(name))?.is_some()),
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn is(&mut self, path: &Path<'a>, constant: &Val<'a>, negated: bool) -> Truth<'a> {
+        let value = self.walk(path)?;
+        self.cx.meter.charge(1)?;
+        let same = match (&value, constant) {
+            (Val::Str(a), Val::Str(b)) => a == b,
+            (Val::Bool(a), Val::Bool(b)) => a == b,
+            (Val::Null, Val::Null) => true,
+            _ if !negated && refuses_comparison(&value, constant) => return Err(NO_OVERLOAD),
+            _ => false,
+        };
+        Ok(same != negated)
+    }
+
+    #[inline(never)]
+    pub(super) fn index(
+        &mut self,
+        [container, key]: &[Node<'a>; 2],
+        optional: bool,
+    ) -> Outcome<'a> {
+        let container = self.eval(container)?;
+        if let Val::Optional(None) = container {
+            return Ok(container);
+        }
+        let key = self.eval(key)?;
+        self.cx.meter.charge(1)?;
+        match (self.find(container, key)?, container) {
+            (found, _) if optional => Ok(Val::Optional(found)),
+            (found, Val::Optional(_)) => Ok(Val::Optional(found)),
+            (Some(value), _) => Ok(*value),
+            (None, Val::List(_)) => Err(self.cx.error("index out of bounds: {}", &[key])),
+            (None, _) => Err(self.cx.fault(Cause::NoKey(key))),
+        }
+    }
+
+    /// Looks through one optional. What is no container has no members, which is not an error.
+    fn find(&mut self, container: Val<'a>, key: Val<'a>) -> Result<Option<&'a Val<'a>>, Fault<'a>> {
+        self.cx.meter.work(map::lookup_work(&key))?;
+        if !matches!(key, Val::Str(_) | Val::Int(_) | Val::Uint(_) | Val::Double(_) | Val::Bool(_))
+        {
+            return Err(self.cx.error("invalid qualifier type: {}", &[key]));
+        }
+        match if let Val::Optional(Some(inner)) = container { *inner } else { container } {
+            Val::Map(entries) => Ok(map::get(entries, &key)),
+            Val::Struct(value) => Ok(map::get(value.fields, &key)),
+            Val::List(items) => Ok(self.position(key)?.and_then(|at| items.get(at))),
+            _ => Ok(None),
+        }
+    }
+
+    fn position(&mut self, key: Val<'a>) -> Result<Option<usize>, Fault<'a>> {
+        match key {
+            Val::Int(at) => Ok(usize::try_from(at).ok()),
+            Val::Uint(at) if i64::try_from(at).is_ok() => Ok(usize::try_from(at).ok()),
+            Val::Double(at) if at.fract() == 0.0 => Ok(usize::try_from(at as i64).ok()),
+            Val::Uint(_) | Val::Double(_) => {
+                Err(self.cx.error("unsupported index value {} in list", &[key]))
+            }
+            _ => Err(self
+                .cx
+                .error("unsupported index type '{}' in list", &[Val::Str(key.type_name())])),
+        }
+    }
+}

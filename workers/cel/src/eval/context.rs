@@ -1,0 +1,116 @@
+//! Metered ways to build values. Each charges before it allocates.
+
+use std::time::SystemTime;
+
+use bumpalo::{
+    Bump,
+    collections::{String as ArenaString, Vec as ArenaVec},
+};
+
+use super::{Cause, Fault, Meter, Outcome};
+use crate::value::{Val, map};
+
+pub(crate) struct Context<'a> {
+    pub(super) arena: &'a Bump,
+    pub(crate) meter: Meter<'a>,
+    pub(crate) now: &'a SystemTime,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn keep<T: Copy>(&mut self, value: T) -> Result<&'a T, Fault<'a>> {
+        self.meter.allocate(size_of::<T>())?;
+        Ok(self.arena.alloc(value))
+    }
+
+    pub(crate) fn some(&mut self, value: Val<'a>) -> Outcome<'a> {
+        Ok(Val::Optional(Some(self.keep(value)?)))
+    }
+
+    pub(crate) fn copy(&mut self, text: &str) -> Result<&'a str, Fault<'a>> {
+        self.meter.allocate(text.len())?;
+        Ok(self.arena.alloc_str(text))
+    }
+
+    pub(crate) fn string(&mut self, text: &str) -> Outcome<'a> {
+        self.copy(text).map(Val::Str)
+    }
+
+    /// An empty string, which the caller must not grow past `capacity`.
+    pub(crate) fn text(&mut self, capacity: usize) -> Result<ArenaString<'a>, Fault<'a>> {
+        self.meter.allocate(capacity)?;
+        Ok(ArenaString::with_capacity_in(capacity, self.arena))
+    }
+
+    /// An empty vector, which only [`Context::push`] may grow past `capacity`.
+    pub(crate) fn vec<T>(&mut self, capacity: usize) -> Result<ArenaVec<'a, T>, Fault<'a>> {
+        self.meter.allocate(capacity.saturating_mul(size_of::<T>()))?;
+        Ok(ArenaVec::with_capacity_in(capacity, self.arena))
+    }
+
+    #[inline]
+    pub(crate) fn push<T>(
+        &mut self,
+        items: &mut ArenaVec<'a, T>,
+        item: T,
+    ) -> Result<(), Fault<'a>> {
+        if items.len() == items.capacity() {
+            let more = items.len().max(4);
+            self.meter.allocate((items.len() + more) * size_of::<T>())?;
+            items.reserve_exact(more);
+        }
+        items.push(item);
+        Ok(())
+    }
+
+    pub(crate) fn list(&mut self, values: impl IntoIterator<Item = Val<'a>>) -> Outcome<'a> {
+        let values = values.into_iter();
+        let mut items = self.vec(values.size_hint().0)?;
+        for value in values {
+            self.push(&mut items, value)?;
+        }
+        Ok(Val::List(items.into_bump_slice()))
+    }
+
+    pub(crate) fn map(
+        &mut self,
+        entries: ArenaVec<'a, map::Entry<'a>>,
+    ) -> Result<&'a [map::Entry<'a>], Fault<'a>> {
+        let rounds = entries.len().max(2).ilog2() as usize;
+        self.meter.work(entries.iter().map(|entry| map::lookup_work(&entry.0) * rounds).sum())?;
+        Ok(map::arrange(entries.into_bump_slice_mut()))
+    }
+
+    /// Kubernetes charges for a string by its characters.
+    #[inline]
+    pub(crate) fn length(&mut self, text: &str) -> Result<usize, Fault<'a>> {
+        self.meter.work(text.len() / 32)?;
+        Ok(if text.is_ascii() { text.len() } else { text.chars().count() })
+    }
+
+    /// Charges for `passes` over `text`.
+    #[inline]
+    pub(crate) fn scan(&mut self, text: &str, passes: usize) -> Result<(), Fault<'a>> {
+        let length = self.length(text)?;
+        self.meter.traverse(length * passes)
+    }
+
+    pub(crate) fn fault(&mut self, cause: Cause<'a>) -> Fault<'a> {
+        self.keep(cause).unwrap_or_else(|exhausted| exhausted)
+    }
+
+    /// See [`Cause::Template`].
+    pub(crate) fn error(&mut self, template: &'static str, values: &[Val<'a>]) -> Fault<'a> {
+        self.fault_about(values, |values| Cause::Template(template, values))
+    }
+
+    pub(crate) fn fault_about(
+        &mut self,
+        values: &[Val<'a>],
+        cause: impl FnOnce(&'a [Val<'a>]) -> Cause<'a>,
+    ) -> Fault<'a> {
+        match self.meter.allocate(size_of_val(values)) {
+            Ok(()) => self.fault(cause(self.arena.alloc_slice_copy(values))),
+            Err(exhausted) => exhausted,
+        }
+    }
+}

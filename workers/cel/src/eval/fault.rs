@@ -1,0 +1,107 @@
+//! Errors as one pointer, put into words only if nothing absorbs them.
+
+use std::fmt;
+
+use crate::{library::double_text, value::Val};
+
+pub(crate) type Fault<'a> = &'a Cause<'a>;
+pub(crate) type Outcome<'a> = Result<Val<'a>, Fault<'a>>;
+
+pub(crate) const NO_OVERLOAD: Fault<'static> = &Cause::NoOverload;
+pub(crate) const TOO_DEEP: Fault<'static> = &Cause::Text("value is nested too deeply");
+
+/// A message may quote its input, and must stay fit for a reply and a log.
+const MAX_MESSAGE_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Cause<'a> {
+    Text(&'a str),
+    /// A text whose each `{}` stands for the next value, and each `{q}` for it in quotes.
+    Template(&'static str, &'a [Val<'a>]),
+    NoKey(Val<'a>),
+    NoOverload,
+    /// A function, and the arguments that it does not take.
+    NoOverloadOf(&'a str, &'a [Val<'a>]),
+    InVariable(&'a str, Fault<'a>),
+    ExpressionLimit,
+    OutOfBudget,
+    Interrupted,
+}
+
+impl Cause<'_> {
+    /// Whether this ends the expression, even where `||` or `exists` would absorb an error.
+    pub(crate) fn is_fatal(&self) -> bool {
+        matches!(self, Cause::ExpressionLimit | Cause::OutOfBudget | Cause::Interrupted)
+    }
+}
+
+impl fmt::Display for Cause<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Cause::Text(text) => f.write_str(text),
+            Cause::Template(template, values) => fill(f, template, values),
+            Cause::NoKey(key) => fill(f, "no such key: {}", &[key]),
+            Cause::NoOverload => f.write_str("no such overload"),
+            Cause::NoOverloadOf(name, args) => {
+                let types: Vec<_> = args.iter().map(Val::type_name).collect();
+                write!(f, "no such overload: {name}({})", types.join(", "))
+            }
+            Cause::InVariable(name, cause) => {
+                write!(f, "composited variable {name:?} fails to evaluate: {cause}")
+            }
+            Cause::ExpressionLimit => {
+                f.write_str("operation cancelled: actual cost limit exceeded")
+            }
+            Cause::OutOfBudget => EvalError::OutOfBudget.fmt(f),
+            Cause::Interrupted => EvalError::Interrupted.fmt(f),
+        }
+    }
+}
+
+fn fill(f: &mut fmt::Formatter<'_>, template: &str, values: &[Val]) -> fmt::Result {
+    let mut pieces = template.split('{');
+    f.write_str(pieces.next().unwrap_or_default())?;
+    for (piece, value) in pieces.zip(values) {
+        let (style, rest) = piece.split_once('}').unwrap_or_default();
+        match *value {
+            Val::Str(text) if style == "q" => write!(f, "{:?}", clip(text)),
+            Val::Str(text) => f.write_str(clip(text)),
+            Val::Bool(value) => write!(f, "{value}"),
+            Val::Int(value) => write!(f, "{value}"),
+            Val::Uint(value) => write!(f, "{value}"),
+            Val::Double(value) => f.write_str(&double_text(value)),
+            _ => f.write_str(value.type_name()),
+        }?;
+        f.write_str(rest)?;
+    }
+    Ok(())
+}
+
+fn clip(text: &str) -> &str {
+    text.get(..text.floor_char_boundary(MAX_MESSAGE_BYTES)).unwrap_or(text)
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EvalError {
+    /// The expression failed, or passed the cost limit of a single expression.
+    #[error("{0}")]
+    Failed(String),
+    /// The stage's budget is spent.
+    #[error(
+        "validation failed due to running out of cost budget, no further validation rules will be run"
+    )]
+    OutOfBudget,
+    #[error("operation interrupted")]
+    Interrupted,
+}
+
+impl From<Fault<'_>> for EvalError {
+    #[cold]
+    fn from(fault: Fault<'_>) -> Self {
+        match fault {
+            Cause::OutOfBudget => EvalError::OutOfBudget,
+            Cause::Interrupted => EvalError::Interrupted,
+            cause => EvalError::Failed(cause.to_string()),
+        }
+    }
+}

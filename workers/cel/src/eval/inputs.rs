@@ -1,0 +1,130 @@
+//! The variables that a request gives to expressions.
+
+use std::time::SystemTime;
+
+use super::{Context, Outcome};
+use crate::{json::Json, value::Val};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Input {
+    Object,
+    OldObject,
+    Request,
+    Params,
+    NamespaceObject,
+    Node,
+}
+
+impl Input {
+    pub(crate) const ALL: [Input; 6] = [
+        Input::Object,
+        Input::OldObject,
+        Input::Request,
+        Input::Params,
+        Input::NamespaceObject,
+        Input::Node,
+    ];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Input::Object => "object",
+            Input::OldObject => "oldObject",
+            Input::Request => "request",
+            Input::Params => "params",
+            Input::NamespaceObject => "namespaceObject",
+            Input::Node => "node",
+        }
+    }
+
+    pub(crate) fn bit(self) -> u8 {
+        1 << self as u8
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub object: Json<'a>,
+    pub old_object: Json<'a>,
+    /// The whole `request` of an AdmissionReview.
+    pub request: Json<'a>,
+    pub params: Json<'a>,
+    /// A whole Namespace.
+    pub namespace_object: Json<'a>,
+    pub node: Json<'a>,
+    pub now: SystemTime,
+}
+
+impl Default for Inputs<'_> {
+    /// Null everywhere, at the Unix epoch.
+    fn default() -> Self {
+        let null = Json::null();
+        Inputs {
+            object: null,
+            old_object: null,
+            request: null,
+            params: null,
+            namespace_object: null,
+            node: null,
+            now: SystemTime::UNIX_EPOCH,
+        }
+    }
+}
+
+impl<'a> Inputs<'a> {
+    #[inline]
+    pub(super) fn get(&self, input: Input) -> &'a Val<'a> {
+        match input {
+            Input::Object => self.object.0,
+            Input::OldObject => self.old_object.0,
+            Input::Request => self.request.0,
+            Input::Params => self.params.0,
+            Input::NamespaceObject => self.namespace_object.0,
+            Input::Node => self.node.0,
+        }
+    }
+}
+
+const NAMESPACE_METADATA: [&str; 12] = [
+    "name",
+    "generateName",
+    "namespace",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "labels",
+    "annotations",
+    "finalizers",
+];
+
+/// An input without the parts that the API server keeps from its own policies.
+pub(super) fn trimmed<'a>(cx: &mut Context<'a>, input: Input, whole: Val<'a>) -> Outcome<'a> {
+    rewrite(cx, whole, |cx, key, value| {
+        Ok(match (input, key) {
+            (Input::Request, "uid") => Some(Val::Str("")),
+            (Input::Request, "object" | "oldObject") => Some(Val::Null),
+            (Input::NamespaceObject, "kind" | "apiVersion") => None,
+            (Input::NamespaceObject, "metadata") => Some(rewrite(cx, value, |_, key, value| {
+                Ok(NAMESPACE_METADATA.contains(&key).then_some(value))
+            })?),
+            _ => Some(value),
+        })
+    })
+}
+
+fn rewrite<'a>(
+    cx: &mut Context<'a>,
+    object: Val<'a>,
+    change: impl Fn(&mut Context<'a>, &str, Val<'a>) -> Result<Option<Val<'a>>, super::Fault<'a>>,
+) -> Outcome<'a> {
+    let Val::Map(entries) = object else { return Ok(object) };
+    let mut kept = cx.vec(entries.len())?;
+    for &(key, value) in entries {
+        if let Val::Str(name) = key {
+            kept.extend(change(cx, name, value)?.map(|value| (key, value)));
+        }
+    }
+    Ok(Val::Map(kept.into_bump_slice()))
+}

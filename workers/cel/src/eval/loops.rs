@@ -1,0 +1,162 @@
+//! The macros that bind variables. Each step costs what its expansion does in cel-go.
+
+use super::{
+    Cause, Fault, Machine, NO_OVERLOAD, Outcome,
+    machine::Truth,
+    node::{Loop, LoopKind},
+};
+use crate::{
+    library::sort_by_keys,
+    value::{Val, map::Entry},
+};
+
+/// What a loop runs over.
+#[derive(Clone, Copy)]
+enum Range<'a> {
+    Items(&'a [Val<'a>]),
+    Entries(&'a [Entry<'a>]),
+}
+
+impl<'a> Machine<'a> {
+    #[inline(never)]
+    pub(super) fn repeat(&mut self, each: &Loop<'a>) -> Outcome<'a> {
+        let range = match (self.eval(&each.range)?, each.kind) {
+            (value, LoopKind::OptMap | LoopKind::OptFlatMap) => {
+                return self.map_optional(each, value);
+            }
+            (Val::List(items), _) => Range::Items(items),
+            (Val::Map(entries), _) => Range::Entries(entries),
+            (other, _) => {
+                let template = "got '{}', expected iterable type";
+                return Err(self.cx.error(template, &[Val::Str(other.type_name())]));
+            }
+        };
+        self.cx.meter.charge(1)?;
+        match each.kind {
+            LoopKind::All => self.search(each, range, false).map(Val::Bool),
+            LoopKind::Exists => self.search(each, range, true).map(Val::Bool),
+            LoopKind::ExistsOne => self.exactly_one(each, range).map(Val::Bool),
+            LoopKind::Map | LoopKind::MapEntries => self.collect_map(each, range),
+            LoopKind::SortBy => self.sort_by(each, range),
+            _ => self.collect_list(each, range).map(Val::List),
+        }
+    }
+
+    /// Binds the loop's variables for step `at`, and says whether there is such a step.
+    #[inline(always)]
+    fn bind(&mut self, each: &Loop<'a>, range: Range<'a>, at: usize) -> bool {
+        let (first, second) = match range {
+            Range::Items(items) => match items.get(at) {
+                Some(item) if each.two_variables => (Val::Int(at as i64), item),
+                Some(item) => (*item, item),
+                None => return false,
+            },
+            Range::Entries(entries) => match entries.get(at) {
+                Some((key, value)) => (*key, value),
+                None => return false,
+            },
+        };
+        self.set(each.slot, first);
+        if each.two_variables {
+            self.set(each.slot + 1, *second);
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn set(&mut self, slot: usize, value: Val<'a>) {
+        if let Some(local) = self.locals.get_mut(slot) {
+            *local = value;
+        }
+    }
+
+    /// Moves on to the next step that the filter lets through.
+    fn advance(&mut self, each: &Loop<'a>, range: Range<'a>, at: &mut usize) -> Truth<'a> {
+        while self.bind(each, range, *at) {
+            *at += 1;
+            self.cx.meter.charge(1)?;
+            if each.filter.as_ref().map_or(Ok(true), |filter| self.test(filter))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    #[inline]
+    fn search(&mut self, each: &Loop<'a>, range: Range<'a>, decisive: bool) -> Truth<'a> {
+        let (mut at, mut undecided) = (0, Ok(!decisive));
+        while self.bind(each, range, at) {
+            at += 1;
+            self.cx.meter.charge(3 + usize::from(decisive))?;
+            match self.test(&each.body) {
+                Ok(value) if value == decisive => return Ok(decisive),
+                Ok(_) => {}
+                Err(fault) => undecided = self.absorb(undecided, fault)?,
+            }
+        }
+        undecided
+    }
+
+    fn exactly_one(&mut self, each: &Loop<'a>, range: Range<'a>) -> Truth<'a> {
+        let (mut at, mut found) = (0, 0);
+        while self.bind(each, range, at) {
+            at += 1;
+            self.cx.meter.work(2)?;
+            found += usize::from(self.test(&each.body)?);
+        }
+        Ok(found == 1)
+    }
+
+    #[inline(never)]
+    fn collect_list(
+        &mut self,
+        each: &Loop<'a>,
+        range: Range<'a>,
+    ) -> Result<&'a [Val<'a>], Fault<'a>> {
+        let (mut at, mut items) = (0, self.cx.vec(0)?);
+        while self.advance(each, range, &mut at)? {
+            self.cx.meter.charge(11)?;
+            let item = self.eval(&each.body)?;
+            self.cx.push(&mut items, item)?;
+        }
+        Ok(items.into_bump_slice())
+    }
+
+    #[inline(never)]
+    fn collect_map(&mut self, each: &Loop<'a>, range: Range<'a>) -> Outcome<'a> {
+        let (mut at, mut entries) = (0, self.cx.vec(0)?);
+        while self.advance(each, range, &mut at)? {
+            self.cx.meter.charge(1)?;
+            let key = *self.locals.get(each.slot).ok_or(NO_OVERLOAD)?;
+            match (self.eval(&each.body)?, each.kind) {
+                (value, LoopKind::Map) => self.cx.push(&mut entries, (key, value))?,
+                (Val::Map(more), _) => {
+                    more.iter().try_for_each(|entry| self.cx.push(&mut entries, *entry))?;
+                }
+                _ => return Err(NO_OVERLOAD),
+            }
+        }
+        let inserted = entries.len();
+        match self.cx.map(entries)? {
+            distinct if distinct.len() == inserted => Ok(Val::Map(distinct)),
+            _ => Err(&Cause::Text("insert failed: key already exists")),
+        }
+    }
+
+    #[inline(never)]
+    fn sort_by(&mut self, each: &Loop<'a>, range: Range<'a>) -> Outcome<'a> {
+        let Range::Items(items) = range else { return Err(NO_OVERLOAD) };
+        let keys = self.collect_list(each, range)?;
+        sort_by_keys(&mut self.cx, items, keys)
+    }
+
+    #[inline(never)]
+    fn map_optional(&mut self, each: &Loop<'a>, optional: Val<'a>) -> Outcome<'a> {
+        self.cx.meter.charge(2)?;
+        let Val::Optional(present) = optional else { return Err(NO_OVERLOAD) };
+        let Some(value) = present else { return Ok(optional) };
+        self.set(each.slot, *value);
+        let mapped = self.eval(&each.body)?;
+        if each.kind == LoopKind::OptMap { self.cx.some(mapped) } else { Ok(mapped) }
+    }
+}

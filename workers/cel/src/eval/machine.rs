@@ -1,0 +1,258 @@
+//! Walks a program's tree. The costs charged here are cel-go's.
+
+use bumpalo::Bump;
+
+use super::{
+    Cause, Context, Fault, Inputs, Meter, NO_OVERLOAD, Outcome, inputs,
+    node::{Call, Element, MAX_ARGS, Node},
+};
+use crate::{
+    Program,
+    compile::Variable,
+    value::{Struct, Val, compare},
+};
+
+const LIST_COST: usize = 10;
+const MAP_COST: usize = 30;
+const STRUCT_COST: usize = 40;
+
+pub(super) type Truth<'a> = Result<bool, Fault<'a>>;
+
+pub(crate) struct Machine<'a> {
+    pub(super) cx: Context<'a>,
+    pub(super) inputs: &'a Inputs<'a>,
+    /// The variables of the loops now running.
+    pub(super) locals: &'a mut [Val<'a>],
+    variables: &'a [Variable],
+    remembered: &'a mut [Option<Outcome<'a>>],
+}
+
+impl<'a> Machine<'a> {
+    #[inline]
+    pub(crate) fn new(
+        arena: &'a Bump,
+        variables: &'a [Variable],
+        inputs: &'a Inputs<'a>,
+        meter: Meter<'a>,
+    ) -> Self {
+        Machine {
+            cx: Context { arena, meter, now: &inputs.now },
+            inputs,
+            locals: &mut [],
+            variables,
+            remembered: arena.alloc_slice_fill_copy(variables.len(), None),
+        }
+    }
+
+    pub(super) fn run(&mut self, program: &'a Program) -> Outcome<'a> {
+        let allowance = self.cx.meter.enter()?;
+        let locals = self.cx.arena.alloc_slice_fill_copy(program.locals(), Val::Null);
+        let outer = std::mem::replace(&mut self.locals, locals);
+        let outcome = self.eval(program.root());
+        self.locals = outer;
+        self.cx.meter.leave(allowance);
+        outcome
+    }
+
+    #[inline]
+    pub(super) fn variable(&mut self, index: usize) -> Outcome<'a> {
+        match self.remembered.get(index) {
+            Some(Some(outcome)) => *outcome,
+            _ => self.first_use(index),
+        }
+    }
+
+    fn first_use(&mut self, index: usize) -> Outcome<'a> {
+        let variable = self.variables.get(index);
+        let variable = variable.ok_or(&Cause::Text("the program belongs to another scope"))?;
+        let outcome = self.run(&variable.program).map_err(|fault| match fault {
+            Cause::OutOfBudget | Cause::Interrupted => fault,
+            _ => self.cx.fault(Cause::InVariable(&variable.name, fault)),
+        });
+        if let Some(slot) = self.remembered.get_mut(index) {
+            *slot = Some(outcome);
+        }
+        outcome
+    }
+
+    pub(crate) fn eval(&mut self, node: &Node<'a>) -> Outcome<'a> {
+        match node {
+            Node::Const(value) => Ok(*value),
+            Node::Path(path) => self.walk(path),
+            Node::Trimmed(input) => inputs::trimmed(&mut self.cx, *input, *self.inputs.get(*input)),
+            Node::Index { operands, optional } => self.index(operands, *optional),
+            Node::Conditional(parts) => {
+                let [condition, then, otherwise] = &**parts;
+                let branch = if self.test(condition)? { then } else { otherwise };
+                self.eval(branch)
+            }
+            Node::Otherwise { operands, unwrap } => self.otherwise(operands, *unwrap),
+            Node::Call(call) => self.call(call),
+            Node::Regex(call) => {
+                let mut values = [Val::Null; MAX_ARGS];
+                let args = self.arguments(&call.2, &mut values)?;
+                call.0(&mut self.cx, &call.1, args)
+            }
+            Node::List(elements) => self.list(elements),
+            Node::Map(name, entries) => self.map(*name, entries),
+            Node::Loop(each) => self.repeat(each),
+            Node::Has(..)
+            | Node::Not(_)
+            | Node::Logic { .. }
+            | Node::Equal { .. }
+            | Node::Is { .. }
+            | Node::OneOf(..) => self.test(node).map(Val::Bool),
+        }
+    }
+
+    /// Evaluates a condition. Most of a policy is conditions, and these never build a value.
+    pub(super) fn test(&mut self, node: &Node<'a>) -> Truth<'a> {
+        match node {
+            Node::Logic { decisive, terms } => self.logic(*decisive, terms),
+            Node::Has(path, field) => self.has(path, field),
+            Node::Is { path, constant, negated } => self.is(path, constant, *negated),
+            Node::Not(operand) => {
+                self.cx.meter.charge(1)?;
+                Ok(!self.test(operand)?)
+            }
+            Node::Equal { operands, negated } => self.equal(operands, *negated),
+            Node::OneOf(operand, choices) => self.one_of(operand, choices),
+            _ => match self.eval(node)? {
+                Val::Bool(value) => Ok(value),
+                _ => Err(NO_OVERLOAD),
+            },
+        }
+    }
+
+    #[inline]
+    fn logic(&mut self, decisive: bool, terms: &[Node<'a>]) -> Truth<'a> {
+        let mut undecided = Ok(!decisive);
+        for term in terms {
+            match self.test(term) {
+                Ok(value) if value == decisive => return Ok(decisive),
+                Ok(_) => {}
+                Err(fault) => undecided = self.absorb(undecided, fault)?,
+            }
+        }
+        undecided
+    }
+
+    /// Sets an error aside, in case a later term decides. The first is the one reported.
+    #[cold]
+    pub(super) fn absorb(
+        &mut self,
+        so_far: Truth<'a>,
+        fault: Fault<'a>,
+    ) -> Result<Truth<'a>, Fault<'a>> {
+        if fault.is_fatal() {
+            return Err(fault);
+        }
+        self.cx.meter.work(2)?;
+        Ok(so_far.and(Err(fault)))
+    }
+
+    #[inline(never)]
+    fn one_of(&mut self, operand: &Node<'a>, choices: &[&str]) -> Truth<'a> {
+        let Val::Str(text) = self.eval(operand)? else { return Ok(false) };
+        self.cx.meter.work(choices.len())?;
+        Ok(choices.contains(&text))
+    }
+
+    #[inline(never)]
+    fn equal(&mut self, [left, right]: &[Node<'a>; 2], negated: bool) -> Truth<'a> {
+        let (left, right) = (self.eval(left)?, self.eval(right)?);
+        let size = match (left, right) {
+            (Val::Str(a), Val::Str(b)) => self.cx.length(if a.len() < b.len() { a } else { b })?,
+            (Val::Bytes(a), Val::Bytes(b)) => a.len().min(b.len()),
+            (Val::List(a), Val::List(b)) => a.len().min(b.len()),
+            (Val::Map(a), Val::Map(b)) => a.len().min(b.len()),
+            _ if !negated && refuses_comparison(&left, &right) => return Err(NO_OVERLOAD),
+            _ => 1,
+        };
+        self.cx.meter.charge(size.div_ceil(10))?;
+        Ok(compare::equal(&mut self.cx.meter, &left, &right)? != negated)
+    }
+
+    #[inline(never)]
+    fn otherwise(&mut self, [first, second]: &[Node<'a>; 2], unwrap: bool) -> Outcome<'a> {
+        match self.eval(first)? {
+            Val::Optional(Some(value)) if unwrap => Ok(*value),
+            Val::Optional(None) => self.eval(second),
+            present @ Val::Optional(_) => Ok(present),
+            _ => Err(NO_OVERLOAD),
+        }
+    }
+
+    #[inline]
+    fn arguments<'v>(
+        &mut self,
+        args: &[Node<'a>],
+        values: &'v mut [Val<'a>; MAX_ARGS],
+    ) -> Result<&'v [Val<'a>], Fault<'a>> {
+        for (value, arg) in values.iter_mut().zip(args) {
+            *value = self.eval(arg)?;
+        }
+        self.cx.meter.charge(1)?;
+        values.get(..args.len()).ok_or(NO_OVERLOAD)
+    }
+
+    #[inline(never)]
+    fn call(&mut self, call: &Call<'a>) -> Outcome<'a> {
+        let mut values = [Val::Null; MAX_ARGS];
+        let args = self.arguments(&call.args, &mut values)?;
+        for candidate in &call.candidates {
+            match candidate(&mut self.cx, args) {
+                Err(Cause::NoOverload) => {}
+                outcome => return outcome,
+            }
+        }
+        if !call.names_mismatch {
+            return Err(NO_OVERLOAD);
+        }
+        Err(self.cx.fault_about(args, |args| Cause::NoOverloadOf(call.name, args)))
+    }
+
+    fn element(&mut self, element: &Element<'a>) -> Result<Option<Val<'a>>, Fault<'a>> {
+        match self.eval(&element.value)? {
+            value if !element.optional => Ok(Some(value)),
+            Val::Optional(value) => Ok(value.copied()),
+            other => {
+                let template = "cannot initialize optional element from non-optional value {}";
+                Err(self.cx.error(template, &[other]))
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn list(&mut self, elements: &[Element<'a>]) -> Outcome<'a> {
+        self.cx.meter.charge(LIST_COST)?;
+        let mut items = self.cx.vec(elements.len())?;
+        for element in elements {
+            items.extend(self.element(element)?);
+        }
+        Ok(Val::List(items.into_bump_slice()))
+    }
+
+    #[inline(never)]
+    fn map(&mut self, name: Option<&'a str>, entries: &[(Node<'a>, Element<'a>)]) -> Outcome<'a> {
+        self.cx.meter.charge(if name.is_some() { STRUCT_COST } else { MAP_COST })?;
+        let mut present = self.cx.vec(entries.len())?;
+        for (key, element) in entries {
+            let key = self.eval(key)?;
+            present.extend(self.element(element)?.map(|value| (key, value)));
+        }
+        let fields = self.cx.map(present)?;
+        match name {
+            Some(name) => Ok(Val::Struct(self.cx.keep(Struct { name, fields })?)),
+            None => Ok(Val::Map(fields)),
+        }
+    }
+}
+
+/// Kubernetes' own types fail `==` against another type, where CEL's are merely unequal.
+pub(super) fn refuses_comparison(left: &Val, right: &Val) -> bool {
+    use Val::{Cidr, Format, Ip, Null, Quantity, Semver, Url};
+    matches!(left, Quantity(_) | Url(_) | Ip(_) | Cidr(_) | Semver(_) | Format(_))
+        && !matches!(right, Null)
+        && std::mem::discriminant(left) != std::mem::discriminant(right)
+}

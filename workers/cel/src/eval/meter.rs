@@ -1,0 +1,129 @@
+//! Bounds an evaluation three ways.
+//!
+//! *Cost* is Kubernetes' own measure, so what passes there passes here. It misses some time and
+//! memory (comparing two nested lists costs only their length), which *work* and *bytes* cover.
+
+use super::{Cause, Fault};
+
+/// Kubernetes' limit for one expression, or one variable.
+const EXPRESSION_LIMIT: u64 = 1_000_000;
+
+/// A unit of cost takes about 10 ns, and a unit of work about 5 ns.
+const COST_PER_POLL: u64 = 8192;
+const WORK_PER_POLL: u64 = 16_384;
+
+/// The work that a stage may do for each unit of its cost budget, and whatever its budget.
+const WORK_PER_COST: u64 = 10;
+const BASE_WORK: u64 = 100_000;
+
+/// Room for the longest strings that the cost limit lets an expression build.
+const MAX_BYTES: usize = 64 << 20;
+
+type Verdict = Result<(), Fault<'static>>;
+
+pub(crate) struct Meter<'a> {
+    cost: u64,
+    /// No limit is passed and no poll is due while the cost stays within this.
+    horizon: u64,
+    /// The cost at which the running expression passes its own limit.
+    ceiling: u64,
+    budget: u64,
+    work: u64,
+    work_horizon: u64,
+    bytes: usize,
+    polls: u64,
+    /// Once the stage is over, it stays over.
+    ended: Option<Fault<'static>>,
+    interrupt: &'a dyn Fn() -> bool,
+}
+
+/// What the enclosing expression may still spend.
+pub(super) struct Allowance(u64);
+
+impl<'a> Meter<'a> {
+    #[inline]
+    pub(crate) fn new(budget: u64, interrupt: &'a dyn Fn() -> bool) -> Self {
+        Meter {
+            cost: 0,
+            horizon: budget.min(COST_PER_POLL),
+            ceiling: EXPRESSION_LIMIT,
+            budget,
+            work: 0,
+            work_horizon: WORK_PER_POLL,
+            bytes: 0,
+            polls: 0,
+            ended: None,
+            interrupt,
+        }
+    }
+
+    pub(super) fn spent(&self) -> u64 {
+        self.cost
+    }
+
+    /// Starts an expression with a limit of its own.
+    #[inline]
+    pub(super) fn enter(&mut self) -> Result<Allowance, Fault<'static>> {
+        let outer = Allowance(self.ceiling.saturating_sub(self.cost));
+        self.ceiling = self.cost.saturating_add(EXPRESSION_LIMIT);
+        self.ended.map_or(Ok(outer), Err)
+    }
+
+    #[inline]
+    pub(super) fn leave(&mut self, outer: Allowance) {
+        self.ceiling = self.cost.saturating_add(outer.0);
+        self.horizon = self.horizon.min(self.ceiling);
+    }
+
+    #[inline]
+    pub(crate) fn charge(&mut self, cost: usize) -> Verdict {
+        self.cost = self.cost.saturating_add(cost as u64);
+        if self.cost > self.horizon { self.checkpoint() } else { Ok(()) }
+    }
+
+    /// Charges for reading `length` characters, less the 1 that every call costs anyway.
+    #[inline]
+    pub(crate) fn traverse(&mut self, length: usize) -> Verdict {
+        self.charge(length.saturating_sub(1) / 10)
+    }
+
+    #[inline]
+    pub(crate) fn work(&mut self, units: usize) -> Verdict {
+        self.work = self.work.saturating_add(units as u64);
+        if self.work > self.work_horizon { self.checkpoint() } else { Ok(()) }
+    }
+
+    /// To be called before the memory is taken.
+    #[inline]
+    pub(crate) fn allocate(&mut self, bytes: usize) -> Verdict {
+        self.bytes = self.bytes.saturating_add(bytes);
+        if self.bytes > MAX_BYTES { self.end(&Cause::OutOfBudget) } else { self.work(bytes / 16) }
+    }
+
+    #[cold]
+    fn checkpoint(&mut self) -> Verdict {
+        let max_work = self.budget.saturating_mul(WORK_PER_COST).saturating_add(BASE_WORK);
+        if self.cost > self.budget || self.work > max_work {
+            return self.end(&Cause::OutOfBudget);
+        }
+        if self.cost > self.ceiling {
+            return Err(&Cause::ExpressionLimit);
+        }
+        while self.polls < self.cost / COST_PER_POLL + self.work / WORK_PER_POLL {
+            self.polls += 1;
+            if (self.interrupt)() {
+                return self.end(&Cause::Interrupted);
+            }
+        }
+        let next_poll = (self.cost / COST_PER_POLL + 1) * COST_PER_POLL;
+        self.horizon = next_poll.min(self.budget).min(self.ceiling);
+        self.work_horizon = ((self.work / WORK_PER_POLL + 1) * WORK_PER_POLL).min(max_work);
+        Ok(())
+    }
+
+    #[cold]
+    fn end(&mut self, fault: Fault<'static>) -> Verdict {
+        self.ended = Some(fault);
+        Err(fault)
+    }
+}

@@ -1,0 +1,71 @@
+//! Runs compiled programs.
+
+mod access; // Selecting fields and indexing.
+mod context; // What a function may use: memory, the meter and the time.
+mod fault;
+mod inputs;
+mod loops;
+mod machine;
+mod meter;
+pub(crate) mod node;
+
+use bumpalo::Bump;
+
+use crate::{Program, Scope, Value};
+pub(crate) use context::Context;
+pub use fault::EvalError;
+pub(crate) use fault::{Cause, Fault, NO_OVERLOAD, Outcome, TOO_DEEP};
+pub use inputs::{Input, Inputs};
+pub(crate) use machine::Machine;
+pub(crate) use meter::Meter;
+
+/// An arena that grew past this gives its memory back, so one odd request leaves no mark.
+const RETAINED_BYTES: usize = 256 * 1024;
+
+/// Scratch memory for evaluations.
+#[derive(Debug, Default)]
+pub struct Arena(Bump);
+
+impl Arena {
+    pub fn reset(&mut self) {
+        if self.0.allocated_bytes() > RETAINED_BYTES {
+            self.0 = Bump::new();
+        } else {
+            self.0.reset();
+        }
+    }
+
+    /// The memory that this arena holds.
+    pub fn allocated_bytes(&self) -> usize {
+        self.0.allocated_bytes()
+    }
+}
+
+/// One stage of a policy: its expressions share a cost budget, and evaluate each variable once.
+pub struct Evaluation<'a>(Machine<'a>);
+
+impl<'a> Evaluation<'a> {
+    /// `interrupt` is asked once for every 50 to 100 µs of work. Before a step that cannot pause,
+    /// it is asked as many times as that step is long.
+    #[inline]
+    pub fn new(
+        arena: &'a Arena,
+        scope: &'a Scope,
+        inputs: &'a Inputs<'a>,
+        budget: u64,
+        interrupt: &'a dyn Fn() -> bool,
+    ) -> Self {
+        Evaluation(Machine::new(&arena.0, scope.variables(), inputs, Meter::new(budget, interrupt)))
+    }
+
+    /// `program` must come from this evaluation's scope, or from one that the scope extends.
+    #[inline]
+    pub fn eval(&mut self, program: &'a Program) -> Result<Value<'a>, EvalError> {
+        self.0.run(program).map(Value).map_err(EvalError::from)
+    }
+
+    /// What this stage has cost so far, in Kubernetes' units.
+    pub fn cost(&self) -> u64 {
+        self.0.cx.meter.spent()
+    }
+}

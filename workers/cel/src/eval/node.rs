@@ -1,0 +1,124 @@
+//! The tree that a program runs.
+
+use super::{Fault, Input};
+use crate::{
+    library::{Native, Pattern, RegexNative},
+    value::Val,
+};
+
+/// No function takes more, its receiver included.
+pub(crate) const MAX_ARGS: usize = 4;
+
+pub(crate) enum Node<'a> {
+    Const(Val<'a>),
+    Path(Path<'a>),
+    /// `has(path.field)`.
+    Has(Path<'a>, &'a str),
+    /// An input, less what Kubernetes hides of it.
+    Trimmed(Input),
+    /// `a[b]`; if optional, `a[?b]` or `a.?b`.
+    Index {
+        operands: Box<[Node<'a>; 2]>,
+        optional: bool,
+    },
+    Not(Box<Node<'a>>),
+    /// A chain of `||` if `decisive` is true, and of `&&` if not.
+    Logic {
+        decisive: bool,
+        terms: Box<[Node<'a>]>,
+    },
+    Conditional(Box<[Node<'a>; 3]>),
+    Equal {
+        operands: Box<[Node<'a>; 2]>,
+        negated: bool,
+    },
+    /// Equality with a short string, a bool or null.
+    Is {
+        path: Path<'a>,
+        constant: Val<'a>,
+        negated: bool,
+    },
+    /// Membership of a constant list of strings.
+    OneOf(Box<Node<'a>>, Box<[&'a str]>),
+    /// `a.or(b)`; if it unwraps, `a.orValue(b)`.
+    Otherwise {
+        operands: Box<[Node<'a>; 2]>,
+        unwrap: bool,
+    },
+    Call(Box<Call<'a>>),
+    /// A call whose pattern is constant, and so already compiled.
+    Regex(Box<(RegexNative, Pattern, Box<[Node<'a>]>)>),
+    List(Box<[Element<'a>]>),
+    /// A map, or a struct of this name.
+    Map(Option<&'a str>, Box<[(Node<'a>, Element<'a>)]>),
+    Loop(Box<Loop<'a>>),
+}
+
+/// A value and the fields selected from it, walked without copying.
+pub(crate) struct Path<'a> {
+    pub(crate) root: Root<'a>,
+    pub(crate) fields: Vec<Field<'a>>,
+}
+
+pub(crate) enum Root<'a> {
+    Input(Input),
+    Local(usize),
+    Variable(usize),
+    Computed(Box<Node<'a>>),
+}
+
+pub(crate) struct Field<'a> {
+    pub(crate) name: &'a str,
+    /// Made ahead, so that a missing key costs nothing to report.
+    pub(crate) missing: Fault<'a>,
+}
+
+pub(crate) struct Call<'a> {
+    pub(crate) name: &'a str,
+    /// The implementations that the argument types allow, tried in order.
+    pub(crate) candidates: Vec<Native>,
+    /// Whether a mismatch is reported with the function's name and the types that it got.
+    pub(crate) names_mismatch: bool,
+    pub(crate) args: Box<[Node<'a>]>,
+}
+
+pub(crate) struct Element<'a> {
+    pub(crate) value: Node<'a>,
+    pub(crate) optional: bool,
+}
+
+pub(crate) struct Loop<'a> {
+    pub(crate) kind: LoopKind,
+    pub(crate) range: Node<'a>,
+    /// The local that holds the loop's variable. With two variables, the next holds the second.
+    pub(crate) slot: usize,
+    pub(crate) two_variables: bool,
+    pub(crate) filter: Option<Node<'a>>,
+    pub(crate) body: Node<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LoopKind {
+    All,
+    Exists,
+    ExistsOne,
+    List,
+    Map,
+    MapEntries,
+    SortBy,
+    OptMap,
+    OptFlatMap,
+}
+
+impl<'a> Node<'a> {
+    pub(crate) fn at(root: Root<'a>) -> Self {
+        Node::Path(Path { root, fields: Vec::new() })
+    }
+
+    pub(crate) fn into_path(self) -> Path<'a> {
+        match self {
+            Node::Path(path) => path,
+            other => Path { root: Root::Computed(Box::new(other)), fields: Vec::new() },
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Why a text was refused, in words that never repeat any of it.
+
+use super::{MAX_DEPTH, MAX_VALUES};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause} at byte {offset}")]
+pub struct JsonError {
+    cause: Cause,
+    offset: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Cause {
+    #[error("empty input: expected JSON")]
+    Empty,
+    #[error("truncated JSON")]
+    Truncated,
+    #[error("not JSON")]
+    NotJson,
+    #[error("too deep: JSON nests more than {MAX_DEPTH} levels")]
+    TooDeep,
+    #[error("too many values: JSON has more than {MAX_VALUES}")]
+    TooManyValues,
+}
+
+impl JsonError {
+    pub(super) fn new(cause: Cause, offset: usize) -> Self {
+        JsonError { cause, offset }
+    }
+}
+
+/// Counts levels and values without allocating.
+pub(super) fn check_limits(bytes: &[u8]) -> Result<(), JsonError> {
+    let (mut depth, mut values) = (0_usize, 0_usize);
+    let (mut quoted, mut escaped) = (false, false);
+    for (offset, byte) in bytes.iter().enumerate() {
+        match byte {
+            _ if escaped => escaped = false,
+            b'"' => quoted = !quoted,
+            _ if quoted => escaped = *byte == b'\\',
+            b'[' | b'{' => (depth, values) = (depth + 1, values + 1),
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            b',' | b':' => values += 1,
+            _ => {}
+        }
+        if depth > MAX_DEPTH {
+            return Err(JsonError::new(Cause::TooDeep, offset));
+        }
+        if values > MAX_VALUES {
+            return Err(JsonError::new(Cause::TooManyValues, offset));
+        }
+    }
+    Ok(())
+}
+
+/// The fast parser tells little about a failure, so a slower one takes a second look.
+pub(super) fn diagnose(bytes: &[u8], stopped_at: usize) -> JsonError {
+    if bytes.trim_ascii().is_empty() {
+        return JsonError::new(Cause::Empty, 0);
+    }
+    if let Err(limit) = check_limits(bytes) {
+        return limit;
+    }
+    match serde_json::from_slice::<serde::de::IgnoredAny>(bytes) {
+        Err(error) if error.is_eof() => JsonError::new(Cause::Truncated, bytes.len()),
+        Err(error) => {
+            let lines = bytes.split_inclusive(|byte| *byte == b'\n');
+            let before: usize = lines.take(error.line().saturating_sub(1)).map(<[u8]>::len).sum();
+            JsonError::new(Cause::NotJson, before + error.column().saturating_sub(1))
+        }
+        Ok(_) => {
+            let bad_utf8 = str::from_utf8(bytes).err().map(|error| error.valid_up_to());
+            JsonError::new(Cause::NotJson, bad_utf8.unwrap_or(stopped_at))
+        }
+    }
+}

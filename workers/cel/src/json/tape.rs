@@ -1,0 +1,65 @@
+//! Turns simd-json's flat tape into slices, so that indexing and lookup need no scan.
+
+use std::{cell::RefCell, slice::Iter};
+
+use bumpalo::Bump;
+use simd_json::{Buffers, Node, StaticNode};
+
+use super::{MAX_DEPTH, Storage};
+use crate::value::{Val, map};
+
+/// Texts up to this long share their thread's buffers; longer ones must not leave theirs behind.
+const SHARED_BUFFER_BYTES: usize = 64 * 1024;
+
+thread_local! {
+    static BUFFERS: RefCell<Buffers> = RefCell::new(Buffers::with_max_depth(0, MAX_DEPTH));
+}
+
+/// Fails with the offset at which the parser stopped.
+pub(super) fn parse(storage: &mut Storage) -> Result<Val<'_>, usize> {
+    let Storage { text, values } = storage;
+    let tape = if text.len() <= SHARED_BUFFER_BYTES {
+        BUFFERS.with_borrow_mut(|buffers| simd_json::to_tape_with_buffers(text, buffers))
+    } else {
+        let mut buffers = Buffers::with_max_depth(text.len(), MAX_DEPTH);
+        simd_json::to_tape_with_buffers(text, &mut buffers)
+    };
+    let nodes = tape.map_err(|error| error.index())?.0;
+    *values = Bump::with_capacity(nodes.len() * size_of::<Val>());
+    Ok(next(&mut nodes.iter(), values))
+}
+
+#[inline(always)]
+fn next<'a>(nodes: &mut Iter<'_, Node<'a>>, arena: &'a Bump) -> Val<'a> {
+    match nodes.next() {
+        Some(Node::String(text)) => Val::Str(text),
+        Some(Node::Object { len: 0, .. }) => Val::Map(&[]),
+        Some(Node::Object { len, .. }) => Val::Map(object(*len, nodes, arena)),
+        Some(Node::Array { len, .. }) => Val::List(array(*len, nodes, arena)),
+        Some(Node::Static(StaticNode::Bool(value))) => Val::Bool(*value),
+        Some(Node::Static(StaticNode::I64(value))) => Val::Int(*value),
+        Some(Node::Static(StaticNode::U64(value))) => {
+            i64::try_from(*value).map_or(Val::Double(*value as f64), Val::Int)
+        }
+        Some(Node::Static(StaticNode::F64(value))) => Val::Double(*value),
+        Some(Node::Static(StaticNode::Null)) | None => Val::Null,
+    }
+}
+
+fn array<'a>(len: usize, nodes: &mut Iter<'_, Node<'a>>, arena: &'a Bump) -> &'a [Val<'a>] {
+    arena.alloc_slice_fill_with(len, |_| next(nodes, arena))
+}
+
+fn object<'a>(len: usize, nodes: &mut Iter<'_, Node<'a>>, arena: &'a Bump) -> &'a [map::Entry<'a>] {
+    // One bit a key: most objects are thereby known to repeat none, with no comparing.
+    let (mut seen, mut may_repeat) = (0_u64, false);
+    let entries = arena.alloc_slice_fill_with(len, |_| {
+        let key = if let Some(Node::String(key)) = nodes.next() { *key } else { "" };
+        let last = key.as_bytes().last().map_or(0, |byte| usize::from(*byte));
+        let bit = 1 << ((key.len() * 11 + last) % 64);
+        may_repeat |= seen & bit != 0;
+        seen |= bit;
+        (Val::Str(key), next(nodes, arena))
+    });
+    if may_repeat || len > map::SCANNED { map::arrange(entries) } else { entries }
+}

@@ -1,0 +1,99 @@
+//! A map is a slice of entries: scanned while small, sorted and bisected when large.
+
+use std::cmp::Ordering;
+
+use super::Val;
+
+pub(crate) type Entry<'a> = (Val<'a>, Val<'a>);
+
+/// Up to this many entries, a scan that mostly compares lengths beats bisection.
+pub(crate) const SCANNED: usize = 32;
+
+/// Keys as they compare: `1`, `1u` and `1.0` are one key.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Key<'a> {
+    Bool(bool),
+    Whole(i128),
+    Fraction(u64),
+    Text(&'a str),
+    Type(&'a str),
+    Duration(i64),
+    Timestamp(i128),
+    Null,
+    /// Go compares the remaining kinds by address, so they never equal one another.
+    Unique,
+}
+
+fn key<'a>(value: &Val<'a>) -> Key<'a> {
+    match *value {
+        Val::Str(text) => Key::Text(text),
+        Val::Bool(value) => Key::Bool(value),
+        Val::Int(value) => Key::Whole(value.into()),
+        Val::Uint(value) => Key::Whole(value.into()),
+        Val::Double(value) if value.fract() == 0.0 && value.abs() < 1e30 => {
+            Key::Whole(value as i128)
+        }
+        Val::Double(value) if !value.is_nan() => Key::Fraction(value.to_bits()),
+        Val::Type(name) => Key::Type(name),
+        Val::Duration(nanos) => Key::Duration(nanos),
+        Val::Timestamp(time) => Key::Timestamp(time.nanos()),
+        Val::Null => Key::Null,
+        _ => Key::Unique,
+    }
+}
+
+#[inline]
+fn same_key(a: &Val, b: &Val) -> bool {
+    match (a, b) {
+        (Val::Str(a), Val::Str(b)) => a == b,
+        _ => key(a) == key(b) && key(a) != Key::Unique,
+    }
+}
+
+/// Makes `entries` fit for lookup. Of entries with equal keys, only the last stays.
+pub(crate) fn arrange<'s, 'a>(entries: &'s mut [Entry<'a>]) -> &'s [Entry<'a>] {
+    let sorted = entries.len() > SCANNED;
+    if sorted {
+        entries.sort_by(|a, b| key(&a.0).cmp(&key(&b.0)));
+    }
+    let rivals = if sorted { 1 } else { SCANNED };
+    let mut kept = 0;
+    for at in 0..entries.len() {
+        let Some([entry, later @ ..]) = entries.get(at..) else { break };
+        if !later.iter().take(rivals).any(|other| same_key(&entry.0, &other.0)) {
+            if kept != at {
+                entries.swap(kept, at);
+            }
+            kept += 1;
+        }
+    }
+    entries.get(..kept).unwrap_or_default()
+}
+
+#[inline]
+pub(crate) fn field<'a>(entries: &'a [Entry<'a>], name: &str) -> Option<&'a Val<'a>> {
+    if entries.len() > SCANNED {
+        return bisect(entries, &Key::Text(name));
+    }
+    entries.iter().find(|entry| matches!(entry.0, Val::Str(key) if key == name)).map(|e| &e.1)
+}
+
+pub(crate) fn get<'a>(entries: &'a [Entry<'a>], wanted: &Val) -> Option<&'a Val<'a>> {
+    match key(wanted) {
+        Key::Text(name) => field(entries, name),
+        Key::Unique => None,
+        wanted if entries.len() > SCANNED => bisect(entries, &wanted),
+        wanted => entries.iter().find(|entry| key(&entry.0) == wanted).map(|entry| &entry.1),
+    }
+}
+
+#[inline(never)]
+fn bisect<'a>(entries: &'a [Entry<'a>], wanted: &Key) -> Option<&'a Val<'a>> {
+    let order = |entry: &Entry| -> Ordering { key(&entry.0).cmp(wanted) };
+    entries.get(entries.binary_search_by(order).ok()?).map(|entry| &entry.1)
+}
+
+/// The work of finding `key`, by the meter's measure.
+pub(crate) fn lookup_work(key: &Val) -> usize {
+    if let Val::Str(text) = key { 4 + text.len() / 16 } else { 8 }
+}
