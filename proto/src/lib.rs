@@ -1,1 +1,11 @@
-//! Wire and resource formats.
+//! Usher's wire and resource formats. No I/O.
+
+pub mod duration;
+pub mod matching;
+pub mod native;
+pub mod policy;
+pub mod review;
+
+/// The API group of Usher's own resources.
+pub const GROUP: &str = "usher.dev";
+pub const API_VERSION: &str = "usher.dev/v1";

@@ -1,0 +1,14 @@
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+
+.PHONY: test tools lint
+
+test: tools
+	cargo test --workspace --locked --no-fail-fast
+
+tools:
+	@deploy/dev/install-tools
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --all-targets --locked -- -D warnings
+	git grep -lIz '^#!/usr/bin/env bash' -- ':!Makefile' ':!*.rs' | xargs -0 shellcheck

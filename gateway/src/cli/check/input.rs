@@ -1,0 +1,92 @@
+//! Turns the input files into reviews.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+use usher_workers::{
+    Objects,
+    files::{FileError, Manifest, SourceFile, manifests},
+    offline::{self, ResourceType, User},
+    review::Review,
+};
+
+#[derive(Default)]
+pub(super) struct Input {
+    pub(super) items: Vec<Item>,
+    /// The Namespaces and CustomResourceDefinitions among them.
+    pub(super) objects: Arc<Objects>,
+    pub(super) notes: Vec<FileError>,
+    pub(super) has_manifests: bool,
+}
+
+pub(super) struct Item {
+    pub(super) file: String,
+    pub(super) line: usize,
+    pub(super) review: Value,
+    /// Made from a manifest, not given as an AdmissionReview.
+    pub(super) made_up: bool,
+}
+
+pub(super) fn read(
+    files: &[SourceFile],
+    known: &Objects,
+    namespace: &str,
+    user: &User,
+) -> Result<Input> {
+    let (mut input, mut found) = (Input::default(), Vec::new());
+    for file in files {
+        for manifest in manifests(file)? {
+            input
+                .objects
+                .describe(&manifest.value)
+                .map_err(|cause| FileError::new(&file.name, manifest.line(), cause))?;
+            found.push((&file.name, manifest));
+        }
+    }
+    let mut guessed = BTreeSet::new();
+    for (file, manifest) in found {
+        let (line, say) =
+            (manifest.line(), |cause: String| FileError::new(file, manifest.line(), cause));
+        let (api_version, kind) = manifest.type_of().map_err(say)?;
+        let made_up = kind != "AdmissionReview";
+        let review = if made_up {
+            let find = |objects: &Objects| objects.resources.read().find(api_version, kind);
+            let resource = find(known).or_else(|| find(&input.objects)).unwrap_or_else(|| {
+                let guess = ResourceType::guess(api_version, kind);
+                if guessed.insert((guess.group.clone(), guess.kind.clone())) {
+                    input.notes.push(say(format!("no file defines the kind {kind:?}; taking it for the namespaced resource {:?}", guess.plural)));
+                }
+                guess
+            });
+            creation(&manifest, &resource, namespace, user).map_err(say)?
+        } else {
+            manifest.value.clone()
+        };
+        Review::from_value(&review)
+            .map_err(|error| say(format!("not a usable AdmissionReview: {error}")))?;
+        input.has_manifests |= made_up;
+        input.items.push(Item { file: file.clone(), line, review, made_up });
+    }
+    match files {
+        _ if !input.items.is_empty() => Ok(input),
+        [only] if only.name == "-" => bail!("standard input holds no object to check"),
+        [only] => bail!("{} holds no object to check", only.name),
+        _ => bail!("the input holds no object to check"),
+    }
+}
+
+fn creation(
+    manifest: &Manifest,
+    resource: &ResourceType,
+    namespace: &str,
+    user: &User,
+) -> Result<Value, String> {
+    let review =
+        offline::creation(offline::as_decoded(&manifest.value), resource, namespace, user)?;
+    if let Some((path, pod, user)) = offline::pod_of(&review["request"]["object"]) {
+        offline::creation(pod, &ResourceType::guess("v1", "Pod"), namespace, &user)
+            .map_err(|cause| format!("{path}.{cause}"))?;
+    }
+    Ok(review)
+}

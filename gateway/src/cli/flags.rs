@@ -1,0 +1,70 @@
+//! Flags and value formats that subcommands share.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use clap::{ValueEnum, builder::FalseyValueParser};
+use usher_proto::duration::GoDuration;
+use usher_workers::matching::Exemptions;
+
+#[derive(clap::Args)]
+pub(super) struct ExemptionFlags {
+    /// Namespaces that are never judged; a trailing * matches a prefix
+    #[arg(long, env = "USHER_EXEMPT_NAMESPACES", value_name = "NAMES", value_delimiter = ',')]
+    exempt_namespaces: Vec<String>,
+    /// Also judge kube-system, kube-public and kube-node-lease
+    #[arg(long, env = "USHER_NO_DEFAULT_EXEMPTIONS", value_parser = FalseyValueParser::new())]
+    no_default_exemptions: bool,
+}
+
+impl ExemptionFlags {
+    pub(super) fn exemptions(&self) -> Result<Exemptions> {
+        let mut exemptions =
+            if self.no_default_exemptions { Exemptions::default() } else { Exemptions::system() };
+        for pattern in
+            self.exempt_namespaces.iter().map(|pattern| pattern.trim()).filter(|p| !p.is_empty())
+        {
+            exemptions.add(pattern).map_err(|cause| anyhow!("--exempt-namespaces: {cause}"))?;
+        }
+        Ok(exemptions)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(super) enum Output {
+    Text,
+    Json,
+}
+
+/// Adding more than this to a clock could overflow it.
+const MAX_DURATION: Duration = Duration::from_hours(100 * 365 * 24);
+
+pub(super) fn duration(text: &str) -> Result<Duration, String> {
+    let duration = text.parse::<GoDuration>()?.0;
+    if duration > MAX_DURATION { Err("must be at most 100 years".into()) } else { Ok(duration) }
+}
+
+pub(super) fn positive_duration(text: &str) -> Result<Duration, String> {
+    duration(text).and_then(|given| {
+        if given.is_zero() { Err("must be more than zero".into()) } else { Ok(given) }
+    })
+}
+
+pub(super) fn positive(text: &str) -> Result<usize, String> {
+    let number = text.parse().ok().filter(|number| (1..=1_000_000).contains(number));
+    number.ok_or_else(|| "must be a number from 1 to 1000000".into())
+}
+
+pub(super) fn bytes(text: &str) -> Result<usize, String> {
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let unit = ["", "Ki", "Mi", "Gi"].iter().position(|known| *known == unit.trim_end_matches('B'));
+    let size = digits
+        .parse::<u32>()
+        .ok()
+        .zip(unit)
+        .and_then(|(number, unit)| number.checked_mul(1 << (10 * unit)));
+    size.filter(|size| *size > 0)
+        .map(|size| size as usize)
+        .ok_or_else(|| "must be a size under 4Gi, such as 16Mi".into())
+}

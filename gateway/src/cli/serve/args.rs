@@ -1,0 +1,86 @@
+//! The flags of `usher serve`.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use tracing::level_filters::LevelFilter;
+
+use crate::{
+    cli::flags::{ExemptionFlags, bytes, duration, positive, positive_duration},
+    telemetry::logs,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A file or folder of policies, reloaded on change; repeat the flag for more
+    #[arg(long, env = "USHER_POLICIES", value_name = "PATH", required = true)]
+    pub(super) policies: Vec<PathBuf>,
+    /// Where reviews are served, over TLS
+    #[arg(long, env = "USHER_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8443")]
+    pub(super) listen: SocketAddr,
+    /// Where /livez, /readyz and /metrics are served, over plain HTTP
+    #[arg(
+        long,
+        env = "USHER_ADMIN_LISTEN",
+        value_name = "ADDRESS",
+        default_value = "127.0.0.1:9090"
+    )]
+    pub(super) admin_listen: SocketAddr,
+    #[command(flatten)]
+    pub(super) exemptions: ExemptionFlags,
+    /// How long to keep accepting after SIGTERM, while the Service's endpoints catch up
+    #[arg(long, env = "USHER_SHUTDOWN_DELAY", value_name = "TIME", default_value = "5s", value_parser = duration)]
+    pub(super) shutdown_delay: Duration,
+    /// Readable lines, or a JSON object a line
+    #[arg(long, env = "USHER_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub(super) log_format: logs::Format,
+    /// error, warn, info or debug
+    #[arg(long, env = "USHER_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub(super) log_level: LevelFilter,
+    #[command(flatten)]
+    pub(super) tls: TlsFlags,
+    #[command(flatten)]
+    pub(super) limits: LimitFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "TLS")]
+pub(super) struct TlsFlags {
+    /// Your own serving certificate (PEM), reloaded on change; without it Usher makes one
+    #[arg(long, env = "USHER_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    pub(super) tls_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, env = "USHER_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    pub(super) tls_key: Option<PathBuf>,
+    /// The CA that issued it, which is registered as the webhooks' caBundle
+    #[arg(long, env = "USHER_TLS_CA", value_name = "FILE", requires = "tls_cert")]
+    pub(super) tls_ca: Option<PathBuf>,
+    /// Require callers to show a client certificate from this CA
+    #[arg(long, env = "USHER_CLIENT_CA", value_name = "FILE")]
+    pub(super) client_ca: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Limits")]
+pub(super) struct LimitFlags {
+    /// The largest review
+    #[arg(long, env = "USHER_MAX_REVIEW_BYTES", value_name = "SIZE", default_value = "16Mi", value_parser = bytes)]
+    pub(super) max_review_bytes: usize,
+    /// All the reviews held at one time
+    #[arg(long, env = "USHER_MAX_BUFFERED_BYTES", value_name = "SIZE", default_value = "64Mi", value_parser = bytes)]
+    pub(super) max_buffered_bytes: usize,
+    /// How long a caller may take over its handshake or its headers, or pause in its body
+    #[arg(long, env = "USHER_READ_TIMEOUT", value_name = "TIME", default_value = "3s", value_parser = positive_duration)]
+    pub(super) read_timeout: Duration,
+    /// Reviews judged at one time
+    #[arg(long, env = "USHER_MAX_CONCURRENCY", value_name = "N", default_value = "1024", value_parser = positive)]
+    pub(super) max_concurrency: usize,
+    /// Reviews that may wait for their turn
+    #[arg(long, env = "USHER_MAX_QUEUE", value_name = "N", default_value = "512", value_parser = positive)]
+    pub(super) max_queue: usize,
+    /// Open connections
+    #[arg(long, env = "USHER_MAX_CONNECTIONS", value_name = "N", default_value = "4096", value_parser = positive)]
+    pub(super) max_connections: usize,
+    /// A connection is ended after about this long, so that new replicas get traffic
+    #[arg(long, env = "USHER_MAX_CONNECTION_AGE", value_name = "TIME", default_value = "1m", value_parser = duration)]
+    pub(super) max_connection_age: Duration,
+}

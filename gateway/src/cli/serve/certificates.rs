@@ -1,0 +1,65 @@
+//! Which certificate the flags ask for.
+
+use std::{
+    io::Write,
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::Args;
+use crate::{pki::Identity, server::tls::Tls, telemetry::logs::Format};
+
+pub(super) fn load(args: &Args) -> Result<Arc<Tls>> {
+    let (tls, flags) = (Arc::new(Tls::default()), &args.tls);
+    if let Some(path) = flags.client_ca.clone() {
+        tls.follow([path], |material, [pem]| material.client_authority = Some(pem))?;
+    }
+    if let Some(path) = flags.tls_ca.clone() {
+        tls.follow([path], |material, [pem]| material.authority = Some(pem))?;
+    }
+    if let Some(paths) = flags.tls_cert.clone().zip(flags.tls_key.clone()) {
+        tls.follow(paths.into(), |material, [chain, key]| {
+            material.identity = Some(Identity { chain, key })
+        })?;
+    } else {
+        let own = reachable(args.listen).ip().to_string();
+        tls.make_own(&["localhost", "127.0.0.1", "::1", &own].map(String::from))?;
+    }
+    Ok(tls)
+}
+
+pub(super) fn show_how_to_try(args: &Args, listen: SocketAddr, admin: SocketAddr) {
+    if args.tls.tls_cert.is_some() {
+        return;
+    }
+    let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+        "uid": "1", "operation": "CREATE", "namespace": "default",
+        "resource": {"group": "", "version": "v1", "resource": "pods"},
+        "object": {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}},
+    }});
+    let (listen, admin) = (reachable(listen), reachable(admin));
+    let fetch = format!("curl -s http://{admin}/ca.crt -o usher-ca.crt");
+    let send = format!(
+        "curl --cacert usher-ca.crt https://{listen}/validate -H 'Content-Type: application/json' -d '{review}'"
+    );
+    match args.log_format {
+        Format::Json => tracing::info!(try_it = format!("{fetch} && {send}"), "made a certificate"),
+        Format::Text => {
+            _ = writeln!(
+                std::io::stderr(),
+                "\nUsher made its own certificate. Try it:\n\n  {fetch}\n  {send}\n"
+            )
+        }
+    }
+}
+
+fn reachable(address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        (Ipv4Addr::LOCALHOST, address.port()).into()
+    } else {
+        address
+    }
+}

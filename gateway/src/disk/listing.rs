@@ -1,0 +1,73 @@
+//! Which files a path stands for.
+
+use std::{
+    collections::HashSet,
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use usher_workers::files::SourceFile;
+
+const EXTENSIONS: [&str; 5] = ["yaml", "yml", "json", "jsonl", "ndjson"];
+/// Far beyond any manifest. A device or a log file given by mistake must not fill memory.
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+/// The files under `paths`, each once. `-` is standard input.
+pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<SourceFile>> {
+    list(paths)?.iter().map(|path| read_one(path)).collect()
+}
+
+pub(super) fn read_one(path: &Path) -> Result<SourceFile> {
+    let (name, mut bytes) = (path.display().to_string(), Vec::new());
+    let source: Box<dyn Read> = match name.as_str() {
+        "-" => Box::new(std::io::stdin()),
+        _ => Box::new(File::open(path).with_context(|| format!("cannot read {name}"))?),
+    };
+    source
+        .take(MAX_FILE_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read {name}"))?;
+    ensure!(
+        bytes.len() as u64 <= MAX_FILE_BYTES,
+        "{name} is larger than {} MiB",
+        MAX_FILE_BYTES >> 20
+    );
+    Ok(SourceFile { name, bytes })
+}
+
+pub(super) fn list(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    for path in paths {
+        visit(path, &mut files, &mut seen)?;
+    }
+    Ok(files)
+}
+
+fn visit(path: &Path, files: &mut Vec<PathBuf>, seen: &mut HashSet<PathBuf>) -> Result<()> {
+    if !seen.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned())) {
+        return Ok(());
+    }
+    if path == Path::new("-") || !path.is_dir() {
+        files.push(path.to_owned());
+        return Ok(());
+    }
+    let entries =
+        fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut entries: Vec<PathBuf> =
+        entries.with_context(|| format!("cannot list {}", path.display()))?;
+    entries.sort();
+    for entry in entries {
+        // Hidden names cover editors' scratch files and a mounted ConfigMap's `..data`.
+        let hidden =
+            entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        let wanted = entry
+            .extension()
+            .is_some_and(|e| EXTENSIONS.iter().any(|known| e.eq_ignore_ascii_case(known)));
+        if !hidden && (wanted || entry.is_dir()) {
+            visit(&entry, files, seen)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! Keeps the catalog equal to the policy files, or to their last good version.
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Result, bail, ensure};
+use usher_workers::files::{Bundle, SourceFile};
+
+use super::Watch;
+use crate::{catalog::Catalog, telemetry::Metrics};
+
+pub(crate) fn follow(
+    paths: Vec<PathBuf>,
+    has_cluster: bool,
+    catalog: Arc<Catalog>,
+    metrics: Arc<Metrics>,
+) -> Result<()> {
+    let (watch, mut good) = Watch::open(paths)?;
+    publish(&catalog, load(&good, has_cluster)?);
+    watch.follow(move |files| {
+        let reloaded = files.and_then(|files| {
+            refuse_emptied(&good, &files)?;
+            publish(&catalog, load(&files, has_cluster)?);
+            good = files;
+            Ok(())
+        });
+        metrics
+            .policy_reloads
+            .with_label_values(&[if reloaded.is_ok() { "ok" } else { "error" }])
+            .inc();
+        if let Err(error) = reloaded {
+            tracing::error!(error = format!("{error:#}"), "keeping the last good policies");
+        }
+    })
+}
+
+/// Files without any policy are taken for a mistake, since they would admit everything.
+pub(crate) fn load(files: &[SourceFile], has_cluster: bool) -> Result<Bundle> {
+    let bundle = Bundle::load(files, has_cluster)?;
+    if bundle.policies.is_empty() && !has_cluster {
+        let notes = bundle.notes.iter().map(|note| format!("\n  {note}")).collect::<String>();
+        match files {
+            [] => bail!("--policies names no .yaml or .json file"),
+            [only] => bail!("{} holds no policy to enforce{notes}", only.name),
+            _ => bail!("none of the files of --policies holds a policy to enforce{notes}"),
+        }
+    }
+    Ok(bundle)
+}
+
+/// A save that was cut off, by a full disk say, leaves an empty file.
+fn refuse_emptied(before: &[SourceFile], after: &[SourceFile]) -> Result<()> {
+    for file in after.iter().filter(|file| file.bytes.is_empty()) {
+        let emptied = before.iter().any(|old| old.name == file.name && !old.bytes.is_empty());
+        ensure!(!emptied, "{} has become empty; delete it to drop its policies", file.name);
+    }
+    Ok(())
+}
+
+fn publish(catalog: &Catalog, bundle: Bundle) {
+    for note in &bundle.notes {
+        tracing::warn!(note = note.to_string(), "check this policy file");
+    }
+    let policies = bundle.policies.len();
+    catalog.set_files(bundle);
+    tracing::info!(policies, "loaded the policy files");
+}

@@ -1,0 +1,61 @@
+//! Notices changes by polling. Unlike inotify, that sees through swapped symlinks and network
+//! file systems alike.
+
+use std::{os::unix::fs::MetadataExt, path::PathBuf, thread, time::Duration};
+
+use anyhow::{Context, Result};
+use usher_workers::files::SourceFile;
+
+use super::listing;
+
+/// Files are read once they have looked the same twice, so that a save in progress is let finish.
+const INTERVAL: Duration = Duration::from_millis(250);
+
+/// Each file's path and, if it exists, its inode, size and time of change.
+type Stamp = Vec<(PathBuf, Option<(u64, u64, i64, i64)>)>;
+
+pub(crate) struct Watch {
+    paths: Vec<PathBuf>,
+    loaded: Stamp,
+}
+
+impl Watch {
+    /// The files as they are now. What changes from here on is passed to `follow`.
+    pub(crate) fn open(paths: Vec<PathBuf>) -> Result<(Self, Vec<SourceFile>)> {
+        let loaded = stamp(&paths);
+        let files = listing::read(&paths)?;
+        Ok((Self { paths, loaded }, files))
+    }
+
+    pub(crate) fn follow(
+        mut self,
+        mut changed: impl FnMut(Result<Vec<SourceFile>>) + Send + 'static,
+    ) -> Result<()> {
+        let poll = move || {
+            let mut before = self.loaded.clone();
+            loop {
+                thread::sleep(INTERVAL);
+                let now = stamp(&self.paths);
+                if now == before && now != self.loaded {
+                    let files = listing::read(&self.paths);
+                    if stamp(&self.paths) == now {
+                        self.loaded.clone_from(&now);
+                        changed(files);
+                    }
+                }
+                before = now;
+            }
+        };
+        thread::Builder::new().name("files".into()).spawn(poll).context("cannot start a thread")?;
+        Ok(())
+    }
+}
+
+fn stamp(paths: &[PathBuf]) -> Stamp {
+    let stamped = listing::list(paths).unwrap_or_default().into_iter().map(|path| {
+        // A pipe can be read only once, so it never counts as changed.
+        let file = path.metadata().ok().filter(|file| file.is_file());
+        (path, file.map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec())))
+    });
+    stamped.collect()
+}

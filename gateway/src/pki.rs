@@ -1,0 +1,94 @@
+//! Making and reading certificates. No I/O, and the time is always an argument.
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Context, Result, ensure};
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
+};
+use rustls::{
+    RootCertStore,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+
+/// A certificate is valid from this long before it was made, since clocks differ.
+const BACKDATING: Duration = Duration::from_hours(1);
+
+/// A certificate chain and its key, both PEM.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Identity {
+    pub(crate) chain: String,
+    pub(crate) key: String,
+}
+
+impl Identity {
+    pub(crate) fn authority(now: SystemTime, expiry: SystemTime) -> Result<Self> {
+        // Two CAs are trusted together during a rotation, and are told apart by name.
+        let mut params = params(&format!("usher-ca-{:08x}", fastrand::u32(..)), &[], now, expiry)?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        let key = KeyPair::generate()?;
+        Ok(Self { chain: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
+    }
+
+    /// A certificate for serving under `names`, and for calling peers.
+    pub(crate) fn issue(
+        &self,
+        names: &[String],
+        now: SystemTime,
+        expiry: SystemTime,
+    ) -> Result<Self> {
+        let issuer = Issuer::from_ca_cert_pem(&self.chain, KeyPair::from_pem(&self.key)?)?;
+        let mut params = params("usher", names, now, expiry)?;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages =
+            vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        params.use_authority_key_identifier_extension = true;
+        let key = KeyPair::generate()?;
+        Ok(Self { chain: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
+    }
+
+    pub(crate) fn to_der(&self) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).ok();
+        Ok((certificates(&self.chain)?, key.context("found no unencrypted PEM private key")?))
+    }
+}
+
+fn params(
+    name: &str,
+    hosts: &[String],
+    now: SystemTime,
+    expiry: SystemTime,
+) -> Result<CertificateParams> {
+    let mut params =
+        CertificateParams::new(hosts).context("a host name cannot go in a certificate")?;
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.not_before = (now - BACKDATING).into();
+    params.not_after = expiry.into();
+    Ok(params)
+}
+
+pub(crate) fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>> {
+    let certificates =
+        CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+    let certificates = certificates.context("a PEM certificate is damaged")?;
+    ensure!(!certificates.is_empty(), "found no PEM certificate");
+    Ok(certificates)
+}
+
+pub(crate) fn roots(pem: &str) -> Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    for certificate in certificates(pem)? {
+        roots.add(certificate).context("a CA certificate is damaged")?;
+    }
+    Ok(roots)
+}
+
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
+}

@@ -1,0 +1,107 @@
+//! Listening: TLS, connections and their orderly end.
+
+pub(crate) mod admin;
+mod connection;
+mod lifecycle;
+pub(crate) mod tls;
+mod traffic;
+
+use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use http::{Request, Response};
+use hyper::body::Incoming;
+pub(crate) use lifecycle::Lifecycle;
+use tokio::{
+    net::{TcpListener, TcpSocket, TcpStream},
+    sync::Semaphore,
+};
+use tokio_util::task::TaskTracker;
+use tower::Service;
+
+use self::tls::Tls;
+use crate::stack::ResponseBody;
+
+/// The API server opens a connection for each concurrent call, so bursts are bursts of these.
+const BACKLOG: u32 = 4096;
+/// An accept fails when file descriptors have run out, and trying at once would only spin.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+pub(crate) trait Responder:
+    Service<Request<Incoming>, Response = Response<ResponseBody>, Error = Infallible, Future: Send>
+    + Clone
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<S> Responder for S where
+    S: Service<
+            Request<Incoming>,
+            Response = Response<ResponseBody>,
+            Error = Infallible,
+            Future: Send,
+        > + Clone
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+pub(crate) struct Server {
+    pub(crate) tls: Arc<Tls>,
+    pub(crate) lifecycle: Arc<Lifecycle>,
+    /// For the handshake, and for a request's headers.
+    pub(crate) read_timeout: Duration,
+    pub(crate) max_age: Duration,
+    pub(crate) max_connections: usize,
+}
+
+pub(crate) fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() };
+    let listener = socket.and_then(|socket| {
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    });
+    listener.with_context(|| format!("cannot listen on {address} ({flag})"))
+}
+
+pub(crate) async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => return stream,
+            Err(error) => tracing::warn!(error = error.to_string(), "cannot accept a connection"),
+        }
+        tokio::time::sleep(ACCEPT_PAUSE).await;
+    }
+}
+
+impl Server {
+    /// Returns once the lifecycle has closed and every connection has ended.
+    pub(crate) async fn run(self, listener: TcpListener, service: impl Responder) -> Result<()> {
+        let (server, connections) = (Arc::new(self), TaskTracker::new());
+        let places = Arc::new(Semaphore::new(server.max_connections));
+        let start = |stream, place| {
+            let serving = connection::serve(stream, server.clone(), service.clone());
+            connections.spawn(async move { (serving.await, place) });
+        };
+        let accepting = async {
+            while let Ok(place) = places.clone().acquire_owned().await {
+                start(accept(&listener).await, Some(place));
+            }
+        };
+        server.lifecycle.closing().run_until_cancelled(accepting).await;
+        // What the kernel has accepted for us would be reset when the listener closes.
+        let listener = listener.into_std()?;
+        for stream in listener.incoming().map_while(Result::ok).take(BACKLOG as usize) {
+            stream.set_nonblocking(true)?;
+            start(TcpStream::from_std(stream)?, None);
+        }
+        drop(listener);
+        connections.close();
+        connections.wait().await;
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! The serving certificate, which can be replaced while connections come in.
+
+use std::{
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Context, Result};
+use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
+use rustls::{ServerConfig, server::WebPkiClientVerifier};
+use tokio::net::TcpStream;
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
+
+use crate::{
+    disk::Watch,
+    pki::{self, Identity},
+};
+
+/// The key is never stored, so the certificate ends with the process in any case.
+const SELF_MADE_LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
+
+#[derive(Default)]
+pub(crate) struct Tls {
+    config: ArcSwapOption<ServerConfig>,
+    material: Mutex<Material>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Material {
+    pub(crate) identity: Option<Identity>,
+    /// What callers need to trust the identity, if it is known.
+    pub(crate) authority: Option<String>,
+    pub(crate) client_authority: Option<String>,
+}
+
+impl Tls {
+    pub(crate) fn is_ready(&self) -> bool {
+        self.config.load().is_some()
+    }
+
+    pub(crate) fn authority(&self) -> Option<String> {
+        self.material.lock().authority.clone()
+    }
+
+    /// Nothing changes if the result is not usable.
+    pub(crate) fn change(&self, change: impl FnOnce(&mut Material)) -> Result<()> {
+        let mut current = self.material.lock();
+        let mut next = current.clone();
+        change(&mut next);
+        next.authority.as_deref().map(pki::roots).transpose()?;
+        let callers = next.client_authority.as_deref().map(pki::roots).transpose()?;
+        if let Some(identity) = &next.identity {
+            let builder = ServerConfig::builder_with_provider(pki::provider())
+                .with_safe_default_protocol_versions()?;
+            let builder = match callers {
+                Some(roots) => builder.with_client_cert_verifier(
+                    WebPkiClientVerifier::builder_with_provider(roots.into(), pki::provider())
+                        .build()?,
+                ),
+                None => builder.with_no_client_auth(),
+            };
+            let (chain, key) = identity.to_der()?;
+            let mut config = builder
+                .with_single_cert(chain, key)
+                .context("the key does not fit the certificate")?;
+            config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+            self.config.store(Some(Arc::new(config)));
+        }
+        *current = next;
+        Ok(())
+    }
+
+    pub(crate) fn make_own(&self, names: &[String]) -> Result<()> {
+        let now = SystemTime::now();
+        let authority = Identity::authority(now, now + SELF_MADE_LIFETIME)?;
+        let identity = authority.issue(names, now, now + SELF_MADE_LIFETIME)?;
+        self.change(|material| {
+            (material.identity, material.authority) = (Some(identity), Some(authority.chain))
+        })
+    }
+
+    /// Takes material from files, now and whenever they change. `apply` gets their texts in order.
+    pub(crate) fn follow<const N: usize>(
+        self: &Arc<Self>,
+        paths: [PathBuf; N],
+        apply: fn(&mut Material, [String; N]),
+    ) -> Result<()> {
+        let (tls, (watch, _)) = (self.clone(), Watch::open(paths.to_vec())?);
+        let names = paths.each_ref().map(|path| path.display().to_string()).join(" and ");
+        let load = move || {
+            let mut texts = [const { String::new() }; N];
+            for (text, path) in texts.iter_mut().zip(&paths) {
+                *text = std::fs::read_to_string(path)
+                    .with_context(|| format!("cannot read {} as PEM", path.display()))?;
+            }
+            tls.change(|material| apply(material, texts))
+                .with_context(|| format!("cannot use {names}"))
+        };
+        load()?;
+        watch.follow(move |_| match load() {
+            Ok(()) => tracing::info!("reloaded a certificate"),
+            Err(error) => {
+                tracing::error!(error = format!("{error:#}"), "keeping the last good certificate")
+            }
+        })
+    }
+
+    pub(crate) async fn accept(
+        &self,
+        tcp: TcpStream,
+        limit: Duration,
+    ) -> Option<TlsStream<TcpStream>> {
+        let handshake = TlsAcceptor::from(self.config.load_full()?).accept(tcp);
+        let stream = tokio::time::timeout(limit, handshake).await.ok()?;
+        stream
+            .inspect_err(|error| tracing::debug!(error = error.to_string(), "a handshake failed"))
+            .ok()
+    }
+}

@@ -1,0 +1,127 @@
+//! Words a verdict for the API server, within what it will pass on.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use usher_proto::{
+    policy::Action,
+    review::{AdmissionResponse, Status, StatusDetails},
+};
+use usher_workers::{Lapse, Verdict, Violation};
+
+use crate::text::{clipped, one_line};
+
+/// Past this, a denial only names the remaining policies.
+const MAX_DENIAL_BYTES: usize = 32 << 10;
+/// The API server keeps 4096 characters of warnings in all.
+const MAX_WARNING_BYTES: usize = 1024;
+const MAX_WARNINGS: usize = 32;
+/// The API server's own limits for audit annotations.
+const MAX_KEY_BYTES: usize = 63;
+const MAX_ANNOTATION_BYTES: usize = 10 << 10;
+const MAX_AUDITED: usize = 50;
+/// Clients try ten times.
+const RETRY_AFTER_SECONDS: u32 = 1;
+
+pub(super) fn response(verdict: &Verdict) -> serde_json::Result<AdmissionResponse> {
+    let mut response = AdmissionResponse {
+        allowed: verdict.allowed(),
+        status: denial(verdict).or_else(|| not_now(&verdict.not_now)),
+        warnings: warnings(verdict),
+        audit_annotations: annotations(verdict),
+        ..AdmissionResponse::default()
+    };
+    if !verdict.patch.is_empty() {
+        response.set_patch(&serde_json::to_vec(&verdict.patch)?);
+    }
+    Ok(response)
+}
+
+fn denial(verdict: &Verdict) -> Option<Status> {
+    let reason = verdict.with_action(Action::Deny).next()?.reason;
+    let (mut parts, mut bytes) = (Vec::new(), 0);
+    for Violation { policy, message, .. } in verdict.with_action(Action::Deny) {
+        bytes += message.len();
+        let message = if bytes > MAX_DENIAL_BYTES && !parts.is_empty() { "..." } else { message };
+        parts.push(format!("{}: {message}", policy.name));
+        parts.dedup();
+    }
+    Some(Status {
+        code: reason.code(),
+        reason: format!("{reason:?}"),
+        message: parts.join("; "),
+        details: None,
+    })
+}
+
+fn not_now(lapses: &[Lapse]) -> Option<Status> {
+    (!lapses.is_empty()).then(|| Status {
+        code: 429,
+        reason: "TooManyRequests".into(),
+        message: format!(
+            "not now, try again: {}",
+            clipped(by_detail(lapses).join("; "), MAX_DENIAL_BYTES)
+        ),
+        details: Some(StatusDetails { retry_after_seconds: RETRY_AFTER_SECONDS }),
+    })
+}
+
+/// One fault often strikes every policy of a call: `a, b: the deadline passed`.
+fn by_detail(lapses: &[Lapse]) -> Vec<String> {
+    let mut names: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for lapse in lapses {
+        names.entry(&lapse.detail).or_default().push(&lapse.policy.name);
+    }
+    names.into_iter().map(|(detail, names)| format!("{}: {detail}", names.join(", "))).collect()
+}
+
+fn warnings(verdict: &Verdict) -> Vec<String> {
+    let violated =
+        verdict.with_action(Action::Warn).map(|v| format!("{}: {}", v.policy.name, v.message));
+    let lapsed =
+        by_detail(&verdict.failed_open).into_iter().map(|text| format!("not checked by {text}"));
+    let mut all = lapsed.chain(violated).map(|text| clipped(one_line(&text), MAX_WARNING_BYTES));
+    let mut warnings: Vec<String> = all.by_ref().take(MAX_WARNINGS).collect();
+    if let more @ 1.. = all.count() {
+        warnings.push(format!("and {more} more warnings"));
+    }
+    warnings
+}
+
+fn annotations(verdict: &Verdict) -> BTreeMap<String, String> {
+    let mut values: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    for (policy, key, value) in &verdict.annotations {
+        let values = values.entry(annotation_key(&policy.name, key)).or_default();
+        if !values.contains(&value.as_str()) {
+            values.push(value);
+        }
+    }
+    let joined = values
+        .into_iter()
+        .map(|(key, values)| (key, clipped(values.join(", "), MAX_ANNOTATION_BYTES)));
+    let mut annotations: BTreeMap<String, String> = joined.collect();
+
+    let audited = verdict.with_action(Action::Audit).take(MAX_AUDITED).map(|Violation { policy, message, .. }| {
+        json!({"policy": policy.name, "message": message, "validationActions": policy.actions()})
+    });
+    let lapsed = verdict
+        .failed_open
+        .iter()
+        .map(|lapse| json!({"policy": lapse.policy.name, "cause": lapse.cause}));
+    for (key, records) in
+        [("validation_failure", audited.collect::<Vec<_>>()), ("failed-open", lapsed.collect())]
+    {
+        if !records.is_empty() {
+            annotations.insert(key.to_owned(), json!(records).to_string());
+        }
+    }
+    annotations
+}
+
+/// Kubernetes writes `<policy>/<key>`, but a webhook's key may hold no slash.
+fn annotation_key(policy: &str, key: &str) -> String {
+    match MAX_KEY_BYTES.checked_sub(key.len() + 1).filter(|room| *room > 0) {
+        Some(room) => format!("{}.{key}", &policy[..policy.floor_char_boundary(room)]),
+        None => key.to_owned(),
+    }
+}

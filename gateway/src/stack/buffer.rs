@@ -1,0 +1,112 @@
+//! Reads the body, within a limit for each and a limit for all together.
+
+use std::{pin::pin, sync::Arc};
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::body::Body;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, timeout_at},
+};
+use tower::BoxError;
+use tower_http::timeout::TimeoutError;
+use usher_workers::review::LARGE_BYTES;
+
+use super::{
+    Answered, Limits,
+    intake::Arrival,
+    refusal::Refusal,
+    stage::{Next, Stage},
+};
+use crate::telemetry::Metrics;
+
+pub(super) struct Buffer {
+    limits: Limits,
+    /// Bytes. Ordinary reviews have their own share, so that a few huge ones cannot keep them out.
+    ordinary: Semaphore,
+    large: Semaphore,
+    metrics: Arc<Metrics>,
+}
+
+impl<B, N> Stage<(Arrival, B), N> for Buffer
+where
+    B: Body<Data = Bytes, Error = BoxError> + Send,
+    N: Next<(Arrival, Bytes), Result<Answered, Refusal>>,
+{
+    type Response = Answered;
+    type Error = Refusal;
+
+    async fn run(&self, (arrival, body): (Arrival, B), next: &N) -> Result<Answered, Refusal> {
+        let read = timeout_at(arrival.deadline, self.read(body, arrival.deadline)).await;
+        // The room is held until the answer: the parsed review lives that long.
+        let (bytes, _room) = read.map_err(|_| Refusal::TooSlow)??;
+        next.send((arrival, bytes)).await
+    }
+}
+
+impl Buffer {
+    pub(super) fn new(limits: Limits, metrics: Arc<Metrics>) -> Self {
+        let ordinary = (limits.buffered_bytes / 4).max(LARGE_BYTES);
+        let large = limits.buffered_bytes.saturating_sub(ordinary).max(limits.review_bytes);
+        Self { limits, ordinary: Semaphore::new(ordinary), large: Semaphore::new(large), metrics }
+    }
+
+    async fn read<B>(
+        &self,
+        body: B,
+        deadline: Instant,
+    ) -> Result<(Bytes, SemaphorePermit<'_>), Refusal>
+    where
+        B: Body<Data = Bytes, Error = BoxError>,
+    {
+        let (max, mut body) = (self.limits.review_bytes, pin!(body));
+        let declared =
+            body.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
+        if declared.is_some_and(|size| size > max) {
+            return Err(Refusal::TooLarge(max));
+        }
+        let mut room = self.room(declared.unwrap_or(LARGE_BYTES), deadline).await?;
+        let mut bytes = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let Ok(data) = frame.map_err(|error| self.broken(&error))?.into_data() else {
+                continue;
+            };
+            let size = bytes.len() + data.len();
+            if size > max {
+                return Err(Refusal::TooLarge(max));
+            } else if bytes.is_empty() && Some(size) == declared {
+                return Ok((data, room));
+            } else if size > room.num_permits() {
+                // All at once: bodies that each grew by steps could hold one another up for good.
+                room = self.room(max, deadline).await?;
+            }
+            bytes.reserve(declared.unwrap_or(size).saturating_sub(bytes.len()));
+            bytes.extend_from_slice(&data);
+        }
+        Ok((bytes.into(), room))
+    }
+
+    /// Waits for half of the time that is left, and keeps the rest for reading and judging.
+    async fn room(&self, bytes: usize, deadline: Instant) -> Result<SemaphorePermit<'_>, Refusal> {
+        let pool = if bytes > LARGE_BYTES { &self.large } else { &self.ordinary };
+        let bytes = u32::try_from(bytes).unwrap_or(u32::MAX);
+        if let Ok(room) = pool.try_acquire_many(bytes) {
+            return Ok(room);
+        }
+        let patience = deadline.saturating_duration_since(Instant::now()) / 2;
+        let room = tokio::time::timeout(patience, pool.acquire_many(bytes)).await;
+        room.ok().and_then(Result::ok).ok_or_else(|| {
+            self.metrics.shed.with_label_values(&["buffer_full"]).inc();
+            Refusal::NoRoom
+        })
+    }
+
+    fn broken(&self, error: &BoxError) -> Refusal {
+        if error.is::<TimeoutError>() {
+            Refusal::Stalled(self.limits.read_timeout)
+        } else {
+            Refusal::CutOff
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The answer must arrive while the caller is still listening.
+
+use std::{sync::Arc, time::Duration};
+
+use usher_proto::duration::GoDuration;
+use usher_workers::{Call, Fault, Judgement};
+
+use super::{
+    Judged,
+    stage::{Next, Stage},
+};
+
+/// Kubernetes' default and maximum.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_TIMEOUT: Duration = Duration::from_secs(30);
+/// The API server rounds its timeout up to whole seconds, and dialling has come out of it too.
+const MARGIN: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(1));
+/// The engine stops at the deadline by itself and keeps what it has found. This layer waits a
+/// little longer, and is for whatever does not stop.
+const GRACE: Duration = Duration::from_millis(20);
+
+/// The time for judging, given the request's query. `None` if its timeout is malformed.
+pub(super) fn allowance(query: Option<&str>) -> Option<Duration> {
+    let given = query.unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("timeout="));
+    let timeout = match given {
+        Some(text) => text.parse::<GoDuration>().ok()?.0.min(MAX_TIMEOUT),
+        None => DEFAULT_TIMEOUT,
+    };
+    let margin = (timeout / 10).clamp(MARGIN.0, MARGIN.1).min(timeout / 2);
+    (!timeout.is_zero()).then(|| timeout - margin)
+}
+
+pub(super) struct Deadline;
+
+impl<N: Next<Arc<Call>, Judged>> Stage<Arc<Call>, N> for Deadline {
+    type Response = Judgement;
+    type Error = Fault;
+
+    async fn run(&self, call: Arc<Call>, next: &N) -> Judged {
+        let end = call.deadline + GRACE;
+        tokio::time::timeout_at(end, next.send(call)).await.unwrap_or(Err(Fault::OutOfTime))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_margin_is_kept_back() {
+        for (query, millis) in [
+            (None, 9_000),
+            (Some("timeout=1s"), 800),
+            (Some("a=b&timeout=5s"), 4_500),
+            (Some("timeout=100ms"), 50),
+            (Some("timeout=1h"), 29_000),
+        ] {
+            assert_eq!(allowance(query), Some(Duration::from_millis(millis)), "{query:?}");
+        }
+        for query in ["timeout=", "timeout=10", "timeout=-1s", "timeout=0s"] {
+            assert_eq!(allowance(Some(query)), None, "{query}");
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The request path: one layer a file, composed here.
+
+mod answer; // A verdict in the API server's terms.
+mod buffer; // How many bytes may be held.
+mod deadline; // How long a review may take.
+mod intake; // Which requests are reviews at all.
+mod limit; // How many are judged at once.
+mod measure; // How long it all took.
+mod recover; // What a panic becomes.
+mod refusal; // What is said to a request that is no review.
+mod reply; // The one exit for reviews.
+mod select; // Which policies a review is for.
+mod stage;
+#[cfg(test)]
+mod tests;
+
+use std::{convert::Infallible, io, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use hyper::body::Body;
+use tower::{BoxError, Service, ServiceBuilder};
+use tower_http::{catch_panic::CatchPanicLayer, timeout::RequestBodyTimeoutLayer};
+use usher_workers::{Call, Fault, Judgement};
+
+use self::{
+    buffer::Buffer,
+    deadline::Deadline,
+    intake::Intake,
+    limit::Limit,
+    measure::Measure,
+    recover::Recover,
+    reply::Reply,
+    select::Select,
+    stage::{Next, layer},
+};
+use crate::{catalog::Catalog, telemetry::Metrics};
+
+pub(crate) type ResponseBody = UnsyncBoxBody<Bytes, io::Error>;
+type Answered = Response<Full<Bytes>>;
+type Judged = Result<Judgement, Fault>;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub(crate) review_bytes: usize,
+    pub(crate) buffered_bytes: usize,
+    pub(crate) read_timeout: Duration,
+    pub(crate) concurrency: usize,
+    pub(crate) queue: usize,
+}
+
+pub(crate) fn build<B, J>(
+    limits: Limits,
+    catalog: Arc<Catalog>,
+    metrics: Arc<Metrics>,
+    judge: J,
+) -> impl Service<Request<B>, Response = Response<ResponseBody>, Error = Infallible, Future: Send>
++ Clone
++ Send
++ Sync
++ use<B, J>
+where
+    B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    J: Next<Arc<Call>, Judged>,
+{
+    ServiceBuilder::new()
+        .layer(layer(Measure::new(&metrics))) // Outermost, so that every answer is counted.
+        .map_response(with_plain_error)
+        .layer(CatchPanicLayer::new()) // A panic before the uid is known can only be HTTP 500.
+        .layer(RequestBodyTimeoutLayer::new(limits.read_timeout))
+        .layer(layer(Intake))
+        .layer(layer(Buffer::new(limits, metrics.clone())))
+        .layer(layer(Select { catalog })) // Above the queue: what no policy matches never waits.
+        .layer(layer(Reply { metrics: metrics.clone() })) // Every fault below becomes a review.
+        .layer(layer(Recover))
+        .layer(layer(Deadline)) // Above the queue, so that waiting uses up the same time.
+        .layer(layer(Limit::new(limits, metrics)))
+        .service(judge)
+}
+
+/// rustc cannot show that a connection is `Send` while its body's error is a boxed trait object.
+fn with_plain_error(
+    response: Response<tower_http::body::UnsyncBoxBody<Bytes, BoxError>>,
+) -> Response<ResponseBody> {
+    response.map(|body| body.map_err(io::Error::other).boxed_unsync())
+}

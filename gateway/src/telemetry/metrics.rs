@@ -1,0 +1,78 @@
+//! Every metric, in one table. Label values come from closed sets or from the loaded policies.
+
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry, Result,
+    TextEncoder, core::Collector,
+};
+
+/// From a review that matches nothing to the longest timeout that Kubernetes allows.
+const SECONDS: [f64; 19] = [
+    0.000_05, 0.000_1, 0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5,
+    1.0, 2.5, 5.0, 10.0, 20.0, 30.0,
+];
+
+macro_rules! metrics {
+    ($($field:ident: $kind:ty = $name:literal [$($label:literal),*] $help:literal;)*) => {
+        pub(crate) struct Metrics {
+            registry: Registry,
+            $(pub(crate) $field: $kind,)*
+        }
+
+        impl Metrics {
+            pub(crate) fn new() -> Result<Self> {
+                let registry = Registry::new();
+                $(let $field = <$kind>::build(Opts::new($name, $help), &[$($label),*])?;
+                registry.register(Box::new($field.clone()))?;)*
+                Ok(Self { registry, $($field),* })
+            }
+        }
+    };
+}
+
+metrics! {
+    reviews: IntCounterVec = "usher_reviews_total" ["phase", "outcome"] "Reviews answered.";
+    review_duration: HistogramVec = "usher_review_duration_seconds" ["phase"]
+        "Time from a request's headers to its answer.";
+    in_flight: IntGauge = "usher_reviews_in_flight" [] "Reviews being read, queued or judged.";
+    queue_length: IntGauge = "usher_queue_length" [] "Reviews waiting under the concurrency limit.";
+    queue_wait: Histogram = "usher_queue_wait_seconds" [] "Time spent waiting under the concurrency limit.";
+    shed: IntCounterVec = "usher_shed_total" ["cause"] "Reviews not judged for lack of room or time.";
+    fail_open: IntCounterVec = "usher_fail_open_total" ["cause"]
+        "Times that a policy could not be judged and let the request pass.";
+    policies_loaded: IntGauge = "usher_policies_loaded" [] "Policies in force.";
+    policy_reloads: IntCounterVec = "usher_policy_reloads_total" ["result"] "Reloads of the policy files.";
+}
+
+impl Metrics {
+    pub(crate) fn render(&self) -> Result<String> {
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}
+
+trait Build: Collector + Sized {
+    fn build(opts: Opts, labels: &[&str]) -> Result<Self>;
+}
+
+impl Build for IntCounterVec {
+    fn build(opts: Opts, labels: &[&str]) -> Result<Self> {
+        Self::new(opts, labels)
+    }
+}
+
+impl Build for IntGauge {
+    fn build(opts: Opts, _: &[&str]) -> Result<Self> {
+        Self::with_opts(opts)
+    }
+}
+
+impl Build for Histogram {
+    fn build(opts: Opts, _: &[&str]) -> Result<Self> {
+        Self::with_opts(HistogramOpts::from(opts).buckets(SECONDS.into()))
+    }
+}
+
+impl Build for HistogramVec {
+    fn build(opts: Opts, labels: &[&str]) -> Result<Self> {
+        Self::new(HistogramOpts::from(opts).buckets(SECONDS.into()), labels)
+    }
+}

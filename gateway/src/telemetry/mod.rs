@@ -1,0 +1,6 @@
+//! What operators see: logs and metrics.
+
+pub(crate) mod logs;
+mod metrics;
+
+pub(crate) use metrics::Metrics;

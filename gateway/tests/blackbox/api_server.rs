@@ -1,0 +1,162 @@
+//! File mode behind a real API server, registered by hand.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+
+use crate::harness::{ApiServer, Authority, Usher, assert_contains, expect, fixtures::*, until};
+
+/// By way of a Service, since only then does the API server speak HTTP/1.1 to loopback.
+pub async fn register(api: &ApiServer, policies: &str, phase: &str, rules: Value) -> Usher {
+    let authority = Authority::new();
+    let (certificate, key) = authority.issue(&["usher.default.svc"]);
+    let (certificate, key) =
+        (api.files.write("usher.crt", certificate), api.files.write("usher.key", key));
+    let usher =
+        Usher::with_policies(policies, &["--tls-cert", &certificate, "--tls-key", &key]).await;
+    let (kind, path) =
+        if phase == "validate" { ("Validating", "/validate") } else { ("Mutating", "/mutate") };
+    let service = json!({"namespace": "default", "name": "usher", "port": usher.address.port(), "path": path});
+    api.apply(&documents([
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "usher"},
+               "spec": {"type": "ExternalName", "externalName": "localhost"}}),
+        json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": format!("{kind}WebhookConfiguration"),
+               "metadata": {"name": "by-hand"}, "webhooks": [{
+            "name": "by-hand.usher.dev", "sideEffects": "None", "admissionReviewVersions": ["v1"], "timeoutSeconds": 30,
+            "clientConfig": {"service": service, "caBundle": BASE64_STANDARD.encode(authority.pem())},
+            "rules": rules["resourceRules"],
+        }]}),
+    ]))
+    .await;
+    usher
+}
+
+#[tokio::test]
+async fn the_shipped_policy_refuses_warns_and_spares_kube_system() {
+    let api = need!(ApiServer::start().await);
+    let warning = policy(
+        "pinned",
+        json!({"validationActions": ["Warn"], "validations": [{
+        "expression": "object.spec.containers.all(c, c.image.contains('@'))", "message": "Pin \"images\"\nby digest"}]}),
+    );
+    let _usher = register(
+        &api,
+        &(shipped("team-label") + &documents([warning])),
+        "validate",
+        rules(&["CREATE"], &["pods"]),
+    )
+    .await;
+    api.until_pod_gets(422, "default", &bad_pod()).await;
+
+    let create = async |namespace, pod: Value| {
+        api.kubectl(&["create", "-n", namespace, "-f", "-"], &pod.to_string()).await
+    };
+    let refused = create("default", bad_pod()).await;
+    assert_eq!(refused.code, 1);
+    assert_contains(&refused.err, TEAM_MESSAGE);
+    assert_eq!(api.get("/api/v1/namespaces/default/pods/bad").await.status, 404);
+
+    let created = create("default", good_pod()).await.ok();
+    assert_eq!(created.err, "Warning: pinned: Pin \"images\" by digest\n");
+    api.get("/api/v1/namespaces/default/pods/good").await.ok();
+    assert_eq!(create("kube-system", bad_pod()).await.ok().err, "");
+}
+
+#[tokio::test]
+async fn every_shape_of_request_gets_its_answer() {
+    let api = need!(ApiServer::start().await);
+    let on = |name, operation, resource, expression| {
+        policy(
+            name,
+            json!({"matchConstraints": rules(&[operation], &[resource]), "validations": requiring(expression)}),
+        )
+    };
+    let policies = documents([
+        on("delete", "DELETE", "pods", "object == null && oldObject.metadata.name != 'good'"),
+        on("connect", "CONNECT", "pods/exec", "object.command != ['sh']"),
+        on(
+            "generated",
+            "CREATE",
+            "pods",
+            "request.name == object.metadata.name && !request.name.startsWith('bad')",
+        ),
+        on("subresource", "UPDATE", "pods/status", "object.status.?message.orValue('') != 'bad'"),
+        on("large", "UPDATE", "configmaps", "size(object.data.text) >= size(oldObject.data.text)"),
+    ]);
+    let _usher =
+        register(&api, &policies, "validate", rules(&["*"], &["pods/*", "configmaps"])).await;
+    api.until_pod_gets(422, "default", &bad_pod()).await;
+    let pods = "/api/v1/namespaces/default/pods";
+
+    let generated =
+        |prefix: &str| json!({"metadata": {"generateName": prefix}, "spec": good_pod()["spec"]});
+    assert_contains(&api.create(pods, &generated("bad-")).await.text, "generated: no");
+    let other = api.create(pods, &generated("other-")).await.ok()["metadata"]["name"].clone();
+    api.create(pods, &good_pod()).await.ok();
+
+    let status = async |text: &str| {
+        api.patch(&format!("{pods}/good/status"), &json!({"status": {"message": text}})).await
+    };
+    assert_contains(&status("bad").await.text, "subresource: no");
+    status("fine").await.ok();
+
+    let exec = async |command: &str| {
+        api.create(&format!("{pods}/good/exec?stdout=1&command={command}"), &json!({})).await.text
+    };
+    assert_contains(&exec("sh").await, "connect: no");
+    assert_contains(&exec("ls").await, "does not have a host assigned");
+
+    assert_contains(&api.delete(&format!("{pods}/good")).await.text, "delete: no");
+    api.delete(&format!("{pods}/{}", other.as_str().unwrap())).await.ok();
+
+    // The API server writes each < as six bytes, so this review is over 6 MiB.
+    let (maps, text) =
+        ("/api/v1/namespaces/default/configmaps", |length| json!({"text": "<".repeat(length)}));
+    api.create(maps, &json!({"metadata": {"name": "large"}, "data": text(600_000)})).await.ok();
+    let resize =
+        async |length| api.patch(&format!("{maps}/large"), &json!({"data": text(length)})).await;
+    assert_contains(&resize(599_999).await.text, "large: no");
+    resize(600_001).await.ok();
+}
+
+#[tokio::test]
+async fn the_shipped_mutators_change_what_is_stored() {
+    let api = need!(ApiServer::start().await);
+    let policies = format!("{}---\n{}", shipped("last-changed"), shipped("container-defaults"));
+    let rules = json!({"resourceRules": [{"apiGroups": ["*"], "apiVersions": ["v1"], "operations": ["*"], "resources": ["pods/*", "deployments"]}]});
+    let _usher = register(&api, &policies, "mutate", rules).await;
+    let defaults =
+        json!({"allowPrivilegeEscalation": false, "seccompProfile": {"type": "RuntimeDefault"}});
+    until("the mutator", async || {
+        let reply = api.try_pod("default", &good_pod()).await;
+        expect(reply.json()["spec"]["containers"][0]["securityContext"] == defaults, reply)
+    })
+    .await;
+
+    let mut pod = good_pod();
+    pod["spec"]["initContainers"] =
+        json!([{"name": "init", "image": "i", "securityContext": {"privileged": true}}]);
+    let stored = api.create("/api/v1/namespaces/default/pods", &pod).await.ok();
+    assert_eq!(
+        stored["spec"]["initContainers"][0]["securityContext"],
+        json!({"privileged": true, "seccompProfile": defaults["seccompProfile"]})
+    );
+    let debug = json!({"spec": {"ephemeralContainers": [{"name": "debug", "image": "d"}]}});
+    let stored =
+        api.patch("/api/v1/namespaces/default/pods/good/ephemeralcontainers", &debug).await.ok();
+    assert_eq!(stored["spec"]["ephemeralContainers"][0]["securityContext"], defaults);
+
+    api.kubectl(&["create", "deployment", "web", "--image=web:1"], "").await.ok();
+    let stamp = async || {
+        api.get("/apis/apps/v1/namespaces/default/deployments/web").await.ok()["metadata"]["annotations"].clone()
+    };
+    let first = stamp().await;
+    assert_eq!(first["usher.dev/changed-by"], "admin");
+    first["usher.dev/changed-at"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    let as_ada = async |args: &[&str]| {
+        api.kubectl(&[args, &["--as=ada", "--as-group=system:masters"]].concat(), "").await.ok()
+    };
+    as_ada(&["annotate", "deployment/web", "usher.dev/changed-by=eve", "--overwrite"]).await;
+    assert_eq!(stamp().await, first);
+    as_ada(&["set", "image", "deployment/web", "web=web:2"]).await;
+    assert_eq!(stamp().await["usher.dev/changed-by"], "ada");
+}

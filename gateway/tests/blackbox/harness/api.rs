@@ -1,0 +1,154 @@
+//! A real etcd and kube-apiserver.
+
+use std::process::Command;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+
+use super::{
+    Authority, Client, Folder, Ran,
+    client::Reply,
+    expect,
+    process::{Process, free_port},
+    program, until,
+};
+
+const TOKEN: &str = "admin-token";
+
+pub struct ApiServer {
+    server: Process,
+    _etcd: Process,
+    pub client: Client,
+    pub kubeconfig: String,
+    pub files: Folder,
+    authority: Authority,
+}
+
+impl ApiServer {
+    pub async fn start() -> Result<Self, String> {
+        Self::with_flags(&[]).await
+    }
+
+    pub async fn with_flags(flags: &[&str]) -> Result<Self, String> {
+        let (mut etcd, mut command, _) =
+            (program("etcd")?, program("kube-apiserver")?, program("kubectl")?);
+        let (files, authority, port) = (Folder::new(), Authority::new(), free_port());
+        let [store, peers] =
+            [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+        etcd.args([
+            "--data-dir",
+            &files.path("etcd"),
+            "--unsafe-no-fsync",
+            "--listen-peer-urls",
+            &peers,
+        ]);
+        etcd.args(["--listen-client-urls", &store, "--advertise-client-urls", &store]);
+        let (certificate, key) = authority.issue(&[]);
+        let (certificate, key) = (files.write("api.crt", certificate), files.write("api.key", key));
+        command.args([
+            format!("--etcd-servers={store}"),
+            format!("--secure-port={port}"),
+            format!("--tls-cert-file={certificate}"),
+            format!("--tls-private-key-file={key}"),
+            format!("--service-account-key-file={key}"),
+            format!("--service-account-signing-key-file={key}"),
+            format!(
+                "--token-auth-file={}",
+                files.write("tokens.csv", format!("{TOKEN},admin,1,system:masters\n"))
+            ),
+        ]);
+        command.args(FLAGS).args(flags).env("GOGC", "400");
+        let client =
+            Client::tls(([127, 0, 0, 1], port).into(), &authority.pem(), None).with_token(TOKEN);
+        let (_etcd, server) = (Process::start(&mut etcd), Process::start(&mut command));
+        let mut api = Self { server, _etcd, client, kubeconfig: String::new(), files, authority };
+        api.kubeconfig = api.kubeconfig_with(TOKEN);
+        api.until_ready().await;
+        Ok(api)
+    }
+
+    async fn until_ready(&mut self) {
+        for path in ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"] {
+            until(path, async || {
+                self.server.assert_running();
+                let reply = self.client.get(path).await;
+                expect(reply.as_ref().is_ok_and(Reply::is_success), reply)
+            })
+            .await;
+        }
+    }
+
+    pub fn kubeconfig_with(&self, token: &str) -> String {
+        let cluster = json!({
+            "server": format!("https://{}", self.client.address),
+            "certificate-authority-data": BASE64_STANDARD.encode(self.authority.pem()),
+        });
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "test",
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": "test", "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        });
+        self.files.write(&format!("kubeconfig-{}", fastrand::u32(..)), config.to_string())
+    }
+
+    /// Runs a program that finds its cluster as kubectl does.
+    pub async fn run(&self, mut command: Command, args: &[&str], input: &str) -> Ran {
+        command.env("KUBECONFIG", &self.kubeconfig).env("HOME", self.files.path(""));
+        Ran::of(command, args, input).await
+    }
+
+    pub async fn kubectl(&self, args: &[&str], input: &str) -> Ran {
+        self.run(program("kubectl").unwrap(), args, input).await
+    }
+
+    pub async fn apply(&self, yaml: &str) {
+        self.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", "-"], yaml).await.ok();
+    }
+
+    pub async fn get(&self, path: &str) -> Reply {
+        self.client.get(path).await.unwrap()
+    }
+
+    pub async fn create(&self, path: &str, object: &Value) -> Reply {
+        self.client.post(path, object).await.unwrap()
+    }
+
+    pub async fn patch(&self, path: &str, change: &Value) -> Reply {
+        self.client
+            .send("PATCH", path, "application/merge-patch+json", change.to_string())
+            .await
+            .unwrap()
+    }
+
+    pub async fn delete(&self, path: &str) -> Reply {
+        self.client.send("DELETE", path, "application/json", "").await.unwrap()
+    }
+
+    pub async fn try_pod(&self, namespace: &str, pod: &Value) -> Reply {
+        self.create(&format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), pod).await
+    }
+
+    /// Nothing tells when the API server has taken up a configuration, except trying it.
+    pub async fn until_pod_gets(&self, status: u16, namespace: &str, pod: &Value) -> Reply {
+        until(&format!("a Pod to get {status}"), async || {
+            let reply = self.try_pod(namespace, pod).await;
+            if reply.status == status { Ok(reply) } else { Err(reply.text) }
+        })
+        .await
+    }
+}
+
+const FLAGS: [&str; 10] = [
+    "--bind-address=127.0.0.1",
+    "--advertise-address=127.0.0.1",
+    "--endpoint-reconciler-type=none",
+    "--service-cluster-ip-range=10.96.0.0/24",
+    "--service-account-issuer=https://kubernetes.default.svc",
+    "--authorization-mode=RBAC",
+    "--allow-privileged",
+    // No controller runs to make the ServiceAccounts that this plugin asks for.
+    "--disable-admission-plugins=ServiceAccount",
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+];

@@ -1,0 +1,63 @@
+//! Small valid objects, for tests to change one field of.
+
+use serde_json::{Value, json};
+
+use super::project;
+
+pub const TEAM_MESSAGE: &str = "team-label: Team label not set on pod";
+
+pub fn shipped(name: &str) -> String {
+    std::fs::read_to_string(project(&format!("deploy/policies/{name}.yaml"))).unwrap()
+}
+
+pub fn pod(name: &str, labels: Value) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels},
+        "spec": {"containers": [{"name": "app", "image": "app:1"}]},
+    })
+}
+
+pub fn good_pod() -> Value {
+    pod("good", json!({"team": "shop"}))
+}
+
+pub fn bad_pod() -> Value {
+    pod("bad", json!({}))
+}
+
+/// `resource` is in the core group, and may name a subresource.
+pub fn review(operation: &str, resource: &str, object: Value, old_object: Value) -> Value {
+    let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+    let named = if object.is_null() { &old_object } else { &object };
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+        "uid": format!("uid-{}", fastrand::u64(..)), "operation": operation,
+        "kind": {"group": "", "version": "v1", "kind": named["kind"]},
+        "resource": {"group": "", "version": "v1", "resource": resource}, "subResource": subresource,
+        "namespace": "shop", "name": named["metadata"]["name"], "userInfo": {"username": "ada"},
+        "dryRun": false, "object": object, "oldObject": old_object,
+    }})
+}
+
+pub fn creation(pod: Value) -> Value {
+    review("CREATE", "pods", pod, Value::Null)
+}
+
+pub fn rules(operations: &[&str], resources: &[&str]) -> Value {
+    json!({"resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": operations, "resources": resources}]})
+}
+
+/// An AdmissionPolicy for creating Pods, unless `spec` says otherwise.
+pub fn policy(name: &str, mut spec: Value) -> Value {
+    if spec.get("matchConstraints").is_none() {
+        spec["matchConstraints"] = rules(&["CREATE"], &["pods"]);
+    }
+    json!({"apiVersion": "usher.dev/v1", "kind": "AdmissionPolicy", "metadata": {"name": name}, "spec": spec})
+}
+
+pub fn requiring(expression: &str) -> Value {
+    json!([{"expression": expression, "message": "no"}])
+}
+
+pub fn documents(objects: impl IntoIterator<Item = Value>) -> String {
+    objects.into_iter().map(|object| format!("---\n{object}\n")).collect()
+}

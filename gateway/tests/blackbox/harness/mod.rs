@@ -1,0 +1,105 @@
+//! Real programs on loopback, each ended when its handle is dropped.
+
+mod api;
+mod certificates;
+mod client;
+pub mod fixtures;
+mod load;
+mod process;
+mod usher;
+
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+pub use api::ApiServer;
+pub use certificates::Authority;
+pub use client::{Client, Failure};
+pub use load::Load;
+pub use process::{Ran, program};
+pub use usher::{Usher, usher};
+
+/// Far longer than anything takes, even on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Leaves the test, by name, if this machine lacks something that it needs.
+macro_rules! need {
+    ($thing:expr) => {
+        match $thing {
+            Ok(thing) => thing,
+            Err(why) => return crate::harness::skip(&why),
+        }
+    };
+}
+
+pub fn skip(why: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "{test} cannot run: {why}");
+    say(&format!("SKIPPED {test}: {why}"));
+}
+
+/// Shown even when the test passes, which `eprintln!` would not be.
+pub fn say(line: &str) {
+    std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
+}
+
+pub fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
+}
+
+/// Outside data, which is kept beside the project.
+pub fn shared(path: &str) -> Result<PathBuf, String> {
+    project("../shared")
+        .join(path)
+        .canonicalize()
+        .map_err(|_| format!("../shared/{path} is absent"))
+}
+
+/// Waits until `look` gives a value. Its last error says what was seen instead.
+pub async fn until<T>(what: &str, mut look: impl AsyncFnMut() -> Result<T, String>) -> T {
+    let start = Instant::now();
+    loop {
+        match look().await {
+            Ok(value) => return value,
+            Err(seen) => assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}: {seen}"),
+        }
+        tokio::time::sleep(
+            Duration::from_millis(20).max(start.elapsed() / 20).min(Duration::from_millis(250)),
+        )
+        .await;
+    }
+}
+
+/// For `until`: done if `holds`, else what was seen.
+pub fn expect(holds: bool, seen: impl std::fmt::Debug) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(format!("{seen:?}")) }
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+/// A folder that goes when dropped.
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().to_owned()
+    }
+
+    /// Replaces the file in one step, and returns its path.
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
+        let (path, scratch) = (self.path(name), self.path(".scratch"));
+        std::fs::create_dir_all(Path::new(&path).parent().unwrap()).unwrap();
+        std::fs::write(&scratch, contents).unwrap();
+        std::fs::rename(scratch, &path).unwrap();
+        path
+    }
+}

@@ -1,0 +1,16 @@
+//! Tests of the `usher` binary, as its users and a real API server see it.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
+
+#[macro_use]
+mod harness;
+
+mod api_server;
+mod bad_requests;
+mod check;
+mod corpus;
+mod differential;
+mod lifecycle;
+mod reload;
+mod reviews;
+mod saved_files;
+mod tables;

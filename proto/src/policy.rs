@@ -1,0 +1,179 @@
+//! `AdmissionPolicy`. The comments on fields are also the CustomResourceDefinition's descriptions.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    duration::GoDuration,
+    matching::{LabelSelector, MatchResources, NamedExpression},
+};
+
+/// What the policy matches, and exactly one body that says what it does.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PolicySpec {
+    /// The requests that the policy is for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub match_constraints: Option<MatchResources>,
+    /// Narrows matchConstraints, as a binding does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub match_resources: Option<MatchResources>,
+    /// CEL expressions that must all be true for the policy to apply.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub match_conditions: Vec<NamedExpression>,
+    /// What a violation leads to: Deny (the default), Warn or Audit. A policy without Deny never
+    /// refuses or changes anything.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub validation_actions: Option<Vec<Action>>,
+    /// What happens when the policy cannot be judged: Fail (the default) or Ignore.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure_policy: Option<FailurePolicy>,
+    /// How long the policy may take, such as 2s. The caller's deadline always caps it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<GoDuration>,
+    /// The kind of the objects that expressions see as `params`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub param_kind: Option<ParamKind>,
+    /// Which objects of paramKind. The policy runs once for each.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub param_ref: Option<ParamRef>,
+    /// Named expressions, evaluated when first used as `variables.<name>`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<NamedExpression>,
+    /// Values to record in the request's audit event.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub audit_annotations: Vec<AuditAnnotation>,
+    /// Whether mutations run again after a later mutator changed the object: Never (the default)
+    /// or IfNeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reinvocation_policy: Option<ReinvocationPolicy>,
+
+    /// A body: CEL expressions that must be true.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub validations: Vec<Validation>,
+    /// A body: changes to the object, made in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mutations: Vec<Mutation>,
+}
+
+/// Ordered by severity, the strongest first.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub enum Action {
+    Deny,
+    Warn,
+    Audit,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum FailurePolicy {
+    #[default]
+    Fail,
+    Ignore,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ReinvocationPolicy {
+    #[default]
+    Never,
+    IfNeeded,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ParamKind {
+    pub api_version: String,
+    pub kind: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ParamRef {
+    /// The object's name. Give either this or selector.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// For a namespaced kind, where to look. The default is the request's namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<LabelSelector>,
+    /// When no object is found: Deny (the default) follows failurePolicy, Allow skips the policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parameter_not_found_action: Option<NotFoundAction>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum NotFoundAction {
+    Allow,
+    Deny,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Validation {
+    /// CEL that is true when the request is acceptable.
+    pub expression: String,
+    /// What the user is told otherwise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// CEL that builds the message. If it fails, message is used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message_expression: Option<String>,
+    /// Sets the status code of a denial. The default is Invalid, 422.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Reason {
+    #[default]
+    Invalid,
+    Forbidden,
+    RequestEntityTooLarge,
+    Unauthorized,
+}
+
+impl Reason {
+    pub fn code(self) -> u16 {
+        match self {
+            Self::Invalid => 422,
+            Self::Forbidden => 403,
+            Self::RequestEntityTooLarge => 413,
+            Self::Unauthorized => 401,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AuditAnnotation {
+    pub key: String,
+    /// CEL that gives a string, or null for no annotation.
+    pub value_expression: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Mutation {
+    /// Says which of the other two fields is given.
+    pub patch_type: MutationType,
+    /// CEL that gives an Object{...} to merge into the object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub apply_configuration: Option<Expression>,
+    /// CEL that gives a list of JSONPatch{...} operations.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub json_patch: Option<Expression>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum MutationType {
+    ApplyConfiguration,
+    JSONPatch,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Expression {
+    pub expression: String,
+}

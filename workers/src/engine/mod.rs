@@ -1,0 +1,41 @@
+//! Runs a call's policies. `serve`, `check` and the scan all come through here.
+
+mod lanes;
+mod mutate;
+mod validate;
+
+use std::sync::Arc;
+
+use self::lanes::SlowLane;
+use crate::{
+    Call, Phase,
+    finding::{Finding, Judgement},
+    matching::Fit,
+};
+
+pub struct Engine {
+    slow_lane: SlowLane,
+}
+
+impl Engine {
+    /// `threads` is how many long evaluations may run at once.
+    pub fn new(threads: usize) -> Self {
+        Self { slow_lane: SlowLane::new(threads) }
+    }
+
+    /// Returns by the call's deadline. A policy that gave no result by then has a fault.
+    pub async fn judge(&self, call: &Arc<Call>) -> Judgement {
+        match call.phase {
+            Phase::Validate => self.validate(call).await,
+            Phase::Mutate => self.mutate(call).await,
+        }
+    }
+}
+
+/// Only an API server can convert an object to the version that a policy was written for.
+fn needs_conversion(call: &Call, fit: Fit) -> Option<Finding> {
+    (call.offline && fit == Fit::OtherVersion).then(|| {
+        let version = call.review.attributes().resource.version;
+        Finding::Skipped(format!("it is written for another API version than {version}"))
+    })
+}

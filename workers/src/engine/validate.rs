@@ -1,0 +1,72 @@
+//! The validating phase: policies are independent, so those that wait do so together.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use usher_cel::Inputs;
+
+use super::{Engine, lanes::QuickLane, needs_conversion};
+use crate::{
+    Call, Policy,
+    finding::{Fault, Finding, Judgement},
+    policy::{
+        Body, Subject,
+        expression::{Interrupted, Pace},
+    },
+};
+
+impl Engine {
+    pub(super) async fn validate(&self, call: &Arc<Call>) -> Judgement {
+        let (mut judgement, unfinished) = quick_pass(call);
+        if unfinished.is_empty() {
+            return judgement;
+        }
+        let slow = unfinished.into_iter().map(|position| async move {
+            let job = move |call: &Call, pace: Pace<'_>| {
+                judge(call.policy(position), &call.subject(None), pace)
+            };
+            (position, self.slow_lane.run(call, call.deadline_of(position), job).await)
+        });
+        for (position, outcome) in join_all(slow).await {
+            judgement.record(position, findings(outcome));
+        }
+        judgement
+    }
+}
+
+fn quick_pass(call: &Call) -> (Judgement, Vec<usize>) {
+    let (mut judgement, mut unfinished) = (Judgement::default(), Vec::new());
+    let (subject, mut lane) = (call.subject(None), QuickLane::default());
+    for &(position, fit) in &call.selected {
+        if let Some(skipped) = needs_conversion(call, fit) {
+            judgement.record(position, vec![skipped]);
+            continue;
+        }
+        match lane.run(|pace| judge(call.policy(position), &subject, pace)) {
+            Some(outcome) => judgement.record(position, findings(outcome)),
+            None => unfinished.push(position),
+        }
+    }
+    (judgement, unfinished)
+}
+
+fn judge(
+    policy: &Policy,
+    subject: &Subject<'_>,
+    pace: Pace<'_>,
+) -> Result<Vec<Finding>, Interrupted> {
+    let mut findings = Vec::new();
+    let Body::Validations(validations) = &policy.body else { return Ok(findings) };
+    policy.for_each_param(subject, pace, &mut findings, |params, findings| {
+        let inputs = Inputs { params, ..subject.inputs };
+        if policy.conditions_hold(&inputs, pace, findings)? {
+            validations.judge(&inputs, pace, findings)?;
+        }
+        Ok(())
+    })?;
+    Ok(findings)
+}
+
+fn findings(outcome: Result<Vec<Finding>, Fault>) -> Vec<Finding> {
+    outcome.unwrap_or_else(|fault| vec![Finding::Fault(fault)])
+}

@@ -1,0 +1,46 @@
+//! Users' files: bytes to manifests, and manifests to policies. The caller does the reading.
+
+mod bundle;
+mod json;
+mod kinds;
+mod lookups;
+mod scalar;
+mod text;
+mod tree;
+mod yaml;
+
+pub use bundle::{Bundle, FileError, SourceFile};
+pub use tree::Manifest;
+
+#[derive(Debug, PartialEq, Eq)]
+struct SyntaxError {
+    line: usize,
+    cause: String,
+}
+
+impl SyntaxError {
+    fn new(line: usize, cause: impl Into<String>) -> Self {
+        Self { line, cause: cause.into() }
+    }
+}
+
+/// Reads YAML, JSON or JSON Lines. Empty documents are dropped and `List`s are opened.
+pub fn manifests(file: &SourceFile) -> Result<Vec<Manifest>, FileError> {
+    parse(&file.bytes).map_err(|error| FileError::new(&file.name, error.line, error.cause))
+}
+
+fn parse(bytes: &[u8]) -> Result<Vec<Manifest>, SyntaxError> {
+    let text = text::decode(bytes)?;
+    let documents = if text.trim_start().starts_with('{') {
+        // It may be YAML in flow style. If it is neither, the reader that got further says why.
+        json::parse(&text).or_else(|as_json| {
+            yaml::parse(&text)
+                .map_err(|as_yaml| if as_yaml.line > as_json.line + 1 { as_yaml } else { as_json })
+        })?
+    } else {
+        yaml::parse(&text)?
+    };
+    let mut manifests = Vec::new();
+    documents.into_iter().for_each(|document| document.flatten_into(&mut manifests));
+    Ok(manifests)
+}

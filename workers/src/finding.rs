@@ -1,0 +1,69 @@
+//! What policies found, before their actions and failure policies are applied.
+
+use json_patch::PatchOperation;
+use usher_proto::policy::Reason;
+
+use crate::gate::Shed;
+
+/// Why a policy could not be judged just now. Unlike a denial, trying again may help.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("the gateway is overloaded")]
+    Overloaded,
+    #[error("the deadline passed")]
+    OutOfTime,
+    #[error("the validator crashed")]
+    Panicked,
+    /// Something that the policy needs is away.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl Fault {
+    /// A metric label.
+    pub fn cause(&self) -> &'static str {
+        match self {
+            Self::Overloaded => "overloaded",
+            Self::OutOfTime => "deadline",
+            Self::Panicked => "panic",
+            Self::Unavailable(_) => "unavailable",
+        }
+    }
+}
+
+impl From<Shed> for Fault {
+    fn from(_: Shed) -> Self {
+        Self::Overloaded
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Finding {
+    Violation {
+        reason: Reason,
+        message: String,
+    },
+    /// The policy is at fault, and trying again would not help: an expression failed, say.
+    Error(String),
+    Fault(Fault),
+    /// The policy cannot be judged without a cluster.
+    Skipped(String),
+    Annotation {
+        key: String,
+        value: String,
+    },
+}
+
+/// The findings of one call, each with the position of its policy in the set.
+#[derive(Debug, Default)]
+pub struct Judgement {
+    pub(crate) findings: Vec<(usize, Finding)>,
+    pub(crate) patch: Vec<PatchOperation>,
+    pub(crate) changed_by: Vec<usize>,
+}
+
+impl Judgement {
+    pub(crate) fn record(&mut self, position: usize, findings: Vec<Finding>) {
+        self.findings.extend(findings.into_iter().map(|finding| (position, finding)));
+    }
+}

@@ -1,0 +1,123 @@
+//! Whether a policy is for a request, as far as that can be said without CEL.
+
+mod exemptions;
+mod index;
+mod rules;
+mod selector;
+
+pub use exemptions::Exemptions;
+pub(crate) use index::Index;
+pub use rules::{Fit, VITAL_RESOURCES, listed, split_resource};
+pub use selector::Selector;
+use usher_cel::json::Json;
+use usher_proto::matching::{MatchPolicy, MatchResources, Operation, Rule};
+
+use crate::{
+    field::{FieldError, FieldPath},
+    review::Attributes,
+};
+
+/// The label that the API server keeps on every Namespace.
+pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+/// `matchConstraints` and `matchResources` together.
+#[derive(Debug)]
+pub struct Matcher {
+    pub constraints: RuleSet,
+    pub narrowing: RuleSet,
+    pub namespaces: Selector,
+    pub objects: Selector,
+}
+
+#[derive(Debug, Default)]
+pub struct RuleSet {
+    /// Empty means every request.
+    pub include: Vec<Rule>,
+    pub exclude: Vec<Rule>,
+    pub policy: MatchPolicy,
+}
+
+impl RuleSet {
+    fn fit(&self, request: &Attributes<'_>, wildcards: bool) -> Fit {
+        if rules::best_fit(&self.exclude, self.policy, request, true) != Fit::No {
+            Fit::No
+        } else if self.include.is_empty() {
+            Fit::Exact
+        } else {
+            rules::best_fit(&self.include, self.policy, request, wildcards)
+        }
+    }
+}
+
+impl Matcher {
+    pub(crate) fn compile(
+        constraints: Option<&MatchResources>,
+        narrowing: Option<&MatchResources>,
+    ) -> Result<Self, FieldError> {
+        let (constraints, namespaces, objects) = parts(constraints, "matchConstraints")?;
+        let (narrowing, more_namespaces, more_objects) = parts(narrowing, "matchResources")?;
+        let (namespaces, objects) = (namespaces.and(more_namespaces), objects.and(more_objects));
+        Ok(Self { constraints, narrowing, namespaces, objects })
+    }
+
+    /// `vital` says that the request is for one of [`VITAL_RESOURCES`].
+    pub(crate) fn fit(&self, request: &Attributes<'_>, vital: bool) -> Fit {
+        let named =
+            || !self.narrowing.include.is_empty() && self.narrowing.fit(request, false) != Fit::No;
+        match self.narrowing.fit(request, true) {
+            Fit::No => Fit::No,
+            _ => self.constraints.fit(request, !vital || named()),
+        }
+    }
+
+    pub(crate) fn selects_object(&self, request: &Attributes<'_>) -> bool {
+        let selected = |object: Json<'_>| {
+            // The options of a CONNECT have no metadata, and so match no selector.
+            object.get("metadata").is_some() && self.objects.matches_object(object)
+        };
+        self.objects.is_empty() || selected(request.object) || selected(request.old_object)
+    }
+
+    /// `namespace` is the stored Namespace, or null if it is unknown.
+    pub(crate) fn selects_namespace(&self, request: &Attributes<'_>, namespace: Json<'_>) -> bool {
+        if self.namespaces.is_empty() {
+            return true;
+        }
+        let (described, name) = match request.operation {
+            _ if request.is_namespaced() => (namespace, request.namespace),
+            _ if !request.is_namespace() => return true,
+            Operation::Delete => (request.old_object, request.name),
+            _ => (request.object, request.name),
+        };
+        let labels = described.at(&["metadata", "labels"]);
+        self.namespaces.matches(|key| match key {
+            NAME_LABEL => Some(name),
+            _ => labels.get(key).and_then(Json::as_str),
+        })
+    }
+
+    /// Whether the namespace's name alone is not enough to match on.
+    pub fn reads_namespace_labels(&self) -> bool {
+        self.namespaces.requirements().iter().any(|requirement| requirement.key != NAME_LABEL)
+    }
+}
+
+fn parts(
+    spec: Option<&MatchResources>,
+    field: &str,
+) -> Result<(RuleSet, Selector, Selector), FieldError> {
+    let Some(spec) = spec else { return Ok(Default::default()) };
+    let at = FieldPath::spec().field(field);
+    rules::check(&spec.resource_rules, &at.field("resourceRules"))?;
+    rules::check(&spec.exclude_resource_rules, &at.field("excludeResourceRules"))?;
+    let rules = RuleSet {
+        include: spec.resource_rules.clone(),
+        exclude: spec.exclude_resource_rules.clone(),
+        policy: spec.match_policy.unwrap_or_default(),
+    };
+    Ok((
+        rules,
+        Selector::compile(spec.namespace_selector.as_ref(), &at.field("namespaceSelector"))?,
+        Selector::compile(spec.object_selector.as_ref(), &at.field("objectSelector"))?,
+    ))
+}

@@ -1,0 +1,119 @@
+//! Resource rules, matched as the API server matches them.
+
+use usher_proto::matching::{MatchPolicy, Operation, Rule, RuleScope};
+
+use crate::{
+    field::{FieldError, FieldPath},
+    review::{Attributes, Resource},
+};
+
+/// How well a request fits, the worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    No,
+    /// The rule names another version of the resource. The API server would convert the object.
+    OtherVersion,
+    Exact,
+}
+
+/// What wildcards never match, as (group, resource): a cluster cannot start or heal while writes
+/// to these are held up. A rule that names one of them outright does match it.
+pub const VITAL_RESOURCES: &[(&str, &str)] = &[
+    ("", "nodes"),
+    ("coordination.k8s.io", "leases"),
+    ("certificates.k8s.io", "certificatesigningrequests"),
+    ("networking.k8s.io", "ipaddresses"),
+    ("authentication.k8s.io", "tokenreviews"),
+    ("authentication.k8s.io", "selfsubjectreviews"),
+    ("authorization.k8s.io", "subjectaccessreviews"),
+    ("authorization.k8s.io", "localsubjectaccessreviews"),
+    ("authorization.k8s.io", "selfsubjectaccessreviews"),
+    ("authorization.k8s.io", "selfsubjectrulesreviews"),
+];
+
+pub(super) fn best_fit(
+    rules: &[Rule],
+    policy: MatchPolicy,
+    request: &Attributes<'_>,
+    wildcards: bool,
+) -> Fit {
+    let mut best = Fit::No;
+    for rule in rules.iter().filter(|rule| covers_request(rule, request)) {
+        let covers = |resource: &Resource<'_>| covers_resource(rule, resource, wildcards);
+        let in_version = |resource: &Resource<'_>| listed(&rule.api_versions, resource.version);
+        let (sent, original) = (&request.resource, &request.original);
+        let fit = match policy {
+            MatchPolicy::Exact if !covers(original) || !in_version(original) => Fit::No,
+            _ if covers(sent) && in_version(sent) => return Fit::Exact,
+            _ if covers(sent) || covers(original) => Fit::OtherVersion,
+            _ => Fit::No,
+        };
+        best = best.max(fit);
+    }
+    best
+}
+
+fn covers_request(rule: &Rule, request: &Attributes<'_>) -> bool {
+    let in_scope = match rule.scope {
+        Some(RuleScope::Cluster) => !request.is_namespaced(),
+        Some(RuleScope::Namespaced) => request.is_namespaced(),
+        Some(RuleScope::Any) | None => true,
+    };
+    in_scope
+        && rule.operations.iter().any(|&op| op == request.operation || op == Operation::Any)
+        && (rule.resource_names.is_empty() || rule.resource_names.iter().any(|n| n == request.name))
+}
+
+fn covers_resource(rule: &Rule, resource: &Resource<'_>, wildcards: bool) -> bool {
+    listed(&rule.api_groups, resource.group)
+        && rule.resources.iter().any(|pattern| {
+            let (name, subresource) = split_resource(pattern);
+            (name == resource.name || (name == "*" && wildcards))
+                && (subresource == resource.subresource || subresource == "*")
+        })
+}
+
+pub fn listed(patterns: &[String], value: &str) -> bool {
+    patterns.iter().any(|pattern| pattern == value || pattern == "*")
+}
+
+/// `pods/exec` to its resource and subresource.
+pub fn split_resource(pattern: &str) -> (&str, &str) {
+    pattern.split_once('/').unwrap_or((pattern, ""))
+}
+
+/// Refuses rules that the API server would refuse, or that could never match.
+pub(crate) fn check(rules: &[Rule], at: &FieldPath) -> Result<(), FieldError> {
+    for (index, rule) in rules.iter().enumerate() {
+        let at = at.item(index);
+        let operations: Vec<String> = rule.operations.iter().map(|op| op.as_str().into()).collect();
+        for (name, values) in [
+            ("apiGroups", &rule.api_groups),
+            ("apiVersions", &rule.api_versions),
+            ("operations", &operations),
+        ] {
+            at.field(name).require(!values.is_empty(), "needs at least one entry")?;
+            let alone = values.len() == 1 || values.iter().all(|value| value != "*");
+            at.field(name).require(alone, "* must be the only entry")?;
+        }
+        let plain = |name: &str| name == "*" || crate::names::is_subdomain(name);
+        if let Some(group) = rule.api_groups.iter().find(|g| !g.is_empty() && !plain(g)) {
+            let cause = format!("{group:?} is not an API group, such as apps or \"\"");
+            return Err(at.field("apiGroups").error(cause));
+        }
+        if let Some(version) = rule.api_versions.iter().find(|version| !plain(version)) {
+            let cause = format!("{version:?} is not a version, such as v1");
+            return Err(at.field("apiVersions").error(cause));
+        }
+        at.field("resources").require(!rule.resources.is_empty(), "needs at least one entry")?;
+        for (index, pattern) in rule.resources.iter().enumerate() {
+            let (name, subresource) = split_resource(pattern);
+            if !plain(name) || subresource.contains('/') || pattern.ends_with('/') {
+                let cause =
+                    format!("{pattern:?} is not a lower-case plural, such as pods or pods/exec");
+                return Err(at.field("resources").item(index).error(cause));
+            }
+        }
+    }
+    Ok(())
+}

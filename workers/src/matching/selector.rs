@@ -1,0 +1,84 @@
+//! Label selectors.
+
+use usher_cel::json::Json;
+use usher_proto::matching::{LabelSelector, Operator, Requirement};
+
+use crate::{
+    field::{FieldError, FieldPath},
+    names,
+};
+
+/// Requirements that must all hold, in a canonical order.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selector(Vec<Requirement>);
+
+impl Selector {
+    pub(crate) fn compile(
+        selector: Option<&LabelSelector>,
+        at: &FieldPath,
+    ) -> Result<Self, FieldError> {
+        let Some(selector) = selector else { return Ok(Self::default()) };
+        let mut requirements = Vec::new();
+        for (key, value) in &selector.match_labels {
+            let (operator, values) = (Operator::In, vec![value.clone()]);
+            let requirement = Requirement { key: key.clone(), operator, values };
+            requirements.push(checked(requirement, &at.field("matchLabels").field(key))?);
+        }
+        for (index, requirement) in selector.match_expressions.iter().enumerate() {
+            requirements
+                .push(checked(requirement.clone(), &at.field("matchExpressions").item(index))?);
+        }
+        Ok(Self(requirements).and(Self::default()))
+    }
+
+    pub(crate) fn and(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        self.0.sort();
+        self.0.dedup();
+        self
+    }
+
+    pub fn requirements(&self) -> &[Requirement] {
+        &self.0
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn matches_object(&self, object: Json<'_>) -> bool {
+        let labels = object.at(&["metadata", "labels"]);
+        self.matches(|key| labels.get(key).and_then(Json::as_str))
+    }
+
+    pub(crate) fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+        self.0.iter().all(|Requirement { key, operator, values }| {
+            let value = label(key);
+            let listed = || value.is_some_and(|value| values.iter().any(|listed| listed == value));
+            match operator {
+                Operator::In => listed(),
+                Operator::NotIn => !listed(),
+                Operator::Exists => value.is_some(),
+                Operator::DoesNotExist => value.is_none(),
+            }
+        })
+    }
+}
+
+fn checked(mut requirement: Requirement, at: &FieldPath) -> Result<Requirement, FieldError> {
+    let Requirement { key, operator, values } = &mut requirement;
+    if !names::is_qualified(key) {
+        return Err(at.error(format!("{key:?} is not a valid label key")));
+    }
+    if let Some(value) = values.iter().find(|v| !v.is_empty() && !names::is_label_part(v)) {
+        return Err(at.error(format!("{value:?} is not a valid label value")));
+    }
+    match operator {
+        Operator::In | Operator::NotIn => {
+            at.require(!values.is_empty(), "In and NotIn need values")
+        }
+        _ => at.require(values.is_empty(), "Exists and DoesNotExist take no values"),
+    }?;
+    values.sort();
+    Ok(requirement)
+}

@@ -1,0 +1,149 @@
+//! The `mutations` body: JSON patches and apply configurations, built by CEL.
+
+mod diff;
+mod merge;
+mod patch;
+mod schema;
+
+use std::sync::Arc;
+
+pub(crate) use diff::diff;
+pub use schema::{Schema, Schemas};
+use serde_json::Value;
+use usher_cel::{
+    Expect, Input, Inputs, Scope,
+    json::{Document, Json},
+};
+use usher_proto::policy::{Mutation, MutationType, PolicySpec};
+
+use crate::{
+    Objects,
+    field::{FieldError, FieldPath},
+    finding::Finding,
+    policy::expression::{Expression, Interrupted, Pace, STAGE_BUDGET, add_variables},
+};
+
+pub(crate) struct Mutations {
+    scope: Scope,
+    steps: Vec<(MutationType, Expression)>,
+}
+
+/// Why one mutation made no change.
+enum Halt {
+    Failed(String),
+    Interrupted,
+}
+
+impl From<String> for Halt {
+    fn from(cause: String) -> Self {
+        Self::Failed(cause)
+    }
+}
+
+impl From<Interrupted> for Halt {
+    fn from(_: Interrupted) -> Self {
+        Self::Interrupted
+    }
+}
+
+impl Mutations {
+    pub(crate) fn compile(spec: &PolicySpec, scope: Scope) -> Result<Self, FieldError> {
+        let mut scope = scope.with_patch_types();
+        add_variables(&mut scope, &spec.variables)?;
+        let steps = spec.mutations.iter().enumerate().map(|(index, mutation)| {
+            compile_step(mutation, &scope, &FieldPath::spec().field("mutations").item(index))
+        });
+        let mutations = Self { steps: steps.collect::<Result<_, _>>()?, scope };
+        if mutations.merges() {
+            Schemas::built_in(); // Read now, so that no request waits for it.
+        }
+        Ok(mutations)
+    }
+
+    pub(crate) fn merges(&self) -> bool {
+        self.steps.iter().any(|(kind, _)| *kind == MutationType::ApplyConfiguration)
+    }
+
+    pub(crate) fn reads(&self, input: Input) -> bool {
+        self.steps.iter().any(|(_, expression)| expression.program.reads(input))
+    }
+
+    /// The changed object. A mutation that fails is added to `findings`, and the rest still run.
+    pub(crate) fn apply(
+        &self,
+        inputs: &Inputs<'_>,
+        sources: &[Arc<Objects>],
+        pace: Pace<'_>,
+        findings: &mut Vec<Finding>,
+    ) -> Result<Option<Document>, Interrupted> {
+        let mut changed: Option<Document> = None;
+        for step in &self.steps {
+            let object = changed.as_ref().map_or(inputs.object, Document::root);
+            match self.step(step, &Inputs { object, ..*inputs }, sources, pace) {
+                Ok(Some(next)) => changed = Some(next),
+                Ok(None) => {}
+                Err(Halt::Failed(cause)) => findings.push(Finding::Error(cause)),
+                Err(Halt::Interrupted) => return Err(Interrupted),
+            }
+        }
+        Ok(changed)
+    }
+
+    fn step(
+        &self,
+        (kind, expression): &(MutationType, Expression),
+        inputs: &Inputs<'_>,
+        sources: &[Arc<Objects>],
+        pace: Pace<'_>,
+    ) -> Result<Option<Document>, Halt> {
+        let mut stage = pace.stage(&self.scope, inputs, STAGE_BUDGET);
+        let change = expression.eval(&mut stage)?.map_err(String::from)?.to_json()?;
+        let mut object = inputs.object.to_value();
+        match kind {
+            MutationType::JSONPatch => {
+                if !patch::apply(&mut object, change, pace)? {
+                    return Ok(None);
+                }
+            }
+            MutationType::ApplyConfiguration => {
+                merge::apply(&mut object, change, &Schemas::of(inputs.object, sources))?;
+            }
+        }
+        finished(inputs.object, &object).map(Some).map_err(Halt::Failed)
+    }
+}
+
+/// The API server answers 500 to a patch that leaves no object of the same kind, even under Ignore.
+pub(crate) fn finished(before: Json<'_>, after: &Value) -> Result<Document, String> {
+    let kept = |key: &str| {
+        after.get(key).and_then(Value::as_str) == before.get(key).and_then(Json::as_str)
+    };
+    if !after.is_object() || !kept("kind") || !kept("apiVersion") {
+        return Err("a mutation may not change the object's kind or apiVersion".to_owned());
+    }
+    Document::from_value(after)
+        .map_err(|error| format!("the mutated object is not usable: {error}"))
+}
+
+fn compile_step(
+    mutation: &Mutation,
+    scope: &Scope,
+    at: &FieldPath,
+) -> Result<(MutationType, Expression), FieldError> {
+    let (field, source, expect) =
+        match (mutation.patch_type, &mutation.json_patch, &mutation.apply_configuration) {
+            (MutationType::JSONPatch, Some(source), None) => {
+                ("jsonPatch", source, Expect::JsonPatches)
+            }
+            (MutationType::ApplyConfiguration, None, Some(source)) => {
+                ("applyConfiguration", source, Expect::ApplyConfiguration)
+            }
+            _ => {
+                return Err(at.error(
+                    "needs the one of jsonPatch and applyConfiguration that patchType names",
+                ));
+            }
+        };
+    let at = at.field(field).field("expression");
+    Ok((mutation.patch_type, Expression::compile(scope, &source.expression, expect, &at)?))
+}

@@ -1,0 +1,34 @@
+//! Kubernetes' rules for names.
+
+/// An object's name: lower-case DNS labels joined by dots.
+pub(crate) fn is_subdomain(name: &str) -> bool {
+    let is_label = |label: &str| {
+        label.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
+            && has_plain_ends(label)
+    };
+    name.len() <= 253 && name.split('.').all(is_label)
+}
+
+pub fn is_namespace(name: &str) -> bool {
+    name.len() <= 63 && !name.contains('.') && is_subdomain(name)
+}
+
+/// A label's value, or its key after the prefix.
+pub(crate) fn is_label_part(name: &str) -> bool {
+    name.len() <= 63
+        && has_plain_ends(name)
+        && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
+}
+
+/// A label's key.
+pub(crate) fn is_qualified(name: &str) -> bool {
+    match name.split_once('/') {
+        Some((prefix, name)) => is_subdomain(prefix) && is_label_part(name),
+        None => is_label_part(name),
+    }
+}
+
+fn has_plain_ends(name: &str) -> bool {
+    let plain = |c: char| c.is_ascii_alphanumeric();
+    name.starts_with(plain) && name.ends_with(plain)
+}

@@ -1,0 +1,46 @@
+//! What is valid in a policy, yet often not what its author meant.
+
+use usher_proto::matching::Operation;
+
+use super::{Body, Policy};
+use crate::matching::{VITAL_RESOURCES, listed, split_resource};
+
+impl Policy {
+    pub fn cautions(&self) -> Vec<String> {
+        let rules = &self.matcher.constraints.include;
+        let mut cautions = Vec::new();
+        for (group, resource) in VITAL_RESOURCES.iter().filter(|_| self.fails_closed()) {
+            let mut patterns =
+                rules.iter().filter(|r| listed(&r.api_groups, group)).flat_map(|r| &r.resources);
+            if patterns.any(|pattern| split_resource(pattern).0 == *resource) {
+                cautions.push(format!(
+                    "fails closed on {resource}, so the cluster may not recover while Usher is down"
+                ));
+            }
+        }
+        if self.misses_ephemeral_containers() {
+            cautions.push("looks at containers but does not match UPDATE of pods/ephemeralcontainers, so kubectl debug gets past it".into());
+        }
+        cautions
+    }
+
+    fn misses_ephemeral_containers(&self) -> bool {
+        let matches = |patterns: &[&str], operation: Operation| {
+            self.matcher.constraints.include.iter().any(|rule| {
+                listed(&rule.api_groups, "")
+                    && rule.operations.iter().any(|op| [operation, Operation::Any].contains(op))
+                    && rule.resources.iter().any(|pattern| patterns.contains(&pattern.as_str()))
+            })
+        };
+        let checks = self.spec.validations.iter().map(|check| &check.expression);
+        let mut sources =
+            checks.chain(self.spec.variables.iter().map(|variable| &variable.expression));
+        matches!(self.body, Body::Validations(_))
+            && matches(&["pods"], Operation::Create)
+            && !matches(
+                &["pods/ephemeralcontainers", "pods/*", "*/*", "*/ephemeralcontainers"],
+                Operation::Update,
+            )
+            && sources.any(|source| source.contains("spec.containers"))
+    }
+}

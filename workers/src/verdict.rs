@@ -1,0 +1,96 @@
+//! The one place where actions and failure policies turn findings into an outcome.
+
+use std::sync::Arc;
+
+use json_patch::PatchOperation;
+use usher_proto::policy::{Action, FailurePolicy, Reason};
+
+use crate::{
+    Call, Policy,
+    finding::{Fault, Finding, Judgement},
+};
+
+#[derive(Debug, Default)]
+pub struct Verdict {
+    /// By policy name, then in the order of each policy's validations.
+    pub violations: Vec<Violation>,
+    /// Policies that could not be judged and fail closed.
+    pub not_now: Vec<Lapse>,
+    /// Policies that could not be judged and fail open.
+    pub failed_open: Vec<Lapse>,
+    /// Policies that cannot be judged offline.
+    pub skipped: Vec<Lapse>,
+    pub annotations: Vec<(Arc<Policy>, String, String)>,
+    pub patch: Vec<PatchOperation>,
+    /// The mutators that made the patch.
+    pub changed_by: Vec<Arc<Policy>>,
+}
+
+#[derive(Debug)]
+pub struct Violation {
+    pub policy: Arc<Policy>,
+    pub reason: Reason,
+    pub message: String,
+}
+
+/// A policy that gave no result.
+#[derive(Debug)]
+pub struct Lapse {
+    pub policy: Arc<Policy>,
+    /// A metric label.
+    pub cause: &'static str,
+    pub detail: String,
+}
+
+impl Verdict {
+    /// A fault of the whole call is a fault of each policy that it would have applied.
+    pub fn of(call: &Call, outcome: Result<Judgement, Fault>) -> Self {
+        let Judgement { mut findings, patch, changed_by } =
+            outcome.unwrap_or_else(|fault| Judgement {
+                findings: call.at_stake().map(|at| (at, Finding::Fault(fault.clone()))).collect(),
+                ..Judgement::default()
+            });
+        findings.sort_by_key(|(position, _)| *position);
+        let changed_by =
+            changed_by.into_iter().map(|position| call.policy(position).clone()).collect();
+        let mut verdict = Self { patch, changed_by, ..Self::default() };
+        for (position, finding) in findings {
+            verdict.add(call.policy(position).clone(), finding);
+        }
+        if !verdict.allowed() {
+            verdict.patch.clear();
+        }
+        verdict
+    }
+
+    fn add(&mut self, policy: Arc<Policy>, finding: Finding) {
+        match finding {
+            Finding::Violation { reason, message } => {
+                self.violations.push(Violation { policy, reason, message });
+            }
+            Finding::Error(message) if policy.failure_policy() == FailurePolicy::Fail => {
+                self.violations.push(Violation { policy, reason: Reason::Invalid, message });
+            }
+            Finding::Error(detail) => {
+                self.failed_open.push(Lapse { policy, cause: "error", detail })
+            }
+            Finding::Fault(fault) => {
+                let list =
+                    if policy.fails_closed() { &mut self.not_now } else { &mut self.failed_open };
+                list.push(Lapse { policy, cause: fault.cause(), detail: fault.to_string() });
+            }
+            Finding::Skipped(detail) => {
+                self.skipped.push(Lapse { policy, cause: "offline", detail })
+            }
+            Finding::Annotation { key, value } => self.annotations.push((policy, key, value)),
+        }
+    }
+
+    pub fn with_action(&self, action: Action) -> impl Iterator<Item = &Violation> {
+        self.violations.iter().filter(move |violation| violation.policy.does(action))
+    }
+
+    pub fn allowed(&self) -> bool {
+        self.not_now.is_empty() && self.with_action(Action::Deny).next().is_none()
+    }
+}

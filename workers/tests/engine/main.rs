@@ -1,0 +1,46 @@
+//! The engine, through the crate's own API.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod gate;
+mod matching;
+mod patches;
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use usher_workers::{
+    Call, Engine, Phase, Policy, PolicySet, Verdict, matching::Exemptions, read_spec,
+    review::Review,
+};
+
+fn review(changes: Value) -> Review {
+    let mut request = json!({
+        "uid": "1", "operation": "CREATE", "namespace": "shop", "name": "web",
+        "resource": {"group": "", "version": "v1", "resource": "pods"}, "object": {"metadata": {}},
+    });
+    request.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    Review::from_value(&json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})).unwrap()
+}
+
+fn rule(changes: Value) -> Value {
+    let mut rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["pods"]});
+    rule.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    json!([rule])
+}
+
+async fn judge(spec: &Value, phase: Phase, review: Review) -> Verdict {
+    let policy = Policy::compile("p", read_spec(spec).unwrap()).unwrap();
+    let set = Arc::new(PolicySet::new(vec![Arc::new(policy)], Exemptions::system(), Vec::new()));
+    let call = Arc::new(Call::new(
+        set,
+        phase,
+        review,
+        Instant::now() + Duration::from_secs(600),
+        SystemTime::now(),
+    ));
+    Verdict::of(&call, Ok(Engine::new(1).judge(&call).await))
+}
