@@ -82,8 +82,24 @@ impl<'s, 'a> Checker<'s, 'a> {
         if name == "format" {
             // Its list is the one that Kubernetes lets mix types.
             self.alike.truncate(alike);
+            self.check_format(id, target, &checked)?;
         }
         self.apply(id, name, target.is_some(), checked)
+    }
+
+    fn check_format(
+        &self,
+        id: u64,
+        template: Option<&IdedExpr>,
+        args: &[Typed],
+    ) -> Result<(), CompileError> {
+        match (template.map(|template| &template.expr), args) {
+            (
+                Some(Expr::Literal(LiteralValue::String(text))),
+                [_, Typed { items: Some(items), .. }],
+            ) => library::check_template(text, items).map_err(|why| self.error(id, why)),
+            _ => Ok(()),
+        }
     }
 
     fn overloads(&self, name: &str) -> impl Iterator<Item = &'static Overload> + use<> {

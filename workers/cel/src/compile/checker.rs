@@ -24,15 +24,17 @@ pub(super) struct Typed<'a> {
     pub(super) ty: Type,
     /// Whether cel-go, which folds less than we do, also has this as a constant.
     pub(super) is_literal: bool,
+    /// For a list that is written out, the type of each item.
+    pub(super) items: Option<Vec<Type>>,
 }
 
 impl<'a> Typed<'a> {
     pub(super) fn new(node: Node<'a>, ty: Type) -> Self {
-        Typed { node, ty, is_literal: false }
+        Typed { node, ty, is_literal: false, items: None }
     }
 
     pub(super) fn literal(value: Val<'a>, ty: Type) -> Self {
-        Typed { node: Node::Const(value), ty, is_literal: true }
+        Typed { is_literal: true, ..Typed::new(Node::Const(value), ty) }
     }
 }
 

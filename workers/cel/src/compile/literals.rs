@@ -16,7 +16,7 @@ use crate::{
 /// The items of a list, or the keys or values of a map, as far as they have been read.
 #[derive(Default)]
 struct Column {
-    first: Option<Type>,
+    types: Vec<Type>,
     joined: Option<Type>,
     is_computed: bool,
 }
@@ -33,7 +33,8 @@ impl<'s, 'a> Checker<'s, 'a> {
             None => Node::List(elements.into()),
         };
         let is_literal = !column.is_computed;
-        Ok(Typed { node, ty: Type::list(self.type_of(column)), is_literal })
+        let ty = Type::list(self.type_of(&column));
+        Ok(Typed { node, ty, is_literal, items: Some(column.types) })
     }
 
     pub(super) fn map(&mut self, literal: &'s MapExpr) -> Checked<'a> {
@@ -53,7 +54,8 @@ impl<'s, 'a> Checker<'s, 'a> {
             None => Node::Map(None, entries.into()),
         };
         let is_literal = !keys.is_computed && !values.is_computed;
-        Ok(Typed { node, ty: Type::map(self.type_of(keys), self.type_of(values)), is_literal })
+        let ty = Type::map(self.type_of(&keys), self.type_of(&values));
+        Ok(Typed { is_literal, ..Typed::new(node, ty) })
     }
 
     pub(super) fn object(&mut self, id: u64, object: &'s StructExpr) -> Checked<'a> {
@@ -73,7 +75,7 @@ impl<'s, 'a> Checker<'s, 'a> {
             };
             let mut column = Column::default();
             let value = self.element(&field.value, field.optional, &mut column)?;
-            let given = self.type_of(column);
+            let given = self.type_of(&column);
             self.require(field.value.id, &wanted, &given)?;
             fields.push((Node::Const(Val::Str(self.arena.alloc_str(&field.field))), value));
         }
@@ -87,7 +89,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         optional: bool,
         column: &mut Column,
     ) -> Result<Element<'a>, CompileError> {
-        let Typed { node, ty, is_literal } = self.check(expr)?;
+        let Typed { node, ty, is_literal, .. } = self.check(expr)?;
         let ty = match ty {
             Type::Optional(inner) if optional => (*inner).clone(),
             other if optional && !other.is_open() => {
@@ -102,15 +104,15 @@ impl<'s, 'a> Checker<'s, 'a> {
             Some(so_far) => self.bindings.join(so_far, &ty),
             None => ty.clone(),
         });
-        match &column.first {
-            Some(first) if *first != ty => self.alike.push([first.clone(), ty]),
-            _ => column.first = Some(ty),
+        if let Some(first) = column.types.first().filter(|first| **first != ty) {
+            self.alike.push([first.clone(), ty.clone()]);
         }
+        column.types.push(ty);
         Ok(Element { value: node, optional })
     }
 
-    fn type_of(&mut self, column: Column) -> Type {
-        column.joined.unwrap_or_else(|| self.bindings.fresh())
+    fn type_of(&mut self, column: &Column) -> Type {
+        column.joined.clone().unwrap_or_else(|| self.bindings.fresh())
     }
 }
 

@@ -47,7 +47,7 @@ impl<'a> Checker<'_, 'a> {
             return Ok(Typed::new(node, ty));
         }
         match self.folder.eval(&node) {
-            Ok(value) => Ok(Typed { node: Node::Const(value), ty, is_literal }),
+            Ok(value) => Ok(Typed { is_literal, ..Typed::literal(value, ty) }),
             Err(fault) if is_literal && !fault.is_fatal() => {
                 Err(self.error_before(id, name.len(), &format!("invalid {name} argument: {fault}")))
             }

@@ -36,6 +36,16 @@ pub(super) fn operand<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a>
     Ok(*value)
 }
 
+/// The only argument, if it is a string, with the cost of reading it paid.
+pub(super) fn text_operand<'a>(
+    cx: &mut Context<'a>,
+    args: &[Val<'a>],
+) -> Result<&'a str, Fault<'a>> {
+    let Val::Str(text) = operand(cx, args)? else { return Err(NO_OVERLOAD) };
+    cx.meter.work(8)?;
+    cx.scan(text, 1).map(|()| text)
+}
+
 fn to_bool<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     match *args {
         [value @ Val::Bool(_)] => Ok(value),

@@ -1,27 +1,52 @@
 //! The functions that expressions may call. A library is a table of them, listed in [`LIBRARIES`].
 
 mod conversions;
+mod format; // `'%s'.format([..])`.
+mod lists;
+mod named_formats; // `format.dns1123Label()` and its kin.
+mod network;
 mod operators;
 mod optionals;
-mod pending;
+mod quantity;
+mod regex;
 mod registry;
+mod reshape; // cel-go's lists extension.
+mod semver;
 mod strings;
 mod time;
+mod url;
 
 pub(crate) use conversions::double_text;
-pub(crate) use pending::*;
+pub(crate) use format::check_template;
+pub(crate) use named_formats::NamedFormat;
+pub(crate) use network::Cidr;
+pub(crate) use quantity::Quantity;
+pub(crate) use regex::Pattern;
 pub(crate) use registry::{
     Function, Native, Overload, Reach, RegexNative, is_namespace, is_operator, names, overloads,
 };
 use registry::{function, special_form};
+pub(crate) use reshape::sort_by_keys;
+pub(crate) use semver::Semver;
 pub(crate) use time::{Time, duration_text};
+pub(crate) use url::Url;
 
+/// Where several declare one name, a call tries them in this order.
 static LIBRARIES: &[(&[Function], Reach)] = &[
     (operators::FUNCTIONS, Reach::Everywhere),
     (conversions::FUNCTIONS, Reach::Everywhere),
     (time::FUNCTIONS, Reach::Everywhere),
     (optionals::FUNCTIONS, Reach::Everywhere),
     (strings::FUNCTIONS, Reach::Everywhere),
+    (format::FUNCTIONS, Reach::Everywhere),
+    (regex::FUNCTIONS, Reach::Everywhere),
+    (lists::FUNCTIONS, Reach::Everywhere),
+    (url::FUNCTIONS, Reach::Everywhere),
+    (quantity::FUNCTIONS, Reach::Everywhere),
+    (network::FUNCTIONS, Reach::Everywhere),
+    (named_formats::FUNCTIONS, Reach::Everywhere),
+    (semver::FUNCTIONS, Reach::Everywhere),
     (strings::JSON_PATCH, Reach::Mutations),
+    (reshape::FUNCTIONS, Reach::Usher),
     (time::NOW, Reach::Usher),
 ];

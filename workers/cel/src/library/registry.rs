@@ -51,6 +51,13 @@ pub(super) const fn special_form(
     function(name, signatures, |_, _| Err(NO_OVERLOAD))
 }
 
+impl Function {
+    /// Lets the compiler prepare a constant pattern, and call `native` with it.
+    pub(super) const fn or_compiled(self, native: RegexNative) -> Function {
+        Function { with_pattern: Some(native), ..self }
+    }
+}
+
 pub(crate) struct Overload {
     pub(crate) signature: Signature,
     pub(crate) function: &'static Function,

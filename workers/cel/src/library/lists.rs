@@ -1,0 +1,122 @@
+//! Kubernetes' list functions, and cel-go's sets.
+
+use std::cmp::Ordering;
+
+use super::{
+    Function, function,
+    operators::{add, holds},
+};
+use crate::{
+    eval::{Context, Fault, NO_OVERLOAD, Outcome},
+    value::{Val, compare},
+};
+
+const EXTREME: &[&str] =
+    &["list<#>.() -> # for int uint double bool duration timestamp string bytes"];
+const POSITION: &[&str] = &["list<A>.(A) -> int"];
+const OF_SETS: &[&str] = &["(list<A>, list<A>) -> bool"];
+
+pub(super) static FUNCTIONS: &[Function] = &[
+    function(
+        "isSorted",
+        &["list<#>.() -> bool for int uint double bool duration timestamp string bytes"],
+        is_sorted,
+    ),
+    function("sum", &["list<int>.() -> int"], |cx, args| sum(cx, args, Val::Int(0))),
+    function("sum", &["list<uint>.() -> uint"], |cx, args| sum(cx, args, Val::Uint(0))),
+    function("sum", &["list<double>.() -> double"], |cx, args| sum(cx, args, Val::Double(0.0))),
+    function("sum", &["list<duration>.() -> duration"], |cx, args| sum(cx, args, Val::Duration(0))),
+    function("min", EXTREME, |cx, args| extreme(cx, args, "min", Ordering::Greater)),
+    function("max", EXTREME, |cx, args| extreme(cx, args, "max", Ordering::Less)),
+    function("indexOf", POSITION, |cx, args| position(cx, args, false)),
+    function("lastIndexOf", POSITION, |cx, args| position(cx, args, true)),
+    function("sets.contains", OF_SETS, |cx, args| {
+        let (all, some) = sets(cx, args)?;
+        Ok(Val::Bool(!any(cx, some, all, false)?))
+    }),
+    function("sets.intersects", OF_SETS, |cx, args| {
+        let (a, b) = sets(cx, args)?;
+        any(cx, a, b, true).map(Val::Bool)
+    }),
+    function("sets.equivalent", OF_SETS, |cx, args| {
+        let (a, b) = sets(cx, args)?;
+        Ok(Val::Bool(!any(cx, a, b, false)? && !any(cx, b, a, false)?))
+    }),
+];
+
+type Items<'a> = &'a [Val<'a>];
+
+pub(super) fn is_ordered_type(value: &Val) -> bool {
+    use Val::{Bool, Bytes, Double, Duration, Int, Str, Timestamp, Uint};
+    matches!(
+        value,
+        Int(_) | Uint(_) | Double(_) | Bool(_) | Duration(_) | Timestamp(_) | Str(_) | Bytes(_)
+    )
+}
+
+fn comparable<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Result<Items<'a>, Fault<'a>> {
+    let [Val::List(items)] = *args else { return Err(NO_OVERLOAD) };
+    cx.meter.work(items.iter().map(|item| 2 + compare::text_len(item) / 64).sum())?;
+    if items.iter().all(is_ordered_type) { Ok(items) } else { Err(NO_OVERLOAD) }
+}
+
+/// Kubernetes passes over two items that cannot be compared with each other.
+fn stands(a: &Val, order: Ordering, b: &Val) -> bool {
+    compare::order(a, b).is_ok_and(|found| found == order)
+}
+
+fn is_sorted<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+    Ok(Val::Bool(comparable(cx, args)?.is_sorted_by(|a, b| !stands(a, Ordering::Greater, b))))
+}
+
+fn extreme<'a>(
+    cx: &mut Context<'a>,
+    args: &[Val<'a>],
+    name: &'static str,
+    worse: Ordering,
+) -> Outcome<'a> {
+    let items = comparable(cx, args)?.iter();
+    let best = items.reduce(|best, next| if stands(best, worse, next) { next } else { best });
+    best.copied().ok_or_else(|| cx.error("{} called on empty list", &[Val::Str(name)]))
+}
+
+fn sum<'a>(cx: &mut Context<'a>, args: &[Val<'a>], zero: Val<'a>) -> Outcome<'a> {
+    let [Val::List(items)] = *args else { return Err(NO_OVERLOAD) };
+    items.iter().try_fold(zero, |total, item| {
+        cx.meter.charge(1)?;
+        add(cx, &[total, *item])
+    })
+}
+
+fn position<'a>(cx: &mut Context<'a>, args: &[Val<'a>], last: bool) -> Outcome<'a> {
+    let [Val::List(items), wanted] = *args else { return Err(NO_OVERLOAD) };
+    let mut candidates = items.iter().enumerate();
+    while let Some((at, item)) = if last { candidates.next_back() } else { candidates.next() } {
+        if compare::equal(&mut cx.meter, item, &wanted)? {
+            return Ok(Val::Int(at as i64));
+        }
+    }
+    Ok(Val::Int(-1))
+}
+
+fn sets<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Result<(Items<'a>, Items<'a>), Fault<'a>> {
+    let [Val::List(a), Val::List(b)] = *args else { return Err(NO_OVERLOAD) };
+    cx.meter.charge(a.len().saturating_mul(b.len()))?;
+    Ok((a, b))
+}
+
+/// Whether one of `items` is `inside` the set, or outside it.
+fn any<'a>(
+    cx: &mut Context<'a>,
+    items: Items<'a>,
+    set: Items<'a>,
+    inside: bool,
+) -> Result<bool, Fault<'a>> {
+    for item in items {
+        cx.meter.work(1)?;
+        if holds(cx, set, item)? == inside {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,166 @@
+//! A lazy DFA, stepped here byte by byte so that a search can be metered and stopped.
+
+use std::{ops::Range, sync::OnceLock};
+
+use regex_automata::{
+    Anchored, MatchKind,
+    hybrid::dfa::{Cache, DFA},
+    nfa::thompson::{self, WhichCaptures},
+    util::{pool::Pool, start},
+};
+use regex_syntax::hir::{Dot, Hir, Look, Repetition};
+
+use super::syntax::{self, TOO_LARGE, Translated};
+use crate::eval::{Cause, Fault, Meter};
+
+/// Enough for `\pL{1,253}`, in either direction.
+pub(super) const MAX_BYTES: usize = 16 << 20;
+
+/// For each pattern and thread. A search that fills it starts it afresh.
+const CACHE_BYTES: usize = 256 * 1024;
+
+const GAVE_UP: Fault<'static> = &Cause::Text("regular expression is too large");
+
+type Search<T> = Result<Option<T>, Fault<'static>>;
+
+pub(crate) struct Pattern {
+    length: usize,
+    syntax: Hir,
+    /// Finds where the leftmost match ends.
+    forward: Automaton,
+    /// Finds where it starts, which `matches` never asks.
+    backward: OnceLock<Option<Automaton>>,
+    bytes: usize,
+}
+
+impl Pattern {
+    pub(crate) fn new(source: &str) -> Result<Pattern, &'static str> {
+        Pattern::build(source, &syntax::translate(source)?)
+    }
+
+    pub(super) fn build(source: &str, translated: &Translated) -> Result<Pattern, &'static str> {
+        let mut parser = regex_syntax::ParserBuilder::new().utf8(false).build();
+        let syntax = parser.parse(&translated.text).map_err(|error| match error {
+            regex_syntax::Error::Translate(_) => "invalid character class range",
+            _ => "expression nests too deeply",
+        })?;
+        let mut search = syntax.clone();
+        if !syntax.properties().look_set_prefix().contains(Look::Start) {
+            // Skips whole characters, or `\B` would match inside one.
+            let sub = Box::new(Hir::dot(Dot::AnyChar));
+            let skip = Hir::repetition(Repetition { min: 0, max: None, greedy: false, sub });
+            search = Hir::concat(vec![skip, search]);
+        }
+        let forward = Automaton::new(&search, false).ok_or(TOO_LARGE)?;
+        let bytes = forward.dfa.get_nfa().memory_usage() + translated.work / 4;
+        Ok(Pattern {
+            length: source.chars().count(),
+            syntax,
+            forward,
+            backward: OnceLock::new(),
+            bytes,
+        })
+    }
+
+    /// Of the source, in characters.
+    pub(super) fn length(&self) -> usize {
+        self.length
+    }
+
+    /// Roughly the memory that it holds.
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn is_match(&self, meter: &mut Meter, text: &str) -> Result<bool, Fault<'static>> {
+        Ok(self.forward.run(meter, None, text.bytes(), None, true)?.is_some())
+    }
+
+    pub(super) fn find(&self, meter: &mut Meter, text: &str, from: usize) -> Search<Range<usize>> {
+        let (before, rest) = text.as_bytes().split_at_checked(from).unwrap_or_default();
+        let before = before.last().copied();
+        let Some(end) = self.forward.run(meter, before, rest.iter().copied(), None, false)? else {
+            return Ok(None);
+        };
+        if self.backward.get().is_none() {
+            meter.work(self.bytes)?;
+        }
+        let backward = self.backward.get_or_init(|| Automaton::new(&self.syntax, true));
+        let (head, after) = rest.split_at_checked(end).unwrap_or_default();
+        let (after, bytes) = (after.first().copied(), head.iter().rev().copied());
+        let length = backward.as_ref().ok_or(GAVE_UP)?.run(meter, after, bytes, before, false)?;
+        Ok(length.map(|length| from + end - length..from + end))
+    }
+}
+
+struct Automaton {
+    dfa: DFA,
+    caches: Pool<Option<Cache>>,
+}
+
+impl Automaton {
+    fn new(syntax: &Hir, reverse: bool) -> Option<Automaton> {
+        let config = thompson::Config::new()
+            .reverse(reverse)
+            .utf8(false)
+            .which_captures(WhichCaptures::None)
+            .nfa_size_limit(Some(MAX_BYTES));
+        let nfa = thompson::Compiler::new().configure(config).build_from_hir(syntax).ok()?;
+        let config = DFA::config()
+            .match_kind(if reverse { MatchKind::All } else { MatchKind::LeftmostFirst })
+            .cache_capacity(CACHE_BYTES)
+            .skip_cache_capacity_check(true);
+        let dfa = DFA::builder().configure(config).build_from_nfa(nfa).ok()?;
+        Some(Automaton { dfa, caches: Pool::new(|| None) })
+    }
+
+    /// How many of `bytes` match. `before` and `after` are their neighbours, for `^`, `$` and `\b`.
+    fn run(
+        &self,
+        meter: &mut Meter,
+        before: Option<u8>,
+        bytes: impl ExactSizeIterator<Item = u8>,
+        after: Option<u8>,
+        any_will_do: bool,
+    ) -> Search<usize> {
+        let (dfa, length) = (&self.dfa, bytes.len());
+        let mut borrowed = self.caches.get();
+        let cache = borrowed.get_or_insert_with(|| dfa.create_cache());
+        let config = start::Config::new().anchored(Anchored::Yes).look_behind(before);
+        let mut state = dfa.start_state(cache, &config).map_err(|_| GAVE_UP)?;
+        let mut matched = None;
+        meter.work(8)?;
+        for (at, byte) in bytes.chain(after).enumerate() {
+            meter.work(1)?;
+            let known = (!state.is_tagged()).then(|| dfa.next_state_untagged(cache, state, byte));
+            state = match known {
+                Some(next) if !next.is_unknown() => next,
+                _ => {
+                    let size = cache.memory_usage();
+                    let next = dfa.next_state(cache, state, byte).map_err(|_| GAVE_UP)?;
+                    meter.work(self.step_work(size, cache.memory_usage(), known.is_some()))?;
+                    next
+                }
+            };
+            // A match shows one byte late.
+            matched = if state.is_match() { Some(at) } else { matched };
+            if state.is_dead() || any_will_do && matched.is_some() {
+                return Ok(matched);
+            }
+        }
+        if after.is_none() && dfa.next_eoi_state(cache, state).map_err(|_| GAVE_UP)?.is_match() {
+            return Ok(Some(length));
+        }
+        Ok(matched)
+    }
+
+    /// Working out a transition visits each live NFA state, and a new DFA state stores as many.
+    fn step_work(&self, bytes_before: usize, bytes_after: usize, was_unknown: bool) -> usize {
+        let states = self.dfa.get_nfa().states().len();
+        match bytes_after.checked_sub(bytes_before) {
+            Some(0) if !was_unknown => 2,
+            Some(grown @ 1..) => 40 + 4 * grown.min(states),
+            _ => 40 + states,
+        }
+    }
+}

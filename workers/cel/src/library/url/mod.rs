@@ -1,0 +1,86 @@
+//! URLs, as Go's `net/url` reads them. Rust's `url` follows browsers, and differs on most corners.
+
+mod parse;
+
+use std::collections::BTreeMap;
+
+use super::{Function, conversions::text_operand, function};
+use crate::{
+    eval::{Context, Fault, NO_OVERLOAD, Outcome},
+    value::Val,
+};
+pub(super) use parse::check_request_uri;
+
+const PART: &[&str] = &["URL.() -> string"];
+
+pub(super) static FUNCTIONS: &[Function] = &[
+    function("url", &["(string) -> URL"], to_url),
+    function("isURL", &["(string) -> bool"], |cx, args| {
+        let text = text_operand(cx, args)?;
+        cx.meter.work(40 + 2 * text.len())?;
+        Ok(Val::Bool(check_request_uri(text).is_ok()))
+    }),
+    function("getScheme", PART, |_, args| Ok(Val::Str(receiver(args)?.scheme))),
+    function("getHost", PART, |_, args| Ok(Val::Str(receiver(args)?.host))),
+    function("getHostname", PART, |_, args| Ok(Val::Str(receiver(args)?.hostname))),
+    function("getPort", PART, |_, args| Ok(Val::Str(receiver(args)?.port))),
+    function("getEscapedPath", PART, |_, args| Ok(Val::Str(receiver(args)?.path))),
+    function("getQuery", &["URL.() -> map<string, list<string>>"], query),
+];
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Url<'a> {
+    /// The parts put together again, which is what equality compares.
+    pub(crate) text: &'a str,
+    scheme: &'a str,
+    host: &'a str,
+    hostname: &'a str,
+    port: &'a str,
+    path: &'a str,
+    query: &'a str,
+}
+
+fn receiver<'a>(args: &[Val<'a>]) -> Result<&'a Url<'a>, Fault<'a>> {
+    if let [Val::Url(url)] = *args { Ok(url) } else { Err(NO_OVERLOAD) }
+}
+
+fn to_url<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+    let text = text_operand(cx, args)?;
+    cx.meter.work(100 + 4 * text.len())?;
+    let parts = check_request_uri(text).and_then(|()| parse::parse(text)).map_err(|why| {
+        let template = "URL parse error during conversion from string: parse {q}: {}";
+        cx.error(template, &[Val::Str(text), Val::Str(why)])
+    })?;
+    let host = cx.copy(&parts.host)?;
+    let has_port = |(_, port): &(&str, &str)| port.bytes().all(|byte| byte.is_ascii_digit());
+    let (name, port) = host.rsplit_once(':').filter(has_port).unwrap_or((host, ""));
+    let url = Url {
+        text: cx.copy(&parts.joined())?,
+        scheme: cx.copy(&parts.scheme)?,
+        host,
+        hostname: name.strip_prefix('[').and_then(|name| name.strip_suffix(']')).unwrap_or(name),
+        port,
+        path: cx.copy(&parts.path)?,
+        query: parts.query.unwrap_or_default(),
+    };
+    cx.keep(url).map(Val::Url)
+}
+
+fn query<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+    let query = receiver(args)?.query;
+    let decode = |text: &str| parse::unescape_text(&text.replace('+', " ")).ok();
+    let mut by_key = BTreeMap::new();
+    cx.meter.work(query.len())?;
+    // Go leaves out a pair that has a semicolon or a broken escape.
+    for pair in query.split('&').filter(|pair| !pair.is_empty() && !pair.contains(';')) {
+        cx.meter.work(40)?;
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        let (Some(key), Some(value)) = (decode(key), decode(value)) else { continue };
+        let (key, value) = (cx.copy(&key)?, cx.string(&value)?);
+        let values = by_key.entry(key).or_insert(cx.vec(0)?);
+        cx.push(values, value)?;
+    }
+    let mut entries = cx.vec(by_key.len())?;
+    entries.extend(by_key.into_iter().map(|(k, v)| (Val::Str(k), Val::List(v.into_bump_slice()))));
+    cx.map(entries).map(Val::Map)
+}

@@ -1,0 +1,145 @@
+//! Splits a URL into its parts.
+
+use std::net::Ipv6Addr;
+
+type Parsed<T> = Result<T, &'static str>;
+
+const BAD_ESCAPE: &str = "invalid URL escape";
+
+#[derive(Default)]
+pub(super) struct Parts<'t> {
+    pub(super) scheme: String,
+    /// What follows the scheme when no slash does, as in `mailto:a@b`.
+    opaque: &'t str,
+    user: Option<String>,
+    /// With the port, and unescaped.
+    pub(super) host: String,
+    /// Escaped.
+    pub(super) path: String,
+    pub(super) query: Option<&'t str>,
+    fragment: &'t str,
+}
+
+impl Parts<'_> {
+    pub(super) fn joined(&self) -> String {
+        let Parts { scheme, opaque, user, host, path, query, fragment } = self;
+        format!("{scheme}:{opaque}//{user:?}@{host}{path}?{query:?}#{fragment}")
+    }
+}
+
+/// Kubernetes takes only an absolute URL or an absolute path.
+pub(in crate::library) fn check_request_uri(text: &str) -> Parsed<()> {
+    split(text, true).map(drop)
+}
+
+pub(super) fn parse(text: &str) -> Parsed<Parts<'_>> {
+    let (text, fragment) = text.split_once('#').unwrap_or((text, ""));
+    unescape(fragment)?;
+    Ok(Parts { fragment, ..split(text, false)? })
+}
+
+/// A request has no fragment, and its `//a` is a path.
+fn split(text: &str, is_request: bool) -> Parsed<Parts<'_>> {
+    match text {
+        "" => return Err("empty url"),
+        "*" => return Ok(Parts { path: "*".into(), ..Parts::default() }),
+        _ if text.bytes().any(|byte| byte.is_ascii_control()) => {
+            return Err("net/url: invalid control character in URL");
+        }
+        _ if text.starts_with(':') => return Err("missing protocol scheme"),
+        _ => {}
+    }
+    let (scheme, rest) = text.split_once(':').filter(|(s, _)| is_scheme(s)).unwrap_or(("", text));
+    let (mut rest, query) = rest.split_once('?').map_or((rest, None), |(r, q)| (r, Some(q)));
+    let mut parts = Parts { scheme: scheme.to_ascii_lowercase(), query, ..Parts::default() };
+    if !rest.starts_with('/') {
+        parts.opaque = rest;
+        return if scheme.is_empty() { Err("invalid URI for request") } else { Ok(parts) };
+    }
+    let may_have_host = !scheme.is_empty() || !is_request && !rest.starts_with("///");
+    if let Some(tail) = rest.strip_prefix("//").filter(|_| may_have_host) {
+        let (authority, path) = tail.split_at(tail.find('/').unwrap_or(tail.len()));
+        let (user, host) =
+            authority.rsplit_once('@').map_or((None, authority), |(u, h)| (Some(u), h));
+        parts.host = parse_host(host)?;
+        parts.user = user.map(parse_user).transpose()?;
+        rest = path;
+    }
+    parts.path = escaped_path(rest)?;
+    Ok(parts)
+}
+
+fn is_scheme(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
+}
+
+fn is_unreserved_or(byte: u8, others: &[u8]) -> bool {
+    byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) || others.contains(&byte)
+}
+
+fn parse_user(user: &str) -> Parsed<String> {
+    if !user.bytes().all(|byte| is_unreserved_or(byte, b":!$&'()*+,;=%@")) {
+        return Err("net/url: invalid userinfo");
+    }
+    unescape_text(user)
+}
+
+fn parse_host(host: &str) -> Parsed<String> {
+    let (name, port, zone) = match host.strip_prefix('[') {
+        Some(rest) => {
+            let (literal, port) = rest.rsplit_once(']').ok_or("missing ']' in host")?;
+            let (address, zone) = literal.split_once("%25").unwrap_or((literal, "none"));
+            if address.parse::<Ipv6Addr>().is_err() || zone.is_empty() {
+                return Err("invalid host");
+            }
+            (address, port, zone)
+        }
+        None if host.contains('[') => return Err("invalid IP-literal"),
+        None => (host, host.rfind(':').and_then(|at| host.get(at..)).unwrap_or_default(), ""),
+    };
+    let is_number = |digits: &str| digits.bytes().all(|byte| byte.is_ascii_digit());
+    if !port.is_empty() && !port.strip_prefix(':').is_some_and(is_number) {
+        return Err("invalid port after host");
+    }
+    // Outside a zone, an escape may stand only for `%` or for part of a non-ASCII character.
+    let is_ascii_escape = |after: &str| !after.starts_with("25") && after < "8";
+    if name.split('%').skip(1).any(is_ascii_escape) {
+        return Err(BAD_ESCAPE);
+    }
+    let is_allowed = |byte: u8| !byte.is_ascii() || is_unreserved_or(byte, b"!$&'()*+,;=:[]<>\"%");
+    if !name.bytes().chain(zone.bytes()).all(is_allowed) {
+        return Err("invalid character in host name");
+    }
+    unescape_text(host)
+}
+
+/// A path that is already well escaped stays as it was written.
+fn escaped_path(path: &str) -> Parsed<String> {
+    let bytes = unescape(path)?;
+    if path.bytes().all(|byte| is_unreserved_or(byte, b"!$&'()*+,;=:@[]%/")) {
+        return Ok(path.to_owned());
+    }
+    let mut escaped = String::new();
+    for byte in bytes {
+        if is_unreserved_or(byte, b"$&+,/:;=@") {
+            escaped.push(byte.into());
+        } else {
+            escaped.push_str(&format!("%{byte:02X}"));
+        }
+    }
+    Ok(escaped)
+}
+
+fn unescape(text: &str) -> Parsed<Vec<u8>> {
+    let (mut bytes, mut plain) = (text.bytes(), Vec::with_capacity(text.len()));
+    while let Some(byte) = bytes.next() {
+        let mut digit = || bytes.next().and_then(|d| char::from(d).to_digit(16)).ok_or(BAD_ESCAPE);
+        plain.push(if byte == b'%' { (digit()? * 16 + digit()?) as u8 } else { byte });
+    }
+    Ok(plain)
+}
+
+pub(super) fn unescape_text(text: &str) -> Parsed<String> {
+    Ok(String::from_utf8_lossy(&unescape(text)?).into_owned())
+}
