@@ -75,6 +75,12 @@ impl<'s, 'a> Checker<'s, 'a> {
             let message = format!("undeclared reference to '{name}'{}", suggestion(name, known));
             return Err(self.error_before(id, name.len(), &message));
         }
+        if let ("matches", None, [IdedExpr { expr: Expr::Literal(_), .. }, _]) =
+            (name, target, args)
+        {
+            // cel-go takes the text for the pattern here, and may refuse it.
+            self.traits.portable = false;
+        }
         let alike = self.alike.len();
         for arg in args {
             checked.push(self.check(arg)?);

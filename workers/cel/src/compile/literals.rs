@@ -97,7 +97,11 @@ impl<'s, 'a> Checker<'s, 'a> {
                     self.error(expr.id, &format!("expected an optional but found '{other}'"))
                 );
             }
-            other => other,
+            other => {
+                // The API server fails on a `dyn` that is marked optional.
+                self.traits.portable &= !optional;
+                other
+            }
         };
         column.is_computed |= !is_literal;
         column.joined = Some(match column.joined.take() {

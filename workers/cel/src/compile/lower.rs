@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     eval::node::{Call, Node},
-    library::{self, Function, Pattern},
+    library::{Function, Pattern},
     types::Type,
     value::Val,
 };
@@ -64,7 +64,7 @@ impl<'a> Checker<'_, 'a> {
         Node::Call(Box::new(Call {
             name: self.arena.alloc_str(name),
             candidates: functions.iter().map(|function| function.native).collect(),
-            names_mismatch: !library::is_operator(name),
+
             args: args.into(),
         }))
     }

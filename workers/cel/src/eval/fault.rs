@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use crate::{library::double_text, value::Val};
+use crate::{
+    library::{double_text, is_operator},
+    value::Val,
+};
 
 pub(crate) type Fault<'a> = &'a Cause<'a>;
 pub(crate) type Outcome<'a> = Result<Val<'a>, Fault<'a>>;
@@ -42,10 +45,7 @@ impl fmt::Display for Cause<'_> {
             Cause::Template(template, values) => fill(f, template, values),
             Cause::NoKey(key) => fill(f, "no such key: {}", &[key]),
             Cause::NoOverload => f.write_str("no such overload"),
-            Cause::NoOverloadOf(name, args) => {
-                let types: Vec<_> = args.iter().map(Val::type_name).collect();
-                write!(f, "no such overload: {name}({})", types.join(", "))
-            }
+            Cause::NoOverloadOf(name, args) => mismatch(f, name, args),
             Cause::InVariable(name, cause) => {
                 write!(f, "composited variable {name:?} fails to evaluate: {cause}")
             }
@@ -55,6 +55,20 @@ impl fmt::Display for Cause<'_> {
             Cause::OutOfBudget => EvalError::OutOfBudget.fmt(f),
             Cause::Interrupted => EvalError::Interrupted.fmt(f),
         }
+    }
+}
+
+/// How much cel-go says depends on how it dispatches the function.
+fn mismatch(f: &mut fmt::Formatter<'_>, name: &str, args: &[Val]) -> fmt::Result {
+    let types: Vec<_> = args.iter().map(Val::type_name).collect();
+    f.write_str("no such overload")?;
+    match (name, types.first().copied().unwrap_or_default()) {
+        ("contains" | "startsWith" | "endsWith" | "matches" | "@in", _) => Ok(()),
+        ("_+_", "list") | ("_<_" | "_<=_" | "_>_" | "_>=_" | "-_", "bool") => Ok(()),
+        ("size", _) => f.write_str(": size"),
+        (_, "null_type" | "bool" | "list" | "map") if is_operator(name) => write!(f, ": {name}"),
+        _ if is_operator(name) => Ok(()),
+        _ => write!(f, ": {name}({})", types.join(", ")),
     }
 }
 

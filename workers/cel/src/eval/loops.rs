@@ -28,7 +28,7 @@ impl<'a> Machine<'a> {
             (Val::Map(entries), _) => Range::Entries(entries),
             (other, _) => {
                 let template = "got '{}', expected iterable type";
-                return Err(self.cx.error(template, &[Val::Str(other.type_name())]));
+                return Err(self.cx.error(template, &[Val::Str(go_type_name(&other))]));
             }
         };
         self.cx.meter.charge(1)?;
@@ -158,5 +158,17 @@ impl<'a> Machine<'a> {
         self.set(each.slot, *value);
         let mapped = self.eval(&each.body)?;
         if each.kind == LoopKind::OptMap { self.cx.some(mapped) } else { Ok(mapped) }
+    }
+}
+
+/// cel-go's message names the Go type.
+fn go_type_name<'a>(value: &Val<'a>) -> &'a str {
+    match value {
+        Val::Null => "types.Null",
+        Val::Bool(_) => "types.Bool",
+        Val::Int(_) => "types.Int",
+        Val::Double(_) => "types.Double",
+        Val::Str(_) => "types.String",
+        other => other.type_name(),
     }
 }

@@ -178,8 +178,8 @@ impl<'a> Machine<'a> {
         match self.eval(first)? {
             Val::Optional(Some(value)) if unwrap => Ok(*value),
             Val::Optional(None) => self.eval(second),
-            present @ Val::Optional(_) => Ok(present),
-            _ => Err(NO_OVERLOAD),
+            // cel-go also lets through a `dyn` that is no optional at all.
+            other => Ok(other),
         }
     }
 
@@ -205,9 +205,6 @@ impl<'a> Machine<'a> {
                 Err(Cause::NoOverload) => {}
                 outcome => return outcome,
             }
-        }
-        if !call.names_mismatch {
-            return Err(NO_OVERLOAD);
         }
         Err(self.cx.fault_about(args, |args| Cause::NoOverloadOf(call.name, args)))
     }

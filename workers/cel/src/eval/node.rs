@@ -77,8 +77,6 @@ pub(crate) struct Call<'a> {
     pub(crate) name: &'a str,
     /// The implementations that the argument types allow, tried in order.
     pub(crate) candidates: Vec<Native>,
-    /// Whether a mismatch is reported with the function's name and the types that it got.
-    pub(crate) names_mismatch: bool,
     pub(crate) args: Box<[Node<'a>]>,
 }
 

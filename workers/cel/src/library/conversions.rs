@@ -100,8 +100,15 @@ fn to_double<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     }))
 }
 
-/// Unlike Rust, Go reads hexadecimal, and refuses a signed NaN and a number that is too large.
+/// Unlike Rust, Go reads hexadecimal and `1_000`, and refuses a signed NaN and an overflow.
 fn parse_double(text: &str) -> Option<f64> {
+    let is_hex = text.contains(['x', 'X']);
+    let is_digit = |c: char| c.is_ascii_digit() || is_hex && "abcdefxABCDEFX".contains(c);
+    let joins_digits = |(at, _)| {
+        let (before, after) = text.split_at(at);
+        before.ends_with(is_digit) && after.chars().nth(1).is_some_and(is_digit)
+    };
+    let text = &text.match_indices('_').all(joins_digits).then(|| text.replace('_', ""))?;
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let value = match unsigned.strip_prefix("0x").or(unsigned.strip_prefix("0X")) {
         Some(hex) => parse_hex(hex)? * if text.starts_with('-') { -1.0 } else { 1.0 },

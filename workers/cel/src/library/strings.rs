@@ -79,7 +79,7 @@ fn search<'a>(cx: &mut Context<'a>, args: &[Val<'a>], backwards: bool) -> Outcom
     cx.meter.work(part.len() / 4)?;
     let length = cx.length(text)? as i64;
     let start = match from {
-        Some(from) if part.is_empty() && from >= 0 => return Ok(Val::Int(from.min(length))),
+        Some(from) if part.is_empty() => return Ok(Val::Int(from)),
         Some(from) if from >= length => return Ok(Val::Int(-1)),
         Some(from) => byte_of(cx, text, from)?,
         None if backwards => text.len(),

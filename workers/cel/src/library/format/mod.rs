@@ -128,5 +128,5 @@ fn clause<'a>(
         _ => None,
     };
     let text = text.ok_or_else(|| out.fail(mismatch(verb)))?;
-    out.write(&text)
+    out.number(&text)
 }

@@ -1,4 +1,4 @@
-//! The numeric clauses. cel-go prints doubles for an American reader: `1,234.50`, `1.2 × 10⁰³`.
+//! The numeric clauses. cel-go prints doubles for an American reader: `1,234.50`, `1.2×10⁰³`.
 
 pub(super) fn integer(value: i128, verb: char) -> Option<String> {
     let (sign, magnitude) = (if value < 0 { "-" } else { "" }, value.unsigned_abs());
@@ -14,7 +14,7 @@ pub(super) fn integer(value: i128, verb: char) -> Option<String> {
 
 pub(super) fn double(value: f64, verb: char, precision: usize) -> Option<String> {
     // Go's printer keeps the precision in a byte.
-    let precision = precision.min(u8::MAX.into());
+    let precision = precision % 256;
     let digits = match verb {
         'f' | 'e' if value.is_nan() => "NaN".to_owned(),
         'f' | 'e' if value.is_infinite() => "∞".to_owned(),
@@ -45,5 +45,5 @@ fn scientific(value: f64) -> String {
         .chars()
         .filter_map(|digit| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(digit.to_digit(10)? as usize))
         .collect();
-    format!("{digits}\u{202f}×\u{202f}10{sign}{raised}")
+    format!("{digits}×10{sign}{raised}")
 }

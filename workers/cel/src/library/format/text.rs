@@ -35,6 +35,12 @@ impl<'c, 'a> Output<'c, 'a> {
         Ok(())
     }
 
+    /// Exact digits are slow to work out, and a double can have hundreds.
+    pub(super) fn number(&mut self, text: &str) -> Written<'a> {
+        self.cx.meter.work(4 * text.len())?;
+        self.write(text)
+    }
+
     pub(super) fn hexadecimal(&mut self, bytes: &[u8], verb: char) -> Written<'a> {
         bytes.iter().try_for_each(|byte| {
             self.write(&if verb == 'x' { format!("{byte:02x}") } else { format!("{byte:02X}") })
@@ -119,7 +125,7 @@ impl<'c, 'a> Output<'c, 'a> {
         match value {
             Val::Str(text) => self.quoted("", text),
             Val::Bytes(bytes) => self.quoted("b", utf8(bytes)?),
-            Val::Double(value) if value.is_finite() => self.write(&format!("{value:.6}")),
+            Val::Double(value) if value.is_finite() => self.number(&format!("{value:.6}")),
             Val::Double(value) => self.quoted("", &double_text(value)),
             Val::Timestamp(time) => self.write(&format!("timestamp(\"{time}\")")),
             Val::Duration(nanos) => self.write(&format!("duration(\"{}\")", duration_text(nanos))),

@@ -86,8 +86,6 @@ impl Translator<'_> {
         };
         self.next();
         let negation = if letter.is_ascii_uppercase() { "^" } else { "" };
-        // Inside another class, a negated one is folded over nearly all of Unicode.
-        self.out.work += if self.folds_case { negation.len() * FOLDED_CLASS_WORK } else { 0 };
         self.out.text.push_str(&format!("[{negation}{members}]"));
         Ok(true)
     }
@@ -100,18 +98,18 @@ impl Translator<'_> {
         self.rest = rest;
         let letter = if negated == name.starts_with('^') { 'p' } else { 'P' };
         let name = name.strip_prefix('^').unwrap_or(name);
-        // Rust also takes other properties, other spellings and the long names of categories.
-        let property = match name {
-            _ if !name.starts_with(|c: char| c.is_ascii_uppercase()) => return Err(BAD_RANGE),
-            _ if !name.chars().all(|c| c == '_' || c.is_ascii_alphabetic()) => {
-                return Err(BAD_RANGE);
-            }
-            "Any" => "",
-            _ if name.len() <= 2 && name != "Yi" => "gc=",
-            _ => "sc=",
-        };
+        if !name.chars().all(|c| c.is_ascii_alphabetic() || "_- ".contains(c)) {
+            return Err(BAD_RANGE);
+        }
         self.out.work += if self.folds_case { FOLDED_CLASS_WORK } else { UNICODE_CLASS_WORK };
-        self.out.text.push_str(&format!(r"\{letter}{{{property}{name}}}"));
+        // Go knows only categories and scripts. Rust has more properties, but no surrogates.
+        let category = format!(r"\{letter}{{gc={name}}}");
+        self.out.text.push_str(&match (name, letter) {
+            ("Cs", 'p') => NOTHING.to_owned(),
+            ("Cs", _) => r"\p{Any}".to_owned(),
+            _ if regex_syntax::parse(&category).is_ok() => category,
+            _ => format!(r"\{letter}{{sc={name}}}"),
+        });
         Ok(())
     }
 

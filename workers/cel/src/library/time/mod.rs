@@ -29,7 +29,8 @@ const OF_CLOCK: &[&str] = &["#.() -> int for timestamp duration", "timestamp.(st
 
 pub(super) static FUNCTIONS: &[Function] = &[
     function("timestamp", &["(#) -> timestamp for timestamp string int"], to_timestamp),
-    function("duration", &["(#) -> duration for duration string"], to_duration),
+    // cel-go declares the conversion from an int, and then fails it.
+    function("duration", &["(#) -> duration for duration string int"], to_duration),
     function(
         "_+_",
         &["(timestamp, duration) -> timestamp", "(duration, timestamp) -> timestamp"],

@@ -1,0 +1,14 @@
+//! Tests of the crate through its public API.
+
+// Tells clippy that the helpers, too, may unwrap.
+#![cfg(test)]
+
+mod cases; // Verdicts that a real API server gives too.
+mod compiling;
+mod conformance; // The cel-spec suite.
+mod documents;
+mod evaluating;
+mod generated; // Random expressions and objects.
+mod limits;
+mod support;
+mod textproto;

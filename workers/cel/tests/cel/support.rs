@@ -1,0 +1,60 @@
+//! Compiles and evaluates one expression.
+
+use std::{io::Write, path::PathBuf};
+
+use serde_json::Value;
+use usher_cel::{
+    Arena, CompileError, EvalError, Evaluation, Expect, Input, Inputs, Scope, json::Document,
+};
+
+/// What Kubernetes gives the validations of one binding.
+pub(crate) const BUDGET: u64 = 10_000_000;
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Outcome {
+    Value(Value),
+    Error(EvalError),
+    Invalid(CompileError),
+}
+
+pub(crate) fn scope() -> Scope {
+    Scope::new(&[Input::Object, Input::OldObject, Input::Request, Input::NamespaceObject])
+}
+
+pub(crate) fn document(value: &Value) -> Document {
+    Document::from_value(value).unwrap()
+}
+
+pub(crate) fn with_object(object: &Document) -> Inputs<'_> {
+    Inputs { object: object.root(), ..Inputs::default() }
+}
+
+/// A value that JSON cannot hold comes back as the reason why.
+pub(crate) fn run(scope: &Scope, source: &str, expect: Expect, inputs: &Inputs) -> Outcome {
+    let program = match scope.compile(source, expect) {
+        Ok(program) => program,
+        Err(error) => return Outcome::Invalid(error),
+    };
+    let arena = Arena::default();
+    match Evaluation::new(&arena, scope, inputs, BUDGET, &|| false).eval(&program) {
+        Ok(value) => Outcome::Value(value.to_json().unwrap_or_else(Value::String)),
+        Err(error) => Outcome::Error(error),
+    }
+}
+
+pub(crate) fn failed(message: &str) -> Outcome {
+    Outcome::Error(EvalError::Failed(message.to_owned()))
+}
+
+/// Outside data lives beside the workspace. Only CI must have it.
+pub(crate) fn corpus(test: &str, path: &str) -> Option<PathBuf> {
+    let found = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(path);
+    if found.exists() {
+        return Some(found);
+    }
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "../shared/{path} is missing");
+    // `eprintln!` would be captured, and the skip would pass unseen.
+    let notice = format!("SKIPPED {test}: ../shared/{path} is missing\n");
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
+    None
+}
