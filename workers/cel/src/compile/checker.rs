@@ -11,7 +11,8 @@ use crate::{
     value::Val,
 };
 
-/// Above the parser's limit, which does not see through variables. Fits half of a 2 MiB stack.
+/// Above the parser's limit, which does not see through variables. With the deepest value or
+/// pattern on top, a debug build then needs up to 1.7 MiB of stack.
 const MAX_DEPTH: usize = 300;
 
 /// What one expression may spend on computing its constants. The rest waits for run time.

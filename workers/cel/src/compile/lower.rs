@@ -35,6 +35,12 @@ impl<'a> Checker<'_, 'a> {
         let is_literal = CONVERSIONS.contains(&name) && args.iter().all(|arg| arg.is_literal);
         let is_constant =
             !args.is_empty() && args.iter().all(|arg| matches!(arg.node, Node::Const(_)));
+        if let (op::INDEX | op::OPT_INDEX, [_, Typed { node: Node::Const(key), .. }]) =
+            (name, &*args)
+        {
+            // cel-go cannot build a program around any other constant.
+            self.traits.portable &= key.is_index();
+        }
         let pattern = self.pattern(id, functions, &args)?;
         let args: Vec<_> = args.into_iter().map(|arg| arg.node).collect();
         let node = match (pattern, functions.first().and_then(|function| function.with_pattern)) {

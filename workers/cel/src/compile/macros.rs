@@ -114,6 +114,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         let over_optional = matches!(kind, LoopKind::OptMap | LoopKind::OptFlatMap);
         match range {
             Type::Optional(value) if over_optional => Ok((Type::Dyn, (**value).clone())),
+            Type::Null if over_optional => Ok((Type::Dyn, Type::Dyn)),
             Type::List(item) if !over_optional => Ok((Type::Int, (**item).clone())),
             Type::Map(parts) if !over_optional && kind != LoopKind::SortBy => {
                 Ok((parts[0].clone(), parts[1].clone()))

@@ -81,8 +81,7 @@ impl<'a> Machine<'a> {
     /// Looks through one optional. What is no container has no members, which is not an error.
     fn find(&mut self, container: Val<'a>, key: Val<'a>) -> Result<Option<&'a Val<'a>>, Fault<'a>> {
         self.cx.meter.work(map::lookup_work(&key))?;
-        if !matches!(key, Val::Str(_) | Val::Int(_) | Val::Uint(_) | Val::Double(_) | Val::Bool(_))
-        {
+        if !key.is_index() {
             return Err(self.cx.error("invalid qualifier type: {}", &[key]));
         }
         match if let Val::Optional(Some(inner)) = container { *inner } else { container } {

@@ -144,7 +144,7 @@ fn to_string<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
         [Val::Duration(nanos)] => duration_text(nanos),
         _ => return Err(NO_OVERLOAD),
     };
-    cx.meter.work(16)?;
+    cx.meter.work(if let [Val::Double(_)] = args { 80 } else { 16 })?;
     cx.string(&text)
 }
 
@@ -153,7 +153,12 @@ pub(crate) fn double_text(value: f64) -> String {
     if value.is_infinite() {
         return if value > 0.0 { "+Inf" } else { "-Inf" }.to_owned();
     }
-    let scientific = format!("{value:e}");
+    // Of two shortest forms that are equally near, Go takes the even one, as Rust does only when
+    // it is given a precision.
+    let shortest = format!("{value:e}");
+    let precision = shortest.bytes().take_while(|b| *b != b'e').filter(u8::is_ascii_digit).count();
+    let even = format!("{value:.*e}", precision.saturating_sub(1));
+    let scientific = if even.parse() == Ok(value) { even } else { shortest };
     let (digits, exponent) = scientific.split_once('e').unwrap_or_default();
     match exponent.parse::<i32>() {
         Ok(exponent) if !(-4..6).contains(&exponent) => format!("{digits}e{exponent:+03}"),

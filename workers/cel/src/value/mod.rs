@@ -47,6 +47,11 @@ pub(crate) struct Struct<'a> {
 }
 
 impl<'a> Val<'a> {
+    /// Whether this may stand between the brackets of `a[b]`.
+    pub(crate) fn is_index(&self) -> bool {
+        matches!(self, Val::Str(_) | Val::Int(_) | Val::Uint(_) | Val::Double(_) | Val::Bool(_))
+    }
+
     pub(crate) fn type_name(&self) -> &'a str {
         match self {
             Val::Null => "null_type",

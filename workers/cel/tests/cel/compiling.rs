@@ -95,6 +95,7 @@ fn only_what_the_api_server_takes_is_portable() {
         "(true ? 'a' : null) == 'a'",
         "[?object.kind].size() == 1",
         "matches('(', 'a')",
+        "object[[1]] == 1",
         "namespaceObject != null",
     ] {
         assert!(!is_portable(source), "{source}");

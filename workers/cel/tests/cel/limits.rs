@@ -120,27 +120,38 @@ fn nesting_is_either_refused_or_evaluated() {
 
 #[test]
 fn the_deepest_program_can_work_on_the_deepest_values() {
-    on_a_small_stack(|| {
-        let deep = (0..250).fold(json!(1), |inner, _| json!({"a": inner}));
-        let pattern = "(a".repeat(80) + &")*".repeat(80);
-        let object = document(&json!({"deep": deep, "pattern": pattern}));
+    let nested = |inner: &str| format!("{}{inner}{}", "{1: ".repeat(8), "}".repeat(8));
+    let wrapped =
+        format!("[{}]{}[0]", nested("object.deep"), format!(".map(x, {})", nested("x")).repeat(30));
+    let work = "variables.deep == variables.deep && '%s'.format([variables.deep]) != '' \
+                && 'a'.find(object.pattern) == 'a'";
+    let steps = [
+        "#",
+        "[1].map(x, [1].map(y, [1].map(z, #)[0])[0])[0]",
+        "[1].all(x, [1].all(y, #))",
+        "bool(bool(#))",
+    ];
+    for step in steps {
         let mut scope = scope();
-        scope
-            .add_variable("deep", &format!("{}object.deep{}", "{1: ".repeat(30), "}".repeat(30)))
-            .unwrap();
-        let work = "variables.deep == variables.deep && '%s'.format([variables.deep]) != '' \
-                    && 'a'.find(object.pattern) == 'a'";
-        scope.add_variable("v0", work).unwrap();
-        let mut last = 0;
-        while scope
-            .add_variable(&format!("v{}", last + 1), &format!("[1].map(x, variables.v{last})[0]"))
-            .is_ok()
-        {
-            last += 1;
-            assert!(last < 1000, "variables can nest without limit");
+        scope.add_variable("deep", &wrapped).unwrap();
+        scope.add_variable("last", work).unwrap();
+        let source = step.replace('#', "variables.last");
+        let mut longest = scope.clone();
+        for count in 0.. {
+            if longest.add_variable("last", &source).is_err()
+                || longest.compile("variables.last", Expect::Bool).is_err()
+            {
+                break;
+            }
+            scope = longest.clone();
+            assert!(count < 1000, "variables can nest without limit");
         }
-        let outcome =
-            run(&scope, &format!("variables.v{}", last - 1), Expect::Bool, &with_object(&object));
-        assert_eq!(outcome, Outcome::Value(json!(true)));
-    });
+        on_a_small_stack(move || {
+            let deep = (0..250).fold(json!(1), |inner, _| json!({"a": inner}));
+            let pattern = "(a".repeat(80) + &")*".repeat(80);
+            let object = document(&json!({"deep": deep, "pattern": pattern}));
+            let outcome = run(&scope, "variables.last", Expect::Bool, &with_object(&object));
+            assert_eq!(outcome, Outcome::Value(json!(true)));
+        });
+    }
 }

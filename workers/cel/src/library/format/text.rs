@@ -63,7 +63,7 @@ impl<'c, 'a> Output<'c, 'a> {
             Val::Bool(value) => value.to_string(),
             Val::Int(value) => value.to_string(),
             Val::Uint(value) => value.to_string(),
-            Val::Double(value) => double_text(value),
+            Val::Double(value) => return self.number(&double_text(value)),
             Val::Timestamp(time) => time.to_string(),
             Val::Duration(nanos) => duration_text(nanos),
             _ => return Err(self.fail(mismatch('s'))),

@@ -59,27 +59,38 @@ impl Quantity {
             significant.fold((0, false), |(n, any), d| (n + 1, any || d != b'0'));
         let (digits, exponent) = (digits + i128::from(inexact), dropped - fraction.len() as i64);
         let width = whole.len().max(1) + fraction.len();
-        let quantity = match suffix {
+        match suffix {
             Suffix::PowerOfTen(power) => {
                 let exponent = exponent + power;
-                Quantity { digits, exponent, is_compact: width <= 18 && exponent >= NANO }
+                Quantity { digits, exponent, is_compact: width <= 18 && exponent >= NANO }.stored()
             }
             Suffix::PowerOfTwo(power) => {
                 let is_compact = fraction.is_empty() && width + power as usize * 3 / 10 <= 14;
-                Quantity { digits, exponent, is_compact }.shifted(power)
+                let quantity = Quantity { digits, exponent, is_compact }.shifted(power).stored();
+                let cap = Quantity { is_compact: false, ..Quantity::from(i64::MAX) };
+                if quantity.compare(&cap).is_gt() { cap } else { quantity }
             }
-        };
-        if quantity.is_compact { quantity } else { quantity.rounded_to(NANO).unwrap_or(quantity) }
+        }
     }
 
-    /// Times two to the `power`, and capped as Kubernetes caps binary quantities.
+    /// Kubernetes holds in nanos what is not compact.
+    fn stored(self) -> Quantity {
+        if self.is_compact { self } else { self.rounded_to(NANO).unwrap_or(self) }
+    }
+
+    /// Times two to the `power`.
     fn shifted(mut self, power: u32) -> Quantity {
         while self.digits.leading_zeros() <= power {
             (self.digits, self.exponent) = ((self.digits + 9) / 10, self.exponent + 1);
         }
-        self.digits <<= power;
-        let cap = Quantity { is_compact: false, ..Quantity::from(i64::MAX) };
-        if self.compare(&cap).is_gt() { cap } else { self }
+        Quantity { digits: self.digits << power, ..self }
+    }
+
+    fn without_trailing_zeros(mut self) -> Quantity {
+        while self.digits != 0 && self.digits % 10 == 0 {
+            (self.digits, self.exponent) = (self.digits / 10, self.exponent + 1);
+        }
+        Quantity { is_compact: false, ..self }
     }
 
     /// The same, or the next away from zero, in units of ten to the `exponent`.
@@ -99,6 +110,11 @@ impl Quantity {
     }
 
     pub(super) fn plus(self, other: Quantity) -> Option<Quantity> {
+        self.sum(other)
+            .or_else(|| self.without_trailing_zeros().sum(other.without_trailing_zeros()))
+    }
+
+    fn sum(self, other: Quantity) -> Option<Quantity> {
         let is_compact = self.is_compact && other.is_compact;
         if self.digits == 0 || other.digits == 0 {
             return Some(Quantity { is_compact, ..if other.digits == 0 { self } else { other } });
