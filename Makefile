@@ -1,6 +1,6 @@
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: test tools lint
+.PHONY: test tools lint cluster
 
 test: tools
 	cargo test --workspace --locked --no-fail-fast
@@ -12,3 +12,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --all-targets --locked -- -D warnings
 	git grep -lIz '^#!/usr/bin/env bash' -- ':!Makefile' ':!*.rs' | xargs -0 shellcheck
+
+cluster: tools
+	cargo build --locked
+	deploy/dev/cluster deploy/dev/playground target/debug/usher

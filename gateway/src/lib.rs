@@ -2,7 +2,9 @@
 
 mod catalog;
 mod cli;
+mod cluster;
 mod disk;
+mod leader;
 mod pki;
 mod server;
 mod stack;

@@ -12,9 +12,13 @@ use rcgen::{
 };
 use rustls::{
     RootCertStore,
+    client::verify_server_name,
     crypto::CryptoProvider,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
+    server::ParsedCertificate,
+    sign::CertifiedKey,
 };
+use x509_parser::certificate::X509Certificate;
 
 /// A certificate is valid from this long before it was made, since clocks differ.
 const BACKDATING: Duration = Duration::from_hours(1);
@@ -51,6 +55,40 @@ impl Identity {
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
         Ok(Self { chain: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
+    }
+
+    /// Whether both parts can be read, and belong together.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.to_der()
+            .is_ok_and(|(chain, key)| CertifiedKey::from_der(chain, key, &provider()).is_ok())
+    }
+
+    pub(crate) fn expiry(&self) -> Result<SystemTime> {
+        self.inspect(|certificate| certificate.validity().not_after.to_datetime().into())
+    }
+
+    /// Usher's CAs all have different names.
+    pub(crate) fn is_issued_by(&self, authority: &Self) -> bool {
+        let names = (
+            self.inspect(|leaf| leaf.issuer().to_string()),
+            authority.inspect(|ca| ca.subject().to_string()),
+        );
+        matches!(names, (Ok(issuer), Ok(subject)) if issuer == subject)
+    }
+
+    pub(crate) fn covers(&self, names: &[String]) -> bool {
+        let chain = certificates(&self.chain).unwrap_or_default();
+        let Some(Ok(leaf)) = chain.first().map(ParsedCertificate::try_from) else { return false };
+        names.iter().all(|name| {
+            ServerName::try_from(name.as_str())
+                .ok()
+                .is_none_or(|name| verify_server_name(&leaf, &name).is_ok())
+        })
+    }
+
+    fn inspect<T>(&self, look: impl FnOnce(&X509Certificate<'_>) -> T) -> Result<T> {
+        let der = CertificateDer::from_pem_slice(self.chain.as_bytes())?;
+        Ok(look(&x509_parser::parse_x509_certificate(&der)?.1))
     }
 
     pub(crate) fn to_der(&self) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {

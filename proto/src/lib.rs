@@ -1,10 +1,12 @@
 //! Usher's wire and resource formats. No I/O.
 
+pub mod crd;
 pub mod duration;
 pub mod matching;
 pub mod native;
 pub mod policy;
 pub mod review;
+pub mod status;
 
 /// The API group of Usher's own resources.
 pub const GROUP: &str = "usher.dev";

@@ -12,7 +12,7 @@ use std::{
 };
 
 use usher_workers::{
-    Call, Engine, Phase, PolicySet, Verdict,
+    Call, Engine, Phase, PolicySet, Terms, Verdict,
     files::{Bundle, SourceFile},
     matching::Exemptions,
     review::Review,
@@ -52,10 +52,8 @@ async fn main() -> Outcome {
     time("parse, match and evaluate", async || {
         let call = Arc::new(Call::new(
             set.clone(),
-            Phase::Validate,
             Review::parse(&body)?,
-            deadline,
-            SystemTime::now(),
+            Terms::new(Phase::Validate, deadline, SystemTime::now()),
         ));
         let admitted = Verdict::of(&call, Ok(engine.judge(&call).await)).allowed();
         if admitted && !call.matches_nothing() {

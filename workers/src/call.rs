@@ -10,13 +10,14 @@ use usher_cel::{
 };
 
 use crate::{
-    Policy, PolicySet,
+    Fault, Policy, PolicySet,
+    finding::Finding,
     matching::{Fit, NAME_LABEL},
     policy::Subject,
-    review::{Attributes, Review},
+    review::Review,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub enum Phase {
     Validate,
     Mutate,
@@ -31,41 +32,50 @@ impl Phase {
     }
 }
 
+/// How a review is to be judged.
+#[derive(Clone, Debug)]
+pub struct Terms {
+    pub phase: Phase,
+    /// The registered entry that it came through. One that is unknown stands for every policy.
+    pub entry: String,
+    pub deadline: Instant,
+    /// What `now()` gives.
+    pub now: SystemTime,
+    /// Judged by `usher check`: what needs a cluster or a network is skipped.
+    pub offline: bool,
+    /// The request's Namespace if it had to be fetched, or why that failed.
+    pub namespace: Option<Result<Arc<Document>, String>>,
+}
+
+impl Terms {
+    pub fn new(phase: Phase, deadline: Instant, now: SystemTime) -> Self {
+        Self { phase, entry: String::new(), deadline, now, offline: false, namespace: None }
+    }
+}
+
 #[derive(Debug)]
 pub struct Call {
     pub review: Review,
-    pub phase: Phase,
-    pub deadline: Instant,
-    /// Judged by `usher check`: what needs a cluster or a network is skipped.
-    pub(crate) offline: bool,
+    pub terms: Terms,
     /// Positions in the set, ascending.
     pub(crate) selected: Vec<(usize, Fit)>,
     set: Arc<PolicySet>,
     namespace: Option<Arc<Document>>,
-    /// What `now()` gives.
-    now: SystemTime,
 }
 
 impl Call {
-    pub fn new(
-        set: Arc<PolicySet>,
-        phase: Phase,
-        review: Review,
-        deadline: Instant,
-        now: SystemTime,
-    ) -> Self {
+    pub fn new(set: Arc<PolicySet>, review: Review, terms: Terms) -> Self {
         let request = review.attributes();
-        let mut namespace = stored_namespace(&set, &request);
-        let selected = select(&set, phase, &request, root(namespace.as_deref()));
+        let mut namespace =
+            terms.namespace.clone().map_or_else(|| set.namespace(&request), Result::ok);
+        let labelled =
+            (!matches!(terms.namespace, Some(Err(_)))).then(|| root(namespace.as_deref()));
+        let selected = set.select(&terms, &request, labelled);
         let reads_namespace = |(at, _): &(usize, Fit)| set.policies()[*at].reads_namespace;
         if namespace.is_none() && request.is_namespaced() && selected.iter().any(reads_namespace) {
             namespace = bare_namespace(request.namespace);
         }
-        Self { review, phase, deadline, offline: false, selected, set, namespace, now }
-    }
-
-    pub fn offline(self) -> Self {
-        Self { offline: true, ..self }
+        Self { review, terms, selected, set, namespace }
     }
 
     pub fn matches_nothing(&self) -> bool {
@@ -79,7 +89,21 @@ impl Call {
     /// The call's deadline, or sooner if the policy has a timeout, which starts now.
     pub(crate) fn deadline_of(&self, position: usize) -> Instant {
         let own = self.policy(position).timeout().and_then(|t| Instant::now().checked_add(t));
-        own.map_or(self.deadline, |own| own.min(self.deadline))
+        own.map_or(self.terms.deadline, |own| own.min(self.terms.deadline))
+    }
+
+    /// Why a selected policy cannot be run at all.
+    pub(crate) fn obstacle(&self, position: usize, fit: Fit) -> Option<Finding> {
+        if self.terms.offline && fit == Fit::OtherVersion {
+            // Only an API server can convert an object to the version that a policy is for.
+            let version = self.review.attributes().resource.version;
+            return Some(Finding::Skipped(format!(
+                "it is written for another API version than {version}"
+            )));
+        }
+        let why = self.terms.namespace.as_ref()?.as_ref().err()?;
+        let needed = self.set.scope(&self.terms).needs_namespace(self.policy(position));
+        needed.then(|| Finding::Fault(Fault::Unavailable(why.clone())))
     }
 
     /// What expressions see. `object` stands in for the request's once a mutator has changed it.
@@ -93,7 +117,7 @@ impl Call {
             params: Json::null(),
             namespace_object: root(self.namespace.as_deref()),
             node: Json::null(),
-            now: self.now,
+            now: self.terms.now,
         };
         Subject { request, inputs, sources: &self.set.sources }
     }
@@ -107,34 +131,7 @@ impl Call {
     }
 }
 
-fn select(
-    set: &PolicySet,
-    phase: Phase,
-    request: &Attributes<'_>,
-    namespace: Json<'_>,
-) -> Vec<(usize, Fit)> {
-    if set.exemptions.cover(request) {
-        return Vec::new();
-    }
-    let candidates = set.index(phase).candidates(request, namespace).into_iter();
-    let selected = candidates.filter_map(|position| {
-        let matcher = &set.policies()[position].matcher;
-        let fit = matcher.fit(request, false);
-        let selected = fit != Fit::No
-            && matcher.selects_namespace(request, namespace)
-            // A mutator's selector is tried in its turn, on the object as it is by then.
-            && (phase == Phase::Mutate || matcher.selects_object(request));
-        selected.then_some((position, fit))
-    });
-    selected.collect()
-}
-
-fn stored_namespace(set: &PolicySet, request: &Attributes<'_>) -> Option<Arc<Document>> {
-    let mut sources = set.sources.iter().filter(|_| request.is_namespaced());
-    sources.find_map(|source| source.namespaces.read().get(request.namespace).cloned())
-}
-
-/// All that is known of a namespace that no file describes.
+/// All that is known of a namespace that nothing describes.
 fn bare_namespace(name: &str) -> Option<Arc<Document>> {
     let metadata = json!({"name": name, "labels": {NAME_LABEL: name}});
     Document::from_value(&json!({"metadata": metadata})).ok().map(Arc::new)

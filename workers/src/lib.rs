@@ -3,7 +3,9 @@
 //! Internal to Usher. Only the `usher` crate's API is kept stable.
 
 mod call;
+mod digest;
 mod engine;
+pub mod entries;
 mod field;
 pub mod files;
 mod finding;
@@ -19,11 +21,12 @@ mod set;
 mod validations;
 mod verdict;
 
-pub use call::{Call, Phase};
+pub use call::{Call, Phase, Terms};
+pub use digest::fingerprint;
 pub use engine::Engine;
 pub use field::{FieldError, read_spec};
 pub use finding::{Fault, Judgement};
-pub use objects::{Objects, Params};
+pub use objects::{Collection, Objects, Query};
 pub use policy::Policy;
 pub use set::PolicySet;
 pub use verdict::{Lapse, Verdict, Violation};

@@ -1,13 +1,19 @@
 //! The command line: one file or folder for each subcommand.
 
 mod check;
+mod connection;
+mod crds;
 mod flags;
+mod output;
 mod serve;
+mod status;
+mod unregister;
 
 use std::{io::Write, process::ExitCode};
 
-use anstyle::AnsiColor;
 use clap::{Parser, Subcommand};
+
+use self::{connection::block_on, output::RED};
 
 /// An admission webhook gateway for Kubernetes.
 #[derive(Parser)]
@@ -23,6 +29,12 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Judge manifests or AdmissionReviews offline
     Check(check::Args),
+    /// Print the CustomResourceDefinitions
+    Crds,
+    /// Show the installation's health, and what to do about it
+    Status(status::Args),
+    /// Emergency exit: remove the webhook configurations, and keep them off until --undo
+    Unregister(unregister::Args),
 }
 
 /// The command could not do its work. 1 is left for "it did, and the answer is no".
@@ -31,12 +43,14 @@ const TROUBLE: u8 = 2;
 /// Runs the `usher` command line.
 pub fn run() -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Serve(args) => serve::run(*args),
+        Command::Serve(args) => serve::run(&args),
+        Command::Crds => crds::run(),
+        Command::Status(args) => block_on(status::run(&args)),
+        Command::Unregister(args) => block_on(unregister::run(&args)),
         Command::Check(args) => check::run(&args),
     };
     outcome.unwrap_or_else(|error| {
-        let red = AnsiColor::Red.on_default().bold();
-        _ = writeln!(anstream::stderr(), "{red}error:{red:#} {error:#}");
+        _ = writeln!(anstream::stderr(), "{RED}error:{RED:#} {error:#}");
         ExitCode::from(TROUBLE)
     })
 }

@@ -10,16 +10,15 @@ use crate::{catalog::Catalog, telemetry::Metrics};
 
 pub(crate) fn follow(
     paths: Vec<PathBuf>,
-    has_cluster: bool,
     catalog: Arc<Catalog>,
     metrics: Arc<Metrics>,
 ) -> Result<()> {
     let (watch, mut good) = Watch::open(paths)?;
-    publish(&catalog, load(&good, has_cluster)?);
+    publish(&catalog, load(&good, catalog.has_cluster)?);
     watch.follow(move |files| {
         let reloaded = files.and_then(|files| {
             refuse_emptied(&good, &files)?;
-            publish(&catalog, load(&files, has_cluster)?);
+            publish(&catalog, load(&files, catalog.has_cluster)?);
             good = files;
             Ok(())
         });

@@ -13,12 +13,17 @@ use tokio_util::sync::CancellationToken;
 pub(crate) struct Lifecycle {
     /// Read for every answer, which a token's lock would make threads contend for.
     draining: AtomicBool,
+    drain_began: CancellationToken,
     closing: CancellationToken,
 }
 
 impl Lifecycle {
     pub(crate) fn is_draining(&self) -> bool {
         self.draining.load(Relaxed)
+    }
+
+    pub(crate) fn draining(&self) -> &CancellationToken {
+        &self.drain_began
     }
 
     pub(crate) fn closing(&self) -> &CancellationToken {
@@ -35,6 +40,7 @@ impl Lifecycle {
                 _ = interrupt.recv() => Duration::ZERO,
             };
             self.draining.store(true, Relaxed);
+            self.drain_began.cancel();
             tracing::info!(?delay, "draining");
             tokio::select! {
                 () = tokio::time::sleep(delay) => {}

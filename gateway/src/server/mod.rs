@@ -6,7 +6,12 @@ mod lifecycle;
 pub(crate) mod tls;
 mod traffic;
 
-use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use http::{Request, Response};
@@ -59,11 +64,16 @@ pub(crate) struct Server {
 }
 
 pub(crate) fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() };
-    let listener = socket.and_then(|socket| {
+    let listen = |address: SocketAddr| {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         socket.listen(BACKLOG)
+    };
+    // [::] means every address, also on a machine without IPv6.
+    let listener = listen(address).or_else(|error| match address.ip() {
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => listen((Ipv4Addr::UNSPECIFIED, address.port()).into()),
+        _ => Err(error),
     });
     listener.with_context(|| format!("cannot listen on {address} ({flag})"))
 }

@@ -10,21 +10,24 @@ use anyhow::{Context, Result};
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use rustls::{ServerConfig, server::WebPkiClientVerifier};
-use tokio::net::TcpStream;
+use tokio::{net::TcpStream, sync::watch};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use crate::{
     disk::Watch,
     pki::{self, Identity},
+    telemetry::Metrics,
 };
 
 /// The key is never stored, so the certificate ends with the process in any case.
 const SELF_MADE_LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
 
-#[derive(Default)]
 pub(crate) struct Tls {
     config: ArcSwapOption<ServerConfig>,
-    material: Mutex<Material>,
+    material: watch::Sender<Material>,
+    /// Held for a whole change.
+    changing: Mutex<()>,
+    metrics: Arc<Metrics>,
 }
 
 #[derive(Clone, Default)]
@@ -36,18 +39,31 @@ pub(crate) struct Material {
 }
 
 impl Tls {
+    pub(crate) fn new(metrics: Arc<Metrics>) -> Self {
+        Self {
+            config: ArcSwapOption::empty(),
+            material: watch::Sender::default(),
+            changing: Mutex::new(()),
+            metrics,
+        }
+    }
+
+    pub(crate) fn subscribe(&self) -> watch::Receiver<Material> {
+        self.material.subscribe()
+    }
+
     pub(crate) fn is_ready(&self) -> bool {
         self.config.load().is_some()
     }
 
     pub(crate) fn authority(&self) -> Option<String> {
-        self.material.lock().authority.clone()
+        self.material.borrow().authority.clone()
     }
 
     /// Nothing changes if the result is not usable.
     pub(crate) fn change(&self, change: impl FnOnce(&mut Material)) -> Result<()> {
-        let mut current = self.material.lock();
-        let mut next = current.clone();
+        let _turn = self.changing.lock();
+        let mut next = self.material.borrow().clone();
         change(&mut next);
         next.authority.as_deref().map(pki::roots).transpose()?;
         let callers = next.client_authority.as_deref().map(pki::roots).transpose()?;
@@ -67,8 +83,9 @@ impl Tls {
                 .context("the key does not fit the certificate")?;
             config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
             self.config.store(Some(Arc::new(config)));
+            self.metrics.set_expiry("serving", identity);
         }
-        *current = next;
+        self.material.send_replace(next);
         Ok(())
     }
 

@@ -38,7 +38,7 @@ where
     type Error = Refusal;
 
     async fn run(&self, (arrival, body): (Arrival, B), next: &N) -> Result<Answered, Refusal> {
-        let read = timeout_at(arrival.deadline, self.read(body, arrival.deadline)).await;
+        let read = timeout_at(arrival.terms.deadline, self.read(body, &arrival)).await;
         // The room is held until the answer: the parsed review lives that long.
         let (bytes, _room) = read.map_err(|_| Refusal::TooSlow)??;
         next.send((arrival, bytes)).await
@@ -55,14 +55,13 @@ impl Buffer {
     async fn read<B>(
         &self,
         body: B,
-        deadline: Instant,
+        arrival: &Arrival,
     ) -> Result<(Bytes, SemaphorePermit<'_>), Refusal>
     where
         B: Body<Data = Bytes, Error = BoxError>,
     {
         let (max, mut body) = (self.limits.review_bytes, pin!(body));
-        let declared =
-            body.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
+        let (declared, deadline) = (arrival.length, arrival.terms.deadline);
         if declared.is_some_and(|size| size > max) {
             return Err(Refusal::TooLarge(max));
         }

@@ -37,7 +37,7 @@ impl<N: Next<Arc<Call>, Judged>> Stage<Arc<Call>, N> for Deadline {
     type Error = Fault;
 
     async fn run(&self, call: Arc<Call>, next: &N) -> Judged {
-        let end = call.deadline + GRACE;
+        let end = call.terms.deadline + GRACE;
         tokio::time::timeout_at(end, next.send(call)).await.unwrap_or(Err(Fault::OutOfTime))
     }
 }

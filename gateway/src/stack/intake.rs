@@ -1,10 +1,10 @@
 //! Reads what the request line and the headers say.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, time::SystemTime};
 
 use http::{Method, Request, header};
 use tokio::time::Instant;
-use usher_workers::Phase;
+use usher_workers::{Phase, Terms};
 
 use super::{
     Answered, deadline,
@@ -14,8 +14,9 @@ use super::{
 
 /// What is known of a review before its body is read.
 pub(super) struct Arrival {
-    pub(super) phase: Phase,
-    pub(super) deadline: Instant,
+    pub(super) terms: Terms,
+    /// hyper holds the body to it.
+    pub(super) length: Option<usize>,
 }
 
 pub(super) struct Intake;
@@ -44,7 +45,7 @@ pub(super) fn route(path: &str) -> Option<(Phase, &str)> {
 }
 
 fn arrival<B>(request: &Request<B>) -> Result<Arrival, Refusal> {
-    let (phase, _) = route(request.uri().path()).ok_or(Refusal::Route)?;
+    let (phase, entry) = route(request.uri().path()).ok_or(Refusal::Route)?;
     if request.method() != Method::POST {
         return Err(Refusal::Method);
     }
@@ -55,5 +56,13 @@ fn arrival<B>(request: &Request<B>) -> Result<Arrival, Refusal> {
         return Err(Refusal::ContentType);
     }
     let allowance = deadline::allowance(request.uri().query()).ok_or(Refusal::Timeout)?;
-    Ok(Arrival { phase, deadline: Instant::now() + allowance })
+    let length = request
+        .headers()
+        .get(header::CONTENT_LENGTH)
+        .and_then(|value| value.to_str().ok()?.parse().ok());
+    let terms = Terms {
+        entry: entry.to_owned(),
+        ..Terms::new(phase, Instant::now() + allowance, SystemTime::now())
+    };
+    Ok(Arrival { terms, length })
 }

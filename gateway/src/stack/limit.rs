@@ -27,7 +27,8 @@ impl Limit {
     }
 
     async fn enter(&self, call: &Call) -> Result<Permit, Shed> {
-        let mut entering = std::pin::pin!(self.gate.enter(|| call.review.tenant(), call.deadline));
+        let mut entering =
+            std::pin::pin!(self.gate.enter(|| call.review.tenant(), call.terms.deadline));
         if let Some(entered) = entering.as_mut().now_or_never() {
             self.metrics.queue_wait.observe(0.0);
             return entered;

@@ -6,6 +6,7 @@ mod deadline; // How long a review may take.
 mod intake; // Which requests are reviews at all.
 mod limit; // How many are judged at once.
 mod measure; // How long it all took.
+pub(crate) mod own; // Reviews that are about Usher itself.
 mod recover; // What a panic becomes.
 mod refusal; // What is said to a request that is no review.
 mod reply; // The one exit for reviews.
@@ -35,7 +36,7 @@ use self::{
     select::Select,
     stage::{Next, layer},
 };
-use crate::{catalog::Catalog, telemetry::Metrics};
+use crate::{catalog::Catalog, cluster::lookups::Namespaces, telemetry::Metrics};
 
 pub(crate) type ResponseBody = UnsyncBoxBody<Bytes, io::Error>;
 type Answered = Response<Full<Bytes>>;
@@ -53,6 +54,7 @@ pub(crate) struct Limits {
 pub(crate) fn build<B, J>(
     limits: Limits,
     catalog: Arc<Catalog>,
+    namespaces: Option<Arc<Namespaces>>,
     metrics: Arc<Metrics>,
     judge: J,
 ) -> impl Service<Request<B>, Response = Response<ResponseBody>, Error = Infallible, Future: Send>
@@ -71,7 +73,7 @@ where
         .layer(RequestBodyTimeoutLayer::new(limits.read_timeout))
         .layer(layer(Intake))
         .layer(layer(Buffer::new(limits, metrics.clone())))
-        .layer(layer(Select { catalog })) // Above the queue: what no policy matches never waits.
+        .layer(layer(Select::new(catalog, namespaces))) // Above the queue: what no policy matches never waits.
         .layer(layer(Reply { metrics: metrics.clone() })) // Every fault below becomes a review.
         .layer(layer(Recover))
         .layer(layer(Deadline)) // Above the queue, so that waiting uses up the same time.

@@ -5,9 +5,9 @@ use std::{convert::Infallible, sync::Arc};
 use http::{HeaderValue, Response, header};
 use usher_proto::{
     policy::Action,
-    review::{Answer, AnswerKind},
+    review::{AdmissionResponse, Answer, AnswerKind},
 };
-use usher_workers::{Call, Verdict};
+use usher_workers::{Call, Verdict, review::Review};
 
 use super::{
     Answered, Judged, answer,
@@ -34,20 +34,25 @@ impl<N: Next<Arc<Call>, Judged>> Stage<Arc<Call>, N> for Reply {
         for lapse in &verdict.failed_open {
             self.metrics.fail_open.with_label_values(&[lapse.cause]).inc();
         }
-        Ok(encode(&call, &verdict).unwrap_or_else(|_| Refusal::Crashed.into_response()))
+        let answered = answer::response(&verdict)
+            .and_then(|response| encode(&call.review, response, outcome(&verdict)));
+        Ok(answered.unwrap_or_else(|_| Refusal::Crashed.into_response()))
     }
 }
 
-fn encode(call: &Call, verdict: &Verdict) -> serde_json::Result<Answered> {
-    let mut response = answer::response(verdict)?;
-    call.review.uid().clone_into(&mut response.uid);
+pub(super) fn encode(
+    review: &Review,
+    mut response: AdmissionResponse,
+    outcome: Outcome,
+) -> serde_json::Result<Answered> {
+    review.uid().clone_into(&mut response.uid);
     let answer =
-        Answer { api_version: call.review.version(), kind: AnswerKind::AdmissionReview, response };
+        Answer { api_version: review.version(), kind: AnswerKind::AdmissionReview, response };
     let mut answered = Response::new(serde_json::to_vec(&answer)?.into());
     answered
         .headers_mut()
         .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    answered.extensions_mut().insert(outcome(verdict));
+    answered.extensions_mut().insert(outcome);
     Ok(answered)
 }
 

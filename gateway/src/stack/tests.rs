@@ -36,7 +36,7 @@ fn stack<F: Future<Output = Judged> + Send + 'static>(
     validator: fn() -> F,
 ) -> impl Stack + use<F> {
     let metrics = Arc::new(Metrics::new().unwrap());
-    let catalog = Arc::new(Catalog::new(Exemptions::system(), metrics.clone()));
+    let catalog = Arc::new(Catalog::new(Exemptions::system(), false, metrics.clone()));
     if let Some(fields) = fields {
         let rule = "{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}";
         let spec = format!(
@@ -50,7 +50,7 @@ fn stack<F: Future<Output = Judged> + Send + 'static>(
                 .unwrap(),
         );
     }
-    build(LIMITS, catalog, metrics, service_fn(move |_: Arc<Call>| validator()))
+    build(LIMITS, catalog, None, metrics, service_fn(move |_: Arc<Call>| validator()))
 }
 
 async fn send(stack: &impl Stack, user: &str, resource: &str) -> Response<ResponseBody> {

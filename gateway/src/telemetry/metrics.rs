@@ -1,9 +1,11 @@
 //! Every metric, in one table. Label values come from closed sets or from the loaded policies.
 
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry, Result,
-    TextEncoder, core::Collector,
+    GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry, Result, TextEncoder, core::Collector,
 };
+
+use crate::pki::Identity;
 
 /// From a review that matches nothing to the longest timeout that Kubernetes allows.
 const SECONDS: [f64; 19] = [
@@ -41,9 +43,32 @@ metrics! {
         "Times that a policy could not be judged and let the request pass.";
     policies_loaded: IntGauge = "usher_policies_loaded" [] "Policies in force.";
     policy_reloads: IntCounterVec = "usher_policy_reloads_total" ["result"] "Reloads of the policy files.";
+    policies_broken: IntGaugeVec = "usher_policies_broken" ["state"]
+        "Policies that do not compile: outdated ones fall back, unenforced ones cannot.";
+    certificate_expiry: GaugeVec = "usher_certificate_expiry_timestamp_seconds" ["certificate"]
+        "When the serving certificate and the CA expire.";
+    leader: IntGauge = "usher_leader" [] "1 on the leader.";
+    registered: GaugeVec = "usher_registered" [] "On the leader: 1 if the policies' webhooks are stored.";
+    probe_age: GaugeVec = "usher_probe_age_seconds" []
+        "On the leader: time since the API server last reached Usher with a probe.";
 }
 
 impl Metrics {
+    pub(crate) fn set_expiry(&self, certificate: &str, identity: &Identity) {
+        let expiry = identity
+            .expiry()
+            .ok()
+            .and_then(|expiry| expiry.duration_since(std::time::UNIX_EPOCH).ok());
+        self.certificate_expiry
+            .with_label_values(&[certificate])
+            .set(expiry.unwrap_or_default().as_secs_f64());
+    }
+
+    /// Drops the series that only the leader has.
+    pub(crate) fn clear_leaders(&self) {
+        [&self.registered, &self.probe_age].into_iter().for_each(GaugeVec::reset);
+    }
+
     pub(crate) fn render(&self) -> Result<String> {
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
@@ -53,11 +78,17 @@ trait Build: Collector + Sized {
     fn build(opts: Opts, labels: &[&str]) -> Result<Self>;
 }
 
-impl Build for IntCounterVec {
-    fn build(opts: Opts, labels: &[&str]) -> Result<Self> {
-        Self::new(opts, labels)
-    }
+macro_rules! labelled {
+    ($($kind:ty),*) => {$(
+        impl Build for $kind {
+            fn build(opts: Opts, labels: &[&str]) -> Result<Self> {
+                Self::new(opts, labels)
+            }
+        }
+    )*};
 }
+
+labelled!(IntCounterVec, IntGaugeVec, GaugeVec);
 
 impl Build for IntGauge {
     fn build(opts: Opts, _: &[&str]) -> Result<Self> {

@@ -7,6 +7,7 @@ mod harness;
 mod api_server;
 mod bad_requests;
 mod check;
+mod cluster;
 mod corpus;
 mod differential;
 mod lifecycle;

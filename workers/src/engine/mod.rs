@@ -7,11 +7,7 @@ mod validate;
 use std::sync::Arc;
 
 use self::lanes::SlowLane;
-use crate::{
-    Call, Phase,
-    finding::{Finding, Judgement},
-    matching::Fit,
-};
+use crate::{Call, Phase, finding::Judgement};
 
 pub struct Engine {
     slow_lane: SlowLane,
@@ -25,17 +21,9 @@ impl Engine {
 
     /// Returns by the call's deadline. A policy that gave no result by then has a fault.
     pub async fn judge(&self, call: &Arc<Call>) -> Judgement {
-        match call.phase {
+        match call.terms.phase {
             Phase::Validate => self.validate(call).await,
             Phase::Mutate => self.mutate(call).await,
         }
     }
-}
-
-/// Only an API server can convert an object to the version that a policy was written for.
-fn needs_conversion(call: &Call, fit: Fit) -> Option<Finding> {
-    (call.offline && fit == Fit::OtherVersion).then(|| {
-        let version = call.review.attributes().resource.version;
-        Finding::Skipped(format!("it is written for another API version than {version}"))
-    })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use usher_cel::{Inputs, json::Document};
 use usher_proto::policy::{Action, Reason, ReinvocationPolicy};
 
-use super::{Engine, lanes::QuickLane, needs_conversion};
+use super::{Engine, lanes::QuickLane};
 use crate::{
     Call,
     finding::{Fault, Finding, Judgement},
@@ -43,11 +43,10 @@ impl Engine {
         }
         let mut reinvocable = Vec::new();
         for &(position, fit) in &call.selected {
-            if let Some(skipped) = needs_conversion(call, fit) {
-                progress.judgement.record(position, vec![skipped]);
+            if let Some(obstacle) = call.obstacle(position, fit) {
+                progress.judgement.record(position, vec![obstacle]);
             } else if self.take_turn(call, position, &mut progress).await
-                && call.policy(position).spec.reinvocation_policy
-                    == Some(ReinvocationPolicy::IfNeeded)
+                && call.policy(position).reinvocation() == Some(ReinvocationPolicy::IfNeeded)
             {
                 reinvocable.push((position, progress.revision));
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use usher_cel::Inputs;
 
-use super::{Engine, lanes::QuickLane, needs_conversion};
+use super::{Engine, lanes::QuickLane};
 use crate::{
     Call, Policy,
     finding::{Fault, Finding, Judgement},
@@ -38,8 +38,8 @@ fn quick_pass(call: &Call) -> (Judgement, Vec<usize>) {
     let (mut judgement, mut unfinished) = (Judgement::default(), Vec::new());
     let (subject, mut lane) = (call.subject(None), QuickLane::default());
     for &(position, fit) in &call.selected {
-        if let Some(skipped) = needs_conversion(call, fit) {
-            judgement.record(position, vec![skipped]);
+        if let Some(obstacle) = call.obstacle(position, fit) {
+            judgement.record(position, vec![obstacle]);
             continue;
         }
         match lane.run(|pace| judge(call.policy(position), &subject, pace)) {

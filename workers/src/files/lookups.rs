@@ -4,10 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};
 use usher_cel::json::Document;
-use usher_proto::policy::ParamKind;
 
 use super::{FileError, bundle::Located};
-use crate::{Objects, Params, Policy, matching::NAME_LABEL};
+use crate::{Collection, Objects, Policy, Query, matching::NAME_LABEL};
 
 pub(super) fn gather(
     others: &[Located<'_>],
@@ -18,13 +17,13 @@ pub(super) fn gather(
     let mut objects = Objects::default();
     for source in others {
         let (manifest, value) = (&source.manifest, &source.manifest.value);
-        let kind = ParamKind {
-            api_version: manifest.text("/apiVersion").into(),
-            kind: manifest.text("/kind").into(),
-        };
+        let query = Query::all(manifest.text("/apiVersion"), manifest.text("/kind"));
         let described = objects.describe(value).map_err(|cause| source.say(cause))?;
-        if !policies.iter().any(|(_, policy)| policy.spec.param_kind.as_ref() == Some(&kind)) {
-            if !described && kind.kind != "Kustomization" {
+        if !policies
+            .iter()
+            .any(|(_, policy)| policy.queries().iter().any(|needed| needed.kind == query.kind))
+        {
+            if !described && query.kind.kind != "Kustomization" {
                 notes.push(
                     source.say("is neither a policy nor a policy's parameter, and is ignored"),
                 );
@@ -32,9 +31,10 @@ pub(super) fn gather(
             continue;
         }
         let document = Arc::new(Document::from_value(value).map_err(|error| source.say(error))?);
-        let empty = || Params::Loaded { namespaced: false, objects: BTreeMap::new() };
-        if let Params::Loaded { namespaced, objects } =
-            objects.params.get_mut().entry(kind).or_insert_with(empty)
+        let empty =
+            || Arc::new(Collection::Loaded { namespaced: false, objects: BTreeMap::new() }.into());
+        if let Collection::Loaded { namespaced, objects } =
+            &mut *objects.collections.entry(query).or_insert_with(empty).write()
         {
             let namespace = manifest.text("/metadata/namespace");
             *namespaced |= !namespace.is_empty();
@@ -58,7 +58,7 @@ fn blind_spots(policy: &Policy, objects: &Objects) -> Vec<String> {
         ));
     }
     if let (Some(kind), Some(_)) = (&policy.spec.param_kind, &policy.spec.param_ref)
-        && !objects.params.read().contains_key(kind)
+        && !objects.collections.contains_key(&Query::all(&kind.api_version, &kind.kind))
     {
         notes.push(format!("takes parameters of kind {:?}, and no file holds one", kind.kind));
     }

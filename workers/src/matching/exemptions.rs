@@ -1,5 +1,11 @@
-//! Namespaces that no policy judges.
+//! What no policy judges.
 
+use usher_proto::{
+    crd,
+    matching::{Operator, Requirement},
+};
+
+use super::{NAME_LABEL, VITAL_RESOURCES};
 use crate::{names, review::Attributes};
 
 /// The control plane must keep working whatever a policy says.
@@ -9,11 +15,23 @@ const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kube-public", "kube-node-l
 pub struct Exemptions {
     names: Vec<String>,
     prefixes: Vec<String>,
+    /// Empty unless Usher registers itself.
+    own_objects: Vec<OwnObjects>,
+    only_namespace: Option<String>,
+}
+
+/// Objects that must stay writable for Usher to be repaired. By name: anyone can set a label.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct OwnObjects {
+    pub(crate) group: &'static str,
+    pub(crate) resource: &'static str,
+    /// Empty means all.
+    pub(crate) names: Vec<String>,
 }
 
 impl Exemptions {
     pub fn system() -> Self {
-        Self { names: SYSTEM_NAMESPACES.map(String::from).into(), prefixes: Vec::new() }
+        Self { names: SYSTEM_NAMESPACES.map(String::from).into(), ..Self::default() }
     }
 
     /// Adds a name, or with a trailing `*` a prefix.
@@ -35,19 +53,82 @@ impl Exemptions {
         Ok(())
     }
 
-    pub fn names(&self) -> &[String] {
-        &self.names
+    /// For an Usher that registers itself, as the installation `name`.
+    pub fn spare_installation(&mut self, name: &str) {
+        let own =
+            |group, resource, names: &[String]| OwnObjects { group, resource, names: names.into() };
+        let named = [name.to_owned(), format!("{name}-base")];
+        self.own_objects = vec![
+            own(usher_proto::GROUP, "*", &[]),
+            own(
+                "apiextensions.k8s.io",
+                "customresourcedefinitions",
+                &crd::KINDS.map(|kind| kind.definition_name()),
+            ),
+            own("rbac.authorization.k8s.io", "clusterroles", &named),
+            own("rbac.authorization.k8s.io", "clusterrolebindings", &named),
+            own("flowcontrol.apiserver.k8s.io", "flowschemas", &named[..1]),
+            own("flowcontrol.apiserver.k8s.io", "prioritylevelconfigurations", &named[..1]),
+            own("scheduling.k8s.io", "priorityclasses", &named[..1]),
+        ];
     }
 
-    pub fn prefixes(&self) -> &[String] {
+    /// Exempts everything else, cluster-scoped objects too.
+    pub fn confine_to(&mut self, namespace: &str) {
+        self.only_namespace = Some(namespace.to_owned());
+    }
+
+    pub(crate) fn is_registered(&self) -> bool {
+        !self.own_objects.is_empty()
+    }
+
+    pub(crate) fn prefixes(&self) -> &[String] {
         &self.prefixes
     }
 
+    pub(crate) fn own_objects(&self) -> &[OwnObjects] {
+        &self.own_objects
+    }
+
+    pub(crate) fn only_namespace(&self) -> Option<&String> {
+        self.only_namespace.as_ref()
+    }
+
+    /// The part of a namespaceSelector that leaves the exempt names out.
+    pub(crate) fn requirements(&self) -> impl Iterator<Item = Requirement> {
+        let lists = [
+            (Operator::NotIn, self.names.as_slice()),
+            (Operator::In, self.only_namespace.as_slice()),
+        ];
+        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        lists.map(|(operator, names)| Requirement {
+            key: NAME_LABEL.into(),
+            operator,
+            values: names.into(),
+        })
+    }
+
     /// An exempt namespace's own Namespace object is exempt too.
-    pub fn cover(&self, request: &Attributes<'_>) -> bool {
+    pub(crate) fn cover(&self, request: &Attributes<'_>) -> bool {
         let own = request.is_namespace() && request.namespace.is_empty();
         let namespace = if own { request.name } else { request.namespace };
+        let is_own = |own: &OwnObjects| {
+            own.group == request.resource.group
+                && [request.resource.name, "*"].contains(&own.resource)
+                && (own.names.is_empty() || own.names.iter().any(|name| name == request.name))
+        };
         self.names.iter().any(|name| name == namespace)
             || self.prefixes.iter().any(|prefix| namespace.starts_with(prefix))
+            || self
+                .only_namespace
+                .as_ref()
+                .is_some_and(|only| !request.is_namespaced() || only != namespace)
+            || self.own_objects.iter().any(is_own)
+    }
+
+    /// Whoever registers Usher by hand decides for themselves what wildcards cover.
+    pub(crate) fn is_vital(&self, request: &Attributes<'_>) -> bool {
+        self.is_registered()
+            && VITAL_RESOURCES.contains(&(request.resource.group, request.resource.name))
     }
 }

@@ -49,8 +49,12 @@ impl Index {
         }
     }
 
-    /// Every policy that may match, in ascending order.
-    pub(crate) fn candidates(&self, request: &Attributes<'_>, namespace: Json<'_>) -> Vec<usize> {
+    /// Every policy that may match, in ascending order. Without `namespace`, whatever its labels.
+    pub(crate) fn candidates(
+        &self,
+        request: &Attributes<'_>,
+        namespace: Option<Json<'_>>,
+    ) -> Vec<usize> {
         let (sent, original) = (request.resource.name, request.original.name);
         let other = if sent == original { None } else { self.named.get(original) };
         let mut found = Vec::new();
@@ -58,7 +62,7 @@ impl Index {
             found.extend(&bucket.unlabelled);
             bucket.by_object_label.find_labels_of(request.object, &mut found);
             bucket.by_object_label.find_labels_of(request.old_object, &mut found);
-            if request.is_namespaced() {
+            if let Some(namespace) = namespace.filter(|_| request.is_namespaced()) {
                 bucket.by_namespace_label.find_labels_of(namespace, &mut found);
                 bucket.by_namespace_label.find(NAME_LABEL, request.namespace, &mut found);
             } else {

@@ -96,6 +96,23 @@ impl Matcher {
         })
     }
 
+    /// `plural.group` of each resource that it names and that may have a CustomResourceDefinition.
+    pub(crate) fn custom_resources(&self) -> impl Iterator<Item = String> {
+        self.constraints.include.iter().flat_map(|rule| {
+            let plurals = rule
+                .resources
+                .iter()
+                .map(|pattern| split_resource(pattern).0)
+                .filter(|name| *name != "*");
+            plurals.flat_map(|plural| {
+                rule.api_groups
+                    .iter()
+                    .filter(|group| group.contains('.'))
+                    .map(move |group| format!("{plural}.{group}"))
+            })
+        })
+    }
+
     /// Whether the namespace's name alone is not enough to match on.
     pub fn reads_namespace_labels(&self) -> bool {
         self.namespaces.requirements().iter().any(|requirement| requirement.key != NAME_LABEL)

@@ -1,5 +1,7 @@
 //! Label selectors.
 
+use std::fmt;
+
 use usher_cel::json::Json;
 use usher_proto::matching::{LabelSelector, Operator, Requirement};
 
@@ -62,6 +64,19 @@ impl Selector {
                 Operator::DoesNotExist => value.is_none(),
             }
         })
+    }
+}
+
+/// As the API server takes a selector in a query.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let terms = self.0.iter().map(|Requirement { key, operator, values }| match operator {
+            Operator::In => format!("{key} in ({})", values.join(",")),
+            Operator::NotIn => format!("{key} notin ({})", values.join(",")),
+            Operator::Exists => key.clone(),
+            Operator::DoesNotExist => format!("!{key}"),
+        });
+        f.write_str(&terms.collect::<Vec<_>>().join(","))
     }
 }
 

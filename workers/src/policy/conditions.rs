@@ -46,6 +46,16 @@ impl Conditions {
         self.expressions.iter().any(|expression| expression.program.reads(input))
     }
 
+    pub(crate) fn portable(&self) -> impl Iterator<Item = &str> {
+        let portable = |expression: &&Expression| {
+            let program = &expression.program;
+            program.is_portable()
+                && !program.reads(Input::Params)
+                && !program.reads(Input::NamespaceObject)
+        };
+        self.expressions.iter().filter(portable).map(|expression| expression.source.trim())
+    }
+
     /// A false condition outranks one that fails.
     pub(crate) fn hold(
         &self,

@@ -8,7 +8,7 @@ mod params;
 use std::{sync::Arc, time::Duration};
 
 use usher_cel::{Arena, Input, Inputs, Scope, json::Json};
-use usher_proto::policy::{Action, FailurePolicy, PolicySpec};
+use usher_proto::policy::{Action, FailurePolicy, PolicySpec, ReinvocationPolicy};
 
 use self::{
     conditions::Conditions,
@@ -16,7 +16,7 @@ use self::{
     params::ParamLookup,
 };
 use crate::{
-    Objects, Phase,
+    Objects, Phase, Query,
     field::{FieldError, FieldPath},
     finding::Finding,
     matching::Matcher,
@@ -96,6 +96,28 @@ impl Policy {
     /// Whether a request is refused when the policy cannot be judged.
     pub fn fails_closed(&self) -> bool {
         self.failure_policy() == FailurePolicy::Fail && self.does(Action::Deny)
+    }
+
+    pub(crate) fn reinvocation(&self) -> Option<ReinvocationPolicy> {
+        self.spec.reinvocation_policy
+    }
+
+    /// The match conditions that an API server can evaluate for a webhook.
+    pub(crate) fn portable_conditions(&self) -> impl Iterator<Item = &str> {
+        self.conditions.portable()
+    }
+
+    /// The objects to watch for it.
+    pub fn queries(&self) -> Vec<Query> {
+        let mut queries: Vec<Query> =
+            self.params.iter().map(|params| params.query.clone()).collect();
+        if matches!(&self.body, Body::Mutations(mutations) if mutations.merges()) {
+            queries.extend(self.matcher.custom_resources().map(|name| Query {
+                name,
+                ..Query::all("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+            }));
+        }
+        queries
     }
 
     pub(crate) fn timeout(&self) -> Option<Duration> {

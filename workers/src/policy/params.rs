@@ -7,16 +7,17 @@ use usher_proto::policy::{NotFoundAction, ParamKind, PolicySpec};
 
 use super::Subject;
 use crate::{
-    Params,
+    Collection, Query,
     field::{FieldError, FieldPath},
     finding::{Fault, Finding},
     matching::Selector,
+    names,
 };
 
 pub(super) struct ParamLookup {
-    kind: ParamKind,
-    namespace: Option<String>,
-    name: Option<String>,
+    pub(super) query: Query,
+    /// Files are not searched by query: they hold each kind whole.
+    whole_kind: Query,
     selector: Selector,
     required: bool,
 }
@@ -27,17 +28,21 @@ impl ParamLookup {
         let at = FieldPath::spec().field("paramRef");
         let Some(reference) = &spec.param_ref else { return Ok(None) };
         let kind = spec.param_kind.clone().ok_or_else(|| at.error("needs a paramKind"))?;
-        let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
-        let name = given(&reference.name);
+        let [namespace, name] =
+            [&reference.namespace, &reference.name].map(|text| text.clone().unwrap_or_default());
         at.require(
-            name.is_some() != reference.selector.is_some(),
+            name.is_empty() == reference.selector.is_some(),
             "needs either name or selector",
         )?;
+        at.field("namespace").require(
+            namespace.is_empty() || names::is_namespace(&namespace),
+            "is not a namespace's name",
+        )?;
+        let selector = Selector::compile(reference.selector.as_ref(), &at.field("selector"))?;
         Ok(Some(Self {
-            kind,
-            namespace: given(&reference.namespace),
-            name,
-            selector: Selector::compile(reference.selector.as_ref(), &at.field("selector"))?,
+            whole_kind: Query::all(&kind.api_version, &kind.kind),
+            query: Query { kind, namespace, name, labels: selector.to_string() },
+            selector,
             required: reference.parameter_not_found_action != Some(NotFoundAction::Allow),
         }))
     }
@@ -45,8 +50,11 @@ impl ParamLookup {
     pub(super) fn find(&self, subject: &Subject<'_>) -> Result<Vec<Arc<Document>>, Finding> {
         let mut problem = None;
         for source in subject.sources {
-            let params = source.params.read();
-            match params.get(&self.kind).map(|params| self.find_in(params, subject)) {
+            let params = source
+                .collections
+                .get(&self.query)
+                .or_else(|| source.collections.get(&self.whole_kind));
+            match params.map(|params| self.find_in(&params.read(), subject)) {
                 Some(Ok(found)) if !found.is_empty() => return Ok(found),
                 Some(Err(finding)) => problem = problem.or(Some(finding)),
                 _ => {}
@@ -60,23 +68,27 @@ impl ParamLookup {
 
     fn find_in(
         &self,
-        params: &Params,
+        params: &Collection,
         subject: &Subject<'_>,
     ) -> Result<Vec<Arc<Document>>, Finding> {
-        let ParamKind { api_version, kind } = &self.kind;
+        let ParamKind { api_version, kind } = &self.query.kind;
         let (namespaced, objects) = match params {
-            Params::Loaded { namespaced, objects } => (*namespaced, objects),
-            Params::Unavailable(why) => {
+            Collection::Loaded { namespaced, objects } => (*namespaced, objects),
+            Collection::Unavailable(why) => {
                 return Err(Finding::Fault(Fault::Unavailable(why.clone())));
             }
-            Params::NoSuchKind => {
+            Collection::NoSuchKind => {
                 return Err(Finding::Error(format!(
                     "failed to configure policy: failed to find resource referenced by paramKind: \
                      '{api_version}, Kind={kind}'"
                 )));
             }
         };
-        let namespace = self.namespace.as_deref().unwrap_or(subject.request.namespace);
+        let namespace = if self.query.namespace.is_empty() {
+            subject.request.namespace
+        } else {
+            &self.query.namespace
+        };
         if namespaced && namespace.is_empty() {
             return Err(misconfigured(
                 "cannot use namespaced paramRef in policy binding that matches cluster-scoped resources",
@@ -84,9 +96,9 @@ impl ParamLookup {
         }
         // An object without a namespace is cluster-scoped, or from a file that leaves it open.
         let within = |namespace: &str| -> Vec<Arc<Document>> {
-            let first = (namespace.to_owned(), self.name.clone().unwrap_or_default());
+            let first = (namespace.to_owned(), self.query.name.clone());
             let candidates = objects.range(&first..).take_while(|((at, name), _)| {
-                *at == first.0 && self.name.as_ref().is_none_or(|wanted| wanted == name)
+                *at == first.0 && (first.1.is_empty() || first.1 == *name)
             });
             let documents = candidates.map(|(_, object)| object);
             documents

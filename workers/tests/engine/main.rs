@@ -13,7 +13,7 @@ use std::{
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use usher_workers::{
-    Call, Engine, Phase, Policy, PolicySet, Verdict, matching::Exemptions, read_spec,
+    Call, Engine, Phase, Policy, PolicySet, Terms, Verdict, matching::Exemptions, read_spec,
     review::Review,
 };
 
@@ -37,10 +37,8 @@ async fn judge(spec: &Value, phase: Phase, review: Review) -> Verdict {
     let set = Arc::new(PolicySet::new(vec![Arc::new(policy)], Exemptions::system(), Vec::new()));
     let call = Arc::new(Call::new(
         set,
-        phase,
         review,
-        Instant::now() + Duration::from_secs(600),
-        SystemTime::now(),
+        Terms::new(phase, Instant::now() + Duration::from_secs(600), SystemTime::now()),
     ));
     Verdict::of(&call, Ok(Engine::new(1).judge(&call).await))
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use usher_proto::policy::Action;
 use usher_workers::{
-    Call, Engine, Phase, PolicySet, Verdict,
+    Call, Engine, Phase, PolicySet, Terms, Verdict,
     offline::{self, ResourceType},
     review::Review,
 };
@@ -128,14 +128,9 @@ impl Judge {
     }
 
     async fn phase(&self, phase: Phase, review: &Value) -> Result<Verdict> {
-        let call = Call::new(
-            self.set.clone(),
-            phase,
-            Review::from_value(review)?,
-            Instant::now() + TIME_PER_PHASE,
-            self.now,
-        );
-        let call = Arc::new(call.offline());
+        let terms =
+            Terms { offline: true, ..Terms::new(phase, Instant::now() + TIME_PER_PHASE, self.now) };
+        let call = Arc::new(Call::new(self.set.clone(), Review::from_value(review)?, terms));
         Ok(Verdict::of(&call, Ok(self.engine.judge(&call).await)))
     }
 }

@@ -2,20 +2,19 @@
 
 use std::io::{self, Write};
 
-use anstyle::{AnsiColor, Style};
+use anstyle::Style;
 use json_patch::PatchOperation;
 use usher_proto::policy::Action;
 
 use super::judge::Outcome;
 use crate::{
-    cli::flags::Output,
+    cli::{
+        flags::Output,
+        output::{CYAN, GREEN, RED, YELLOW, print},
+    },
     text::{count, one_line},
 };
 
-const RED: Style = AnsiColor::Red.on_default().bold();
-const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
-const GREEN: Style = AnsiColor::Green.on_default().bold();
-const CYAN: Style = AnsiColor::Cyan.on_default();
 const DEFAULTS: &str = "The API server's defaults are not applied offline, so a field that it would fill in is absent here.";
 
 pub(super) struct Report {
@@ -60,14 +59,6 @@ impl Report {
             _ = writeln!(anstream::stderr(), "note: {DEFAULTS}");
         }
         Ok(self.totals)
-    }
-}
-
-/// A reader that has left, such as `head`, does not change the exit status.
-fn print(text: &str) -> io::Result<()> {
-    match anstream::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
-        _ => Ok(()),
     }
 }
 

@@ -2,17 +2,23 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
+use clap::builder::FalseyValueParser;
+use http::Uri;
 use tracing::level_filters::LevelFilter;
 
 use crate::{
-    cli::flags::{ExemptionFlags, bytes, duration, positive, positive_duration},
+    cli::{
+        connection::{ClusterFlags, dns_label},
+        flags::{ExemptionFlags, bytes, duration, positive, positive_duration},
+    },
+    stack::Limits,
     telemetry::logs,
 };
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A file or folder of policies, reloaded on change; repeat the flag for more
-    #[arg(long, env = "USHER_POLICIES", value_name = "PATH", required = true)]
+    #[arg(long, env = "USHER_POLICIES", value_name = "PATH", required_unless_present = "cluster")]
     pub(super) policies: Vec<PathBuf>,
     /// Where reviews are served, over TLS
     #[arg(long, env = "USHER_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8443")]
@@ -36,6 +42,8 @@ pub(crate) struct Args {
     /// error, warn, info or debug
     #[arg(long, env = "USHER_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     pub(super) log_level: LevelFilter,
+    #[command(flatten)]
+    pub(super) cluster: MembershipFlags,
     #[command(flatten)]
     pub(super) tls: TlsFlags,
     #[command(flatten)]
@@ -83,4 +91,60 @@ pub(super) struct LimitFlags {
     /// A connection is ended after about this long, so that new replicas get traffic
     #[arg(long, env = "USHER_MAX_CONNECTION_AGE", value_name = "TIME", default_value = "1m", value_parser = duration)]
     pub(super) max_connection_age: Duration,
+}
+
+impl LimitFlags {
+    pub(super) fn for_stack(&self) -> Limits {
+        Limits {
+            review_bytes: self.max_review_bytes,
+            buffered_bytes: self.max_buffered_bytes,
+            read_timeout: self.read_timeout,
+            concurrency: self.max_concurrency,
+            queue: self.max_queue,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub(super) struct MembershipFlags {
+    /// Also read policies from the cluster, elect a leader and register the webhooks
+    #[arg(long, env = "USHER_CLUSTER", value_parser = FalseyValueParser::new())]
+    pub(super) cluster: bool,
+    /// Where the installation's Leases and Secret live; it is exempt [default: the pod's]
+    #[arg(long, env = "USHER_NAMESPACE", value_parser = dns_label)]
+    pub(super) namespace: Option<String>,
+    /// What the installation's objects are called
+    #[arg(long, env = "USHER_NAME", default_value = "usher", value_parser = dns_label)]
+    pub(super) name: String,
+    /// Register this base URL and not the Service, for a gateway outside the cluster
+    #[arg(long, env = "USHER_URL", value_parser = https_url)]
+    pub(super) url: Option<Uri>,
+    /// A ClusterRole whose deletion removes the webhook configurations
+    #[arg(long, env = "USHER_OWNER", value_name = "NAME")]
+    pub(super) owner: Option<String>,
+    /// How long the API server waits for an answer, at most 30s
+    #[arg(long, env = "USHER_WEBHOOK_TIMEOUT", value_name = "TIME", default_value = "10s", value_parser = positive_duration)]
+    pub(super) webhook_timeout: Duration,
+    /// A leader or replica that is silent for this long is taken for dead
+    #[arg(long, env = "USHER_LEASE_DURATION", value_name = "TIME", default_value = "15s", value_parser = duration)]
+    pub(super) lease_duration: Duration,
+    /// How long Usher's CA is valid; it is replaced after two thirds of that
+    #[arg(long, env = "USHER_CA_LIFETIME", value_name = "TIME", default_value = "43800h", value_parser = positive_duration)]
+    pub(super) ca_lifetime: Duration,
+    /// How long its serving certificate is valid; it is renewed after two thirds of that
+    #[arg(long, env = "USHER_CERTIFICATE_LIFETIME", value_name = "TIME", default_value = "2160h", value_parser = positive_duration)]
+    pub(super) certificate_lifetime: Duration,
+    /// How long API servers are given to take up a new CA
+    #[arg(long, env = "USHER_CA_SETTLE_TIME", value_name = "TIME", default_value = "2m", value_parser = duration)]
+    pub(super) ca_settle_time: Duration,
+    #[command(flatten)]
+    pub(super) connection: ClusterFlags,
+}
+
+fn https_url(text: &str) -> Result<Uri, String> {
+    let url = text.parse::<Uri>().ok().filter(|url| {
+        url.scheme_str() == Some("https") && url.query().is_none() && !text.contains('@')
+    });
+    url.ok_or_else(|| "must be like https://host:8443, with no user and no query".into())
 }

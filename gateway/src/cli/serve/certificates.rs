@@ -10,10 +10,14 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Args;
-use crate::{pki::Identity, server::tls::Tls, telemetry::logs::Format};
+use crate::{
+    pki::Identity,
+    server::tls::Tls,
+    telemetry::{Metrics, logs::Format},
+};
 
-pub(super) fn load(args: &Args) -> Result<Arc<Tls>> {
-    let (tls, flags) = (Arc::new(Tls::default()), &args.tls);
+pub(super) fn load(args: &Args, metrics: Arc<Metrics>) -> Result<Arc<Tls>> {
+    let (tls, flags) = (Arc::new(Tls::new(metrics)), &args.tls);
     if let Some(path) = flags.client_ca.clone() {
         tls.follow([path], |material, [pem]| material.client_authority = Some(pem))?;
     }
@@ -24,7 +28,7 @@ pub(super) fn load(args: &Args) -> Result<Arc<Tls>> {
         tls.follow(paths.into(), |material, [chain, key]| {
             material.identity = Some(Identity { chain, key })
         })?;
-    } else {
+    } else if !args.cluster.cluster {
         let own = reachable(args.listen).ip().to_string();
         tls.make_own(&["localhost", "127.0.0.1", "::1", &own].map(String::from))?;
     }
@@ -32,7 +36,7 @@ pub(super) fn load(args: &Args) -> Result<Arc<Tls>> {
 }
 
 pub(super) fn show_how_to_try(args: &Args, listen: SocketAddr, admin: SocketAddr) {
-    if args.tls.tls_cert.is_some() {
+    if args.tls.tls_cert.is_some() || args.cluster.cluster {
         return;
     }
     let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {

@@ -16,12 +16,14 @@ use super::{
 const TOKEN: &str = "admin-token";
 
 pub struct ApiServer {
-    server: Process,
-    _etcd: Process,
+    /// `None` while it is stopped, and on a node, where it is not ours.
+    server: Option<Process>,
+    command: Option<Command>,
+    _etcd: Option<Process>,
     pub client: Client,
     pub kubeconfig: String,
     pub files: Folder,
-    authority: Authority,
+    authority: String,
 }
 
 impl ApiServer {
@@ -50,7 +52,7 @@ impl ApiServer {
             format!("--secure-port={port}"),
             format!("--tls-cert-file={certificate}"),
             format!("--tls-private-key-file={key}"),
-            format!("--service-account-key-file={key}"),
+            format!("--service-account-key-file={certificate}"),
             format!("--service-account-signing-key-file={key}"),
             format!(
                 "--token-auth-file={}",
@@ -60,17 +62,46 @@ impl ApiServer {
         command.args(FLAGS).args(flags).env("GOGC", "400");
         let client =
             Client::tls(([127, 0, 0, 1], port).into(), &authority.pem(), None).with_token(TOKEN);
-        let (_etcd, server) = (Process::start(&mut etcd), Process::start(&mut command));
-        let mut api = Self { server, _etcd, client, kubeconfig: String::new(), files, authority };
+        let (_etcd, authority) = (Some(Process::start(&mut etcd)), authority.pem());
+        let mut api = Self {
+            server: None,
+            command: Some(command),
+            _etcd,
+            client,
+            kubeconfig: String::new(),
+            files,
+            authority,
+        };
         api.kubeconfig = api.kubeconfig_with(TOKEN);
-        api.until_ready().await;
+        api.resume().await;
         Ok(api)
     }
 
-    async fn until_ready(&mut self) {
+    pub(super) fn of_node(folder: &str) -> Self {
+        let read = |name: &str| std::fs::read_to_string(format!("{folder}/{name}")).unwrap();
+        let (authority, tokens) = (read("ca.crt"), read("tokens.csv"));
+        let client = Client::tls(([10, 77, 0, 1], 6443).into(), &authority, None)
+            .with_token(tokens.split(',').next().unwrap());
+        Self {
+            server: None,
+            command: None,
+            _etcd: None,
+            client,
+            kubeconfig: format!("{folder}/kubeconfig"),
+            files: Folder::new(),
+            authority,
+        }
+    }
+
+    pub fn stop(&mut self) {
+        self.server = None;
+    }
+
+    pub async fn resume(&mut self) {
+        let server = self.server.insert(Process::start(self.command.as_mut().unwrap()));
         for path in ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"] {
             until(path, async || {
-                self.server.assert_running();
+                server.assert_running();
                 let reply = self.client.get(path).await;
                 expect(reply.as_ref().is_ok_and(Reply::is_success), reply)
             })
@@ -81,7 +112,7 @@ impl ApiServer {
     pub fn kubeconfig_with(&self, token: &str) -> String {
         let cluster = json!({
             "server": format!("https://{}", self.client.address),
-            "certificate-authority-data": BASE64_STANDARD.encode(self.authority.pem()),
+            "certificate-authority-data": BASE64_STANDARD.encode(&self.authority),
         });
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "test",
@@ -123,6 +154,31 @@ impl ApiServer {
 
     pub async fn delete(&self, path: &str) -> Reply {
         self.client.send("DELETE", path, "application/json", "").await.unwrap()
+    }
+
+    pub async fn create_namespace(&self, name: &str, labels: Value) {
+        self.create("/api/v1/namespaces", &json!({"metadata": {"name": name, "labels": labels}}))
+            .await
+            .ok();
+    }
+
+    pub async fn token_of(&self, namespace: &str, account: &str) -> String {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        self.create(&path, &json!({"spec": {}})).await.ok()["status"]["token"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    }
+
+    /// As the controller that aggregates ClusterRoles would.
+    pub async fn let_usher_read(&self, group: &str, resource: &str) {
+        let rule = json!({"apiGroups": [group], "resources": [resource], "verbs": ["get", "list", "watch"]});
+        self.patch(
+            "/apis/rbac.authorization.k8s.io/v1/clusterroles/usher",
+            &json!({"rules": [rule]}),
+        )
+        .await
+        .ok();
     }
 
     pub async fn try_pod(&self, namespace: &str, pod: &Value) -> Reply {

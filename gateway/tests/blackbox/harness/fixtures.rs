@@ -10,6 +10,14 @@ pub fn shipped(name: &str) -> String {
     std::fs::read_to_string(project(&format!("deploy/policies/{name}.yaml"))).unwrap()
 }
 
+pub fn team_label() -> Value {
+    let file = usher_workers::files::SourceFile {
+        name: String::new(),
+        bytes: shipped("team-label").into(),
+    };
+    usher_workers::files::manifests(&file).unwrap().remove(0).value
+}
+
 pub fn pod(name: &str, labels: Value) -> Value {
     json!({
         "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels},

@@ -1,10 +1,13 @@
 //! Real programs on loopback, each ended when its handle is dropped.
 
 mod api;
+mod balancer;
 mod certificates;
 mod client;
 pub mod fixtures;
+mod installation;
 mod load;
+pub mod node;
 mod process;
 mod usher;
 
@@ -15,11 +18,13 @@ use std::{
 };
 
 pub use api::ApiServer;
+pub use balancer::Balancer;
 pub use certificates::Authority;
 pub use client::{Client, Failure};
+pub use installation::{Installation, MUTATING, POLICIES, VALIDATING, render_chart};
 pub use load::Load;
 pub use process::{Ran, program};
-pub use usher::{Usher, usher};
+pub use usher::{Usher, command, usher};
 
 /// Far longer than anything takes, even on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -1,0 +1,14 @@
+# From the project's root: docker build -f deploy/Dockerfile -t usher .
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY Cargo.toml Cargo.lock ./
+COPY proto proto
+COPY workers workers
+COPY gateway gateway
+COPY deploy/dev/image-root ./
+RUN cargo build --release --locked --bin usher && strip target/release/usher && ./image-root target/release/usher /image
+
+FROM scratch
+COPY --from=build /image /
+USER 65532:65532
+ENTRYPOINT ["/usher"]

@@ -1,0 +1,630 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  name: admissionpolicies.usher.dev
+spec:
+  group: usher.dev
+  names:
+    categories:
+    - usher
+    kind: AdmissionPolicy
+    plural: admissionpolicies
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.action
+      name: Action
+      type: string
+    - jsonPath: .status.failurePolicy
+      name: On failure
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A rule that Usher applies to writes.
+        properties:
+          spec:
+            description: What the policy matches, and exactly one body that says what it does.
+            properties:
+              auditAnnotations:
+                description: Values to record in the request's audit event.
+                items:
+                  properties:
+                    key:
+                      type: string
+                    valueExpression:
+                      description: CEL that gives a string, or null for no annotation.
+                      type: string
+                  required:
+                  - key
+                  - valueExpression
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              failurePolicy:
+                description: "What happens when the policy cannot be judged: Fail (the default) or Ignore."
+                enum:
+                - Fail
+                - Ignore
+                type: string
+              matchConditions:
+                description: CEL expressions that must all be true for the policy to apply.
+                items:
+                  description: "A CEL expression with a name: a match condition or a variable."
+                  properties:
+                    expression:
+                      type: string
+                    name:
+                      type: string
+                  required:
+                  - name
+                  - expression
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              matchConstraints:
+                description: The requests that the policy is for.
+                properties:
+                  excludeResourceRules:
+                    description: Requests that match one of these rules are passed over.
+                    items:
+                      properties:
+                        apiGroups:
+                          description: API groups; "" is the core group and * is all.
+                          items:
+                            type: string
+                          type: array
+                        apiVersions:
+                          description: API versions; * is all.
+                          items:
+                            type: string
+                          type: array
+                        operations:
+                          items:
+                            enum:
+                            - CREATE
+                            - UPDATE
+                            - DELETE
+                            - CONNECT
+                            - "*"
+                            type: string
+                          type: array
+                        resourceNames:
+                          description: Only objects with these names. Empty means any.
+                          items:
+                            type: string
+                          type: array
+                        resources:
+                          description: Plural names, such as pods or pods/exec. * is every resource but no subresource.
+                          items:
+                            type: string
+                          type: array
+                        scope:
+                          enum:
+                          - Cluster
+                          - Namespaced
+                          - "*"
+                          type: string
+                      required:
+                      - apiGroups
+                      - apiVersions
+                      - operations
+                      - resources
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  matchPolicy:
+                    description: >-
+                      Equivalent (the default) also matches other API versions of a resource; Exact
+                      does not.
+                    enum:
+                    - Exact
+                    - Equivalent
+                    type: string
+                  namespaceSelector:
+                    description: >-
+                      Selects by the labels of the object's namespace. Never excludes a
+                      cluster-scoped object other than a Namespace.
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  objectSelector:
+                    description: Selects by the labels of the new or the old object.
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  resourceRules:
+                    description: Requests must match one of these rules.
+                    items:
+                      properties:
+                        apiGroups:
+                          description: API groups; "" is the core group and * is all.
+                          items:
+                            type: string
+                          type: array
+                        apiVersions:
+                          description: API versions; * is all.
+                          items:
+                            type: string
+                          type: array
+                        operations:
+                          items:
+                            enum:
+                            - CREATE
+                            - UPDATE
+                            - DELETE
+                            - CONNECT
+                            - "*"
+                            type: string
+                          type: array
+                        resourceNames:
+                          description: Only objects with these names. Empty means any.
+                          items:
+                            type: string
+                          type: array
+                        resources:
+                          description: Plural names, such as pods or pods/exec. * is every resource but no subresource.
+                          items:
+                            type: string
+                          type: array
+                        scope:
+                          enum:
+                          - Cluster
+                          - Namespaced
+                          - "*"
+                          type: string
+                      required:
+                      - apiGroups
+                      - apiVersions
+                      - operations
+                      - resources
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              matchResources:
+                description: Narrows matchConstraints, as a binding does.
+                properties:
+                  excludeResourceRules:
+                    description: Requests that match one of these rules are passed over.
+                    items:
+                      properties:
+                        apiGroups:
+                          description: API groups; "" is the core group and * is all.
+                          items:
+                            type: string
+                          type: array
+                        apiVersions:
+                          description: API versions; * is all.
+                          items:
+                            type: string
+                          type: array
+                        operations:
+                          items:
+                            enum:
+                            - CREATE
+                            - UPDATE
+                            - DELETE
+                            - CONNECT
+                            - "*"
+                            type: string
+                          type: array
+                        resourceNames:
+                          description: Only objects with these names. Empty means any.
+                          items:
+                            type: string
+                          type: array
+                        resources:
+                          description: Plural names, such as pods or pods/exec. * is every resource but no subresource.
+                          items:
+                            type: string
+                          type: array
+                        scope:
+                          enum:
+                          - Cluster
+                          - Namespaced
+                          - "*"
+                          type: string
+                      required:
+                      - apiGroups
+                      - apiVersions
+                      - operations
+                      - resources
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  matchPolicy:
+                    description: >-
+                      Equivalent (the default) also matches other API versions of a resource; Exact
+                      does not.
+                    enum:
+                    - Exact
+                    - Equivalent
+                    type: string
+                  namespaceSelector:
+                    description: >-
+                      Selects by the labels of the object's namespace. Never excludes a
+                      cluster-scoped object other than a Namespace.
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  objectSelector:
+                    description: Selects by the labels of the new or the old object.
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  resourceRules:
+                    description: Requests must match one of these rules.
+                    items:
+                      properties:
+                        apiGroups:
+                          description: API groups; "" is the core group and * is all.
+                          items:
+                            type: string
+                          type: array
+                        apiVersions:
+                          description: API versions; * is all.
+                          items:
+                            type: string
+                          type: array
+                        operations:
+                          items:
+                            enum:
+                            - CREATE
+                            - UPDATE
+                            - DELETE
+                            - CONNECT
+                            - "*"
+                            type: string
+                          type: array
+                        resourceNames:
+                          description: Only objects with these names. Empty means any.
+                          items:
+                            type: string
+                          type: array
+                        resources:
+                          description: Plural names, such as pods or pods/exec. * is every resource but no subresource.
+                          items:
+                            type: string
+                          type: array
+                        scope:
+                          enum:
+                          - Cluster
+                          - Namespaced
+                          - "*"
+                          type: string
+                      required:
+                      - apiGroups
+                      - apiVersions
+                      - operations
+                      - resources
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              mutations:
+                description: "A body: changes to the object, made in order."
+                items:
+                  properties:
+                    applyConfiguration:
+                      description: CEL that gives an Object{...} to merge into the object.
+                      properties:
+                        expression:
+                          type: string
+                      required:
+                      - expression
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    jsonPatch:
+                      description: CEL that gives a list of JSONPatch{...} operations.
+                      properties:
+                        expression:
+                          type: string
+                      required:
+                      - expression
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    patchType:
+                      description: Says which of the other two fields is given.
+                      enum:
+                      - ApplyConfiguration
+                      - JSONPatch
+                      type: string
+                  required:
+                  - patchType
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              paramKind:
+                description: The kind of the objects that expressions see as `params`.
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              paramRef:
+                description: Which objects of paramKind. The policy runs once for each.
+                properties:
+                  name:
+                    description: The object's name. Give either this or selector.
+                    type: string
+                  namespace:
+                    description: For a namespaced kind, where to look. The default is the request's namespace.
+                    type: string
+                  parameterNotFoundAction:
+                    description: "When no object is found: Deny (the default) follows failurePolicy, Allow skips the policy."
+                    enum:
+                    - Allow
+                    - Deny
+                    type: string
+                  selector:
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              reinvocationPolicy:
+                description: "Whether mutations run again after a later mutator changed the object: Never (the default) or IfNeeded."
+                enum:
+                - Never
+                - IfNeeded
+                type: string
+              timeout:
+                description: How long the policy may take, such as 2s. The caller's deadline always caps it.
+                type: string
+              validationActions:
+                description: "What a violation leads to: Deny (the default), Warn or Audit. A policy without Deny never refuses or changes anything."
+                items:
+                  description: Ordered by severity, the strongest first.
+                  enum:
+                  - Deny
+                  - Warn
+                  - Audit
+                  type: string
+                type: array
+              validations:
+                description: "A body: CEL expressions that must be true."
+                items:
+                  properties:
+                    expression:
+                      description: CEL that is true when the request is acceptable.
+                      type: string
+                    message:
+                      description: What the user is told otherwise.
+                      type: string
+                    messageExpression:
+                      description: CEL that builds the message. If it fails, message is used.
+                      type: string
+                    reason:
+                      description: Sets the status code of a denial. The default is Invalid, 422.
+                      enum:
+                      - Invalid
+                      - Forbidden
+                      - RequestEntityTooLarge
+                      - Unauthorized
+                      type: string
+                  required:
+                  - expression
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              variables:
+                description: Named expressions, evaluated when first used as `variables.<name>`.
+                items:
+                  description: "A CEL expression with a name: a match condition or a variable."
+                  properties:
+                    expression:
+                      type: string
+                    name:
+                      type: string
+                  required:
+                  - name
+                  - expression
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            properties:
+              acceptedSpec:
+                description: >-
+                  The last spec that compiled. Every replica enforces it while the spec itself
+                  does not compile.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              action:
+                description: The strongest action in force.
+                enum:
+                - Deny
+                - Warn
+                - Audit
+                type: string
+              conditions:
+                description: >-
+                  Ready is true once this generation is enforced by every replica and by the API
+                  server.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  type: object
+                type: array
+              failurePolicy:
+                description: The failure policy in force.
+                enum:
+                - Fail
+                - Ignore
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,7 @@
+{{- if not .Values.priorityClassName }}
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+{{ include "usher.metadata" . }}
+value: 1000000000
+description: Usher must be scheduled before the pods that it has to admit.
+{{- end }}

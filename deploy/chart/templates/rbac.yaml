@@ -1,0 +1,59 @@
+{{- $name := include "usher.name" . }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "usher.namespaced" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "usher.namespaced" . }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch, delete]}
+  # The probe is a dry run of creating a ConfigMap.
+  - {apiGroups: [""], resources: [secrets, configmaps], verbs: [list, watch, create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-certificates], verbs: [update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "usher.namespaced" . }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }}}]
+---
+# It also owns the webhook configurations, so that they go when the release does.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-base
+  labels: {{- include "usher.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  - {apiGroups: [usher.dev], resources: [admissionpolicies], verbs: [list, watch]}
+  - {apiGroups: [usher.dev], resources: [admissionpolicies/status], verbs: [update]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [{{ $name }}-base], verbs: [get]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    verbs: [list, watch, create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [update, delete]
+  {{- with .Values.rbac.extraRules }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "usher.metadata" . }}
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels: {usher.dev/aggregate-to: {{ $name }}}
+{{- range list $name (print $name "-base") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ . }}
+  labels: {{- include "usher.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ . }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace }}}]
+{{- end }}

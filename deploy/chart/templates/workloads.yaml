@@ -1,0 +1,1 @@
+{{ include "usher.workload" (dict "root" . "name" (include "usher.name" .) "component" "gateway" "size" .Values) }}

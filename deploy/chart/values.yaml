@@ -1,0 +1,67 @@
+# What the installation's objects are called. The default is the release's name.
+nameOverride: ""
+
+image:
+  # Build it with deploy/Dockerfile, and push it where your cluster can pull it.
+  repository: usher
+  tag: "" # The default is the chart's appVersion.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Without autoscaling, the number of replicas; with it, the fewest.
+replicas: 3
+autoscaling:
+  enabled: true
+  maxReplicas: 10
+  targetCPUUtilizationPercentage: 70
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+# No CPU limit: throttling would show as latency on every write.
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 512Mi}
+
+# Never judged, beside kube-system, kube-public, kube-node-lease and Usher's own namespace.
+# A trailing * matches a prefix.
+exemptNamespaces: []
+webhookTimeout: 10s
+shutdownDelaySeconds: 5
+logFormat: json
+
+# For control planes that cannot route to pods, such as EKS with an overlay network.
+hostNetwork: false
+ports:
+  webhook: 10250 # GKE's firewall lets the control plane reach only this port and 443.
+  hostWebhook: 10260 # Used with hostNetwork, where 10250 is the kubelet's.
+  admin: 9090
+  peer: 7443
+
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt, such as cert-manager makes, for the name
+  # <name>.<namespace>.svc. Without it Usher makes and renews its own certificates.
+  secretName: ""
+
+crds:
+  install: true
+rbac:
+  # More that Usher may read, such as a policy's parameters. A ClusterRole of your own with the
+  # label usher.dev/aggregate-to: <name> does the same.
+  extraRules: []
+flowSchema:
+  enabled: true
+networkPolicy:
+  enabled: false
+  # Who may connect, as NetworkPolicy peers. Empty means anyone.
+  webhookFrom: []
+  adminFrom: []
+
+# An existing PriorityClass. Without it the chart makes one.
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+extraArgs: []
+extraEnv: []

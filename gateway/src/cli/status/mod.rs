@@ -1,0 +1,96 @@
+//! `usher status`: reads what the replicas have recorded, so it works when none is running.
+
+mod summary;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use usher_proto::crd;
+
+use self::summary::{Found, Summary};
+use super::{
+    connection::{ClusterFlags, InstallationFlags},
+    flags::Output,
+    output::{GREEN, RED, print},
+};
+use crate::{
+    cluster::{
+        Target,
+        installation::{PHASES, configurations},
+    },
+    text::{count, one_line},
+};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exit status: 0 all is well, 1 something is wrong, 2 the cluster could not be read."
+)]
+pub(super) struct Args {
+    /// Readable text, or JSON
+    #[arg(short, long, env = "USHER_OUTPUT", value_name = "FORMAT", default_value = "text")]
+    output: Output,
+    #[command(flatten)]
+    installation: InstallationFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+pub(super) async fn run(args: &Args) -> Result<ExitCode> {
+    let api = args.cluster.connect().await?;
+    let installation = args.installation.find(&api).await?;
+    let mut found = Found {
+        leases: api.list(&installation.leases()).await?,
+        leader_lease: api
+            .get(&installation.leases().path_of(&installation.leader_lease()))
+            .await?
+            .unwrap_or_default(),
+        policies: api.list(&Target::own(&crd::POLICY)).await.map_err(|error| error.message),
+        configurations: Vec::new(),
+    };
+    for phase in PHASES {
+        found
+            .configurations
+            .extend(api.get(&configurations(phase).path_of(&installation.name)).await?);
+    }
+    let summary = Summary::of(installation, &found, jiff::Timestamp::now());
+    print(&match args.output {
+        Output::Json => format!("{}\n", serde_json::to_string_pretty(&summary)?),
+        Output::Text => describe(&summary),
+    })?;
+    Ok(ExitCode::from(u8::from(!summary.healthy)))
+}
+
+fn describe(summary: &Summary) -> String {
+    let mut text = String::new();
+    let mut row =
+        |heading: &str, value: String| text += &format!("{heading:14}{}\n", one_line(&value));
+    row("Installation", summary.installation.to_string());
+    row("Leader", summary.leader.clone().unwrap_or_else(|| "none".into()));
+    row("Replicas", format!("{} running", summary.replicas.len()));
+    for replica in &summary.replicas {
+        row("", format!("{}  {}  {}", replica.name, replica.version, replica.state));
+    }
+    let webhooks = count(summary.registration.webhooks, "webhook", "webhooks");
+    row(
+        "Registration",
+        if summary.registration.registered {
+            format!("registered, {webhooks}")
+        } else {
+            "not registered".into()
+        },
+    );
+    row(
+        "Certificate",
+        summary
+            .certificate_expiry
+            .map_or_else(|| "none".into(), |expiry| format!("valid until {expiry:.0}")),
+    );
+    let ready = summary.policies.iter().filter(|policy| policy.ready).count();
+    row("Policies", format!("{ready} of {} ready", summary.policies.len()));
+    if summary.healthy {
+        return format!("{text}\n{GREEN}All is well.{GREEN:#}\n");
+    }
+    summary.problems.iter().fold(text + "\n", |text, problem| {
+        format!("{text}{RED}problem:{RED:#} {}\n", one_line(problem))
+    })
+}

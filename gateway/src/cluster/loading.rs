@@ -1,0 +1,62 @@
+//! Puts the cluster's policies in force, together with the objects that they need.
+
+use std::{convert::Infallible, sync::Arc};
+
+use usher_workers::Policy;
+
+use super::{Replica, changed, lookups::Feeds};
+use crate::catalog::Part;
+
+pub(super) async fn keep_catalog_current(replica: &Replica) -> Infallible {
+    let Replica { catalog, namespaces, members, metrics, .. } = replica;
+    let (mut stored, mut files) = (replica.policies.subscribe(), catalog.files());
+    let mut feeds = Feeds::new(replica.api.clone(), namespaces.objects.clone());
+    let mut loaded: Option<Vec<Arc<Policy>>> = None;
+    namespaces.synced.cancelled().await;
+    _ = stored.wait_for(|stored| stored.version != 0).await;
+    loop {
+        let (mut policies, version) = {
+            let stored = stored.borrow_and_update();
+            for (state, enforced) in [("outdated", true), ("unenforced", false)] {
+                let broken = stored.all.values().filter(|policy| {
+                    policy.error.is_some() && policy.enforced.is_some() == enforced
+                });
+                metrics.policies_broken.with_label_values(&[state]).set(broken.count() as i64);
+            }
+            (
+                stored
+                    .all
+                    .values()
+                    .filter_map(|policy| Some(policy.enforced.as_ref()?.0.clone()))
+                    .collect::<Vec<_>>(),
+                stored.version,
+            )
+        };
+        let from_files = files.borrow_and_update().clone();
+        policies.extend(from_files.policies);
+        let unchanged = |loaded: &Vec<Arc<Policy>>| {
+            loaded.iter().map(Arc::as_ptr).eq(policies.iter().map(Arc::as_ptr))
+        };
+        if !loaded.as_ref().is_some_and(unchanged) {
+            let collections =
+                feeds.provide(policies.iter().flat_map(|policy| policy.queries()).collect()).await;
+            let sources = [namespaces.objects.clone(), Arc::new(collections)]
+                .into_iter()
+                .chain(from_files.sources)
+                .collect();
+            catalog.publish(Part { policies: policies.clone(), sources });
+            loaded = Some(policies);
+            members.change(|record| record.policies = version);
+        } else {
+            // Only a status has changed. That can go with the next renewal.
+            members.own.send_if_modified(|record| {
+                record.policies = version;
+                false
+            });
+        }
+        tokio::select! {
+            () = changed(&mut stored) => {}
+            () = changed(&mut files) => {}
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Each replica keeps a Lease of its own. That one record serves membership, policies' readiness
+//! and safe rotation.
+
+use std::{collections::BTreeMap, convert::Infallible, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::{sync::watch, time::Instant};
+
+use super::{
+    Api, Installation,
+    api::{text, version},
+    mirror::{Key, Update, mirror},
+};
+
+const RECORD_ANNOTATION: &str = "usher.dev/replica";
+/// A burst of changes makes one write.
+const WRITE_PAUSE: Duration = Duration::from_millis(50);
+
+/// Read by other versions of Usher during an upgrade: fields may be added, never changed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Record {
+    pub(crate) version: String,
+    pub(crate) draining: bool,
+    /// It has loaded the AdmissionPolicies up to this resourceVersion. 0 until it has loaded any.
+    pub(crate) policies: u64,
+    /// The fingerprint of the certificate Secret that it has loaded.
+    pub(crate) certificates: String,
+    /// It serves with the Secret's certificate.
+    pub(crate) managed: bool,
+    /// With a certificate of the user's own, its CA.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) authority: Option<String>,
+    /// When the serving certificate expires, once there is one.
+    pub(crate) expiry: Option<jiff::Timestamp>,
+    /// Only on the leader.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) report: Option<Report>,
+}
+
+/// What the leader has to tell `usher status`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Report {
+    pub(crate) registered: bool,
+    /// By duty.
+    pub(crate) problems: BTreeMap<String, String>,
+}
+
+impl Record {
+    pub(crate) fn of(lease: &Value) -> Option<Self> {
+        serde_json::from_str(lease["metadata"]["annotations"][RECORD_ANNOTATION].as_str()?).ok()
+    }
+
+    pub(crate) fn is_serving(&self) -> bool {
+        self.policies != 0 && self.expiry.is_some()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Roster {
+    /// By replica. Never empty once the Leases have been read, since this replica is on it.
+    pub(crate) live: BTreeMap<String, Record>,
+    /// The Leases of replicas that are long gone.
+    pub(crate) abandoned: Vec<Value>,
+    pub(crate) unregistered: bool,
+}
+
+pub(crate) struct Members {
+    pub(crate) id: String,
+    pub(crate) own: watch::Sender<Record>,
+    pub(crate) roster: watch::Sender<Roster>,
+    installation: Installation,
+    lifetime: Duration,
+}
+
+impl Members {
+    pub(crate) fn new(installation: Installation, lifetime: Duration) -> Self {
+        let host = std::env::var("POD_NAME")
+            .or_else(|_| std::env::var("HOSTNAME"))
+            .unwrap_or_default()
+            .to_lowercase();
+        let host: String =
+            host.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '-').take(63).collect();
+        // A restarted container is a new replica: it has loaded nothing, and holds no term.
+        let id = format!(
+            "{}-{:06x}",
+            if host.is_empty() { "replica" } else { &host },
+            fastrand::u32(..1 << 24)
+        );
+        let own = Record { version: env!("CARGO_PKG_VERSION").into(), ..Record::default() };
+        Self {
+            id,
+            own: watch::Sender::new(own),
+            roster: watch::Sender::default(),
+            installation,
+            lifetime,
+        }
+    }
+
+    pub(crate) fn change(&self, change: impl FnOnce(&mut Record)) {
+        self.own.send_if_modified(|record| {
+            let before = record.clone();
+            change(record);
+            *record != before
+        });
+    }
+
+    pub(crate) fn lease_name(&self) -> String {
+        format!("{}-replica-{}", self.installation.name, self.id)
+    }
+
+    pub(crate) async fn announce(&self, api: &Api) -> Infallible {
+        let (path, mut own, mut failing) =
+            (self.installation.leases().path_of(&self.lease_name()), self.own.subscribe(), false);
+        loop {
+            let mut lease = self.installation.lease(&self.lease_name());
+            lease["metadata"]["annotations"] =
+                json!({RECORD_ANNOTATION: json!(*own.borrow_and_update()).to_string()});
+            let now = format!("{:.6}", jiff::Timestamp::now());
+            lease["spec"] = json!({"holderIdentity": self.id, "renewTime": now, "leaseDurationSeconds": self.lifetime.as_secs()});
+            let outcome = api.apply(&path, &lease).await;
+            if let (false, Err(error)) =
+                (std::mem::replace(&mut failing, outcome.is_err()), outcome)
+            {
+                tracing::warn!(error = error.message, "cannot renew this replica's Lease");
+            }
+            tokio::time::sleep(WRITE_PAUSE).await;
+            _ = tokio::time::timeout(self.lifetime / if failing { 15 } else { 3 }, own.changed())
+                .await;
+        }
+    }
+
+    pub(crate) async fn follow(&self, api: &Api) -> Infallible {
+        let mut ledger = Attendance::new(self.lease_name(), self.lifetime, Instant::now());
+        mirror(api, &self.installation.leases(), Some, |update, _| {
+            ledger.note(update, Instant::now());
+            let roster = ledger.roster(&self.installation.unregistered_mark());
+            self.roster.send_if_modified(|current| std::mem::replace(current, roster) != *current);
+        })
+        .await
+    }
+}
+
+/// Tells the living from the dead without comparing clocks. Its own clock runs only while this
+/// replica sees its own renewals, so an API server that is away makes nobody look dead.
+struct Attendance {
+    own_lease: String,
+    lifetime: Duration,
+    clock: Duration,
+    last_tick: Instant,
+    /// Each with the clock at its last change.
+    leases: BTreeMap<Key, (Value, Duration)>,
+}
+
+impl Attendance {
+    fn new(own_lease: String, lifetime: Duration, now: Instant) -> Self {
+        Self { own_lease, lifetime, clock: Duration::ZERO, last_tick: now, leases: BTreeMap::new() }
+    }
+
+    fn note(&mut self, update: Update<Value>, now: Instant) {
+        match update {
+            Update::All(all) => {
+                let since = |key: &Key, lease: &Value| {
+                    self.leases
+                        .get(key)
+                        .filter(|(old, _)| version(old) == version(lease))
+                        .map(|(_, at)| *at)
+                };
+                let dated = all
+                    .into_iter()
+                    .map(|(key, lease)| (since(&key, &lease).unwrap_or(self.clock), key, lease));
+                self.leases = dated.map(|(at, key, lease)| (key, (lease, at))).collect();
+            }
+            Update::One(key, lease) => {
+                if key.1 == self.own_lease {
+                    self.clock +=
+                        (now - std::mem::replace(&mut self.last_tick, now)).min(self.lifetime / 3);
+                }
+                Update::One(key, lease.map(|lease| (lease, self.clock))).apply_to(&mut self.leases);
+            }
+            Update::Failed(_) => {}
+        }
+    }
+
+    fn roster(&self, unregistered_mark: &str) -> Roster {
+        let mut roster = Roster::default();
+        for ((_, name), (lease, seen)) in &self.leases {
+            roster.unregistered |= name == unregistered_mark;
+            let Some(record) = Record::of(lease) else { continue };
+            let lifetime = lease["spec"]["leaseDurationSeconds"]
+                .as_u64()
+                .map_or(self.lifetime, Duration::from_secs);
+            if self.clock - *seen < lifetime {
+                roster.live.insert(text(lease, "/spec/holderIdentity").to_owned(), record);
+            } else if self.clock - *seen >= 2 * lifetime {
+                roster.abandoned.push(lease.clone());
+            }
+        }
+        roster
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_silent_replica_dies_only_while_our_own_renewals_are_seen() {
+        let (start, second) = (Instant::now(), Duration::from_secs(1));
+        let mut attendance = Attendance::new("me".into(), 15 * second, start);
+        let mut renew = |name: &str, at: u32| {
+            let lease = json!({"metadata": {"annotations": {RECORD_ANNOTATION: "{}"}}, "spec": {"holderIdentity": name}});
+            attendance
+                .note(Update::One((String::new(), name.into()), Some(lease)), start + at * second);
+            attendance.roster("").live.into_keys().collect::<Vec<_>>()
+        };
+        renew("other", 0);
+        assert_eq!(renew("me", 3600), ["me", "other"]);
+        assert_eq!(renew("me", 3605), ["me", "other"]);
+        assert_eq!(renew("me", 3610), ["me"]);
+    }
+}

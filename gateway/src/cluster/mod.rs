@@ -1,0 +1,89 @@
+//! What every replica does with the cluster. None of it waits for a leader.
+
+pub(crate) mod api;
+pub(crate) mod installation;
+mod loading;
+pub(crate) mod lookups;
+pub(crate) mod members;
+pub(crate) mod mirror;
+pub(crate) mod policies;
+pub(crate) mod secret;
+mod target;
+
+use std::{convert::Infallible, sync::Arc};
+
+use anyhow::Result;
+pub(crate) use api::{Api, ApiError, ApiResult};
+pub(crate) use installation::Installation;
+pub(crate) use target::Target;
+use tokio::sync::watch;
+
+use self::{lookups::Namespaces, members::Members, policies::Policies, secret::Certificates};
+use crate::{catalog::Catalog, server::tls::Tls, telemetry::Metrics};
+
+/// This replica's view of the cluster.
+pub(crate) struct Replica {
+    pub(crate) api: Api,
+    pub(crate) installation: Installation,
+    pub(crate) members: Members,
+    pub(crate) namespaces: Arc<Namespaces>,
+    pub(crate) policies: watch::Sender<Policies>,
+    /// The Secret as it last was when whole.
+    pub(crate) certificates: watch::Sender<Option<Certificates>>,
+    /// The serving certificate is the user's, and the Secret's is only for peers.
+    pub(crate) own_certificate: bool,
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) tls: Arc<Tls>,
+    pub(crate) metrics: Arc<Metrics>,
+}
+
+impl Replica {
+    pub(crate) async fn run(&self) -> Infallible {
+        tokio::select! {
+            never = self.namespaces.follow() => never,
+            never = loading::keep_catalog_current(self) => never,
+            never = secret::follow(self) => never,
+            never = self.members.follow(&self.api) => never,
+            never = self.report_serving_certificate() => never,
+        }
+    }
+
+    /// Apart from the rest, since compiling may take seconds.
+    pub(crate) async fn follow_policies(&self) -> Infallible {
+        policies::follow(&self.api, &self.policies).await
+    }
+
+    fn adopt(&self, certificates: Certificates) -> Result<()> {
+        if !self.own_certificate {
+            self.tls.change(|material| {
+                material.authority = Some(certificates.trusted.clone());
+                material.identity = certificates.leaf.clone().or(material.identity.take());
+            })?;
+        }
+        self.metrics.set_expiry("ca", &certificates.signer);
+        self.members.change(|record| record.certificates = certificates.fingerprint());
+        self.certificates.send_replace(Some(certificates));
+        Ok(())
+    }
+
+    async fn report_serving_certificate(&self) -> Infallible {
+        let mut material = self.tls.subscribe();
+        loop {
+            self.members.change(|record| {
+                let material = material.borrow_and_update();
+                record.managed = !self.own_certificate;
+                record.authority = material.authority.clone().filter(|_| self.own_certificate);
+                record.expiry =
+                    material.identity.as_ref().and_then(|leaf| leaf.expiry().ok()?.try_into().ok());
+            });
+            changed(&mut material).await;
+        }
+    }
+}
+
+/// Never returns if the sender has gone, so that a loop around it cannot spin.
+pub(crate) async fn changed<T>(receiver: &mut watch::Receiver<T>) {
+    if receiver.changed().await.is_err() {
+        std::future::pending::<()>().await;
+    }
+}

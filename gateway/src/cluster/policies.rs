@@ -1,0 +1,101 @@
+//! The cluster's AdmissionPolicies, each compiled by itself so that a broken one harms no other.
+
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
+
+use serde_json::Value;
+use tokio::sync::watch;
+use usher_proto::{crd, status::PolicyStatus};
+use usher_workers::{FieldError, Policy, read_spec};
+
+use super::{
+    Api, Target,
+    api::{text, version},
+    mirror::{Key, Update, mirror},
+};
+
+/// A policy as it is stored, and what is made of it.
+#[derive(Clone)]
+pub(crate) struct Stored {
+    pub(crate) metadata: Value,
+    pub(crate) generation: i64,
+    /// A replica that has read this resourceVersion has this generation.
+    pub(crate) since: u64,
+    pub(crate) status: PolicyStatus,
+    /// The version in force, with the spec that it came from.
+    pub(crate) enforced: Option<(Arc<Policy>, Arc<Value>)>,
+    /// Why that is not this generation.
+    pub(crate) error: Option<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Policies {
+    pub(crate) all: BTreeMap<Key, Stored>,
+    /// The resourceVersion that they are current at. 0 until they have been read.
+    pub(crate) version: u64,
+}
+
+pub(crate) fn compile(name: &str, spec: &Value) -> Result<Policy, FieldError> {
+    Policy::compile(name, read_spec(spec)?)
+}
+
+pub(super) async fn follow(api: &Api, policies: &watch::Sender<Policies>) -> Infallible {
+    let project = |object: Value| {
+        let known = policies.borrow().all.get(&super::mirror::key(&object)).cloned();
+        Some(tokio::task::block_in_place(|| Stored::new(object, known)))
+    };
+    let mut told = false;
+    mirror(api, &Target::own(&crd::POLICY), project, |update, version| match update {
+        Update::Failed(error) if error.code == 404 && !std::mem::replace(&mut told, true) => {
+            tracing::error!(
+                "the CustomResourceDefinitions are missing; run: usher crds | kubectl apply -f -"
+            );
+        }
+        Update::Failed(_) => {}
+        update => policies.send_modify(|policies| {
+            update.apply_to(&mut policies.all);
+            policies.version = version;
+        }),
+    })
+    .await
+}
+
+impl Stored {
+    fn new(mut object: Value, known: Option<Self>) -> Self {
+        let (name, since) = (text(&object, "/metadata/name").to_owned(), version(&object));
+        let generation = object["metadata"]["generation"].as_i64().unwrap_or_default();
+        let status: PolicyStatus =
+            serde_json::from_value(object["status"].take()).unwrap_or_default();
+        let (metadata, spec) = (object["metadata"].take(), object["spec"].take());
+        let known = known.filter(|known| known.metadata["uid"] == metadata["uid"]);
+        let build =
+            |spec: Value| compile(&name, &spec).map(|policy| (Arc::new(policy), Arc::new(spec)));
+        let mut stored = match known {
+            Some(known) if known.generation == generation => Self { metadata, status, ..known },
+            known => {
+                let built = build(spec).map_err(|error| error.to_string());
+                if let Err(error) = &built {
+                    tracing::error!(policy = name, error, "a policy does not compile");
+                }
+                let (error, last_good) =
+                    (built.as_ref().err().cloned(), known.and_then(|known| known.enforced));
+                Self {
+                    metadata,
+                    generation,
+                    since,
+                    status,
+                    enforced: built.ok().or(last_good),
+                    error,
+                }
+            }
+        };
+        // Until the leader has seen this generation, our own last good version may be the newer.
+        let defer = stored.error.is_some()
+            && (stored.enforced.is_none() || stored.status.observed_generation == generation);
+        if let Some(accepted) = stored.status.accepted_spec.as_ref().filter(|_| defer)
+            && stored.enforced.as_ref().is_none_or(|(_, spec)| spec.as_object() != Some(accepted))
+        {
+            stored.enforced = build(accepted.clone().into()).ok().or(stored.enforced);
+        }
+        stored
+    }
+}

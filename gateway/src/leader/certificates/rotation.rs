@@ -1,0 +1,138 @@
+//! The next step for the certificates. Each step waits until the last has reached everyone:
+//! trust both CAs, then switch the leaf, then drop the old CA.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+
+use crate::{cluster::secret::Certificates, pki::Identity};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Lifetimes {
+    pub(crate) authority: Duration,
+    pub(crate) leaf: Duration,
+    /// API servers acknowledge nothing, so they are given this long to take up a new CA.
+    pub(crate) settle: Duration,
+}
+
+pub(super) struct Facts<'a> {
+    pub(super) now: SystemTime,
+    pub(super) lifetimes: Lifetimes,
+    pub(super) names: &'a [String],
+    /// For how long every replica and the webhook configurations have had what is stored.
+    pub(super) in_effect: Option<Duration>,
+    /// Whether any replica has a certificate in use.
+    pub(super) anyone_serving: bool,
+}
+
+/// For a Secret that is lost. `published` is what callers trust now, and stays trusted for a while.
+pub(super) fn first(published: &str, facts: &Facts<'_>) -> Result<Certificates> {
+    let signer = Identity::authority(facts.now, facts.now + facts.lifetimes.authority)?;
+    let fresh =
+        Certificates { trusted: format!("{published}{}", signer.chain), signer, leaf: None };
+    Ok(next(&fresh, facts)?.unwrap_or(fresh))
+}
+
+pub(super) fn next(stored: &Certificates, facts: &Facts<'_>) -> Result<Option<Certificates>> {
+    let Facts { now, lifetimes, names, .. } = *facts;
+    let left = |identity: &Identity| {
+        identity.expiry().map(|expiry| expiry.duration_since(now).unwrap_or_default())
+    };
+    let settled = facts.in_effect.is_some_and(|time| time >= lifetimes.settle);
+    let signer_left = left(&stored.signer)?;
+    let with_new_leaf = || {
+        let leaf = stored.signer.issue(names, now, now + lifetimes.leaf.min(signer_left))?;
+        Ok(Some(Certificates { leaf: Some(leaf), ..stored.clone() }))
+    };
+    let with_new_signer = |trusted: &str| {
+        let signer = Identity::authority(now, now + lifetimes.authority)?;
+        Ok(Some(Certificates {
+            trusted: format!("{trusted}{}", signer.chain),
+            signer,
+            leaf: stored.leaf.clone(),
+        }))
+    };
+    if signer_left.is_zero() {
+        return with_new_signer("");
+    }
+    let Some(leaf) = stored.leaf.as_ref().filter(|leaf| leaf.is_issued_by(&stored.signer)) else {
+        // A replica that never answers must not hold the switch up until the old leaf has expired.
+        let expiring = stored
+            .leaf
+            .as_ref()
+            .map(left)
+            .transpose()?
+            .is_some_and(|left| left <= lifetimes.settle);
+        return if settled || expiring || !facts.anyone_serving {
+            with_new_leaf()
+        } else {
+            Ok(None)
+        };
+    };
+    let leaf_left = left(leaf)?;
+    if (leaf_left < lifetimes.leaf / 3 && leaf_left < signer_left) || !leaf.covers(names) {
+        with_new_leaf()
+    } else if stored.trusted != stored.signer.chain && settled {
+        Ok(Some(Certificates { trusted: stored.signer.chain.clone(), ..stored.clone() }))
+    } else if signer_left < lifetimes.authority / 3 {
+        with_new_signer(&stored.signer.chain)
+    } else {
+        Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DAY: Duration = Duration::from_hours(24);
+
+    /// Callers and replicas each take up a change some days late, as `seed` has it.
+    fn simulate(seed: u64, lifetimes: Lifetimes) {
+        let (mut random, names, start) =
+            (fastrand::Rng::with_seed(seed), ["usher.svc".to_owned()], SystemTime::now());
+        let facts = |day: u32, in_effect, anyone_serving| Facts {
+            now: start + day * DAY,
+            lifetimes,
+            names: &names,
+            in_effect,
+            anyone_serving,
+        };
+        let mut stored = first("", &facts(0, None, false)).unwrap();
+        let (mut callers, mut replica, mut since, mut rotations) =
+            (stored.clone(), stored.clone(), None, 0);
+        for day in 1..700 {
+            for follower in [&mut callers, &mut replica].into_iter().filter(|_| random.bool()) {
+                follower.clone_from(&stored);
+            }
+            since = (callers == stored && replica == stored).then(|| since.unwrap_or(day));
+            if let Some(changed) =
+                next(&stored, &facts(day, since.map(|since| (day - since) * DAY), true)).unwrap()
+            {
+                rotations += usize::from(changed.signer != stored.signer);
+                (stored, since) = (changed, None);
+            }
+            let leaf = replica.leaf.as_ref().unwrap();
+            let mut trusted = callers
+                .trusted
+                .split_inclusive("-----END CERTIFICATE-----\n")
+                .map(|pem| Identity { chain: pem.into(), key: String::new() });
+            let authority = trusted
+                .find(|authority| leaf.is_issued_by(authority))
+                .unwrap_or_else(|| panic!("untrusted on day {day}"));
+            assert!(
+                start + day * DAY < leaf.expiry().unwrap()
+                    && leaf.expiry().unwrap() <= authority.expiry().unwrap(),
+                "day {day}"
+            );
+        }
+        assert_eq!(rotations, 3);
+    }
+
+    #[test]
+    fn the_leaf_in_use_is_always_valid_and_trusted() {
+        for (seed, leaf) in [(1, 60), (2, 300), (3, 900)] {
+            simulate(seed, Lifetimes { authority: 300 * DAY, leaf: leaf * DAY, settle: DAY });
+        }
+    }
+}

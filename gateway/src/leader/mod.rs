@@ -1,0 +1,72 @@
+//! The leader's duties. Leadership gates these background writes, and never admission.
+
+mod certificates;
+pub(crate) mod election;
+mod readiness;
+pub(crate) mod registration;
+mod term;
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+pub(crate) use certificates::Lifetimes;
+pub(crate) use term::Term;
+use tokio::sync::watch;
+
+use self::registration::{Endpoint, Progress};
+use crate::cluster::{Replica, changed};
+
+/// Duties wake on events. This is for what only time changes, and for trying again.
+const TICK: Duration = Duration::from_millis(500);
+
+pub(crate) struct Settings {
+    pub(crate) endpoint: Endpoint,
+    /// The ClusterRole whose deletion takes the webhook configurations with it.
+    pub(crate) owner: Option<String>,
+    pub(crate) webhook_timeout: Duration,
+    pub(crate) lifetimes: Lifetimes,
+}
+
+struct Leader {
+    replica: Arc<Replica>,
+    settings: Arc<Settings>,
+    term: Term,
+    registration: watch::Sender<Progress>,
+}
+
+pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: Term) -> Infallible {
+    let leader = Leader { replica, settings, term, registration: watch::Sender::default() };
+    tokio::select! {
+        never = certificates::keep(&leader) => never,
+        never = registration::keep(&leader) => never,
+        never = readiness::keep(&leader) => never,
+        never = leader.sweep_leases() => never,
+    }
+}
+
+impl Leader {
+    /// Shown by `usher status`, and logged when it changes.
+    fn report(&self, duty: &str, problem: Option<String>) {
+        self.replica.members.change(|record| {
+            let Some(report) = &mut record.report else { return };
+            match problem {
+                Some(problem) if report.problems.get(duty) == Some(&problem) => {}
+                Some(problem) => {
+                    tracing::warn!(duty, problem, "needs attention");
+                    report.problems.insert(duty.to_owned(), problem);
+                }
+                None => _ = report.problems.remove(duty),
+            }
+        });
+    }
+
+    async fn sweep_leases(&self) -> Infallible {
+        let mut roster = self.replica.members.roster.subscribe();
+        loop {
+            let abandoned = roster.borrow_and_update().abandoned.clone();
+            for lease in abandoned {
+                _ = self.term.delete(&self.replica.installation.leases(), &lease).await;
+            }
+            changed(&mut roster).await;
+        }
+    }
+}

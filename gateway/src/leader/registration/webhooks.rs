@@ -1,0 +1,185 @@
+//! The webhooks that should be stored, with every default filled in so that they compare equal.
+
+use std::time::Duration;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::Uri;
+use serde_json::{Value, json};
+use usher_proto::crd;
+use usher_workers::{Phase, entries::Entry, fingerprint, matching::NAME_LABEL};
+
+use crate::{
+    cluster::{Installation, api::text},
+    stack::own::{OWN_KINDS, PROBE},
+};
+
+pub(super) const PROBE_LABEL: &str = "usher.dev/probe";
+pub(super) const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+const OWN_KINDS_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// How the API server reaches Usher.
+#[derive(Clone, Debug)]
+pub(crate) enum Endpoint {
+    /// Port 443 of the Service that has the installation's name.
+    Service,
+    Url(Uri),
+}
+
+impl Endpoint {
+    pub(crate) fn certificate_names(&self, installation: &Installation) -> Vec<String> {
+        let mut names = vec![installation.service_host(), "localhost".into(), "127.0.0.1".into()];
+        if let Self::Url(url) = self {
+            names.extend(
+                url.host()
+                    .map(|host| host.trim_matches(['[', ']']).to_owned())
+                    .filter(|host| !names.contains(host)),
+            );
+        }
+        names
+    }
+}
+
+pub(super) struct Plan<'a> {
+    pub(super) installation: &'a Installation,
+    pub(super) endpoint: &'a Endpoint,
+    pub(super) bundle: &'a str,
+    pub(super) timeout: Duration,
+    pub(super) entries: &'a [Entry],
+}
+
+impl Plan<'_> {
+    /// The probe's entry comes first, and its path names all the rest. So a probe that comes back
+    /// shows which configuration the API server is using. Unverified, there is nothing else.
+    pub(super) fn webhooks(&self, phase: Phase, verified: bool) -> Vec<Value> {
+        let entries = self.entries.iter().filter(|entry| verified && entry.key.phase == phase);
+        let mut webhooks: Vec<Value> = entries.map(|entry| self.entry(entry)).collect();
+        if phase == Phase::Validate && verified {
+            webhooks.push(self.own_kinds());
+        }
+        if phase == Phase::Validate || !webhooks.is_empty() {
+            let id = format!(
+                "{PROBE}{}",
+                fingerprint(&(&webhooks, self.webhook(phase, "", "", PROBE_TIMEOUT)))
+            );
+            webhooks.insert(0, self.probe(phase, &id));
+        }
+        webhooks
+    }
+
+    fn webhook(&self, phase: Phase, name: &str, id: &str, timeout: Duration) -> Value {
+        let (path, Installation { namespace, name: service }) =
+            (format!("/{}/{id}", phase.as_str()), self.installation);
+        let mut client = match self.endpoint {
+            Endpoint::Service => {
+                json!({"service": {"namespace": namespace, "name": service, "port": 443, "path": path}})
+            }
+            Endpoint::Url(url) => {
+                json!({"url": format!("{}{path}", url.to_string().trim_end_matches('/'))})
+            }
+        };
+        if !self.bundle.is_empty() {
+            client["caBundle"] = BASE64_STANDARD.encode(self.bundle).into();
+        }
+        let mut webhook = json!({
+            "name": format!("{name}.{}", usher_proto::GROUP), "clientConfig": client, "admissionReviewVersions": ["v1"],
+            "sideEffects": "NoneOnDryRun", "failurePolicy": "Ignore", "matchPolicy": "Equivalent",
+            "timeoutSeconds": timeout.as_secs().clamp(1, 30), "namespaceSelector": {}, "objectSelector": {},
+        });
+        if phase == Phase::Mutate {
+            webhook["reinvocationPolicy"] = "Never".into();
+        }
+        webhook
+    }
+
+    fn entry(&self, entry: &Entry) -> Value {
+        // A policy's own timeout must fit beside the margin that Usher keeps back.
+        let timeout = entry.timeout.map_or(self.timeout, |own| {
+            self.timeout.max(own.saturating_add(Duration::from_secs(2)))
+        });
+        let (key, mut webhook) =
+            (&entry.key, self.webhook(entry.key.phase, &entry.name, &entry.id, timeout));
+        webhook["rules"] = json!(entry.rules);
+        webhook["matchPolicy"] = json!(key.match_policy);
+        if key.fails_closed {
+            webhook["failurePolicy"] = "Fail".into();
+        }
+        if key.phase == Phase::Mutate {
+            webhook["reinvocationPolicy"] = json!(key.reinvocation);
+        }
+        for (field, requirements) in
+            [("namespaceSelector", &key.namespaces), ("objectSelector", &key.objects)]
+        {
+            if !requirements.is_empty() {
+                webhook[field]["matchExpressions"] = json!(requirements);
+            }
+        }
+        if !key.conditions.is_empty() {
+            let named = key.conditions.iter().zip(1..).map(|(expression, number)| json!({"name": format!("condition-{number}"), "expression": expression}));
+            webhook["matchConditions"] = named.collect();
+        }
+        webhook
+    }
+
+    fn probe(&self, phase: Phase, id: &str) -> Value {
+        let mut webhook = self.webhook(phase, "probe", id, PROBE_TIMEOUT);
+        webhook["rules"] = json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"], "scope": "Namespaced"}]);
+        webhook["namespaceSelector"] =
+            json!({"matchLabels": {NAME_LABEL: self.installation.namespace}});
+        webhook["objectSelector"] = json!({"matchLabels": {PROBE_LABEL: self.installation.name}});
+        webhook
+    }
+
+    fn own_kinds(&self) -> Value {
+        let mut webhook = self.webhook(Phase::Validate, OWN_KINDS, OWN_KINDS, OWN_KINDS_TIMEOUT);
+        webhook["rules"] = json!([{
+            "apiGroups": [usher_proto::GROUP], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"],
+            "resources": [crd::POLICY.plural], "scope": "Cluster",
+        }]);
+        webhook
+    }
+}
+
+/// The last part of a stored webhook's path.
+pub(super) fn id_of(webhook: &Value) -> &str {
+    let path = [text(webhook, "/clientConfig/service/path"), text(webhook, "/clientConfig/url")];
+    path.into_iter().find_map(|path| path.rsplit_once('/')).unwrap_or_default().1
+}
+
+pub(super) fn bundle_of(webhook: &Value) -> String {
+    let decoded =
+        BASE64_STANDARD.decode(text(webhook, "/clientConfig/caBundle")).unwrap_or_default();
+    String::from_utf8_lossy(&decoded).into_owned()
+}
+
+pub(crate) fn stored_in(configuration: &Value) -> &[Value] {
+    configuration["webhooks"].as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Platforms such as AKS add their own namespaces to every webhook's exclusions, and would put
+/// them back for ever. Returns the keys of such additions, or `None` if there is other drift.
+pub(super) fn tolerated(wanted: &[Value], stored: &[Value]) -> Option<Vec<String>> {
+    let mut added = Vec::new();
+    for (wanted, stored) in wanted.iter().zip(stored) {
+        let mut stored = stored.clone();
+        let ours = wanted["namespaceSelector"]["matchExpressions"]
+            .as_array()
+            .map_or(&[][..], Vec::as_slice);
+        if let Some(Value::Array(requirements)) =
+            stored.pointer_mut("/namespaceSelector/matchExpressions")
+        {
+            let is_added = |term: &mut Value| {
+                !ours.contains(term) && ["NotIn", "DoesNotExist"].contains(&text(term, "/operator"))
+            };
+            added.extend(
+                requirements.extract_if(.., is_added).map(|term| text(&term, "/key").to_owned()),
+            );
+            if requirements.is_empty() {
+                stored["namespaceSelector"].as_object_mut()?.remove("matchExpressions");
+            }
+        }
+        (stored == *wanted).then_some(())?;
+    }
+    added.sort();
+    added.dedup();
+    (wanted.len() == stored.len()).then_some(added)
+}

@@ -1,0 +1,46 @@
+//! The two entries that Usher registers for itself: the probe, and the check of its own kinds.
+
+use usher_proto::review::{AdmissionResponse, Status};
+use usher_workers::review::Review;
+
+use crate::{cluster::policies, text::one_line};
+
+pub(crate) const PROBE: &str = "probe-";
+pub(crate) const OWN_KINDS: &str = "own-kinds";
+const MAX_PROBE_ID: usize = 64;
+
+pub(super) fn is_own(entry: &str) -> bool {
+    entry == OWN_KINDS || (entry.starts_with(PROBE) && entry.len() <= MAX_PROBE_ID)
+}
+
+/// May compile a policy, so it does not belong on an async thread.
+pub(super) fn answer(entry: &str, review: &Review) -> AdmissionResponse {
+    let admit =
+        |warnings| AdmissionResponse { allowed: true, warnings, ..AdmissionResponse::default() };
+    let request = review.attributes();
+    let spec = request.object.at(&["spec"]);
+    if entry != OWN_KINDS {
+        return admit(vec![entry.to_owned()]);
+    } else if spec == request.old_object.at(&["spec"]) {
+        // A broken policy can still be labelled, and lose its finalizers.
+        return admit(Vec::new());
+    }
+    match policies::compile(request.name, &spec.to_value()) {
+        Ok(policy) => admit(
+            policy
+                .cautions()
+                .iter()
+                .map(|caution| one_line(&format!("{} {caution}", policy.name)))
+                .collect(),
+        ),
+        Err(error) => {
+            let status = Status {
+                code: 422,
+                reason: "Invalid".into(),
+                message: error.to_string(),
+                details: None,
+            };
+            AdmissionResponse { status: Some(status), ..AdmissionResponse::default() }
+        }
+    }
+}

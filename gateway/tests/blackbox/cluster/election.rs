@@ -1,0 +1,123 @@
+use std::{collections::BTreeMap, time::Instant};
+
+use serde_json::{Value, json};
+
+use crate::{
+    harness::{ApiServer, Installation, Usher, VALIDATING, expect, fixtures::*, say, until},
+    lifecycle::violations,
+};
+
+const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/usher/leases";
+
+fn assert_one_holder_a_term<'a>(replicas: impl Iterator<Item = &'a Usher>) {
+    let mut holders = BTreeMap::new();
+    for entry in replicas.flat_map(|replica| replica.logged("leading")) {
+        assert_eq!(
+            holders.entry(entry["term"].as_i64().unwrap()).or_insert(entry["replica"].clone()),
+            &entry["replica"],
+            "{entry}"
+        );
+    }
+    assert!(holders.len() > 1, "{holders:?}");
+}
+
+async fn lease(api: &ApiServer) -> Value {
+    api.get(&format!("{LEASES}/usher-leader")).await.ok()["spec"].clone()
+}
+
+#[tokio::test]
+async fn candidates_race_whatever_the_holders_clock_says() {
+    let mut usher = need!(
+        Installation::prepare(need!(ApiServer::start().await), &["--lease-duration=2s"]).await
+    );
+    let foreign = async |api: &ApiServer, renewed: String| {
+        let spec = json!({"holderIdentity": "elsewhere", "leaseDurationSeconds": 600, "renewTime": renewed});
+        api.put(LEASES, &json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "usher-leader"}, "spec": spec})).await.ok();
+    };
+    // By any wall clock here this lease ran out long ago, yet its term has not been waited out.
+    foreign(&usher.api, "2001-01-01T00:00:00.000000Z".into()).await;
+    usher.add_replicas(5).await;
+    let mut renewals = std::collections::BTreeSet::new();
+    until("the candidates to have looked often", async || {
+        renewals.extend(
+            usher.api.get(LEASES).await.ok()["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|lease| lease["spec"].to_string()),
+        );
+        expect(renewals.len() > 25, renewals.len())
+    })
+    .await;
+    assert_eq!(lease(&usher.api).await["holderIdentity"], "elsewhere");
+
+    // And this one would never run out. All five see it go stale at the same moment.
+    for _ in 0..4 {
+        let stale = json!({"holderIdentity": "elsewhere", "leaseDurationSeconds": 1, "renewTime": "2999-01-01T00:00:00.000000Z"});
+        usher.api.patch(&format!("{LEASES}/usher-leader"), &json!({"spec": stale})).await.ok();
+        until("a takeover", async || {
+            let lease = lease(&usher.api).await;
+            let won = |entry: Value| {
+                entry["term"] == lease["leaseTransitions"]
+                    && entry["replica"] == lease["holderIdentity"]
+            };
+            expect(
+                usher.replicas.iter().flat_map(|replica| replica.logged("leading")).any(won),
+                lease,
+            )
+        })
+        .await;
+    }
+    assert_one_holder_a_term(usher.replicas.iter());
+}
+
+#[tokio::test]
+async fn a_paused_leader_wakes_deposed_and_undoes_nothing() {
+    let mut usher = need!(Installation::start(2, &["--max-connection-age=0"]).await);
+    let sleeper = usher.take_replica(usher.leader().await);
+    sleeper.process.signal("STOP");
+    usher.leader().await;
+    usher.api.enforce(&team_label()).await;
+    let (written, writes) = (
+        usher.api.get(VALIDATING).await.text,
+        sleeper.logged("wrote a webhook configuration").len(),
+    );
+
+    sleeper.process.signal("CONT");
+    sleeper.until_metric("usher_leader", |leads| leads == 0.0).await;
+    sleeper.until_metric("usher_policies_loaded", |policies| policies == 1.0).await;
+    assert_eq!(sleeper.ask("/validate", &creation(bad_pod())).await["allowed"], false);
+    assert_eq!(
+        (
+            usher.api.get(VALIDATING).await.text,
+            sleeper.logged("wrote a webhook configuration").len()
+        ),
+        (written, writes)
+    );
+    assert_one_holder_a_term(usher.replicas.iter().chain([&sleeper]));
+}
+
+#[tokio::test]
+async fn a_killed_leader_is_replaced_and_a_stopped_one_hands_over() {
+    let mut usher = need!(Installation::start(3, &["--lease-duration=15s"]).await);
+    usher.api.enforce(&team_label()).await;
+    let killed = usher.take_replica(usher.leader().await);
+    let (client, start) = (usher.replicas[0].client().await, Instant::now());
+    let load = violations(&client);
+    drop(killed);
+    let next = usher.leader().await;
+    say(&format!("a new leader {:.1?} after SIGKILL", start.elapsed()));
+    assert!(load.finish().await > 0);
+
+    let (mut stopped, start) = (usher.take_replica(next), Instant::now());
+    stopped.process.signal("TERM");
+    usher.leader().await;
+    say(&format!("a new leader {:.1?} after SIGTERM", start.elapsed()));
+    assert_eq!(stopped.process.exit().await.code(), Some(0));
+    assert_eq!(stopped.logged("handed the lease over").len(), 1);
+    until("the dead replicas' Leases to go", async || {
+        let leases = usher.api.get(LEASES).await.ok()["items"].as_array().unwrap().len();
+        expect(leases == 2, leases)
+    })
+    .await;
+}

@@ -1,0 +1,100 @@
+//! The chart on a real node.
+
+use serde_json::{Value, json};
+
+use crate::harness::{
+    ApiServer, MUTATING, POLICIES, VALIDATING, expect,
+    fixtures::*,
+    node::{install, on_a_node},
+    program, say, until,
+};
+
+const PODS: &str = "/api/v1/namespaces/usher/pods";
+
+/// The names of Usher's pods, once there are just so many, all ready and all of this release.
+pub async fn until_pods(api: &ApiServer, count: usize, release: &str) -> Vec<String> {
+    until("the pods", async || {
+        let pods = api.get(PODS).await.ok()["items"].as_array().unwrap().clone();
+        let settled = |pod: &Value| {
+            let metadata = &pod["metadata"];
+            pod["status"]["containerStatuses"][0]["ready"] == true
+                && metadata["deletionTimestamp"].is_null()
+                && metadata["labels"]["release"] == release
+        };
+        expect(
+            pods.len() == count && pods.iter().all(settled),
+            pods.iter().map(|pod| &pod["status"]).collect::<Vec<_>>(),
+        )?;
+        Ok(pods.iter().map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned()).collect())
+    })
+    .await
+}
+
+async fn evict(api: &ApiServer, pod: &str) -> u16 {
+    let eviction =
+        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+    api.create(&format!("{PODS}/{pod}/eviction"), &eviction).await.status
+}
+
+/// Cordoned, the node takes no replacement pod.
+async fn cordon(api: &ApiServer, cordoned: bool) {
+    api.patch("/api/v1/nodes/node", &json!({"spec": {"unschedulable": cordoned}})).await.ok();
+}
+
+#[tokio::test]
+async fn the_chart_lives_through_upgrades_evictions_and_a_total_outage() {
+    let Some(api) = on_a_node().await else { return };
+    install("podLabels.release=one").await;
+    until_pods(&api, 3, "one").await;
+    api.enforce(&team_label()).await;
+
+    let load = api.continuous_writes();
+    install("podLabels.release=two,autoscaling.enabled=false,replicas=3").await;
+    until_pods(&api, 3, "two").await;
+    install("podLabels.release=two,autoscaling.enabled=false,replicas=2").await;
+    let pods = until_pods(&api, 2, "two").await;
+    cordon(&api, true).await;
+    until("an eviction", async || expect(evict(&api, &pods[0]).await == 201, "refused")).await;
+    assert_eq!(evict(&api, &pods[1]).await, 429);
+    cordon(&api, false).await;
+    until_pods(&api, 2, "two").await;
+    say(&format!(
+        "{} writes through an upgrade, a scale down and an eviction, all answered rightly",
+        load.finish().await
+    ));
+
+    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*/*"]});
+    api.enforce(&policy(
+        "wildcard",
+        json!({"matchConstraints": {"resourceRules": [rule]}, "validations": requiring("true")}),
+    ))
+    .await;
+    api.apply(&shipped("container-defaults")).await;
+    api.until_reason("container-defaults", "Enforced").await;
+    let outage = async || {
+        cordon(&api, true).await;
+        api.delete(&format!("{PODS}?gracePeriodSeconds=1")).await.ok();
+        api.until_pod_gets(500, "default", &good_pod()).await;
+    };
+    outage().await;
+    api.try_pod("kube-system", &json!({"metadata": {"name": "p"}, "spec": {"serviceAccountName": "default", "containers": good_pod()["spec"]["containers"]}})).await.ok();
+    api.create(
+        "/apis/coordination.k8s.io/v1/namespaces/default/leases",
+        &json!({"metadata": {"name": "lease"}}),
+    )
+    .await
+    .ok();
+    api.kubectl(&["auth", "can-i", "get", "pods"], "").await.ok();
+    let more = "rbac.extraRules[0].apiGroups={a},rbac.extraRules[0].resources={b},rbac.extraRules[0].verbs={list}";
+    install(&format!("podLabels.release=three,autoscaling.enabled=false,replicas=2,{more}")).await;
+    cordon(&api, false).await;
+    until_pods(&api, 2, "three").await;
+    api.until_pod_gets(422, "default", &bad_pod()).await;
+
+    outage().await;
+    api.run(program("helm").unwrap(), &["uninstall", "usher", "-n", "usher"], "").await.ok();
+    for path in [VALIDATING, MUTATING] {
+        until("the webhooks to go", async || expect(api.get(path).await.status == 404, path)).await;
+    }
+    api.get(&format!("{POLICIES}/team-label")).await.ok();
+}

@@ -1,0 +1,99 @@
+//! Usher's CustomResourceDefinitions. Schemas come from the types that read the resources.
+
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde_json::{Value, json};
+
+use crate::{GROUP, policy::PolicySpec, status::PolicyStatus};
+
+pub struct Kind {
+    pub name: &'static str,
+    pub plural: &'static str,
+    description: &'static str,
+    spec: fn() -> Value,
+    status: Option<fn() -> Value>,
+    /// For `kubectl get`: heading, type and path.
+    columns: &'static [(&'static str, &'static str, &'static str)],
+}
+
+pub const POLICY: Kind = Kind {
+    name: "AdmissionPolicy",
+    plural: "admissionpolicies",
+    description: "A rule that Usher applies to writes.",
+    spec: schema::<PolicySpec>,
+    status: Some(schema::<PolicyStatus>),
+    columns: &[
+        ("Action", "string", ".status.action"),
+        ("On failure", "string", ".status.failurePolicy"),
+        ("Ready", "string", ".status.conditions[?(@.type=='Ready')].status"),
+        ("Message", "string", ".status.conditions[?(@.type=='Ready')].message"),
+    ],
+};
+
+pub const KINDS: [Kind; 1] = [POLICY];
+
+impl Kind {
+    pub fn definition_name(&self) -> String {
+        format!("{}.{GROUP}", self.plural)
+    }
+
+    pub fn definition(&self) -> Value {
+        let columns = self.columns.iter().chain([&("Age", "date", ".metadata.creationTimestamp")]);
+        let columns: Value = columns
+            .map(|(name, kind, path)| json!({"name": name, "type": kind, "jsonPath": path}))
+            .collect();
+        let mut version = json!({
+            "name": "v1", "served": true, "storage": true, "additionalPrinterColumns": columns,
+            "schema": {"openAPIV3Schema": {
+                "type": "object", "description": self.description, "required": ["spec"],
+                "properties": {"spec": (self.spec)()},
+            }},
+        });
+        if let Some(status) = self.status {
+            version["subresources"] = json!({"status": {}});
+            version["schema"]["openAPIV3Schema"]["properties"]["status"] = status();
+        }
+        json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            // Deleting a definition would delete every policy with it.
+            "metadata": {"name": self.definition_name(), "annotations": {
+                "helm.sh/resource-policy": "keep",
+                "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+                "kustomize.toolkit.fluxcd.io/prune": "disabled",
+            }},
+            "spec": {
+                "group": GROUP, "scope": "Cluster", "versions": [version],
+                "names": {"kind": self.name, "plural": self.plural, "categories": ["usher"]},
+            },
+        })
+    }
+}
+
+fn schema<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::openapi3()
+        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    make_structural(&mut schema);
+    schema
+}
+
+fn make_structural(schema: &mut Value) {
+    let Some(fields) = schema.as_object_mut() else { return };
+    fields.retain(|key, _| !["title", "nullable", "default", "format"].contains(&key.as_str()));
+    // The API server would drop a misspelt field, and so switch a rule off. Kept, it is refused.
+    if fields.get("additionalProperties").is_some_and(Value::is_boolean) {
+        fields.remove("additionalProperties");
+        fields.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
+    }
+    for (key, value) in fields {
+        match (key.as_str(), value) {
+            ("description", Value::String(text)) => *text = text.replace('\n', " "),
+            ("enum", Value::Array(values)) => values.retain(|value| !value.is_null()),
+            ("properties", Value::Object(properties)) => {
+                properties.values_mut().for_each(make_structural)
+            }
+            ("items" | "additionalProperties", inner) => make_structural(inner),
+            _ => {}
+        }
+    }
+}
