@@ -8,9 +8,10 @@ test: tools
 tools:
 	@deploy/dev/install-tools
 
-lint:
+lint: tools
 	cargo fmt --all --check
 	cargo clippy --all-targets --locked -- -D warnings
+	ruff check --no-cache . && ruff format --no-cache --check .
 	git grep -lIz '^#!/usr/bin/env bash' -- ':!Makefile' ':!*.rs' | xargs -0 shellcheck
 
 cluster: tools

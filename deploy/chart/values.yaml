@@ -22,6 +22,21 @@ resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 512Mi}
 
+# Runs the judging in a second Deployment. The values above then size the gateways.
+workers:
+  enabled: false
+  replicas: 3
+  autoscaling:
+    enabled: true
+    maxReplicas: 10
+    targetCPUUtilizationPercentage: 70
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+
 # Never judged, beside kube-system, kube-public, kube-node-lease and Usher's own namespace.
 # A trailing * matches a prefix.
 exemptNamespaces: []

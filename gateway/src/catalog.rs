@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use anyhow::{Context, Result};
 use arc_swap::ArcSwapOption;
 use tokio::sync::watch;
-use usher_workers::{Objects, Policy, PolicySet, files::Bundle, matching::Exemptions};
+use usher_workers::{
+    Environment, Objects, Policy, PolicySet, add_defaults, files::Bundle, matching::Exemptions,
+};
 
 use crate::telemetry::Metrics;
 
@@ -14,6 +17,8 @@ pub(crate) struct Catalog {
     files: watch::Sender<Part>,
     /// Then the files are published together with the cluster's policies, by whoever reads those.
     pub(crate) has_cluster: bool,
+    pub(crate) environment: Environment,
+    handlers_own: Vec<Arc<Policy>>,
     exemptions: Exemptions,
     metrics: Arc<Metrics>,
 }
@@ -24,10 +29,32 @@ pub(crate) struct Part {
     pub(crate) sources: Vec<Arc<Objects>>,
 }
 
+impl From<Bundle> for Part {
+    fn from(files: Bundle) -> Self {
+        Self { policies: files.policies, sources: vec![files.objects] }
+    }
+}
+
 impl Catalog {
-    pub(crate) fn new(exemptions: Exemptions, has_cluster: bool, metrics: Arc<Metrics>) -> Self {
+    pub(crate) fn new(
+        environment: Environment,
+        exemptions: Exemptions,
+        has_cluster: bool,
+        metrics: Arc<Metrics>,
+    ) -> Result<Self> {
         let (published, files) = Default::default();
-        Self { current: ArcSwapOption::empty(), published, files, has_cluster, exemptions, metrics }
+        let handlers_own =
+            environment.default_policies().context("a handler is registered wrongly")?;
+        Ok(Self {
+            current: ArcSwapOption::empty(),
+            published,
+            files,
+            has_cluster,
+            environment,
+            handlers_own,
+            exemptions,
+            metrics,
+        })
     }
 
     /// `None` until every source has been read: "not loaded" is never "no policies".
@@ -43,12 +70,12 @@ impl Catalog {
         self.files.subscribe()
     }
 
-    pub(crate) fn set_files(&self, files: Bundle) {
-        let part = Part { policies: files.policies, sources: vec![files.objects] };
+    pub(crate) fn set_files(&self, part: Part) {
         if self.has_cluster { _ = self.files.send_replace(part) } else { self.publish(part) }
     }
 
-    pub(crate) fn publish(&self, Part { policies, sources }: Part) {
+    pub(crate) fn publish(&self, Part { mut policies, sources }: Part) {
+        add_defaults(&mut policies, &self.handlers_own);
         self.metrics.policies_loaded.set(policies.len() as i64);
         self.current.store(Some(Arc::new(PolicySet::new(
             policies,

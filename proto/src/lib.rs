@@ -5,8 +5,14 @@ pub mod duration;
 pub mod matching;
 pub mod native;
 pub mod policy;
+pub mod remote;
 pub mod review;
 pub mod status;
+
+/// Generated from `worker.proto`.
+pub mod worker {
+    tonic::include_proto!("usher.worker.v1");
+}
 
 /// The API group of Usher's own resources.
 pub const GROUP: &str = "usher.dev";

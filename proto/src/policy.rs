@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     duration::GoDuration,
     matching::{LabelSelector, MatchResources, NamedExpression},
+    remote::{HandlerRef, RemoteSpec},
 };
 
 /// What the policy matches, and exactly one body that says what it does.
@@ -31,6 +32,9 @@ pub struct PolicySpec {
     /// How long the policy may take, such as 2s. The caller's deadline always caps it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<GoDuration>,
+    /// How many reviews a remote or a handler is given at once, by each worker. The default is 64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_concurrency: Option<u32>,
     /// The kind of the objects that expressions see as `params`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub param_kind: Option<ParamKind>,
@@ -54,6 +58,12 @@ pub struct PolicySpec {
     /// A body: changes to the object, made in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mutations: Vec<Mutation>,
+    /// A body: an existing admission webhook, which is sent the review.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remote: Option<RemoteSpec>,
+    /// A body: a Rust function compiled into the gateway.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handler: Option<HandlerRef>,
 }
 
 /// Ordered by severity, the strongest first.

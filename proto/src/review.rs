@@ -38,9 +38,9 @@ pub struct AdmissionResponse {
     pub patch: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch_type: Option<PatchType>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "null_as_empty")]
     pub audit_annotations: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_empty")]
     pub warnings: Vec<String>,
 }
 
@@ -60,8 +60,11 @@ pub enum PatchType {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Status {
+    #[serde(deserialize_with = "null_as_empty")]
     pub code: u16,
+    #[serde(deserialize_with = "null_as_empty")]
     pub reason: String,
+    #[serde(deserialize_with = "null_as_empty")]
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub details: Option<StatusDetails>,
@@ -71,4 +74,24 @@ pub struct Status {
 #[serde(rename_all = "camelCase", default)]
 pub struct StatusDetails {
     pub retry_after_seconds: u32,
+}
+
+/// Kubernetes' reason for a status code, where it has one that clients act on.
+pub fn reason_for(code: u16) -> &'static str {
+    match code {
+        400 => "BadRequest",
+        401 => "Unauthorized",
+        403 => "Forbidden",
+        413 => "RequestEntityTooLarge",
+        422 => "Invalid",
+        429 => "TooManyRequests",
+        _ => "",
+    }
+}
+
+/// Go reads null so, and webhooks in other languages rely on it.
+fn null_as_empty<'de, D: serde::Deserializer<'de>, T: Default + Deserialize<'de>>(
+    from: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
 }

@@ -36,7 +36,7 @@ async fn main() -> Outcome {
             bytes: read(&format!("corpora/vap-verdicts/policies/{name}.yaml"))?,
         });
     }
-    let bundle = Bundle::load(&files, false)?;
+    let bundle = Bundle::load(&files, &Default::default(), false)?;
     let (set, engine) = (
         Arc::new(PolicySet::new(bundle.policies, Exemptions::system(), Vec::new())),
         Engine::new(1),

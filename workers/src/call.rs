@@ -10,11 +10,11 @@ use usher_cel::{
 };
 
 use crate::{
-    Fault, Policy, PolicySet,
+    Fault, Objects, Policy, PolicySet,
     finding::Finding,
     matching::{Fit, NAME_LABEL},
     policy::Subject,
-    review::Review,
+    review::{Attributes, Review},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -57,7 +57,7 @@ impl Terms {
 pub struct Call {
     pub review: Review,
     pub terms: Terms,
-    /// Positions in the set, ascending.
+    /// Positions in the set, in name order.
     pub(crate) selected: Vec<(usize, Fit)>,
     set: Arc<PolicySet>,
     namespace: Option<Arc<Document>>,
@@ -65,17 +65,46 @@ pub struct Call {
 
 impl Call {
     pub fn new(set: Arc<PolicySet>, review: Review, terms: Terms) -> Self {
+        Self::with(set, review, terms, |set, terms, request, namespace| {
+            set.select(
+                terms,
+                request,
+                (!matches!(terms.namespace, Some(Err(_)))).then_some(namespace),
+            )
+        })
+    }
+
+    /// For policies that have been matched elsewhere.
+    pub(crate) fn for_policies(
+        set: Arc<PolicySet>,
+        review: Review,
+        terms: Terms,
+        positions: Vec<usize>,
+    ) -> Self {
+        Self::with(set, review, terms, |_, _, _, _| {
+            positions.into_iter().map(|position| (position, Fit::Exact)).collect()
+        })
+    }
+
+    fn with(
+        set: Arc<PolicySet>,
+        review: Review,
+        terms: Terms,
+        select: impl FnOnce(&PolicySet, &Terms, &Attributes<'_>, Json<'_>) -> Vec<(usize, Fit)>,
+    ) -> Self {
         let request = review.attributes();
         let mut namespace =
             terms.namespace.clone().map_or_else(|| set.namespace(&request), Result::ok);
-        let labelled =
-            (!matches!(terms.namespace, Some(Err(_)))).then(|| root(namespace.as_deref()));
-        let selected = set.select(&terms, &request, labelled);
+        let selected = select(&set, &terms, &request, root(namespace.as_deref()));
         let reads_namespace = |(at, _): &(usize, Fit)| set.policies()[*at].reads_namespace;
         if namespace.is_none() && request.is_namespaced() && selected.iter().any(reads_namespace) {
             namespace = bare_namespace(request.namespace);
         }
         Self { review, terms, selected, set, namespace }
+    }
+
+    pub(crate) fn sources(&self) -> &[Arc<Objects>] {
+        &self.set.sources
     }
 
     pub fn matches_nothing(&self) -> bool {

@@ -77,7 +77,7 @@ pub fn read_spec<T: DeserializeOwned>(spec: &Value) -> Result<T, FieldError> {
 }
 
 /// To Kubernetes a null field is an absent one.
-pub(crate) fn without_nulls(value: &Value) -> Value {
+pub fn without_nulls(value: &Value) -> Value {
     match value {
         Value::Object(fields) => {
             let present = fields.iter().filter(|(_, value)| !value.is_null());

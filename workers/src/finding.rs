@@ -1,7 +1,9 @@
 //! What policies found, before their actions and failure policies are applied.
 
+use std::borrow::Cow;
+
 use json_patch::PatchOperation;
-use usher_proto::policy::Reason;
+use usher_cel::json::Document;
 
 use crate::gate::Shed;
 
@@ -39,9 +41,17 @@ impl From<Shed> for Fault {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Finding {
+    /// `why` may be logged; `message` may quote the object.
     Violation {
-        reason: Reason,
+        code: u16,
         message: String,
+        why: Cow<'static, str>,
+    },
+    Warning(String),
+    /// Refused for now under either failure policy, since the answer is known and is "not yet".
+    Wait {
+        message: String,
+        seconds: u32,
     },
     /// The policy is at fault, and trying again would not help: an expression failed, say.
     Error(String),
@@ -52,6 +62,19 @@ pub(crate) enum Finding {
         key: String,
         value: String,
     },
+}
+
+/// What one policy made of a review.
+#[derive(Debug, Default)]
+pub(crate) struct Outcome {
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) changed: Option<Document>,
+}
+
+impl From<Finding> for Outcome {
+    fn from(finding: Finding) -> Self {
+        Self { findings: vec![finding], changed: None }
+    }
 }
 
 /// The findings of one call, each with the position of its policy in the set.

@@ -33,6 +33,37 @@ impl Query {
         let kind = ParamKind { api_version: api_version.into(), kind: kind.into() };
         Self { kind, namespace: String::new(), name: String::new(), labels: String::new() }
     }
+
+    pub(crate) fn one(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into(), ..Self::all(api_version, kind) }
+    }
+
+    /// What a watch on this very query has found, if there is one.
+    pub(crate) fn watched(
+        &self,
+        sources: &[Arc<Objects>],
+    ) -> Option<Result<Vec<Arc<Document>>, String>> {
+        Some(match &*sources.iter().find_map(|source| source.collections.get(self))?.read() {
+            Collection::Loaded { objects, .. } => Ok(objects.values().cloned().collect()),
+            Collection::NoSuchKind => Ok(Vec::new()),
+            Collection::Unavailable(why) => Err(why.clone()),
+        })
+    }
+
+    /// The object of this name, from the cluster or else from the files.
+    pub(crate) fn find_one(&self, sources: &[Arc<Objects>]) -> Result<Arc<Document>, String> {
+        let watched = self.watched(sources).transpose()?.and_then(|mut found| found.pop());
+        let in_files = || {
+            let mut all = Self::all(&self.kind.api_version, &self.kind.kind)
+                .watched(sources)?
+                .ok()?
+                .into_iter();
+            all.find(|object| object.root().at(&["metadata", "name"]).as_str() == Some(&self.name))
+        };
+        watched
+            .or_else(in_files)
+            .ok_or_else(|| format!("there is no {} {}", self.kind.kind, self.name))
+    }
 }
 
 /// What a query has found.

@@ -70,6 +70,16 @@ impl Review {
         self.document.root()
     }
 
+    /// To pass on, with `object` in place of the request's.
+    pub(crate) fn to_json(&self, object: Option<&Document>) -> Vec<u8> {
+        let Some(object) = object else {
+            return serde_json::to_vec(&self.json()).unwrap_or_default();
+        };
+        let mut review = self.json().to_value();
+        review["request"]["object"] = object.root().to_value();
+        review.to_string().into_bytes()
+    }
+
     pub fn request(&self) -> Json<'_> {
         self.json().at(&["request"])
     }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use usher_cel::json::{Document, Json};
 
+use usher_proto::worker::PolicyVersion;
+
 use crate::{
     Collection, Objects, Phase, Policy, Terms,
     entries::{self, Entry},
@@ -83,6 +85,15 @@ impl PolicySet {
 
     pub fn policies(&self) -> &[Arc<Policy>] {
         &self.policies
+    }
+
+    pub fn position_of(&self, version: &PolicyVersion) -> Option<usize> {
+        let first = self.policies.partition_point(|policy| policy.name < version.name);
+        let mut namesakes =
+            self.policies[first..].iter().take_while(|policy| policy.name == version.name);
+        namesakes
+            .position(|policy| policy.fingerprint == version.fingerprint)
+            .map(|offset| first + offset)
     }
 
     /// What to register. Empty without a cluster.

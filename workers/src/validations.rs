@@ -56,9 +56,11 @@ impl Validations {
         for check in &self.checks {
             match check.judge(&mut stage)? {
                 Ok(None) => {}
-                Ok(Some(message)) => {
-                    findings.push(Finding::Violation { reason: check.reason, message })
-                }
+                Ok(Some(message)) => findings.push(Finding::Violation {
+                    code: check.reason.code(),
+                    message,
+                    why: check.message.clone().into(),
+                }),
                 Err(Failure::Expression(message)) => findings.push(Finding::Error(message)),
                 Err(failure @ Failure::OutOfBudget) => {
                     findings.truncate(start);

@@ -1,6 +1,6 @@
 //! The one place where actions and failure policies turn findings into an outcome.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use json_patch::PatchOperation;
 use usher_proto::policy::{Action, FailurePolicy, Reason};
@@ -20,6 +20,9 @@ pub struct Verdict {
     pub failed_open: Vec<Lapse>,
     /// Policies that cannot be judged offline.
     pub skipped: Vec<Lapse>,
+    /// How long to wait before trying again, if a policy has said.
+    pub retry_after_seconds: u32,
+    pub warnings: Vec<(Arc<Policy>, String)>,
     pub annotations: Vec<(Arc<Policy>, String, String)>,
     pub patch: Vec<PatchOperation>,
     /// The mutators that made the patch.
@@ -29,8 +32,10 @@ pub struct Verdict {
 #[derive(Debug)]
 pub struct Violation {
     pub policy: Arc<Policy>,
-    pub reason: Reason,
+    pub code: u16,
     pub message: String,
+    /// The cause without anything of the object, for logs.
+    pub why: Cow<'static, str>,
 }
 
 /// A policy that gave no result.
@@ -43,13 +48,9 @@ pub struct Lapse {
 }
 
 impl Verdict {
-    /// A fault of the whole call is a fault of each policy that it would have applied.
     pub fn of(call: &Call, outcome: Result<Judgement, Fault>) -> Self {
         let Judgement { mut findings, patch, changed_by } =
-            outcome.unwrap_or_else(|fault| Judgement {
-                findings: call.at_stake().map(|at| (at, Finding::Fault(fault.clone()))).collect(),
-                ..Judgement::default()
-            });
+            outcome.unwrap_or_else(|fault| Judgement::of_fault(call, &fault));
         findings.sort_by_key(|(position, _)| *position);
         let changed_by =
             changed_by.into_iter().map(|position| call.policy(position).clone()).collect();
@@ -65,11 +66,27 @@ impl Verdict {
 
     fn add(&mut self, policy: Arc<Policy>, finding: Finding) {
         match finding {
-            Finding::Violation { reason, message } => {
-                self.violations.push(Violation { policy, reason, message });
+            Finding::Violation { code, message, why } => {
+                self.violations.push(Violation { policy, code, message, why })
             }
+            Finding::Warning(text) => self.warnings.push((policy, text)),
+            Finding::Wait { message, seconds } if policy.does(Action::Deny) => {
+                self.retry_after_seconds = self.retry_after_seconds.max(seconds);
+                self.not_now.push(Lapse { policy, cause: "wait", detail: message });
+            }
+            Finding::Wait { message, .. } => self.violations.push(Violation {
+                policy,
+                code: 429,
+                message,
+                why: "it would have had to wait".into(),
+            }),
             Finding::Error(message) if policy.failure_policy() == FailurePolicy::Fail => {
-                self.violations.push(Violation { policy, reason: Reason::Invalid, message });
+                self.violations.push(Violation {
+                    policy,
+                    code: Reason::Invalid.code(),
+                    message,
+                    why: "the policy failed on this object".into(),
+                });
             }
             Finding::Error(detail) => {
                 self.failed_open.push(Lapse { policy, cause: "error", detail })

@@ -61,6 +61,16 @@ spec:
                 - Fail
                 - Ignore
                 type: string
+              handler:
+                description: "A body: a Rust function compiled into the gateway."
+                properties:
+                  name:
+                    description: The name that the function was registered under.
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               matchConditions:
                 description: CEL expressions that must all be true for the policy to apply.
                 items:
@@ -422,6 +432,12 @@ spec:
                     type: array
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              maxConcurrency:
+                description: >-
+                  How many reviews a remote or a handler is given at once, by each worker. The
+                  default is 64.
+                minimum: 0
+                type: integer
               mutations:
                 description: "A body: changes to the object, made in order."
                 items:
@@ -520,6 +536,75 @@ spec:
                 - Never
                 - IfNeeded
                 type: string
+              remote:
+                description: "A body: an existing admission webhook, which is sent the review."
+                properties:
+                  caBundle:
+                    description: The CAs to trust, as base64 of PEM. The default is the system's.
+                    type: string
+                  caBundleRef:
+                    description: The same, from an object in Usher's namespace.
+                    properties:
+                      key:
+                        description: The default is ca.crt.
+                        type: string
+                      kind:
+                        enum:
+                        - ConfigMap
+                        - Secret
+                        type: string
+                      name:
+                        type: string
+                    required:
+                    - kind
+                    - name
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  hedgeAfter:
+                    description: >-
+                      After this long without an answer another endpoint is asked too. The default is
+                      a third of the time that is left.
+                    type: string
+                  phase:
+                    description: Validate (the default) or Mutate.
+                    enum:
+                    - Validate
+                    - Mutate
+                    type: string
+                  service:
+                    description: A Service, over whose ready endpoints the requests are spread.
+                    properties:
+                      name:
+                        type: string
+                      namespace:
+                        type: string
+                      path:
+                        type: string
+                      port:
+                        description: The default is 443.
+                        maximum: 65535
+                        minimum: 0
+                        type: integer
+                    required:
+                    - namespace
+                    - name
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  sideEffects:
+                    description: None or NoneOnDryRun. Only with None is a review ever sent twice.
+                    enum:
+                    - None
+                    - NoneOnDryRun
+                    type: string
+                  urls:
+                    description: The webhook's endpoints. Give either these or service.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - sideEffects
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               timeout:
                 description: How long the policy may take, such as 2s. The caller's deadline always caps it.
                 type: string

@@ -40,6 +40,8 @@ containers:
       - --owner={{ $name }}-base
       - --listen=[::]:{{ $port }}
       - --admin-listen=[::]:{{ $values.ports.admin }}
+      - --peer-listen=[::]:{{ $values.ports.peer }}
+      - --role={{ .role }}
       - --webhook-timeout={{ $values.webhookTimeout }}
       - --shutdown-delay={{ $values.shutdownDelaySeconds }}s
       - --log-format={{ $values.logFormat }}

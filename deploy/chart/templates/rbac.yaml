@@ -26,6 +26,8 @@ metadata:
   labels: {{- include "usher.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
   - {apiGroups: [usher.dev], resources: [admissionpolicies], verbs: [list, watch]}
   - {apiGroups: [usher.dev], resources: [admissionpolicies/status], verbs: [update]}

@@ -58,7 +58,7 @@ pub(super) struct InstallationFlags {
 impl InstallationFlags {
     pub(super) async fn find(&self, api: &Api) -> Result<Installation> {
         if let (Some(namespace), Some(name)) = (self.namespace.clone(), self.name.clone()) {
-            return Ok(Installation { namespace, name });
+            return Ok(Installation { namespace, name, dev: false });
         }
         let selector = self.name.as_ref().map_or_else(
             || format!("{NAME_LABEL},!{DEV_LABEL}"),

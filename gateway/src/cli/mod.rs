@@ -14,6 +14,7 @@ use std::{io::Write, process::ExitCode};
 use clap::{Parser, Subcommand};
 
 use self::{connection::block_on, output::RED};
+use crate::{Handler, handler};
 
 /// An admission webhook gateway for Kubernetes.
 #[derive(Parser)]
@@ -40,15 +41,15 @@ enum Command {
 /// The command could not do its work. 1 is left for "it did, and the answer is no".
 const TROUBLE: u8 = 2;
 
-/// Runs the `usher` command line.
-pub fn run() -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Serve(args) => serve::run(&args),
+/// Runs the `usher` command line, with these handlers compiled in.
+pub fn run(handlers: impl IntoIterator<Item = Handler>) -> ExitCode {
+    let outcome = handler::register(handlers).and_then(|handlers| match Cli::parse().command {
+        Command::Serve(args) => serve::run(&args, handlers),
         Command::Crds => crds::run(),
         Command::Status(args) => block_on(status::run(&args)),
         Command::Unregister(args) => block_on(unregister::run(&args)),
-        Command::Check(args) => check::run(&args),
-    };
+        Command::Check(args) => check::run(&args, handlers),
+    });
     outcome.unwrap_or_else(|error| {
         _ = writeln!(anstream::stderr(), "{RED}error:{RED:#} {error:#}");
         ExitCode::from(TROUBLE)

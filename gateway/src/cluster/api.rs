@@ -65,8 +65,7 @@ impl Api {
         let exchange = async {
             let (head, body) =
                 self.0.send(request.body(body).map_err(ApiError::local)?).await?.into_parts();
-            let value: Value =
-                serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
+            let value = super::lenient::parse(&body.collect_bytes().await?);
             let message =
                 || value["message"].as_str().map_or_else(|| head.status.to_string(), String::from);
             let failure = (!head.status.is_success() || !value.is_object())

@@ -15,16 +15,26 @@ pub(crate) const DEV_LABEL: &str = "usher.dev/dev";
 pub(crate) struct Installation {
     pub(crate) namespace: String,
     pub(crate) name: String,
+    #[serde(skip)]
+    pub(crate) dev: bool,
 }
 
 impl Installation {
     pub(crate) fn owner_of(object: &Value) -> Option<Self> {
         let label = |key: &str| object["metadata"]["labels"][key].as_str().map(String::from);
-        Some(Self { namespace: label(NAMESPACE_LABEL)?, name: label(NAME_LABEL)? })
+        Some(Self {
+            namespace: label(NAMESPACE_LABEL)?,
+            name: label(NAME_LABEL)?,
+            dev: label(DEV_LABEL).is_some(),
+        })
     }
 
     pub(crate) fn labels(&self) -> Value {
-        json!({NAME_LABEL: self.name, NAMESPACE_LABEL: self.namespace})
+        let mut labels = json!({NAME_LABEL: self.name, NAMESPACE_LABEL: self.namespace});
+        if self.dev {
+            labels[DEV_LABEL] = "true".into();
+        }
+        labels
     }
 
     pub(crate) fn leases(&self) -> Target {

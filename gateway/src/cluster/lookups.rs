@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::{sync::Semaphore, time::Instant};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use usher_cel::json::Document;
-use usher_workers::{Collection, Objects, Query, names};
+use usher_workers::{Collection, Objects, PolicySet, Query, Terms, names, review::Review};
 
 use super::{
     Api, Target,
@@ -59,12 +59,16 @@ impl Namespaces {
         .await
     }
 
-    /// For one that the watch has not shown yet. `None` if there is no such namespace.
-    pub(crate) async fn fetch(
-        &self,
-        name: &str,
-        deadline: Instant,
-    ) -> Option<Result<Arc<Document>, String>> {
+    /// Adds the request's Namespace, if it matters and the watch has not shown it yet.
+    pub(crate) async fn complete(&self, set: &PolicySet, review: &Review, terms: &mut Terms) {
+        if set.lacks_namespace(terms, &review.attributes()) {
+            terms.namespace =
+                Box::pin(self.fetch(review.attributes().namespace, terms.deadline)).await;
+        }
+    }
+
+    /// `None` if there is no such namespace.
+    async fn fetch(&self, name: &str, deadline: Instant) -> Option<Result<Arc<Document>, String>> {
         if !names::is_namespace(name) {
             return None;
         }

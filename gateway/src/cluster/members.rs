@@ -12,6 +12,7 @@ use super::{
     api::{text, version},
     mirror::{Key, Update, mirror},
 };
+use crate::shard::Role;
 
 const RECORD_ANNOTATION: &str = "usher.dev/replica";
 /// A burst of changes makes one write.
@@ -22,6 +23,9 @@ const WRITE_PAUSE: Duration = Duration::from_millis(50);
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Record {
     pub(crate) version: String,
+    pub(crate) role: Role,
+    /// Where it takes work from other replicas. Empty if it takes none.
+    pub(crate) peer: String,
     pub(crate) draining: bool,
     /// It has loaded the AdmissionPolicies up to this resourceVersion. 0 until it has loaded any.
     pub(crate) policies: u64,
@@ -51,6 +55,10 @@ pub(crate) struct Report {
 impl Record {
     pub(crate) fn of(lease: &Value) -> Option<Self> {
         serde_json::from_str(lease["metadata"]["annotations"][RECORD_ANNOTATION].as_str()?).ok()
+    }
+
+    pub(crate) fn takes_work(&self) -> bool {
+        self.is_serving() && !self.draining && !self.peer.is_empty()
     }
 
     pub(crate) fn is_serving(&self) -> bool {

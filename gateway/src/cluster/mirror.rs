@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use super::{
     Api, ApiError, ApiResult, Target,
     api::{PAGE_SIZE, text, version},
+    lenient::Object,
 };
 
 /// The API server ends a watch after this. One that stays silent for longer has been cut off.
@@ -138,14 +139,14 @@ async fn follow<T>(
     ]);
     let request = Request::get(url).body(Vec::new()).map_err(ApiError::local)?;
     let silent = |_| ApiError::local("the watch fell silent");
-    let events = tokio::time::timeout(SILENCE, api.0.request_events::<Value>(request))
+    let events = tokio::time::timeout(SILENCE, api.0.request_events::<Object>(request))
         .await
         .map_err(silent)??;
     let (mut events, floor) = (pin!(events), tokio::time::sleep(PAUSES.0));
     while let Some(event) =
         tokio::time::timeout(SILENCE, events.next()).await.map_err(silent)?.transpose()?
     {
-        let (object, present) = match event {
+        let (Object(object), present) = match event {
             WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, true),
             WatchEvent::Deleted(object) => (object, false),
             WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),

@@ -2,6 +2,7 @@
 
 pub(crate) mod api;
 pub(crate) mod installation;
+mod lenient;
 mod loading;
 pub(crate) mod lookups;
 pub(crate) mod members;
@@ -19,7 +20,7 @@ pub(crate) use target::Target;
 use tokio::sync::watch;
 
 use self::{lookups::Namespaces, members::Members, policies::Policies, secret::Certificates};
-use crate::{catalog::Catalog, server::tls::Tls, telemetry::Metrics};
+use crate::{catalog::Catalog, server::tls::Tls, shard::Role, telemetry::Metrics};
 
 /// This replica's view of the cluster.
 pub(crate) struct Replica {
@@ -34,6 +35,7 @@ pub(crate) struct Replica {
     pub(crate) own_certificate: bool,
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) tls: Arc<Tls>,
+    pub(crate) peer_tls: Arc<Tls>,
     pub(crate) metrics: Arc<Metrics>,
 }
 
@@ -42,15 +44,35 @@ impl Replica {
         tokio::select! {
             never = self.namespaces.follow() => never,
             never = loading::keep_catalog_current(self) => never,
-            never = secret::follow(self) => never,
-            never = self.members.follow(&self.api) => never,
+
             never = self.report_serving_certificate() => never,
         }
     }
 
     /// Apart from the rest, since compiling may take seconds.
     pub(crate) async fn follow_policies(&self) -> Infallible {
-        policies::follow(&self.api, &self.policies).await
+        policies::follow(&self.api, &self.catalog.environment, &self.policies).await
+    }
+
+    pub(crate) async fn take_part(&self) -> Infallible {
+        tokio::select! {
+            never = secret::follow(self) => never,
+            never = self.members.announce(&self.api) => never,
+            never = self.members.follow(&self.api) => never,
+        }
+    }
+
+    /// In place of those two, for a developer's instance: it reads no policies and has no peers.
+    pub(crate) async fn stand_alone(&self) -> Infallible {
+        self.policies.send_modify(|policies| policies.version = 1);
+        let mut own = self.members.own.subscribe();
+        loop {
+            let record = own.borrow_and_update().clone();
+            self.members
+                .roster
+                .send_modify(|roster| roster.live = [(self.members.id.clone(), record)].into());
+            changed(&mut own).await;
+        }
     }
 
     fn adopt(&self, certificates: Certificates) -> Result<()> {
@@ -60,6 +82,10 @@ impl Replica {
                 material.identity = certificates.leaf.clone().or(material.identity.take());
             })?;
         }
+        self.peer_tls.change(|material| {
+            material.client_authority = Some(certificates.trusted.clone());
+            material.identity = certificates.leaf.clone().or(material.identity.take());
+        })?;
         self.metrics.set_expiry("ca", &certificates.signer);
         self.members.change(|record| record.certificates = certificates.fingerprint());
         self.certificates.send_replace(Some(certificates));
@@ -71,7 +97,7 @@ impl Replica {
         loop {
             self.members.change(|record| {
                 let material = material.borrow_and_update();
-                record.managed = !self.own_certificate;
+                record.managed = !self.own_certificate && record.role != Role::Worker;
                 record.authority = material.authority.clone().filter(|_| self.own_certificate);
                 record.expiry =
                     material.identity.as_ref().and_then(|leaf| leaf.expiry().ok()?.try_into().ok());

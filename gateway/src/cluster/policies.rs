@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
 use serde_json::Value;
 use tokio::sync::watch;
 use usher_proto::{crd, status::PolicyStatus};
-use usher_workers::{FieldError, Policy, read_spec};
+use usher_workers::{Environment, FieldError, Policy, read_spec};
 
 use super::{
     Api, Target,
@@ -34,14 +34,22 @@ pub(crate) struct Policies {
     pub(crate) version: u64,
 }
 
-pub(crate) fn compile(name: &str, spec: &Value) -> Result<Policy, FieldError> {
-    Policy::compile(name, read_spec(spec)?)
+pub(crate) fn compile(
+    name: &str,
+    spec: &Value,
+    environment: &Environment,
+) -> Result<Policy, FieldError> {
+    Policy::compile(name, read_spec(spec)?, environment)
 }
 
-pub(super) async fn follow(api: &Api, policies: &watch::Sender<Policies>) -> Infallible {
+pub(super) async fn follow(
+    api: &Api,
+    environment: &Environment,
+    policies: &watch::Sender<Policies>,
+) -> Infallible {
     let project = |object: Value| {
         let known = policies.borrow().all.get(&super::mirror::key(&object)).cloned();
-        Some(tokio::task::block_in_place(|| Stored::new(object, known)))
+        Some(tokio::task::block_in_place(|| Stored::new(object, known, environment)))
     };
     let mut told = false;
     mirror(api, &Target::own(&crd::POLICY), project, |update, version| match update {
@@ -60,15 +68,16 @@ pub(super) async fn follow(api: &Api, policies: &watch::Sender<Policies>) -> Inf
 }
 
 impl Stored {
-    fn new(mut object: Value, known: Option<Self>) -> Self {
+    fn new(mut object: Value, known: Option<Self>, environment: &Environment) -> Self {
         let (name, since) = (text(&object, "/metadata/name").to_owned(), version(&object));
         let generation = object["metadata"]["generation"].as_i64().unwrap_or_default();
         let status: PolicyStatus =
             serde_json::from_value(object["status"].take()).unwrap_or_default();
         let (metadata, spec) = (object["metadata"].take(), object["spec"].take());
         let known = known.filter(|known| known.metadata["uid"] == metadata["uid"]);
-        let build =
-            |spec: Value| compile(&name, &spec).map(|policy| (Arc::new(policy), Arc::new(spec)));
+        let build = |spec: Value| {
+            compile(&name, &spec, environment).map(|policy| (Arc::new(policy), Arc::new(spec)))
+        };
         let mut stored = match known {
             Some(known) if known.generation == generation => Self { metadata, status, ..known },
             known => {

@@ -3,7 +3,10 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
-use usher_workers::files::{Bundle, SourceFile};
+use usher_workers::{
+    Environment,
+    files::{Bundle, SourceFile},
+};
 
 use super::Watch;
 use crate::{catalog::Catalog, telemetry::Metrics};
@@ -14,11 +17,11 @@ pub(crate) fn follow(
     metrics: Arc<Metrics>,
 ) -> Result<()> {
     let (watch, mut good) = Watch::open(paths)?;
-    publish(&catalog, load(&good, catalog.has_cluster)?);
+    publish(&catalog, load(&good, &catalog.environment, catalog.has_cluster)?);
     watch.follow(move |files| {
         let reloaded = files.and_then(|files| {
             refuse_emptied(&good, &files)?;
-            publish(&catalog, load(&files, catalog.has_cluster)?);
+            publish(&catalog, load(&files, &catalog.environment, catalog.has_cluster)?);
             good = files;
             Ok(())
         });
@@ -33,9 +36,13 @@ pub(crate) fn follow(
 }
 
 /// Files without any policy are taken for a mistake, since they would admit everything.
-pub(crate) fn load(files: &[SourceFile], has_cluster: bool) -> Result<Bundle> {
-    let bundle = Bundle::load(files, has_cluster)?;
-    if bundle.policies.is_empty() && !has_cluster {
+pub(crate) fn load(
+    files: &[SourceFile],
+    environment: &Environment,
+    has_cluster: bool,
+) -> Result<Bundle> {
+    let bundle = Bundle::load(files, environment, has_cluster)?;
+    if bundle.policies.is_empty() && !has_cluster && environment.handlers.is_empty() {
         let notes = bundle.notes.iter().map(|note| format!("\n  {note}")).collect::<String>();
         match files {
             [] => bail!("--policies names no .yaml or .json file"),
@@ -60,6 +67,6 @@ fn publish(catalog: &Catalog, bundle: Bundle) {
         tracing::warn!(note = note.to_string(), "check this policy file");
     }
     let policies = bundle.policies.len();
-    catalog.set_files(bundle);
+    catalog.set_files(bundle.into());
     tracing::info!(policies, "loaded the policy files");
 }

@@ -43,6 +43,14 @@ pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: T
     }
 }
 
+/// A developer's instance has no rivals, and no other duty.
+pub(crate) async fn register_alone(replica: Arc<Replica>, settings: Arc<Settings>) -> Infallible {
+    replica.members.change(|record| record.report = Some(Default::default()));
+    let term = Term::unopposed(replica.api.clone());
+    registration::keep(&Leader { replica, settings, term, registration: watch::Sender::default() })
+        .await
+}
+
 impl Leader {
     /// Shown by `usher status`, and logged when it changes.
     fn report(&self, duty: &str, problem: Option<String>) {

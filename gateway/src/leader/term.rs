@@ -29,6 +29,10 @@ impl Term {
         Self { api, lease, number, safe_until: Some(safe_until) }
     }
 
+    pub(super) fn unopposed(api: Api) -> Self {
+        Self { api, lease: String::new(), number: 0, safe_until: None }
+    }
+
     fn check(&self, seen: Option<&Value>) -> ApiResult<()> {
         let stamp = seen.and_then(|object| {
             object["metadata"]["annotations"][TERM_ANNOTATION].as_str()?.split_once('/')

@@ -38,6 +38,8 @@ const LAST_CALL: Duration = Duration::from_millis(500);
 const LINGER: Duration = Duration::from_secs(1);
 /// Hyper would let each connection's buffer grow to 400 KiB.
 const BUFFER_BYTES: usize = 64 << 10;
+/// One connection carries all of a gateway's calls to a worker.
+const MAX_STREAMS: u32 = 2048;
 const STALLED: &[u8] = b"HTTP/1.1 400 Bad Request\r\nconnection: close\r\ncontent-length: 27\r\n\r\nthe headers stopped coming\n";
 
 pub(super) async fn serve(tcp: TcpStream, server: Arc<Server>, responder: impl Responder) {
@@ -67,7 +69,9 @@ pub(super) async fn serve(tcp: TcpStream, server: Arc<Server>, responder: impl R
     let io = TokioIo::new(Watched { stream: &mut stream, traffic: &traffic });
     let watchdog = Watchdog { server: &server, traffic: &traffic, is_http2 };
     let ending = if is_http2 {
-        let connection = http2::Builder::new(TokioExecutor::new()).serve_connection(io, service);
+        let connection = http2::Builder::new(TokioExecutor::new())
+            .max_concurrent_streams(MAX_STREAMS)
+            .serve_connection(io, service);
         watchdog.drive(connection, |connection| connection.graceful_shutdown()).await
     } else {
         let connection =

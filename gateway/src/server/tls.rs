@@ -27,6 +27,8 @@ pub(crate) struct Tls {
     material: watch::Sender<Material>,
     /// Held for a whole change.
     changing: Mutex<()>,
+    /// Its name in the expiry metric.
+    label: &'static str,
     metrics: Arc<Metrics>,
 }
 
@@ -39,8 +41,9 @@ pub(crate) struct Material {
 }
 
 impl Tls {
-    pub(crate) fn new(metrics: Arc<Metrics>) -> Self {
+    pub(crate) fn new(label: &'static str, metrics: Arc<Metrics>) -> Self {
         Self {
+            label,
             config: ArcSwapOption::empty(),
             material: watch::Sender::default(),
             changing: Mutex::new(()),
@@ -83,7 +86,7 @@ impl Tls {
                 .context("the key does not fit the certificate")?;
             config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
             self.config.store(Some(Arc::new(config)));
-            self.metrics.set_expiry("serving", identity);
+            self.metrics.set_expiry(self.label, identity);
         }
         self.material.send_replace(next);
         Ok(())

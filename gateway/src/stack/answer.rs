@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 use usher_proto::{
     policy::Action,
-    review::{AdmissionResponse, Status, StatusDetails},
+    review::{AdmissionResponse, Status, StatusDetails, reason_for},
 };
 use usher_workers::{Lapse, Verdict, Violation};
 
@@ -26,7 +26,7 @@ const RETRY_AFTER_SECONDS: u32 = 1;
 pub(super) fn response(verdict: &Verdict) -> serde_json::Result<AdmissionResponse> {
     let mut response = AdmissionResponse {
         allowed: verdict.allowed(),
-        status: denial(verdict).or_else(|| not_now(&verdict.not_now)),
+        status: denial(verdict).or_else(|| not_now(verdict)),
         warnings: warnings(verdict),
         audit_annotations: annotations(verdict),
         ..AdmissionResponse::default()
@@ -38,7 +38,7 @@ pub(super) fn response(verdict: &Verdict) -> serde_json::Result<AdmissionRespons
 }
 
 fn denial(verdict: &Verdict) -> Option<Status> {
-    let reason = verdict.with_action(Action::Deny).next()?.reason;
+    let code = verdict.with_action(Action::Deny).next()?.code;
     let (mut parts, mut bytes) = (Vec::new(), 0);
     for Violation { policy, message, .. } in verdict.with_action(Action::Deny) {
         bytes += message.len();
@@ -46,23 +46,21 @@ fn denial(verdict: &Verdict) -> Option<Status> {
         parts.push(format!("{}: {message}", policy.name));
         parts.dedup();
     }
-    Some(Status {
-        code: reason.code(),
-        reason: format!("{reason:?}"),
-        message: parts.join("; "),
-        details: None,
-    })
+    Some(Status { code, reason: reason_for(code).into(), message: parts.join("; "), details: None })
 }
 
-fn not_now(lapses: &[Lapse]) -> Option<Status> {
+fn not_now(verdict: &Verdict) -> Option<Status> {
+    let lapses = &verdict.not_now;
     (!lapses.is_empty()).then(|| Status {
         code: 429,
-        reason: "TooManyRequests".into(),
+        reason: reason_for(429).into(),
         message: format!(
             "not now, try again: {}",
             clipped(by_detail(lapses).join("; "), MAX_DENIAL_BYTES)
         ),
-        details: Some(StatusDetails { retry_after_seconds: RETRY_AFTER_SECONDS }),
+        details: Some(StatusDetails {
+            retry_after_seconds: verdict.retry_after_seconds.max(RETRY_AFTER_SECONDS),
+        }),
     })
 }
 
@@ -80,7 +78,11 @@ fn warnings(verdict: &Verdict) -> Vec<String> {
         verdict.with_action(Action::Warn).map(|v| format!("{}: {}", v.policy.name, v.message));
     let lapsed =
         by_detail(&verdict.failed_open).into_iter().map(|text| format!("not checked by {text}"));
-    let mut all = lapsed.chain(violated).map(|text| clipped(one_line(&text), MAX_WARNING_BYTES));
+    let remarks = verdict.warnings.iter().map(|(policy, text)| format!("{}: {text}", policy.name));
+    let mut all = lapsed
+        .chain(violated)
+        .chain(remarks)
+        .map(|text| clipped(one_line(&text), MAX_WARNING_BYTES));
     let mut warnings: Vec<String> = all.by_ref().take(MAX_WARNINGS).collect();
     if let more @ 1.. = all.count() {
         warnings.push(format!("and {more} more warnings"));

@@ -1,6 +1,6 @@
 //! Reads the body, within a limit for each and a limit for all together.
 
-use std::{pin::pin, sync::Arc};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
@@ -67,7 +67,14 @@ impl Buffer {
         }
         let mut room = self.room(declared.unwrap_or(LARGE_BYTES), deadline).await?;
         let mut bytes = Vec::new();
+        let since = Instant::now();
         while let Some(frame) = body.frame().await {
+            // A sender that only trickles must not keep its room until the deadline.
+            if since.elapsed()
+                > self.limits.read_timeout + Duration::from_micros(bytes.len() as u64)
+            {
+                return Err(Refusal::TooSlow);
+            }
             let Ok(data) = frame.map_err(|error| self.broken(&error))?.into_data() else {
                 continue;
             };

@@ -7,6 +7,7 @@ mod intake; // Which requests are reviews at all.
 mod limit; // How many are judged at once.
 mod measure; // How long it all took.
 pub(crate) mod own; // Reviews that are about Usher itself.
+mod parser; // Where a large body is parsed.
 mod recover; // What a panic becomes.
 mod refusal; // What is said to a request that is no review.
 mod reply; // The one exit for reviews.
@@ -21,10 +22,11 @@ use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use hyper::body::Body;
-use tower::{BoxError, Service, ServiceBuilder};
+use tower::{BoxError, Service, ServiceBuilder, util::BoxCloneSyncService};
 use tower_http::{catch_panic::CatchPanicLayer, timeout::RequestBodyTimeoutLayer};
 use usher_workers::{Call, Fault, Judgement};
 
+pub(crate) use self::parser::Parser;
 use self::{
     buffer::Buffer,
     deadline::Deadline,
@@ -51,20 +53,20 @@ pub(crate) struct Limits {
     pub(crate) queue: usize,
 }
 
-pub(crate) fn build<B, J>(
+pub(crate) fn build<B>(
     limits: Limits,
     catalog: Arc<Catalog>,
     namespaces: Option<Arc<Namespaces>>,
+    parser: Parser,
     metrics: Arc<Metrics>,
-    judge: J,
+    judge: Guarded,
 ) -> impl Service<Request<B>, Response = Response<ResponseBody>, Error = Infallible, Future: Send>
 + Clone
 + Send
 + Sync
-+ use<B, J>
++ use<B>
 where
     B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
-    J: Next<Arc<Call>, Judged>,
 {
     ServiceBuilder::new()
         .layer(layer(Measure::new(&metrics))) // Outermost, so that every answer is counted.
@@ -73,12 +75,25 @@ where
         .layer(RequestBodyTimeoutLayer::new(limits.read_timeout))
         .layer(layer(Intake))
         .layer(layer(Buffer::new(limits, metrics.clone())))
-        .layer(layer(Select::new(catalog, namespaces))) // Above the queue: what no policy matches never waits.
-        .layer(layer(Reply { metrics: metrics.clone() })) // Every fault below becomes a review.
+        .layer(layer(Select { catalog, namespaces, parser, compiler: Parser::new() })) // Above the queue: what no policy matches never waits.
+        .layer(layer(Reply { metrics })) // Every fault below becomes a review.
+        .service(judge)
+}
+
+pub(crate) type Guarded = BoxCloneSyncService<Arc<Call>, Judgement, Fault>;
+
+/// The lower half, which a worker's calls from gateways pass through too.
+pub(crate) fn guard(
+    limits: Limits,
+    metrics: Arc<Metrics>,
+    judge: impl Next<Arc<Call>, Judged>,
+) -> Guarded {
+    let guarded = ServiceBuilder::new()
         .layer(layer(Recover))
         .layer(layer(Deadline)) // Above the queue, so that waiting uses up the same time.
         .layer(layer(Limit::new(limits, metrics)))
-        .service(judge)
+        .service(judge);
+    BoxCloneSyncService::new(guarded)
 }
 
 /// rustc cannot show that a connection is `Send` while its body's error is a boxed trait object.

@@ -1,7 +1,7 @@
 //! The two entries that Usher registers for itself: the probe, and the check of its own kinds.
 
 use usher_proto::review::{AdmissionResponse, Status};
-use usher_workers::review::Review;
+use usher_workers::{Environment, review::Review};
 
 use crate::{cluster::policies, text::one_line};
 
@@ -9,12 +9,12 @@ pub(crate) const PROBE: &str = "probe-";
 pub(crate) const OWN_KINDS: &str = "own-kinds";
 const MAX_PROBE_ID: usize = 64;
 
-pub(super) fn is_own(entry: &str) -> bool {
-    entry == OWN_KINDS || (entry.starts_with(PROBE) && entry.len() <= MAX_PROBE_ID)
+pub(super) fn is_probe(entry: &str) -> bool {
+    entry.starts_with(PROBE) && entry.len() <= MAX_PROBE_ID
 }
 
-/// May compile a policy, so it does not belong on an async thread.
-pub(super) fn answer(entry: &str, review: &Review) -> AdmissionResponse {
+/// For `OWN_KINDS` it compiles a policy, so it does not belong on an async thread.
+pub(super) fn answer(entry: &str, review: &Review, environment: &Environment) -> AdmissionResponse {
     let admit =
         |warnings| AdmissionResponse { allowed: true, warnings, ..AdmissionResponse::default() };
     let request = review.attributes();
@@ -25,7 +25,7 @@ pub(super) fn answer(entry: &str, review: &Review) -> AdmissionResponse {
         // A broken policy can still be labelled, and lose its finalizers.
         return admit(Vec::new());
     }
-    match policies::compile(request.name, &spec.to_value()) {
+    match policies::compile(request.name, &spec.to_value(), environment) {
         Ok(policy) => admit(
             policy
                 .cautions()

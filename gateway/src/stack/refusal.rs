@@ -8,7 +8,7 @@ use usher_workers::review::ReviewError;
 use super::{Answered, measure::Outcome};
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Refusal {
+pub(crate) enum Refusal {
     #[error("no such route; POST an AdmissionReview to /validate or /mutate")]
     Route,
     #[error("only POST is served here")]
@@ -23,7 +23,7 @@ pub(super) enum Refusal {
     NoRoom,
     #[error("the body stopped coming: nothing for {0:?}")]
     Stalled(Duration),
-    #[error("the body was not complete by the deadline")]
+    #[error("the body is coming too slowly")]
     TooSlow,
     #[error("the body was cut off")]
     CutOff,

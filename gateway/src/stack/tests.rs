@@ -36,7 +36,9 @@ fn stack<F: Future<Output = Judged> + Send + 'static>(
     validator: fn() -> F,
 ) -> impl Stack + use<F> {
     let metrics = Arc::new(Metrics::new().unwrap());
-    let catalog = Arc::new(Catalog::new(Exemptions::system(), false, metrics.clone()));
+    let catalog = Arc::new(
+        Catalog::new(Default::default(), Exemptions::system(), false, metrics.clone()).unwrap(),
+    );
     if let Some(fields) = fields {
         let rule = "{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}";
         let spec = format!(
@@ -46,11 +48,23 @@ fn stack<F: Future<Output = Judged> + Send + 'static>(
             "apiVersion: usher.dev/v1\nkind: AdmissionPolicy\nmetadata: {{name: p}}\nspec: {spec}"
         );
         catalog.set_files(
-            Bundle::load(&[SourceFile { name: "p.yaml".into(), bytes: yaml.into() }], false)
-                .unwrap(),
+            Bundle::load(
+                &[SourceFile { name: "p.yaml".into(), bytes: yaml.into() }],
+                &catalog.environment,
+                false,
+            )
+            .unwrap()
+            .into(),
         );
     }
-    build(LIMITS, catalog, None, metrics, service_fn(move |_: Arc<Call>| validator()))
+    build(
+        LIMITS,
+        catalog,
+        None,
+        Parser::new(),
+        metrics.clone(),
+        guard(LIMITS, metrics, service_fn(move |_: Arc<Call>| validator())),
+    )
 }
 
 async fn send(stack: &impl Stack, user: &str, resource: &str) -> Response<ResponseBody> {

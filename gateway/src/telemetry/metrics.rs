@@ -1,8 +1,8 @@
 //! Every metric, in one table. Label values come from closed sets or from the loaded policies.
 
 use prometheus::{
-    GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts,
-    Registry, Result, TextEncoder, core::Collector,
+    GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
+    IntGaugeVec, Opts, Registry, Result, TextEncoder, core::Collector,
 };
 
 use crate::pki::Identity;
@@ -47,6 +47,9 @@ metrics! {
         "Policies that do not compile: outdated ones fall back, unenforced ones cannot.";
     certificate_expiry: GaugeVec = "usher_certificate_expiry_timestamp_seconds" ["certificate"]
         "When the serving certificate and the CA expire.";
+    workers: IntGauge = "usher_workers" [] "Workers that this replica can give work to, itself included.";
+    hops: IntCounterVec = "usher_shard_calls_total" ["worker"] "Work given to the local worker or to a peer.";
+    failovers: IntCounter = "usher_shard_failovers_total" [] "Times that work was passed on from a failed or slow worker.";
     leader: IntGauge = "usher_leader" [] "1 on the leader.";
     registered: GaugeVec = "usher_registered" [] "On the leader: 1 if the policies' webhooks are stored.";
     probe_age: GaugeVec = "usher_probe_age_seconds" []
@@ -89,6 +92,12 @@ macro_rules! labelled {
 }
 
 labelled!(IntCounterVec, IntGaugeVec, GaugeVec);
+
+impl Build for IntCounter {
+    fn build(opts: Opts, _: &[&str]) -> Result<Self> {
+        Self::with_opts(opts)
+    }
+}
 
 impl Build for IntGauge {
     fn build(opts: Opts, _: &[&str]) -> Result<Self> {

@@ -92,6 +92,22 @@ async fn a_client_that_stops_sending_is_told_so() {
 }
 
 #[tokio::test]
+async fn a_client_that_only_trickles_is_cut_off() {
+    let usher = Usher::with_policies(&shipped("team-label"), &[]).await;
+    let (mut reader, mut writer) =
+        tokio::io::split(usher.client().await.connect("http/1.1").await.unwrap());
+    writer.write_all(format!("{HEAD}content-length: 100000\r\n\r\n").as_bytes()).await.unwrap();
+    tokio::spawn(async move {
+        while writer.write_all(b" ").await.is_ok() {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+    });
+    let mut reply = String::new();
+    reader.read_to_string(&mut reply).await.unwrap();
+    assert!(reply.ends_with("the body is coming too slowly\n"), "{reply}");
+}
+
+#[tokio::test]
 async fn a_chunked_body_is_held_to_the_same_limit() {
     let usher =
         Usher::with_policies(&shipped("team-label"), &["--max-review-bytes", "256Ki"]).await;

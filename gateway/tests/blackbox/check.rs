@@ -135,6 +135,10 @@ async fn bad_or_empty_input_is_an_error_with_its_place() {
             "{apiVersion: v1, kind: Pod, metadata: {name: a, labels: {team: yes}}}",
             "metadata.labels must hold text only",
         ),
+        (
+            "{apiVersion: app/v1, kind: Deployment}",
+            r#"Kubernetes has no kind "Deployment" in "app/v1""#,
+        ),
         ("{apiVersion: v1, kind: Namespace, metadata: 3}", "metadata.name is missing"),
         ("{apiVersion: admission.k8s.io/v1, kind: AdmissionReview}", "request is missing"),
     ] {
@@ -239,4 +243,27 @@ async fn parameters_variables_and_the_namespace_reach_expressions() {
             "failed to configure binding: no params found for policy binding with `Deny` parameterNotFoundAction"
         ]
     );
+}
+
+#[tokio::test]
+async fn a_quantity_is_text_as_the_api_server_sends_it() {
+    let mut pod = good_pod();
+    pod["spec"]["containers"][0]["resources"] = json!({"limits": {"cpu": 1}});
+    let small = policy(
+        "small",
+        json!({"validations": requiring("quantity(object.spec.containers[0].resources.limits.cpu).isLessThan(quantity('2'))")}),
+    );
+    check(small.to_string(), pod.to_string(), &[]).await.ok();
+}
+
+#[tokio::test]
+async fn a_patch_of_the_wrong_type_is_the_policys_error() {
+    let patch = json!({"patchType": "JSONPatch", "jsonPatch": {"expression": "[JSONPatch{op: 'add', path: '/spec/containers/0/args', value: 'text'}]"}});
+    let outcome = outcomes(
+        policy("typed", json!({"mutations": [patch]})).to_string(),
+        good_pod().to_string(),
+    )
+    .await
+    .remove(0);
+    assert_eq!(messages(&outcome), ["a mutation gave /spec/containers/0/args the wrong type"]);
 }

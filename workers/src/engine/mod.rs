@@ -3,6 +3,7 @@
 mod lanes;
 mod mutate;
 mod validate;
+mod waiting;
 
 use std::sync::Arc;
 

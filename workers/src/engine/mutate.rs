@@ -8,7 +8,7 @@ use usher_proto::policy::{Action, Reason, ReinvocationPolicy};
 use super::{Engine, lanes::QuickLane};
 use crate::{
     Call,
-    finding::{Fault, Finding, Judgement},
+    finding::{Finding, Judgement, Outcome},
     mutations::diff,
     policy::{
         Body,
@@ -67,14 +67,17 @@ impl Engine {
     /// Whether the mutator ran.
     async fn take_turn(&self, call: &Arc<Call>, position: usize, progress: &mut Progress) -> bool {
         let object = progress.object.clone();
-        let job = move |call: &Call, pace: Pace<'_>| apply(call, position, object.clone(), pace);
-        let quick =
-            if call.review.is_large() { None } else { progress.lane.run(|pace| job(call, pace)) };
-        let outcome = match quick {
-            Some(outcome) => outcome,
-            None => self.slow_lane.run(call, call.deadline_of(position), job).await,
+        let mut turn = if call.policy(position).body.waits() {
+            Box::pin(self.wait_for(call, position, object))
+                .await
+                .map(Turn::from)
+                .unwrap_or_default()
+        } else {
+            self.evaluate_turn(call, position, object, &mut progress.lane).await
         };
-        let mut turn = outcome.unwrap_or_else(Turn::faulted);
+        let before =
+            progress.object.as_deref().map_or(call.review.attributes().object, Document::root);
+        turn.changed.take_if(|changed| changed.root() == before);
         if let Some(changed) = turn.changed {
             if call.policy(position).does(Action::Deny) {
                 progress.object = Some(changed);
@@ -83,18 +86,36 @@ impl Engine {
                     progress.judgement.changed_by.push(position);
                 }
             } else {
-                let before = call.subject(progress.object.as_deref()).request.object;
                 turn.findings.push(withheld(&diff(before, changed.root())));
             }
         }
         progress.judgement.record(position, turn.findings);
         turn.ran
     }
+
+    async fn evaluate_turn(
+        &self,
+        call: &Arc<Call>,
+        position: usize,
+        object: Option<Arc<Document>>,
+        lane: &mut QuickLane,
+    ) -> Turn {
+        let job = move |call: &Call, pace: Pace<'_>| apply(call, position, object.clone(), pace);
+        let quick = if call.review.is_large() { None } else { lane.run(|pace| job(call, pace)) };
+        let outcome = match quick {
+            Some(outcome) => outcome,
+            None => self.slow_lane.run(call, call.deadline_of(position), job).await,
+        };
+        outcome.unwrap_or_else(|fault| Turn {
+            findings: vec![Finding::Fault(fault)],
+            ..Turn::default()
+        })
+    }
 }
 
-impl Turn {
-    fn faulted(fault: Fault) -> Self {
-        Self { findings: vec![Finding::Fault(fault)], ..Self::default() }
+impl From<Outcome> for Turn {
+    fn from(Outcome { findings, changed }: Outcome) -> Self {
+        Self { ran: true, changed: changed.map(Arc::new), findings }
     }
 }
 
@@ -122,7 +143,7 @@ fn apply(
         }
         Ok(())
     })?;
-    turn.changed.take_if(|changed| changed.root() == subject.request.object);
+
     Ok(turn)
 }
 
@@ -132,5 +153,9 @@ fn withheld(patch: &[json_patch::PatchOperation]) -> Finding {
     let paths: Vec<&str> = patch.iter().take(SHOWN).map(|change| change.path().as_str()).collect();
     let more = if patch.len() > SHOWN { " and more" } else { "" };
     let message = format!("would change {}{more}", paths.join(", "));
-    Finding::Violation { reason: Reason::Invalid, message }
+    Finding::Violation {
+        code: Reason::Invalid.code(),
+        message,
+        why: "it would change the object".into(),
+    }
 }

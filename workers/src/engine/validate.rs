@@ -21,16 +21,23 @@ impl Engine {
         if unfinished.is_empty() {
             return judgement;
         }
-        let slow = unfinished.into_iter().map(|position| async move {
-            let job = move |call: &Call, pace: Pace<'_>| {
-                judge(call.policy(position), &call.subject(None), pace)
-            };
-            (position, self.slow_lane.run(call, call.deadline_of(position), job).await)
-        });
-        for (position, outcome) in join_all(slow).await {
-            judgement.record(position, findings(outcome));
+        let judging = unfinished
+            .into_iter()
+            .map(|position| async move { (position, self.judge_slowly(call, position).await) });
+        for (position, findings) in Box::pin(join_all(judging)).await {
+            judgement.record(position, findings);
         }
         judgement
+    }
+
+    async fn judge_slowly(&self, call: &Arc<Call>, position: usize) -> Vec<Finding> {
+        if call.policy(position).body.waits() {
+            return self.wait_for(call, position, None).await.unwrap_or_default().findings;
+        }
+        let job = move |call: &Call, pace: Pace<'_>| {
+            judge(call.policy(position), &call.subject(None), pace)
+        };
+        findings(self.slow_lane.run(call, call.deadline_of(position), job).await)
     }
 }
 
@@ -42,7 +49,11 @@ fn quick_pass(call: &Call) -> (Judgement, Vec<usize>) {
             judgement.record(position, vec![obstacle]);
             continue;
         }
-        match lane.run(|pace| judge(call.policy(position), &subject, pace)) {
+        let policy = call.policy(position);
+        match (!policy.body.waits())
+            .then(|| lane.run(|pace| judge(policy, &subject, pace)))
+            .flatten()
+        {
             Some(outcome) => judgement.record(position, findings(outcome)),
             None => unfinished.push(position),
         }

@@ -39,12 +39,19 @@ pub(super) fn of(policy: &Policy, rules: &[Rule], exemptions: &Exemptions) -> Ve
 
 /// What the rules cover, and must never wait for Usher.
 fn spared(rules: &[Rule], exemptions: &Exemptions) -> impl Iterator<Item = String> {
-    let by_wildcard_only =
-        |(group, resource): &&(&str, &str)| covering(rules, group, resource).max() == Some(false);
-    let vital = VITAL_RESOURCES
-        .iter()
-        .filter(by_wildcard_only)
-        .map(|(group, resource)| is_resource(group, resource).join(" && "));
+    let by_wildcard = |(group, resource): &&(&str, &str)| {
+        covering(rules, group, resource).any(|(_, named)| !named)
+    };
+    let vital = VITAL_RESOURCES.iter().filter(by_wildcard).map(|(group, resource)| {
+        let naming = covering(rules, group, resource)
+            .filter(|(_, named)| *named)
+            .map(|(rule, _)| matches(rule, MatchPolicy::Equivalent));
+        is_resource(group, resource)
+            .into_iter()
+            .chain(none_of(naming))
+            .collect::<Vec<_>>()
+            .join(" && ")
+    });
     let own = exemptions
         .own_objects()
         .iter()

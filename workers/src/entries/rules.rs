@@ -93,18 +93,14 @@ pub(super) fn extend(rules: &mut Vec<Rule>, more: Vec<Rule>) {
     }
 }
 
-/// Whether a rule covers a resource, and if so whether by its name.
+/// The rules that cover a resource, each with whether it does so by name.
 pub(super) fn covering<'a>(
     rules: &'a [Rule],
     group: &'a str,
     resource: &'a str,
-) -> impl Iterator<Item = bool> {
-    let patterns = rules
-        .iter()
-        .filter(move |rule| listed(&rule.api_groups, group))
-        .flat_map(|rule| &rule.resources);
-    let names = patterns.map(|pattern| split_resource(pattern).0);
-    names
-        .filter(move |name| *name == resource || *name == "*" || resource == "*")
-        .map(|name| name != "*")
+) -> impl Iterator<Item = (&'a Rule, bool)> {
+    rules.iter().filter(move |rule| listed(&rule.api_groups, group)).filter_map(move |rule| {
+        let name = split_resource(rule.resources.first()?).0;
+        (name == resource || name == "*" || resource == "*").then_some((rule, name != "*"))
+    })
 }

@@ -11,7 +11,7 @@ use usher_proto::{
 
 use super::{Manifest, kinds::Kind, lookups, manifests};
 use crate::{
-    Objects, Policy,
+    Environment, Objects, Policy,
     field::{FieldError, FieldPath, Step, read_spec, suggest},
 };
 
@@ -88,7 +88,11 @@ impl Located<'_> {
 impl Bundle {
     /// All or nothing: any fault in any file is an error. `has_cluster` says that Namespaces and
     /// parameters can also come from a cluster.
-    pub fn load(files: &[SourceFile], has_cluster: bool) -> Result<Self, FileError> {
+    pub fn load(
+        files: &[SourceFile],
+        environment: &Environment,
+        has_cluster: bool,
+    ) -> Result<Self, FileError> {
         let mut by_kind: BTreeMap<Kind, Vec<Located<'_>>> = BTreeMap::new();
         for file in files {
             for manifest in manifests(file)? {
@@ -102,10 +106,10 @@ impl Bundle {
             check_names(of(*kind))?;
         }
 
-        let mut loaded = Loaded::default();
+        let mut loaded = Loaded { environment, policies: Vec::new(), notes: Vec::new() };
         for source in of(Kind::Policy) {
-            let policy =
-                Policy::compile(source.name(), source.spec()?).map_err(|e| source.blame(e))?;
+            let policy = Policy::compile(source.name(), source.spec()?, environment)
+                .map_err(|e| source.blame(e))?;
             loaded.policies.push((source, Arc::new(policy)));
         }
         loaded.bind::<ValidatingPolicySpec>(
@@ -115,7 +119,7 @@ impl Bundle {
         )?;
         loaded.bind::<MutatingPolicySpec>(of(Kind::Mutating), of(Kind::MutatingBinding), false)?;
 
-        let Loaded { policies, mut notes } = loaded;
+        let Loaded { policies, mut notes, .. } = loaded;
         let objects = lookups::gather(of(Kind::Other), &policies, has_cluster, &mut notes)?;
         notes.extend(
             policies
@@ -128,8 +132,8 @@ impl Bundle {
     }
 }
 
-#[derive(Default)]
 struct Loaded<'a> {
+    environment: &'a Environment,
     policies: Vec<(&'a Located<'a>, Arc<Policy>)>,
     notes: Vec<FileError>,
 }
@@ -158,13 +162,15 @@ impl<'a> Loaded<'a> {
                 return Err(binding.blame(at("policyName").error(cause)));
             };
             unbound.remove(name);
-            let policy = Policy::compile(name, spec.bind(source.spec::<Spec>()?.into()));
+            let policy =
+                Policy::compile(name, spec.bind(source.spec::<Spec>()?.into()), self.environment);
             let policy =
                 policy.map_err(|e| if is_in_binding(&e) { binding } else { source }.blame(e))?;
             self.policies.push((source, Arc::new(policy)));
         }
         for (name, source) in unbound {
-            Policy::compile(name, source.spec::<Spec>()?.into()).map_err(|e| source.blame(e))?;
+            Policy::compile(name, source.spec::<Spec>()?.into(), self.environment)
+                .map_err(|e| source.blame(e))?;
             self.notes.push(source.say("has no binding, so it is not enforced"));
         }
         Ok(())

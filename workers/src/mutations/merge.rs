@@ -17,16 +17,7 @@ type Merged = Result<(), crate::FieldError>;
 fn merge(live: &mut Value, change: Value, schema: &Schema, at: &FieldPath) -> Merged {
     let atomic = schema.atomic;
     let schema = schema.resolved();
-    let fits = match schema.json_type.as_deref() {
-        _ if change.is_null() => true,
-        Some("object") => change.is_object(),
-        Some("array") => change.is_array(),
-        Some("string") => change.is_string(),
-        Some("boolean") => change.is_boolean(),
-        Some("integer" | "number") => change.is_number(),
-        _ => true,
-    };
-    if !fits {
+    if !schema.admits(&change) {
         return Err(
             at.error(format!("expected {}", schema.json_type.as_deref().unwrap_or_default()))
         );

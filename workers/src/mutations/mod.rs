@@ -11,7 +11,7 @@ pub(crate) use diff::diff;
 pub use schema::{Schema, Schemas};
 use serde_json::Value;
 use usher_cel::{
-    Expect, Input, Inputs, Scope,
+    Arena, Expect, Input, Inputs, Scope,
     json::{Document, Json},
 };
 use usher_proto::policy::{Mutation, MutationType, PolicySpec};
@@ -53,11 +53,8 @@ impl Mutations {
         let steps = spec.mutations.iter().enumerate().map(|(index, mutation)| {
             compile_step(mutation, &scope, &FieldPath::spec().field("mutations").item(index))
         });
-        let mutations = Self { steps: steps.collect::<Result<_, _>>()?, scope };
-        if mutations.merges() {
-            Schemas::built_in(); // Read now, so that no request waits for it.
-        }
-        Ok(mutations)
+        Schemas::built_in(); // Read now, so that no request waits for it.
+        Ok(Self { steps: steps.collect::<Result<_, _>>()?, scope })
     }
 
     pub(crate) fn merges(&self) -> bool {
@@ -113,13 +110,28 @@ impl Mutations {
     }
 }
 
-/// The API server answers 500 to a patch that leaves no object of the same kind, even under Ignore.
+/// A webhook's patch. Unlike in a policy's, a failed `test` is a failure.
+pub(crate) fn apply_foreign(before: Json<'_>, patch: Value) -> Option<Document> {
+    let mut object = before.to_value();
+    patch::apply(&mut object, patch, Pace { arena: &Arena::default(), interrupt: &|| false })
+        .ok()
+        .filter(|applied| *applied)?;
+    finished(before, &object).ok()
+}
+
+/// The API server answers 500 to a patch that leaves no readable object of the same kind, even under Ignore.
 pub(crate) fn finished(before: Json<'_>, after: &Value) -> Result<Document, String> {
     let kept = |key: &str| {
         after.get(key).and_then(Value::as_str) == before.get(key).and_then(Json::as_str)
     };
     if !after.is_object() || !kept("kind") || !kept("apiVersion") {
         return Err("a mutation may not change the object's kind or apiVersion".to_owned());
+    }
+    if let Some(schema) = Schemas::of_built_in(after)
+        && let Some(place) = schema.misfit(after)
+        && schema.misfit(&before.to_value()).is_none()
+    {
+        return Err(format!("a mutation gave {place} the wrong type"));
     }
     Document::from_value(after)
         .map_err(|error| format!("the mutated object is not usable: {error}"))

@@ -87,6 +87,55 @@ impl Schema {
             .map_or(self, Arc::as_ref)
     }
 
+    pub(super) fn admits(&self, value: &Value) -> bool {
+        match self.json_type.as_deref() {
+            _ if value.is_null() => true,
+            Some("object") => value.is_object(),
+            Some("array") => value.is_array(),
+            Some("string") => value.is_string(),
+            Some("boolean") => value.is_boolean(),
+            Some("integer" | "number") => value.is_number(),
+            _ => true,
+        }
+    }
+
+    /// The pointer to a part of the wrong type.
+    pub(super) fn misfit(&self, value: &Value) -> Option<String> {
+        let schema = self.resolved();
+        let within = |key: &dyn std::fmt::Display, part: Option<&Self>, value| {
+            Some(format!("/{key}{}", part.or(schema.each.as_deref())?.misfit(value)?))
+        };
+        match value {
+            _ if !schema.admits(value) => Some(String::new()),
+            Value::Object(fields) => {
+                fields.iter().find_map(|(key, value)| within(key, schema.fields.get(key), value))
+            }
+            Value::Array(items) => {
+                items.iter().enumerate().find_map(|(index, item)| within(&index, None, item))
+            }
+            _ => None,
+        }
+    }
+
+    /// A manifest may say `cpu: 1`, and the API server sends `"1"`.
+    pub(crate) fn quote_quantities(&self, value: &mut Value) {
+        let (schema, each) = (self.resolved(), self.resolved().each.as_deref());
+        match value {
+            Value::Number(number) if self.reference.as_deref() == Some("api.resource.Quantity") => {
+                *value = number.to_string().into()
+            }
+            Value::Object(fields) => {
+                for (key, value) in fields {
+                    schema.fields.get(key).or(each).inspect(|field| field.quote_quantities(value));
+                }
+            }
+            Value::Array(items) => items
+                .iter_mut()
+                .for_each(|item| _ = each.inspect(|each| each.quote_quantities(item))),
+            _ => {}
+        }
+    }
+
     /// A custom resource's metadata is Kubernetes' own, whatever its schema says.
     fn with_metadata(mut self) -> Self {
         let text = Self { json_type: Some("string".into()), ..Self::default() };
@@ -111,6 +160,13 @@ impl Schemas {
             Schemas(entries.map(|(name, schema)| (name, Arc::new(schema))).collect())
         });
         &BUILT_IN
+    }
+
+    pub(crate) fn of_built_in(object: &Value) -> Option<&'static Schema> {
+        Self::built_in()
+            .0
+            .get(&format!("{}/{}", object["apiVersion"].as_str()?, object["kind"].as_str()?))
+            .map(Arc::as_ref)
     }
 
     pub fn add_definition(&mut self, definition: &Value) {

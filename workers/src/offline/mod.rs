@@ -80,5 +80,8 @@ fn check_metadata(metadata: &Value) -> Result<(), String> {
 
 /// The API server's decoding drops a null field, as in `creationTimestamp: null`.
 pub fn as_decoded(object: &Value) -> Value {
-    crate::field::without_nulls(object)
+    let mut object = crate::field::without_nulls(object);
+    crate::mutations::Schemas::of_built_in(&object)
+        .inspect(|schema| schema.quote_quantities(&mut object));
+    object
 }

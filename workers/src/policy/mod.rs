@@ -1,29 +1,38 @@
 //! A compiled policy: what it matches, and its body.
 
+mod body;
 mod cautions;
 mod conditions;
 pub(crate) mod expression;
 mod params;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use usher_cel::{Arena, Input, Inputs, Scope, json::Json};
-use usher_proto::policy::{Action, FailurePolicy, PolicySpec, ReinvocationPolicy};
+use usher_proto::{
+    policy::{Action, FailurePolicy, PolicySpec, ReinvocationPolicy},
+    worker::PolicyVersion,
+};
 
+pub(crate) use self::body::Body;
 use self::{
     conditions::Conditions,
     expression::{Interrupted, Pace},
     params::ParamLookup,
 };
 use crate::{
-    Objects, Phase, Query,
+    Environment, Objects, Phase, Query,
     field::{FieldError, FieldPath},
     finding::Finding,
+    fingerprint,
+    gate::Gate,
+    handlers,
     matching::Matcher,
-    mutations::Mutations,
     names,
     review::Attributes,
-    validations::Validations,
 };
 
 pub struct Policy {
@@ -34,12 +43,12 @@ pub struct Policy {
     pub(crate) reads_namespace: bool,
     conditions: Conditions,
     params: Option<ParamLookup>,
+    pub(crate) fingerprint: String,
+    gate: OnceLock<Gate>,
 }
 
-pub(crate) enum Body {
-    Validations(Validations),
-    Mutations(Mutations),
-}
+/// Few enough that some stuck validators together cannot fill the gateway's own limit.
+const QUEUE: usize = 128;
 
 /// A request as a policy sees it.
 #[derive(Clone, Copy)]
@@ -50,8 +59,16 @@ pub(crate) struct Subject<'a> {
 }
 
 impl Policy {
-    pub fn compile(name: &str, spec: PolicySpec) -> Result<Self, FieldError> {
+    pub fn compile(
+        name: &str,
+        mut spec: PolicySpec,
+        environment: &Environment,
+    ) -> Result<Self, FieldError> {
         check_common_fields(name, &spec)?;
+        let handler = handlers::resolve(&mut spec, &environment.handlers)?;
+        if environment.fail_open {
+            spec.failure_policy = Some(FailurePolicy::Ignore);
+        }
         let matcher =
             Matcher::compile(spec.match_constraints.as_ref(), spec.match_resources.as_ref())?;
         let rules = FieldPath::spec().field("matchConstraints").field("resourceRules");
@@ -61,20 +78,39 @@ impl Policy {
             vec![Input::Object, Input::OldObject, Input::Request, Input::NamespaceObject];
         inputs.extend(spec.param_kind.as_ref().map(|_| Input::Params));
         let conditions = Conditions::compile(&spec.match_conditions, Scope::new(&inputs))?;
-        let body = Body::compile(&spec, Scope::new(&inputs))?;
-        let reads_namespace = match &body {
-            Body::Validations(body) => body.reads(Input::NamespaceObject),
-            Body::Mutations(body) => body.reads(Input::NamespaceObject),
-        };
-        let params = ParamLookup::compile(&spec)?;
-        Ok(Self { name: name.to_owned(), spec, matcher, body, reads_namespace, conditions, params })
+        let body = Body::compile(&spec, handler, Scope::new(&inputs), environment)?;
+        Ok(Self {
+            name: name.to_owned(),
+            reads_namespace: body.reads_namespace(),
+            params: ParamLookup::compile(&spec)?,
+            fingerprint: fingerprint(&spec),
+            gate: OnceLock::new(),
+            spec,
+            matcher,
+            body,
+            conditions,
+        })
+    }
+
+    pub fn version(&self) -> PolicyVersion {
+        PolicyVersion { name: self.name.clone(), fingerprint: self.fingerprint.clone() }
     }
 
     pub fn runs_in(&self, phase: Phase) -> bool {
-        match self.body {
-            Body::Validations(_) => phase == Phase::Validate,
-            Body::Mutations(_) => phase == Phase::Mutate,
-        }
+        self.body.runs_in(phase)
+    }
+
+    pub(crate) fn gate(&self) -> &Gate {
+        self.gate.get_or_init(|| Gate::new(Body::concurrency(&self.spec), QUEUE))
+    }
+
+    pub(crate) fn is_repeatable(&self) -> bool {
+        !matches!(&self.body, Body::Remote(remote) if !remote.repeatable)
+    }
+
+    /// For a remote, how many of its endpoints are being passed over.
+    pub fn open_circuits(&self) -> Option<usize> {
+        if let Body::Remote(remote) = &self.body { Some(remote.open_circuits()) } else { None }
     }
 
     pub fn actions(&self) -> &[Action] {
@@ -116,6 +152,9 @@ impl Policy {
                 name,
                 ..Query::all("apiextensions.k8s.io/v1", "CustomResourceDefinition")
             }));
+        }
+        if let Body::Remote(remote) = &self.body {
+            queries.extend(remote.queries());
         }
         queries
     }
@@ -173,17 +212,6 @@ impl Policy {
 impl std::fmt::Debug for Policy {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Policy").field(&self.name).finish()
-    }
-}
-
-impl Body {
-    fn compile(spec: &PolicySpec, scope: Scope) -> Result<Self, FieldError> {
-        let validates = !spec.validations.is_empty() || !spec.audit_annotations.is_empty();
-        match (validates, !spec.mutations.is_empty()) {
-            (true, false) => Validations::compile(spec, scope).map(Self::Validations),
-            (false, true) => Mutations::compile(spec, scope).map(Self::Mutations),
-            _ => Err(FieldPath::spec().error("needs exactly one body: validations or mutations")),
-        }
     }
 }
 

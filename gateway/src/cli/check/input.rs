@@ -52,8 +52,17 @@ pub(super) fn read(
         let made_up = kind != "AdmissionReview";
         let review = if made_up {
             let find = |objects: &Objects| objects.resources.read().find(api_version, kind);
-            let resource = find(known).or_else(|| find(&input.objects)).unwrap_or_else(|| {
-                let guess = ResourceType::guess(api_version, kind);
+            let (found, guess) = (
+                find(known).or_else(|| find(&input.objects)),
+                ResourceType::guess(api_version, kind),
+            );
+            // A custom group has a dot in it. Admitting a misspelt kind would pass it unjudged.
+            if found.is_none() && !guess.group.contains('.') {
+                return Err(
+                    say(format!("Kubernetes has no kind {kind:?} in {api_version:?}")).into()
+                );
+            }
+            let resource = found.unwrap_or_else(|| {
                 if guessed.insert((guess.group.clone(), guess.kind.clone())) {
                     input.notes.push(say(format!("no file defines the kind {kind:?}; taking it for the namespaced resource {:?}", guess.plural)));
                 }

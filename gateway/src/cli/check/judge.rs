@@ -141,19 +141,27 @@ impl Outcome {
         self.violations.extend(verdict.violations.into_iter().map(|violation| Violation {
             policy: violation.policy.name.clone(),
             action: violation.policy.strongest_action(),
-            code: violation.reason.code(),
+            code: violation.code,
             message: violation.message,
             via,
         }));
-        let unjudged = verdict.skipped.into_iter().chain(verdict.not_now);
+        // An expression that fails would fail in the cluster too. Any other lapse says nothing of it.
+        let (ignored, lapsed): (Vec<_>, Vec<_>) =
+            verdict.failed_open.into_iter().partition(|lapse| lapse.cause == "error");
+        let unjudged = verdict.skipped.into_iter().chain(verdict.not_now).chain(lapsed);
         self.skipped.extend(unjudged.map(|lapse| Remark {
             policy: lapse.policy.name.clone(),
             reason: lapse.detail,
             via,
         }));
-        let ignored = verdict.failed_open.into_iter();
         self.warnings.extend(
-            ignored.map(|lapse| format!("not checked by {}: {}", lapse.policy.name, lapse.detail)),
+            verdict.warnings.into_iter().map(|(policy, text)| format!("{}: {text}", policy.name)),
+        );
+
+        self.warnings.extend(
+            ignored
+                .into_iter()
+                .map(|lapse| format!("not checked by {}: {}", lapse.policy.name, lapse.detail)),
         );
     }
 }

@@ -8,7 +8,9 @@ use std::{io::Write, path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Result, ensure};
 use clap::builder::FalseyValueParser;
-use usher_workers::{PolicySet, names, offline::User};
+use usher_workers::{
+    Environment, PolicySet, add_defaults, handlers::Handlers, names, offline::User,
+};
 
 use self::{judge::Judge, report::Report};
 use super::flags::{ExemptionFlags, Output};
@@ -22,7 +24,7 @@ const SKIPPED: u8 = 3;
                         3 nothing refused but a policy could not be judged offline.")]
 pub(super) struct Args {
     /// A file or folder of policies; repeat the flag for more
-    #[arg(long, env = "USHER_POLICIES", value_name = "PATH", required = true)]
+    #[arg(long, env = "USHER_POLICIES", value_name = "PATH")]
     policies: Vec<PathBuf>,
     /// Manifests or AdmissionReviews, as files or folders; - is standard input
     #[arg(value_name = "FILE", required = true)]
@@ -52,13 +54,19 @@ pub(super) struct Args {
     exemptions: ExemptionFlags,
 }
 
-pub(super) fn run(args: &Args) -> Result<ExitCode> {
+pub(super) fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     ensure!(
         names::is_namespace(&args.namespace),
         "--namespace: {:?} is not a namespace's name",
         args.namespace
     );
-    let bundle = disk::policies::load(&disk::read(&args.policies)?, false)?;
+    ensure!(
+        !args.policies.is_empty() || !handlers.is_empty(),
+        "there is nothing to check against; give --policies PATH"
+    );
+    let environment = Environment { handlers, ..Environment::default() };
+    let mut bundle = disk::policies::load(&disk::read(&args.policies)?, &environment, false)?;
+    add_defaults(&mut bundle.policies, &environment.default_policies()?);
     let user = User { name: args.user.clone(), groups: args.groups.clone() };
     // All input is read first, so that bad input never leaves half a report.
     let input = input::read(&disk::read(&args.files)?, &bundle.objects, &args.namespace, &user)?;

@@ -11,6 +11,7 @@ use crate::{
         connection::{ClusterFlags, dns_label},
         flags::{ExemptionFlags, bytes, duration, positive, positive_duration},
     },
+    shard::Role,
     stack::Limits,
     telemetry::logs,
 };
@@ -18,7 +19,7 @@ use crate::{
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A file or folder of policies, reloaded on change; repeat the flag for more
-    #[arg(long, env = "USHER_POLICIES", value_name = "PATH", required_unless_present = "cluster")]
+    #[arg(long, env = "USHER_POLICIES", value_name = "PATH")]
     pub(super) policies: Vec<PathBuf>,
     /// Where reviews are served, over TLS
     #[arg(long, env = "USHER_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8443")]
@@ -94,6 +95,11 @@ pub(super) struct LimitFlags {
 }
 
 impl LimitFlags {
+    /// Between replicas, a review travels with the names of its policies.
+    pub(super) fn max_message_bytes(&self) -> usize {
+        self.max_review_bytes + (1 << 20)
+    }
+
     pub(super) fn for_stack(&self) -> Limits {
         Limits {
             review_bytes: self.max_review_bytes,
@@ -114,9 +120,26 @@ pub(super) struct MembershipFlags {
     /// Where the installation's Leases and Secret live; it is exempt [default: the pod's]
     #[arg(long, env = "USHER_NAMESPACE", value_parser = dns_label)]
     pub(super) namespace: Option<String>,
-    /// What the installation's objects are called
-    #[arg(long, env = "USHER_NAME", default_value = "usher", value_parser = dns_label)]
-    pub(super) name: String,
+    /// What the installation's objects are called [default: usher, or usher-dev-<user>-<hash>]
+    #[arg(long, env = "USHER_NAME", value_parser = dns_label)]
+    pub(super) name: Option<String>,
+    /// Which half of the work this replica does
+    #[arg(long, env = "USHER_ROLE", default_value = "all")]
+    pub(super) role: Role,
+    /// Where other replicas are served, over gRPC and mutual TLS
+    #[arg(
+        long,
+        env = "USHER_PEER_LISTEN",
+        value_name = "ADDRESS",
+        default_value = "127.0.0.1:7443"
+    )]
+    pub(super) peer_listen: SocketAddr,
+    /// Where they reach it, as host:port [default: that address, or the pod's IP]
+    #[arg(long, env = "USHER_PEER_ADVERTISE", value_name = "ADDRESS", value_parser = host_and_port)]
+    pub(super) peer_advertise: Option<String>,
+    /// A developer's own instance: only its files and handlers, only its namespace, always fail-open
+    #[arg(long, env = "USHER_DEV", value_parser = FalseyValueParser::new(), requires_if("true", "cluster"), requires_if("true", "url"))]
+    pub(super) dev: bool,
     /// Register this base URL and not the Service, for a gateway outside the cluster
     #[arg(long, env = "USHER_URL", value_parser = https_url)]
     pub(super) url: Option<Uri>,
@@ -147,4 +170,10 @@ fn https_url(text: &str) -> Result<Uri, String> {
         url.scheme_str() == Some("https") && url.query().is_none() && !text.contains('@')
     });
     url.ok_or_else(|| "must be like https://host:8443, with no user and no query".into())
+}
+
+fn host_and_port(text: &str) -> Result<String, String> {
+    let has_port =
+        text.parse::<http::uri::Authority>().is_ok_and(|authority| authority.port().is_some());
+    if has_port { Ok(text.to_owned()) } else { Err("must be like 10.0.0.1:7443".into()) }
 }

@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub(super) fn load(args: &Args, metrics: Arc<Metrics>) -> Result<Arc<Tls>> {
-    let (tls, flags) = (Arc::new(Tls::new(metrics)), &args.tls);
+    let (tls, flags) = (Arc::new(Tls::new("serving", metrics)), &args.tls);
     if let Some(path) = flags.client_ca.clone() {
         tls.follow([path], |material, [pem]| material.client_authority = Some(pem))?;
     }

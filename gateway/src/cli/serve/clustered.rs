@@ -3,16 +3,19 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use tokio::{sync::watch, task::JoinSet};
+use tokio::{sync::watch, task::JoinSet, time::timeout};
 
 use super::{Args, Parts};
 use crate::{
+    cli::unregister::remove_configurations,
     cluster::{Api, Installation, Replica, lookups::Namespaces, members::Members},
     leader::{self, Lifetimes, Settings, election::Election, registration::Endpoint},
+    server::tls::Tls,
+    shard::{Role, Router},
 };
 
 /// The exit must not wait for an API server that is away.
-const FAREWELL: Duration = Duration::from_secs(2);
+const FAREWELL: Duration = Duration::from_secs(3);
 
 pub(super) struct Joining {
     config: kube::Config,
@@ -21,6 +24,8 @@ pub(super) struct Joining {
 
 pub(super) struct Joined {
     pub(super) replica: Arc<Replica>,
+    pub(super) router: Arc<Router>,
+    role: Role,
     election: Election,
     settings: Arc<Settings>,
 }
@@ -39,12 +44,20 @@ impl Joining {
         );
         let config = flags.connection.config().await?;
         let namespace = flags.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-        Ok(Self { config, installation: Installation { namespace, name: flags.name.clone() } })
+        let name = flags
+            .name
+            .clone()
+            .unwrap_or_else(|| if flags.dev { dev_name(&namespace) } else { "usher".into() });
+        Ok(Self { config, installation: Installation { namespace, name, dev: flags.dev } })
     }
 
     pub(super) fn join(self, args: &Args, parts: &Parts) -> Result<Joined> {
         let (flags, api) = (&args.cluster, Api::new(self.config.clone())?);
         let lease_duration = Duration::from_secs(flags.lease_duration.as_secs());
+        let endpoint = flags.url.clone().map_or(Endpoint::Service, Endpoint::Url);
+        if flags.dev && !parts.tls.is_ready() {
+            parts.tls.make_own(&endpoint.certificate_names(&self.installation))?;
+        }
         let replica = Arc::new(Replica {
             members: Members::new(self.installation.clone(), lease_duration),
             namespaces: Arc::new(Namespaces::new(api.clone())),
@@ -52,55 +65,119 @@ impl Joining {
             installation: self.installation,
             policies: watch::Sender::default(),
             certificates: watch::Sender::default(),
-            own_certificate: args.tls.tls_cert.is_some(),
+            own_certificate: parts.tls.is_ready(),
             catalog: parts.catalog.clone(),
             tls: parts.tls.clone(),
+            peer_tls: Arc::new(Tls::new("peer", parts.metrics.clone())),
             metrics: parts.metrics.clone(),
         });
+        replica.members.change(|record| record.role = flags.role);
+        let lifetimes = Lifetimes {
+            authority: flags.ca_lifetime,
+            leaf: flags.certificate_lifetime,
+            settle: flags.ca_settle_time,
+        };
         let settings = Arc::new(Settings {
-            endpoint: flags.url.clone().map_or(Endpoint::Service, Endpoint::Url),
+            endpoint,
             owner: flags.owner.clone(),
             webhook_timeout: flags.webhook_timeout,
-            lifetimes: Lifetimes {
-                authority: flags.ca_lifetime,
-                leaf: flags.certificate_lifetime,
-                settle: flags.ca_settle_time,
-            },
+            lifetimes,
         });
-        tracing::info!(installation = %replica.installation, replica = replica.members.id, "joining; its own namespace is exempt");
+        let scope = if flags.dev {
+            "joining; only its own namespace is judged"
+        } else {
+            "joining; its own namespace is exempt"
+        };
+        tracing::info!(installation = %replica.installation, replica = replica.members.id, "{scope}");
         Ok(Joined {
             election: Election::new(replica.clone(), Api::new(self.config)?, lease_duration),
+            router: Arc::new(Router::new(
+                replica.clone(),
+                flags.role,
+                args.limits.max_message_bytes(),
+            )),
+            role: flags.role,
             replica,
             settings,
         })
     }
 }
 
+/// The same after a crash, so that what was left behind is reused.
+fn dev_name(namespace: &str) -> String {
+    let user = std::env::var("USER").unwrap_or_default().to_lowercase();
+    let user: String = user.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
+    format!(
+        "usher-dev-{user}{}{:.6}",
+        if user.is_empty() { "" } else { "-" },
+        usher_workers::fingerprint(&namespace)
+    )
+}
+
 impl Joined {
-    /// Returns when `serving` does. The lease is handed over as soon as draining begins.
+    /// Returns when `serving` does.
     pub(super) async fn run(
         self,
         parts: &Parts,
         serving: impl Future<Output = Result<()>>,
     ) -> Result<()> {
         let (replica, mut tasks) = (&self.replica, JoinSet::<Infallible>::new());
-        let [a, b, c] = [(); 3].map(|()| replica.clone());
+        let ([a, b, c], router) = ([(); 3].map(|()| replica.clone()), self.router.clone());
         tasks.spawn(async move { a.run().await });
-        tasks.spawn(async move { b.follow_policies().await });
-        tasks.spawn(async move { c.members.announce(&c.api).await });
-        let standing = async {
-            let duties = |term| leader::lead(replica.clone(), self.settings.clone(), term);
-            parts.lifecycle.draining().run_until_cancelled(self.election.stand(duties)).await;
-            replica.members.change(|record| record.draining = true);
-            self.election.resign().await;
-        };
+        tasks.spawn(async move { router.follow_roster().await });
+        if replica.installation.dev {
+            tasks.spawn(async move { b.stand_alone().await });
+        } else {
+            tasks.spawn(async move { b.follow_policies().await });
+            tasks.spawn(async move { c.take_part().await });
+        }
         let served = tokio::select! {
-            served = async { tokio::try_join!(serving, async { standing.await; Ok(()) }) } => served.map(drop),
+            served = async { tokio::try_join!(serving, self.hold_office(parts)) } => served.map(drop),
             Some(Err(crash)) = tasks.join_next() => Err(crash).context("a watch crashed"),
         };
         tasks.shutdown().await;
-        let lease = replica.installation.leases().path_of(&replica.members.lease_name());
-        _ = tokio::time::timeout(FAREWELL, replica.api.delete(&lease, None)).await;
+        if !replica.installation.dev {
+            _ = timeout(
+                FAREWELL,
+                replica.api.delete(
+                    &replica.installation.leases().path_of(&replica.members.lease_name()),
+                    None,
+                ),
+            )
+            .await;
+        }
         served
+    }
+
+    /// Ends as soon as draining begins, so that the next leader need not wait for the exit.
+    async fn hold_office(&self, parts: &Parts) -> Result<()> {
+        let (replica, draining) = (&self.replica, parts.lifecycle.draining());
+        if replica.installation.dev {
+            draining
+                .run_until_cancelled(leader::register_alone(replica.clone(), self.settings.clone()))
+                .await;
+            let removed =
+                timeout(FAREWELL, remove_configurations(&replica.api, &replica.installation)).await;
+            if !matches!(removed, Ok(Ok(()))) {
+                tracing::warn!(
+                    name = replica.installation.name,
+                    "could not remove the webhook configurations; they fail open"
+                );
+            }
+            return Ok(());
+        }
+        // A worker does not know how the API server reaches the gateways.
+        if self.role != Role::Worker {
+            draining
+                .run_until_cancelled(
+                    self.election
+                        .stand(|term| leader::lead(replica.clone(), self.settings.clone(), term)),
+                )
+                .await;
+        }
+        draining.cancelled().await;
+        replica.members.change(|record| record.draining = true);
+        self.election.resign().await;
+        Ok(())
     }
 }

@@ -3,21 +3,21 @@
 mod args;
 mod certificates;
 mod clustered;
+mod listeners;
 
 use std::{process::ExitCode, sync::Arc};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 pub(super) use args::Args;
-use tower::service_fn;
-use usher_workers::{Call, Engine, Fault};
+use usher_workers::{Environment, handlers::Handlers, matching::Exemptions};
 
 use self::clustered::Joining;
 use crate::{
-    catalog::Catalog,
+    catalog::{Catalog, Part},
     cluster::Installation,
     disk,
-    server::{self, Lifecycle, Server, admin::Admin, tls::Tls},
-    stack,
+    server::{Lifecycle, tls::Tls},
+    shard::Role,
     telemetry::{Metrics, logs},
 };
 
@@ -29,28 +29,57 @@ struct Parts {
     metrics: Arc<Metrics>,
 }
 
-pub(super) fn run(args: &Args) -> Result<ExitCode> {
+pub(super) fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
+    let flags = &args.cluster;
+    let reads_cluster = flags.cluster && !flags.dev;
+    ensure!(
+        reads_cluster || !args.policies.is_empty() || !handlers.is_empty(),
+        "there is nothing to enforce; give --policies PATH, or --cluster without --dev"
+    );
+    ensure!(
+        reads_cluster || flags.role == Role::All,
+        "--role needs --cluster, and does not go with --dev"
+    );
     logs::start(args.log_format, args.log_level)?;
     let runtime = tokio::runtime::Runtime::new()?;
-    let served = runtime.block_on(serve(args));
+    let served = runtime.block_on(serve(args, handlers));
     runtime.shutdown_background();
     served.map(|()| ExitCode::SUCCESS)
 }
 
+async fn serve(args: &Args, handlers: Handlers) -> Result<()> {
+    let joining = if args.cluster.cluster { Some(Joining::new(args).await?) } else { None };
+    let parts = Parts::load(args, handlers, joining.as_ref().map(|joining| &joining.installation))?;
+    let joined = joining.map(|joining| joining.join(args, &parts)).transpose()?;
+    let signals = parts.lifecycle.follow_signals(args.shutdown_delay)?;
+    let listeners = listeners::open(args, &parts, joined.as_ref())?;
+    let serving = async { tokio::join!(listeners, signals).0 };
+    match joined {
+        Some(joined) => joined.run(&parts, serving).await?,
+        None => serving.await?,
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
 impl Parts {
-    fn load(args: &Args, installation: Option<&Installation>) -> Result<Self> {
-        let mut exemptions = args.exemptions.exemptions()?;
-        if let Some(namespace) =
-            installation.map(|own| &own.namespace).or(args.cluster.namespace.as_ref())
-        {
-            exemptions.add(namespace).map_err(|cause| anyhow!("--namespace: {cause}"))?;
-        }
-        if let Some(installation) = installation {
-            exemptions.spare_installation(&installation.name);
-        }
+    fn load(args: &Args, handlers: Handlers, installation: Option<&Installation>) -> Result<Self> {
+        let namespace = installation.map(|own| &own.namespace).or(args.cluster.namespace.as_ref());
+        let environment = Environment {
+            handlers,
+            namespace: namespace.cloned().unwrap_or_default(),
+            fail_open: args.cluster.dev,
+        };
         let metrics = Arc::new(Metrics::new()?);
-        let catalog = Arc::new(Catalog::new(exemptions, installation.is_some(), metrics.clone()));
-        if !args.policies.is_empty() {
+        let catalog = Arc::new(Catalog::new(
+            environment,
+            exemptions(args, namespace, installation)?,
+            installation.is_some(),
+            metrics.clone(),
+        )?);
+        if args.policies.is_empty() {
+            catalog.set_files(Part::default());
+        } else {
             disk::policies::follow(args.policies.clone(), catalog.clone(), metrics.clone())?;
         }
         Ok(Self {
@@ -62,46 +91,21 @@ impl Parts {
     }
 }
 
-async fn serve(args: &Args) -> Result<()> {
-    let joining = if args.cluster.cluster { Some(Joining::new(args).await?) } else { None };
-    let parts = Parts::load(args, joining.as_ref().map(|joining| &joining.installation))?;
-    let joined = joining.map(|joining| joining.join(args, &parts)).transpose()?;
-    let Parts { catalog, tls, lifecycle, metrics } = &parts;
-    let signals = lifecycle.follow_signals(args.shutdown_delay)?;
-
-    let listener = server::bind(args.listen, "--listen")?;
-    let admin_listener = server::bind(args.admin_listen, "--admin-listen")?;
-    let (address, admin_address) = (listener.local_addr()?, admin_listener.local_addr()?);
-    Admin {
-        catalog: catalog.clone(),
-        tls: tls.clone(),
-        lifecycle: lifecycle.clone(),
-        metrics: metrics.clone(),
+fn exemptions(
+    args: &Args,
+    namespace: Option<&String>,
+    installation: Option<&Installation>,
+) -> Result<Exemptions> {
+    let mut exemptions = args.exemptions.exemptions()?;
+    match namespace {
+        Some(namespace) if args.cluster.dev => exemptions.confine_to(namespace),
+        Some(namespace) => {
+            exemptions.add(namespace).map_err(|cause| anyhow!("--namespace: {cause}"))?
+        }
+        None => {}
     }
-    .start(admin_listener)?;
-
-    let engine = Arc::new(Engine::new(std::thread::available_parallelism().map_or(1, usize::from)));
-    let judge = service_fn(move |call: Arc<Call>| {
-        let engine = engine.clone();
-        async move { Ok::<_, Fault>(engine.judge(&call).await) }
-    });
-    let namespaces = joined.as_ref().map(|joined| joined.replica.namespaces.clone());
-    let stack =
-        stack::build(args.limits.for_stack(), catalog.clone(), namespaces, metrics.clone(), judge);
-    let server = Server {
-        tls: tls.clone(),
-        lifecycle: lifecycle.clone(),
-        read_timeout: args.limits.read_timeout,
-        max_age: args.limits.max_connection_age,
-        max_connections: args.limits.max_connections,
-    };
-    tracing::info!(listen = %address, admin = %admin_address, "serving");
-    certificates::show_how_to_try(args, address, admin_address);
-    let serving = async { tokio::join!(server.run(listener, stack), signals).0 };
-    match joined {
-        Some(joined) => joined.run(&parts, serving).await?,
-        None => serving.await?,
+    if let Some(installation) = installation {
+        exemptions.spare_installation(&installation.name);
     }
-    tracing::info!("stopped");
-    Ok(())
+    Ok(exemptions)
 }

@@ -68,7 +68,10 @@ fn describe(summary: &Summary) -> String {
     row("Leader", summary.leader.clone().unwrap_or_else(|| "none".into()));
     row("Replicas", format!("{} running", summary.replicas.len()));
     for replica in &summary.replicas {
-        row("", format!("{}  {}  {}", replica.name, replica.version, replica.state));
+        row(
+            "",
+            format!("{}  {}  {:?}  {}", replica.name, replica.version, replica.role, replica.state),
+        );
     }
     let webhooks = count(summary.registration.webhooks, "webhook", "webhooks");
     row(
@@ -87,6 +90,7 @@ fn describe(summary: &Summary) -> String {
     );
     let ready = summary.policies.iter().filter(|policy| policy.ready).count();
     row("Policies", format!("{ready} of {} ready", summary.policies.len()));
+    summary.notes.iter().for_each(|note| row("Note", note.clone()));
     if summary.healthy {
         return format!("{text}\n{GREEN}All is well.{GREEN:#}\n");
     }

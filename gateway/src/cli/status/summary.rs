@@ -8,6 +8,7 @@ use usher_proto::status::PolicyStatus;
 use crate::{
     cluster::{Installation, api::text, members::Record},
     leader::registration::webhooks::stored_in,
+    shard::Role,
 };
 
 /// Our clock and the replicas' may differ, and one look cannot show whether a record is changing.
@@ -32,12 +33,15 @@ pub(super) struct Summary {
     pub(super) certificate_expiry: Option<Timestamp>,
     pub(super) policies: Vec<Policy>,
     pub(super) problems: Vec<String>,
+    /// Worth knowing, though all may be well.
+    pub(super) notes: Vec<String>,
 }
 
 #[derive(Serialize)]
 pub(super) struct Replica {
     pub(super) name: String,
     pub(super) version: String,
+    pub(super) role: Role,
     pub(super) state: &'static str,
 }
 
@@ -75,11 +79,10 @@ impl Summary {
         let policies: Vec<Policy> = found.policies.iter().flatten().map(Policy::of).collect();
         let certificate_expiry = records.iter().filter_map(|(_, record)| record.expiry).min();
 
-        let mut problems: Vec<String> = leader
-            .iter()
-            .flat_map(|(_, record)| &record.report)
-            .flat_map(|report| report.problems.values().cloned())
-            .collect();
+        let mut reported =
+            leader.and_then(|(_, record)| record.report.clone()).unwrap_or_default().problems;
+        let notes = reported.remove("exclusions").into_iter().collect();
+        let mut problems: Vec<String> = reported.into_values().collect();
         let pods = format!("see `kubectl -n {} get pods` and their logs", installation.namespace);
         let unregistered = found
             .leases
@@ -91,6 +94,9 @@ impl Summary {
             (_, false, _) => problems.push(format!("there is no leader, so policies and certificates are not kept up; {pods}")),
             (.., false) if problems.is_empty() => problems.push("the webhooks are not registered yet".into()),
             _ => {}
+        }
+        if !records.is_empty() && records.iter().all(|(_, record)| record.role == Role::Gateway) {
+            problems.push(format!("no worker is running, so no policy can be judged; {pods}"));
         }
         if unregistered && leader.is_none() {
             problems.push("the webhooks are kept off until `usher unregister --undo`".into());
@@ -122,6 +128,7 @@ impl Summary {
             certificate_expiry,
             policies,
             problems,
+            notes,
         }
     }
 }
@@ -142,7 +149,7 @@ impl Replica {
             (_, true) => "serving",
             _ => "starting",
         };
-        Self { name: name.to_owned(), version: record.version.clone(), state }
+        Self { name: name.to_owned(), version: record.version.clone(), role: record.role, state }
     }
 }
 

@@ -10,13 +10,13 @@ use super::{
     Confirmed, Progress,
     probe::Probed,
     repairs::Repairs,
-    webhooks::{Plan, bundle_of, id_of, stored_in, tolerated},
+    webhooks::{Plan, bundle_of, conditions_named_in, id_of, stored_in, tolerated},
 };
 use crate::{
     cluster::{
         ApiResult, Installation, Target,
         api::{text, version},
-        installation::{DEV_LABEL, PHASES, configurations},
+        installation::{PHASES, configurations},
     },
     leader::Leader,
 };
@@ -27,6 +27,8 @@ pub(super) struct Reconciler<'a> {
     /// For each phase: what was last known to be stored, and its version.
     settled: [(Vec<Value>, u64); 2],
     repairs: Repairs,
+    /// Conditions that this API server cannot compile. Without them it only sends Usher more.
+    refused: Vec<String>,
 }
 
 /// Why the configurations are not as planned. `None` if they are about to be.
@@ -39,6 +41,7 @@ impl<'a> Reconciler<'a> {
             since: Instant::now(),
             settled: Default::default(),
             repairs: Repairs::default(),
+            refused: Vec::new(),
         }
     }
 
@@ -72,8 +75,8 @@ impl<'a> Reconciler<'a> {
             _ if leader.replica.members.roster.borrow().unregistered => self.remove(ours).await,
             (None, Some(set), Some(bundle)) => {
                 // Once rules are stored they stay, whatever probes say: enforcement must not lapse.
-                let verified =
-                    registered || (probed.last_success.is_some() && probed.failure.is_none());
+                let verified = registered
+                    || (probed.last_success >= Some(self.since) && probed.failure.is_none());
                 self.store(ours, &set, &bundle, verified)
                     .await
                     .map(|()| (verified && probed.ids == ids).then_some(Confirmed(set)))
@@ -81,7 +84,7 @@ impl<'a> Reconciler<'a> {
             _ => Err(None),
         };
         let obstacle = outcome.clone().err().flatten().or(probed.failure.clone());
-        let senior = senior(&all[0]).filter(|senior| senior != installation);
+        let senior = senior(&all[0]).filter(|senior| senior != installation && !installation.dev);
         leader.report("registration", obstacle.clone());
         leader.report(
             "status",
@@ -107,7 +110,8 @@ impl<'a> Reconciler<'a> {
     }
 
     async fn remove(&mut self, ours: [Option<&Value>; 2]) -> Result<Option<Confirmed>, Hindrance> {
-        self.settled = Default::default();
+        // What was learnt before says nothing of whether Usher can be reached afterwards.
+        (self.settled, self.since) = (Default::default(), Instant::now());
         for (phase, stored) in PHASES.into_iter().zip(ours) {
             if let Some(stored) = stored {
                 hindrance(self.leader.term.delete(&configurations(phase), stored).await)?;
@@ -125,7 +129,12 @@ impl<'a> Reconciler<'a> {
     ) -> Result<(), Hindrance> {
         let Leader { replica, settings, .. } = self.leader;
         let (installation, endpoint) = (&replica.installation, &settings.endpoint);
+        self.refused.retain(|condition| {
+            set.entries().iter().any(|entry| entry.key.conditions.contains(condition))
+        });
+        let refused = &self.refused.clone();
         let plan = Plan {
+            refused,
             installation,
             endpoint,
             bundle,
@@ -200,7 +209,11 @@ impl<'a> Reconciler<'a> {
             "MutatingWebhookConfiguration"
         };
         let object = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": metadata, "webhooks": wanted});
-        let written = hindrance(term.write(&target, stored, object).await)?;
+        let written = term.write(&target, stored, object).await;
+        if let Err(error) = &written {
+            self.refused.extend(conditions_named_in(&error.message, &wanted));
+        }
+        let written = hindrance(written)?;
         tracing::info!(kind, webhooks = wanted.len(), "wrote a webhook configuration");
         self.settled[phase as usize] = (wanted, version(&written));
         Ok(())
@@ -239,12 +252,8 @@ fn hindrance<T>(outcome: ApiResult<T>) -> Result<T, Hindrance> {
 }
 
 fn senior(validating: &[Value]) -> Option<Installation> {
-    let installed =
-        validating.iter().filter(|object| object["metadata"]["labels"][DEV_LABEL].is_null());
-    installed
-        .filter_map(|object| {
-            Some((text(object, "/metadata/creationTimestamp"), Installation::owner_of(object)?))
-        })
-        .min()
-        .map(|(_, owner)| owner)
+    let dated = validating.iter().filter_map(|object| {
+        Some((text(object, "/metadata/creationTimestamp"), Installation::owner_of(object)?))
+    });
+    dated.filter(|(_, owner)| !owner.dev).min().map(|(_, owner)| owner)
 }

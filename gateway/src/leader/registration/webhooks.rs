@@ -45,6 +45,8 @@ pub(super) struct Plan<'a> {
     pub(super) bundle: &'a str,
     pub(super) timeout: Duration,
     pub(super) entries: &'a [Entry],
+    /// Conditions to leave out.
+    pub(super) refused: &'a [String],
 }
 
 impl Plan<'_> {
@@ -53,7 +55,7 @@ impl Plan<'_> {
     pub(super) fn webhooks(&self, phase: Phase, verified: bool) -> Vec<Value> {
         let entries = self.entries.iter().filter(|entry| verified && entry.key.phase == phase);
         let mut webhooks: Vec<Value> = entries.map(|entry| self.entry(entry)).collect();
-        if phase == Phase::Validate && verified {
+        if phase == Phase::Validate && verified && !self.installation.dev {
             webhooks.push(self.own_kinds());
         }
         if phase == Phase::Validate || !webhooks.is_empty() {
@@ -67,7 +69,7 @@ impl Plan<'_> {
     }
 
     fn webhook(&self, phase: Phase, name: &str, id: &str, timeout: Duration) -> Value {
-        let (path, Installation { namespace, name: service }) =
+        let (path, Installation { namespace, name: service, .. }) =
             (format!("/{}/{id}", phase.as_str()), self.installation);
         let mut client = match self.endpoint {
             Endpoint::Service => {
@@ -113,8 +115,10 @@ impl Plan<'_> {
                 webhook[field]["matchExpressions"] = json!(requirements);
             }
         }
-        if !key.conditions.is_empty() {
-            let named = key.conditions.iter().zip(1..).map(|(expression, number)| json!({"name": format!("condition-{number}"), "expression": expression}));
+        let conditions: Vec<&String> =
+            key.conditions.iter().filter(|condition| !self.refused.contains(condition)).collect();
+        if !conditions.is_empty() {
+            let named = conditions.iter().zip(1..).map(|(expression, number)| json!({"name": format!("condition-{number}"), "expression": expression}));
             webhook["matchConditions"] = named.collect();
         }
         webhook
@@ -143,6 +147,20 @@ impl Plan<'_> {
 pub(super) fn id_of(webhook: &Value) -> &str {
     let path = [text(webhook, "/clientConfig/service/path"), text(webhook, "/clientConfig/url")];
     path.into_iter().find_map(|path| path.rsplit_once('/')).unwrap_or_default().1
+}
+
+/// The conditions that the API server's refusal of `webhooks` points at.
+pub(super) fn conditions_named_in(refusal: &str, webhooks: &[Value]) -> Vec<String> {
+    let places = refusal
+        .split("webhooks[")
+        .filter_map(|rest| rest.split_once("].expression")?.0.split_once("].matchConditions["));
+    let condition = |(webhook, condition): (&str, &str)| {
+        webhooks.get(webhook.parse::<usize>().ok()?)?["matchConditions"]
+            [condition.parse::<usize>().ok()?]["expression"]
+            .as_str()
+            .map(String::from)
+    };
+    places.filter_map(condition).collect()
 }
 
 pub(super) fn bundle_of(webhook: &Value) -> String {
@@ -182,4 +200,19 @@ pub(super) fn tolerated(wanted: &[Value], stored: &[Value]) -> Option<Vec<String
     added.sort();
     added.dedup();
     (wanted.len() == stored.len()).then_some(added)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_condition_that_an_older_api_server_refuses_is_found() {
+        let webhooks = [
+            json!({}),
+            json!({"matchConditions": [{"expression": "true"}, {"expression": "isSemver('1')"}]}),
+        ];
+        let refusal = r#""usher" is invalid: webhooks[1].matchConditions[1].expression: Invalid value: "isSemver('1')": compilation failed"#;
+        assert_eq!(conditions_named_in(refusal, &webhooks), ["isSemver('1')"]);
+    }
 }

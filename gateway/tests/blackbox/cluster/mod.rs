@@ -6,3 +6,4 @@ mod election;
 mod node;
 mod policies;
 mod registration;
+mod workers;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::{
-    ApiServer, MUTATING, POLICIES, VALIDATING, expect,
+    ApiServer, Authority, MUTATING, POLICIES, Usher, VALIDATING, expect,
     fixtures::*,
     node::{install, on_a_node},
     program, say, until,
@@ -97,4 +97,41 @@ async fn the_chart_lives_through_upgrades_evictions_and_a_total_outage() {
         until("the webhooks to go", async || expect(api.get(path).await.status == 404, path)).await;
     }
     api.get(&format!("{POLICIES}/team-label")).await.ok();
+}
+
+#[tokio::test]
+async fn the_split_chart_upgrades_under_load_and_reaches_a_services_endpoints() {
+    let Some(api) = on_a_node().await else { return };
+    let split = "workers.enabled=true,replicas=2,workers.replicas=2,autoscaling.enabled=false,workers.autoscaling.enabled=false";
+    install(&format!("{split},podLabels.release=one")).await;
+    until_pods(&api, 4, "one").await;
+
+    // The policy is enforced by a webhook outside the cluster, behind a Service.
+    let authority = Authority::new();
+    let (certificate, key) = authority.issue(&["webhook.default.svc"]);
+    let (certificate, key) =
+        (api.files.write("tls.crt", certificate), api.files.write("tls.key", key));
+    let webhook = Usher::with_policies(
+        &shipped("team-label"),
+        &["--listen=10.77.0.1:0", "--tls-cert", &certificate, "--tls-key", &key],
+    )
+    .await;
+    let endpoints = json!([{"addresses": ["10.77.0.1"]}, {"addresses": ["10.77.0.2"], "conditions": {"ready": false}}]);
+    api.apply(&documents([
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "webhook", "namespace": "usher"}, "data": {"ca.crt": authority.pem()}}),
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "webhook"}, "spec": {"ports": [{"name": "https", "port": 443}]}}),
+        json!({"apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4", "endpoints": endpoints,
+               "metadata": {"name": "webhook", "labels": {"kubernetes.io/service-name": "webhook"}}, "ports": [{"name": "https", "port": webhook.address.port()}]}),
+    ]))
+    .await;
+    let service = json!({"namespace": "default", "name": "webhook", "path": "/validate"});
+    api.enforce(&policy("outside", json!({"remote": {"service": service, "sideEffects": "None", "caBundleRef": {"kind": "ConfigMap", "name": "webhook"}}}))).await;
+
+    let load = api.continuous_writes();
+    install(&format!("{split},podLabels.release=two")).await;
+    until_pods(&api, 4, "two").await;
+    say(&format!(
+        "{} writes through an upgrade of gateways and workers, all answered rightly",
+        load.finish().await
+    ));
 }

@@ -71,8 +71,12 @@ async fn drift_is_repaired_and_a_second_writer_is_reported() {
         .unwrap()
         .push(json!({"key": "control-plane", "operator": "DoesNotExist"}));
     api.patch(VALIDATING, &json!({"webhooks": excluding})).await.ok();
-    api.until_problem("has excluded namespaces from the webhooks, by the labels control-plane")
-        .await;
+    api.until_status(|status| {
+        status["notes"]
+            .to_string()
+            .contains("has excluded namespaces from the webhooks, by the labels control-plane")
+    })
+    .await;
     assert_eq!(api.webhooks(VALIDATING).await, excluding);
 
     api.delete(VALIDATING).await.ok();
@@ -151,7 +155,7 @@ async fn with_every_replica_dead_only_what_a_fail_policy_matches_is_refused() {
     let rule = |resources: Value, names: Value| json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": resources, "resourceNames": names});
     let everything = json!({
         "matchConstraints": {
-            "resourceRules": [rule(json!(["*/*"]), json!([]))],
+            "resourceRules": [rule(json!(["*/*"]), json!([])), rule(json!(["nodes/proxy"]), json!([]))],
             "excludeResourceRules": [rule(json!(["secrets"]), json!([])), rule(json!(["configmaps"]), json!(["spared", "\"') || true\n"]))],
         },
         "matchConditions": [{"name": "a", "expression": "request.?name.orValue('') != 'conditional' // a comment"}, {"name": "b", "expression": "now() > timestamp(0)"}],

@@ -172,7 +172,8 @@ impl Client {
             }
         };
         let reply = Reply::read(sender.send_request(request).await.map_err(lost)?).await?;
-        if reply.header("connection") != Some("close") {
+        // The admin port closes an idle connection within seconds, perhaps just as it is used again.
+        if reply.header("connection") != Some("close") && self.tls.is_some() {
             self.idle.lock().push(sender);
         }
         Ok(reply)

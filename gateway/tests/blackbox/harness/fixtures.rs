@@ -69,3 +69,8 @@ pub fn requiring(expression: &str) -> Value {
 pub fn documents(objects: impl IntoIterator<Item = Value>) -> String {
     objects.into_iter().map(|object| format!("---\n{object}\n")).collect()
 }
+
+pub fn review_in(namespace: &str, mut review: Value) -> Value {
+    review["request"]["namespace"] = namespace.into();
+    review
+}

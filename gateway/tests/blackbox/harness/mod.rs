@@ -9,6 +9,7 @@ mod installation;
 mod load;
 pub mod node;
 mod process;
+mod stub;
 mod usher;
 
 use std::{
@@ -23,8 +24,9 @@ pub use certificates::Authority;
 pub use client::{Client, Failure};
 pub use installation::{Installation, MUTATING, POLICIES, VALIDATING, render_chart};
 pub use load::Load;
-pub use process::{Ran, program};
-pub use usher::{Usher, command, usher};
+pub use process::{Process, Ran, free_port, program};
+pub use stub::Stub;
+pub use usher::{Usher, command, example, usher};
 
 /// Far longer than anything takes, even on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -14,7 +14,8 @@ use super::{project, until};
 /// Looks on PATH, then among the programs that `make test` installs.
 pub fn program(name: &str) -> Result<Command, String> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut folders = std::env::split_paths(&path).chain([project(".tools/bin")]);
+    let mut folders =
+        std::env::split_paths(&path).chain([".tools/bin", ".tools-python/bin"].map(project));
     let found = folders.find_map(|folder| Some(folder.join(name)).filter(|file| file.is_file()));
     found.map(isolated).ok_or_else(|| format!("{name} is not installed; `make test` says how"))
 }

@@ -12,6 +12,16 @@ pub fn command() -> Command {
     isolated(env!("CARGO_BIN_EXE_usher").into())
 }
 
+pub fn example(name: &str) -> Result<Command, String> {
+    let path =
+        std::path::Path::new(env!("CARGO_BIN_EXE_usher")).with_file_name("examples").join(name);
+    if path.exists() {
+        Ok(isolated(path))
+    } else {
+        Err(format!("the example {name} is not built; run all of `cargo test`"))
+    }
+}
+
 pub async fn usher(args: &[&str], input: impl AsRef<[u8]>) -> Ran {
     Ran::of(command(), args, input).await
 }
@@ -19,6 +29,7 @@ pub async fn usher(args: &[&str], input: impl AsRef<[u8]>) -> Ran {
 /// A running `usher serve`.
 pub struct Usher {
     pub process: Process,
+    /// Its review port or, for a worker, its peer port.
     pub address: SocketAddr,
     pub admin: Client,
     files: Option<Folder>,
@@ -52,7 +63,9 @@ impl Usher {
             entries(&process, "serving").pop().ok_or_else(|| process.log())
         })
         .await;
-        let address = |key: &str| serving[key].as_str().unwrap().parse().unwrap();
+        let address = |key: &str| {
+            serving[key].as_str().or(serving["peer"].as_str()).unwrap().parse().unwrap()
+        };
         Self {
             process,
             address: address("listen"),

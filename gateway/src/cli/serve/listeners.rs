@@ -1,0 +1,107 @@
+//! The three ports, and what is behind each.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use futures_util::future::OptionFuture;
+use tokio::net::TcpListener;
+use tower::service_fn;
+use usher_workers::{Call, Engine};
+
+use super::{Args, Parts, certificates, clustered::Joined};
+use crate::{
+    server::{self, Server, admin::Admin, tls::Tls},
+    shard::{self, Role},
+    stack::{self, Parser},
+};
+
+/// Peers balance each request, so their connections need not be renewed for that.
+const PEER_CONNECTION_AGE: Duration = Duration::from_hours(1000 * 24);
+
+/// Binds at once. The future serves until the lifecycle has closed.
+pub(super) fn open(
+    args: &Args,
+    parts: &Parts,
+    joined: Option<&Joined>,
+) -> Result<impl Future<Output = Result<()>> + use<>> {
+    let (Parts { catalog, tls, lifecycle, metrics }, role) = (parts, args.cluster.role);
+    let serves_peers = joined.is_some() && role != Role::Gateway && !args.cluster.dev;
+    let reviews =
+        (role != Role::Worker).then(|| server::bind(args.listen, "--listen")).transpose()?;
+    let peers = serves_peers
+        .then(|| server::bind(args.cluster.peer_listen, "--peer-listen"))
+        .transpose()?;
+    let admin = server::bind(args.admin_listen, "--admin-listen")?;
+    let [listen, peer] = [&reviews, &peers]
+        .map(|listener| listener.as_ref().and_then(|listener| listener.local_addr().ok()));
+    let admin_address = admin.local_addr()?;
+    Admin {
+        catalog: catalog.clone(),
+        tls: tls.clone(),
+        lifecycle: lifecycle.clone(),
+        metrics: metrics.clone(),
+    }
+    .start(admin)?;
+
+    let engine = Arc::new(Engine::new(std::thread::available_parallelism().map_or(1, usize::from)));
+    let workers = joined.filter(|_| role == Role::Gateway).map(|joined| joined.router.clone());
+    let judge = service_fn(move |call: Arc<Call>| {
+        let (engine, workers) = (engine.clone(), workers.clone());
+        async move {
+            match workers {
+                Some(workers) => Box::pin(shard::delegate(&workers, &engine, &call)).await,
+                None => Ok(engine.judge(&call).await),
+            }
+        }
+    });
+    let (limits, parser) = (args.limits.for_stack(), Parser::new());
+    let judge = stack::guard(limits, metrics.clone(), judge);
+    let server = |tls: &Arc<Tls>, max_age| Server {
+        tls: tls.clone(),
+        lifecycle: lifecycle.clone(),
+        read_timeout: limits.read_timeout,
+        max_age,
+        max_connections: args.limits.max_connections,
+    };
+    let peers = peers.zip(joined).map(|(listener, Joined { replica, .. })| {
+        let address = advertised(args, &listener)?;
+        replica.members.change(|record| record.peer = address);
+        let service = shard::Service {
+            replica: replica.clone(),
+            parser: parser.clone(),
+            judge: judge.clone(),
+        };
+        anyhow::Ok(
+            server(&replica.peer_tls, PEER_CONNECTION_AGE)
+                .run(listener, service.into_responder(args.limits.max_message_bytes())),
+        )
+    });
+    let peers = OptionFuture::from(peers.transpose()?);
+    let namespaces = joined.map(|joined| joined.replica.namespaces.clone());
+    let stack = stack::build(limits, catalog.clone(), namespaces, parser, metrics.clone(), judge);
+    let reviews = OptionFuture::from(
+        reviews.map(|listener| server(tls, args.limits.max_connection_age).run(listener, stack)),
+    );
+
+    let shown = |address: Option<SocketAddr>| address.map(tracing::field::display);
+    tracing::info!(listen = shown(listen), admin = %admin_address, peer = shown(peer), "serving");
+    listen.inspect(|listen| certificates::show_how_to_try(args, *listen, admin_address));
+    Ok(async move { <[_; 2]>::from(tokio::join!(reviews, peers)).into_iter().flatten().collect() })
+}
+
+fn advertised(args: &Args, listener: &TcpListener) -> Result<String> {
+    let mut address = listener.local_addr()?;
+    if let Some(given) = &args.cluster.peer_advertise {
+        return Ok(given.clone());
+    } else if address.ip().is_unspecified() {
+        let pod = std::env::var("POD_IP").ok().and_then(|ip| ip.parse::<IpAddr>().ok());
+        address.set_ip(
+            pod.context("--peer-listen is every address, so set --peer-advertise or POD_IP")?,
+        );
+    }
+    Ok(address.to_string())
+}

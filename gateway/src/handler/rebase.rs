@@ -1,0 +1,75 @@
+//! Carries a mutator's edits over to the whole object, so that what its type does not know survives.
+
+use serde_json::Value;
+use usher_workers::without_nulls;
+
+/// `before` and `after` are the typed view of `whole`, around the edit.
+pub(super) fn rebase(whole: Value, before: &Value, after: Value) -> Value {
+    match (whole, before, after) {
+        (whole, before, after) if *before == after => whole,
+        (whole @ (Value::Object(_) | Value::Null), Value::Object(before), Value::Object(after)) => {
+            let mut whole =
+                if let Value::Object(fields) = whole { fields } else { Default::default() };
+            whole.retain(|key, _| after.contains_key(key) || !before.contains_key(key));
+            for (key, after) in
+                after.into_iter().filter(|(key, after)| before.get(key) != Some(after))
+            {
+                let merged = rebase(
+                    whole.remove(&key).unwrap_or_default(),
+                    before.get(&key).unwrap_or(&Value::Null),
+                    after,
+                );
+                whole.extend((!merged.is_null()).then_some((key, merged)));
+            }
+            Value::Object(whole)
+        }
+        (Value::Array(whole), Value::Array(before), Value::Array(after))
+            if whole.len() == before.len() =>
+        {
+            let origins = origins(before, &after);
+            let item = |(after, origin): (Value, Option<usize>)| match origin {
+                Some(at) => rebase(whole[at].clone(), &before[at], after),
+                None => without_nulls(&after),
+            };
+            after.into_iter().zip(origins).map(item).collect()
+        }
+        (_, _, after) => without_nulls(&after),
+    }
+}
+
+/// Which old item each new one was: an equal one, else one of its name, else the one in its place.
+fn origins(before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
+    let (mut origins, mut taken) = (vec![None; after.len()], vec![false; before.len()]);
+    let likenesses: [&dyn Fn(usize, usize) -> bool; 3] = [
+        &|old, new| before[old] == after[new],
+        &|old, new| {
+            before[old].get("name").is_some_and(|name| after[new].get("name") == Some(name))
+        },
+        &|old, new| old == new && before.len() == after.len(),
+    ];
+    for alike in likenesses {
+        for (new, origin) in origins.iter_mut().enumerate().filter(|(_, origin)| origin.is_none()) {
+            *origin = (new..before.len())
+                .chain(0..new.min(before.len()))
+                .find(|old| !taken[*old] && alike(*old, new));
+            origin.iter().for_each(|old| taken[*old] = true);
+        }
+    }
+    origins
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn unknown_fields_stay_with_their_items() {
+        let whole = json!({"kind": "W", "gone": 1, "items": [{"name": "a", "n": 1, "x": "a"}, {"name": "b", "n": 1, "x": "b"}, {"name": "c", "x": "c"}]});
+        let before = json!({"gone": 1, "absent": 0, "items": [{"name": "a", "n": 1}, {"name": "b", "n": 1}, {"name": "c", "n": 0}]});
+        let after = json!({"gone": null, "absent": 0, "items": [{"name": "new", "n": null}, {"name": "c", "n": 0}, {"name": "a", "n": 2}]});
+        let expected = json!({"kind": "W", "items": [{"name": "new"}, {"name": "c", "x": "c"}, {"name": "a", "n": 2, "x": "a"}]});
+        assert_eq!(rebase(whole, &before, after), expected);
+    }
+}

@@ -1,0 +1,95 @@
+//! What a worker answers its peers.
+
+use std::{io, sync::Arc, time::Duration};
+
+use http_body_util::BodyExt;
+use tokio::time::Instant;
+use tonic::{Request, Response, Status};
+use tower::ServiceExt;
+use usher_proto::worker::{
+    JudgeRequest, JudgeResponse, PingRequest, PingResponse,
+    worker_server::{Worker, WorkerServer},
+};
+use usher_workers::{Judgement, PolicySet, wire};
+
+use crate::{
+    cluster::Replica,
+    server::Responder,
+    stack::{Guarded, Parser},
+};
+
+/// Kubernetes' longest.
+const MAX_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) struct Service {
+    pub(crate) replica: Arc<Replica>,
+    pub(crate) parser: Parser,
+    /// The engine, under the same deadline, recovery and limit as on the gateway's own path.
+    pub(crate) judge: Guarded,
+}
+
+impl Service {
+    pub(crate) fn into_responder(self, max_message_bytes: usize) -> impl Responder {
+        let server = WorkerServer::new(self).max_decoding_message_size(max_message_bytes);
+        ServiceExt::<http::Request<hyper::body::Incoming>>::map_response(
+            server,
+            |response: http::Response<tonic::body::Body>| {
+                response.map(|body| body.map_err(io::Error::other).boxed_unsync())
+            },
+        )
+    }
+
+    fn policies(&self) -> Result<Arc<PolicySet>, Status> {
+        self.replica
+            .catalog
+            .current()
+            .ok_or_else(|| Status::failed_precondition("the policies are not loaded yet"))
+    }
+}
+
+#[tonic::async_trait]
+impl Worker for Service {
+    async fn ping(&self, _: Request<PingRequest>) -> Result<Response<PingResponse>, Status> {
+        Ok(Response::new(PingResponse {}))
+    }
+
+    async fn judge(
+        &self,
+        request: Request<JudgeRequest>,
+    ) -> Result<Response<JudgeResponse>, Status> {
+        let (deadline, request, set) =
+            (deadline_of(&request), request.into_inner(), self.policies()?);
+        let review = self
+            .parser
+            .parse(request.review.clone())
+            .await
+            .map_err(|refusal| Status::invalid_argument(refusal.to_string()))?;
+        let mut terms = wire::terms_of(&request, deadline);
+        self.replica.namespaces.complete(&set, &review, &mut terms).await;
+        let call =
+            Arc::new(wire::call_of(&request, set, review, terms).map_err(|name| lacks(&name))?);
+        let judgement = self
+            .judge
+            .clone()
+            .oneshot(call.clone())
+            .await
+            .unwrap_or_else(|fault| Judgement::of_fault(&call, &fault));
+        Ok(Response::new(judgement.into_wire(&call)))
+    }
+}
+
+fn lacks(policy: &str) -> Status {
+    Status::failed_precondition(format!("this worker lacks that version of the policy {policy}"))
+}
+
+fn deadline_of<T>(request: &Request<T>) -> Instant {
+    let header = request.metadata().get("grpc-timeout").and_then(|value| value.to_str().ok());
+    let timeout = header.and_then(|text| {
+        let (amount, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+        let (_, nanos) = [("n", 1), ("u", 1_000), ("m", 1_000_000), ("S", 1_000_000_000)]
+            .into_iter()
+            .find(|(known, _)| *known == unit)?;
+        Some(Duration::from_nanos(amount.parse::<u64>().ok()?.checked_mul(nanos)?))
+    });
+    Instant::now() + timeout.unwrap_or(MAX_TIMEOUT).min(MAX_TIMEOUT)
+}

@@ -1,0 +1,36 @@
+//! Keeps long work that comes before the concurrency limit off the async threads, and bounded.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio::sync::Semaphore;
+use usher_workers::review::{LARGE_BYTES, Review};
+
+use super::refusal::Refusal;
+
+const THREADS: usize = 2;
+
+#[derive(Clone)]
+pub(crate) struct Parser(Arc<Semaphore>);
+
+impl Parser {
+    pub(crate) fn new() -> Self {
+        Self(Arc::new(Semaphore::new(THREADS)))
+    }
+
+    pub(crate) async fn parse(&self, body: Bytes) -> Result<Review, Refusal> {
+        match body.len() {
+            0 => Err(Refusal::Empty),
+            ..=LARGE_BYTES => Ok(Review::parse(&body)?),
+            _ => Ok(self.on_thread(move || Review::parse(&body)).await??),
+        }
+    }
+
+    pub(super) async fn on_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let turn = self.0.clone().acquire_owned().await;
+        tokio::task::spawn_blocking(move || (work(), turn).0).await.map_err(|_| Refusal::Crashed)
+    }
+}

@@ -1,0 +1,62 @@
+//! An HTTP server that answers as a test says, for faults that no real one can be made to show.
+
+use std::{
+    convert::Infallible,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::{BodyExt, Full};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use tokio::{net::TcpListener, task::JoinSet};
+
+pub struct Stub {
+    pub address: SocketAddr,
+    requests: Arc<AtomicUsize>,
+    _task: JoinSet<()>,
+}
+
+impl Stub {
+    pub async fn start<F>(
+        answer: impl Fn(Request<Bytes>) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Response<Bytes>> + Send,
+    {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (address, requests, mut task) =
+            (listener.local_addr().unwrap(), Arc::<AtomicUsize>::default(), JoinSet::new());
+        let counter = requests.clone();
+        let service = service_fn(move |request: Request<Incoming>| {
+            let ((head, body), answer) = (request.into_parts(), answer.clone());
+            counter.fetch_add(1, SeqCst);
+            async move {
+                let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+                Ok::<_, Infallible>(answer(Request::from_parts(head, body)).await.map(Full::new))
+            }
+        });
+        task.spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((stream, _)) = listener.accept().await {
+                connections.spawn(
+                    http1::Builder::new().serve_connection(TokioIo::new(stream), service.clone()),
+                );
+            }
+        });
+        Self { address, requests, _task: task }
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.address)
+    }
+
+    pub fn requests(&self) -> usize {
+        self.requests.load(SeqCst)
+    }
+}

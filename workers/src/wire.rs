@@ -1,0 +1,128 @@
+//! A call and its judgement, as they pass between a gateway and a worker.
+
+use std::{
+    sync::Arc,
+    time::{Duration, UNIX_EPOCH},
+};
+
+use tokio::time::Instant;
+use usher_proto::worker::{self, JudgeRequest, JudgeResponse, finding::Kind};
+
+use crate::{Call, Fault, Judgement, Phase, PolicySet, Terms, finding::Finding, review::Review};
+
+impl Call {
+    pub fn to_wire(&self) -> JudgeRequest {
+        JudgeRequest {
+            review: self.review.to_json(None).into(),
+            mutate: self.terms.phase == Phase::Mutate,
+            policies: self
+                .selected
+                .iter()
+                .map(|(position, _)| self.policy(*position).version())
+                .collect(),
+            now_micros: self.terms.now.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros()
+                as u64,
+        }
+    }
+
+    /// Whether it may be given to a second worker when the first may have begun it.
+    pub fn is_repeatable(&self) -> bool {
+        self.selected.iter().all(|(position, _)| self.policy(*position).is_repeatable())
+    }
+}
+
+pub fn terms_of(request: &JudgeRequest, deadline: Instant) -> Terms {
+    let phase = if request.mutate { Phase::Mutate } else { Phase::Validate };
+    Terms::new(phase, deadline, UNIX_EPOCH + Duration::from_micros(request.now_micros))
+}
+
+/// The call for just these policies, or the name of one whose version the set lacks.
+pub fn call_of(
+    request: &JudgeRequest,
+    set: Arc<PolicySet>,
+    review: Review,
+    terms: Terms,
+) -> Result<Call, String> {
+    let positions = request
+        .policies
+        .iter()
+        .map(|version| set.position_of(version).ok_or_else(|| version.name.clone()));
+    let positions = positions.collect::<Result<Vec<_>, _>>()?;
+    Ok(Call::for_policies(set, review, terms, positions))
+}
+
+impl Judgement {
+    pub fn into_wire(self, call: &Call) -> JudgeResponse {
+        let findings = self.findings.into_iter().map(|(position, finding)| {
+            let none = String::new;
+            let (kind, text, label, number) = match finding {
+                Finding::Violation { code, message, why } => {
+                    (Kind::Violation, message, why.into_owned(), code.into())
+                }
+                Finding::Error(text) => (Kind::Error, text, none(), 0),
+                Finding::Warning(text) => (Kind::Warning, text, none(), 0),
+                Finding::Annotation { key, value } => (Kind::Annotation, value, key, 0),
+                Finding::Wait { message, seconds } => (Kind::Wait, message, none(), seconds),
+                Finding::Fault(Fault::Overloaded) => (Kind::Overloaded, none(), none(), 0),
+                Finding::Fault(Fault::OutOfTime) => (Kind::OutOfTime, none(), none(), 0),
+                Finding::Fault(Fault::Panicked) => (Kind::Panicked, none(), none(), 0),
+                Finding::Fault(Fault::Unavailable(text)) | Finding::Skipped(text) => {
+                    (Kind::Unavailable, text, none(), 0)
+                }
+            };
+            let policy = call
+                .selected
+                .iter()
+                .position(|(selected, _)| *selected == position)
+                .unwrap_or_default() as u32;
+            worker::Finding { policy, kind: kind.into(), text, label, number }
+        });
+        let patch = if self.patch.is_empty() {
+            Vec::new()
+        } else {
+            serde_json::to_vec(&self.patch).unwrap_or_default()
+        };
+        JudgeResponse { findings: findings.collect(), patch: patch.into() }
+    }
+
+    /// `None` if the response does not fit the call.
+    pub fn from_wire(response: JudgeResponse, call: &Call) -> Option<Self> {
+        let findings = response.findings.into_iter().map(|finding| {
+            let (kind, worker::Finding { policy, text, label, number, .. }) =
+                (finding.kind(), finding);
+            let finding = match kind {
+                Kind::Violation => Finding::Violation {
+                    code: number.try_into().ok()?,
+                    message: text,
+                    why: label.into(),
+                },
+                Kind::Error => Finding::Error(text),
+                Kind::Warning => Finding::Warning(text),
+                Kind::Annotation => Finding::Annotation { key: label, value: text },
+                Kind::Wait => Finding::Wait { message: text, seconds: number },
+                Kind::Overloaded => Finding::Fault(Fault::Overloaded),
+                Kind::OutOfTime => Finding::Fault(Fault::OutOfTime),
+                Kind::Panicked => Finding::Fault(Fault::Panicked),
+                Kind::Unavailable | Kind::Unspecified => Finding::Fault(Fault::Unavailable(text)),
+            };
+            Some((call.selected.get(policy as usize)?.0, finding))
+        });
+        let patch = if response.patch.is_empty() {
+            Vec::new()
+        } else {
+            serde_json::from_slice(&response.patch).ok()?
+        };
+        Some(Self { findings: findings.collect::<Option<_>>()?, patch, ..Self::default() })
+    }
+
+    /// A fault of the whole call is a fault of each policy that it would have applied.
+    pub fn of_fault(call: &Call, fault: &Fault) -> Self {
+        Self {
+            findings: call
+                .at_stake()
+                .map(|position| (position, Finding::Fault(fault.clone())))
+                .collect(),
+            ..Self::default()
+        }
+    }
+}
