@@ -143,10 +143,9 @@ impl Call {
             object: request.object,
             old_object: request.old_object,
             request: self.review.request(),
-            params: Json::null(),
             namespace_object: root(self.namespace.as_deref()),
-            node: Json::null(),
             now: self.terms.now,
+            ..Inputs::default()
         };
         Subject { request, inputs, sources: &self.set.sources }
     }
