@@ -12,4 +12,5 @@ mod value; // What expressions compute with.
 
 pub use compile::{CompileError, Expect, Program, Scope};
 pub use eval::{Arena, EvalError, Evaluation, Input, Inputs};
+pub use library::Instancetypes;
 pub use value::Value;

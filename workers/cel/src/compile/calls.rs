@@ -81,6 +81,7 @@ impl<'s, 'a> Checker<'s, 'a> {
             // cel-go takes the text for the pattern here, and may refuse it.
             self.traits.portable = false;
         }
+        self.traits.resolves_instancetypes |= name == library::VCPUS;
         let alike = self.alike.len();
         for arg in args {
             checked.push(self.check(arg)?);

@@ -181,6 +181,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         let traits = &variable.program.traits;
         self.reach(id, traits.depth)?;
         self.traits.reads |= traits.reads;
+        self.traits.resolves_instancetypes |= traits.resolves_instancetypes;
         self.traits.portable = false;
         Ok(Typed::new(Node::at(Root::Variable(index)), traits.result.of_variable()))
     }

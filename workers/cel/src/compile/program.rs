@@ -22,6 +22,7 @@ pub(super) struct Traits {
     pub(super) result: Type,
     pub(super) reads: u8,
     pub(super) portable: bool,
+    pub(super) resolves_instancetypes: bool,
     /// The most loop variables that are in scope at once.
     pub(super) locals: usize,
     /// How deep evaluation can recurse, through variables too.
@@ -30,7 +31,14 @@ pub(super) struct Traits {
 
 impl Default for Traits {
     fn default() -> Self {
-        Traits { result: Type::Dyn, reads: 0, portable: true, locals: 0, depth: 0 }
+        Traits {
+            result: Type::Dyn,
+            reads: 0,
+            portable: true,
+            resolves_instancetypes: false,
+            locals: 0,
+            depth: 0,
+        }
     }
 }
 
@@ -63,6 +71,11 @@ impl Program {
     /// Whether Kubernetes 1.34 takes this as a new webhook's match condition, and means the same.
     pub fn is_portable(&self) -> bool {
         self.traits.portable
+    }
+
+    /// Whether the expression, or a variable that it uses, calls `kubevirt.vcpus`.
+    pub fn resolves_instancetypes(&self) -> bool {
+        self.traits.resolves_instancetypes
     }
 
     pub(crate) fn root(&self) -> &Node<'_> {

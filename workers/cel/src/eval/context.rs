@@ -8,12 +8,16 @@ use bumpalo::{
 };
 
 use super::{Cause, Fault, Meter, Outcome};
-use crate::value::{Val, map};
+use crate::{
+    Instancetypes,
+    value::{Val, map},
+};
 
 pub(crate) struct Context<'a> {
     pub(super) arena: &'a Bump,
     pub(crate) meter: Meter<'a>,
     pub(crate) now: &'a SystemTime,
+    pub(crate) instancetypes: Option<&'a dyn Instancetypes>,
 }
 
 impl<'a> Context<'a> {

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use super::{Context, Outcome};
-use crate::{json::Json, value::Val};
+use crate::{Instancetypes, json::Json, value::Val};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Input {
@@ -52,6 +52,8 @@ pub struct Inputs<'a> {
     pub namespace_object: Json<'a>,
     pub node: Json<'a>,
     pub now: SystemTime,
+    /// Without them, `kubevirt.vcpus` fails on a machine that names one.
+    pub instancetypes: Option<&'a dyn Instancetypes>,
 }
 
 impl Default for Inputs<'_> {
@@ -66,6 +68,7 @@ impl Default for Inputs<'_> {
             namespace_object: null,
             node: null,
             now: SystemTime::UNIX_EPOCH,
+            instancetypes: None,
         }
     }
 }

@@ -36,7 +36,7 @@ impl<'a> Machine<'a> {
         meter: Meter<'a>,
     ) -> Self {
         Machine {
-            cx: Context { arena, meter, now: &inputs.now },
+            cx: Context { arena, meter, now: &inputs.now, instancetypes: inputs.instancetypes },
             inputs,
             locals: &mut [],
             variables,

@@ -2,6 +2,7 @@
 
 mod conversions;
 mod format; // `'%s'.format([..])`.
+mod kubevirt;
 mod lists;
 mod named_formats; // `format.dns1123Label()` and its kin.
 mod network;
@@ -18,6 +19,8 @@ mod url;
 
 pub(crate) use conversions::double_text;
 pub(crate) use format::check_template;
+pub use kubevirt::Instancetypes;
+pub(crate) use kubevirt::VCPUS;
 pub(crate) use named_formats::NamedFormat;
 pub(crate) use network::Cidr;
 pub(crate) use quantity::Quantity;
@@ -49,4 +52,5 @@ static LIBRARIES: &[(&[Function], Reach)] = &[
     (strings::JSON_PATCH, Reach::Mutations),
     (reshape::FUNCTIONS, Reach::Usher),
     (time::NOW, Reach::Usher),
+    (kubevirt::FUNCTIONS, Reach::Usher),
 ];
