@@ -9,6 +9,7 @@ mod conformance; // The cel-spec suite.
 mod documents;
 mod evaluating;
 mod generated; // Random expressions and objects.
+mod kubevirt;
 mod limits;
 mod support;
 mod textproto;
