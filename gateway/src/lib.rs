@@ -14,6 +14,7 @@ mod cluster;
 mod disk;
 mod handler;
 mod leader;
+mod ledgers;
 mod pki;
 mod server;
 mod shard;

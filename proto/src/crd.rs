@@ -3,7 +3,12 @@
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
-use crate::{GROUP, policy::PolicySpec, status::PolicyStatus};
+use crate::{
+    GROUP,
+    capacity::{LedgerSpec, LedgerStatus},
+    policy::PolicySpec,
+    status::PolicyStatus,
+};
 
 pub struct Kind {
     pub name: &'static str,
@@ -29,7 +34,22 @@ pub const POLICY: Kind = Kind {
     ],
 };
 
-pub const KINDS: [Kind; 1] = [POLICY];
+pub const LEDGER: Kind = Kind {
+    name: "CapacityLedger",
+    plural: "capacityledgers",
+    description: "The books of a capacity policy. Usher writes them.",
+    spec: schema::<LedgerSpec>,
+    status: Some(schema::<LedgerStatus>),
+    columns: &[
+        ("Policy", "string", ".spec.policyName"),
+        ("Capacity", "string", ".status.capacity"),
+        ("Used", "string", ".status.used"),
+        ("Reserved", "string", ".status.reserved"),
+        ("Unit", "string", ".status.unit"),
+    ],
+};
+
+pub const KINDS: [Kind; 2] = [POLICY, LEDGER];
 
 impl Kind {
     pub fn definition_name(&self) -> String {

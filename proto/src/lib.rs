@@ -1,5 +1,6 @@
 //! Usher's wire and resource formats. No I/O.
 
+pub mod capacity;
 pub mod crd;
 pub mod duration;
 pub mod matching;

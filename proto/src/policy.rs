@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    capacity::CapacitySpec,
     duration::GoDuration,
     matching::{LabelSelector, MatchResources, NamedExpression},
     remote::{HandlerRef, RemoteSpec},
@@ -58,6 +59,9 @@ pub struct PolicySpec {
     /// A body: changes to the object, made in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mutations: Vec<Mutation>,
+    /// A body: a limit on what all the matching objects hold together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<CapacitySpec>,
     /// A body: an existing admission webhook, which is sent the review.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remote: Option<RemoteSpec>,

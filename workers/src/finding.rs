@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use json_patch::PatchOperation;
 use usher_cel::json::Document;
 
-use crate::gate::Shed;
+use usher_proto::policy::Action;
+
+use crate::{Call, gate::Shed};
 
 /// Why a policy could not be judged just now. Unlike a denial, trying again may help.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -19,6 +21,9 @@ pub enum Fault {
     /// Something that the policy needs is away.
     #[error("{0}")]
     Unavailable(String),
+    /// Work is under way, and is worth so many seconds' wait.
+    #[error("{cause}")]
+    Later { cause: String, seconds: u32 },
 }
 
 impl Fault {
@@ -29,6 +34,7 @@ impl Fault {
             Self::OutOfTime => "deadline",
             Self::Panicked => "panic",
             Self::Unavailable(_) => "unavailable",
+            Self::Later { .. } => "pending",
         }
     }
 }
@@ -86,6 +92,17 @@ pub struct Judgement {
 }
 
 impl Judgement {
+    /// Whether what has been found so far refuses the request.
+    pub(crate) fn refuses(&self, call: &Call) -> bool {
+        self.findings.iter().any(|(position, finding)| match finding {
+            Finding::Violation { .. } | Finding::Wait { .. } => {
+                call.policy(*position).does(Action::Deny)
+            }
+            Finding::Error(_) | Finding::Fault(_) => call.policy(*position).fails_closed(),
+            Finding::Warning(_) | Finding::Skipped(_) | Finding::Annotation { .. } => false,
+        })
+    }
+
     pub(crate) fn record(&mut self, position: usize, findings: Vec<Finding>) {
         self.findings.extend(findings.into_iter().map(|finding| (position, finding)));
     }

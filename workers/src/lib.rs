@@ -3,6 +3,7 @@
 //! Internal to Usher. Only the `usher` crate's API is kept stable.
 
 mod call;
+pub mod capacity;
 mod digest;
 mod engine;
 pub mod entries;

@@ -106,6 +106,10 @@ impl Review {
         }
     }
 
+    pub(crate) fn is_dry_run(&self) -> bool {
+        self.request().at(&["dryRun"]).as_bool() == Some(true)
+    }
+
     pub fn user(&self) -> &str {
         text(self.request().at(&["userInfo"]), "username")
     }

@@ -92,6 +92,9 @@ impl Verdict {
                 self.failed_open.push(Lapse { policy, cause: "error", detail })
             }
             Finding::Fault(fault) => {
+                if let Fault::Later { seconds, .. } = fault {
+                    self.retry_after_seconds = self.retry_after_seconds.max(seconds);
+                }
                 let list =
                     if policy.fails_closed() { &mut self.not_now } else { &mut self.failed_open };
                 list.push(Lapse { policy, cause: fault.cause(), detail: fault.to_string() });

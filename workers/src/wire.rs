@@ -63,6 +63,9 @@ impl Judgement {
                 Finding::Warning(text) => (Kind::Warning, text, none(), 0),
                 Finding::Annotation { key, value } => (Kind::Annotation, value, key, 0),
                 Finding::Wait { message, seconds } => (Kind::Wait, message, none(), seconds),
+                Finding::Fault(Fault::Later { cause, seconds }) => {
+                    (Kind::Later, cause, none(), seconds)
+                }
                 Finding::Fault(Fault::Overloaded) => (Kind::Overloaded, none(), none(), 0),
                 Finding::Fault(Fault::OutOfTime) => (Kind::OutOfTime, none(), none(), 0),
                 Finding::Fault(Fault::Panicked) => (Kind::Panicked, none(), none(), 0),
@@ -100,6 +103,7 @@ impl Judgement {
                 Kind::Warning => Finding::Warning(text),
                 Kind::Annotation => Finding::Annotation { key: label, value: text },
                 Kind::Wait => Finding::Wait { message: text, seconds: number },
+                Kind::Later => Finding::Fault(Fault::Later { cause: text, seconds: number }),
                 Kind::Overloaded => Finding::Fault(Fault::Overloaded),
                 Kind::OutOfTime => Finding::Fault(Fault::OutOfTime),
                 Kind::Panicked => Finding::Fault(Fault::Panicked),

@@ -55,6 +55,121 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              capacity:
+                description: "A body: a limit on what all the matching objects hold together."
+                properties:
+                  demand:
+                    description: "CEL on `object` that gives how much it holds: an int or a quantity."
+                    type: string
+                  limit:
+                    description: "A fixed capacity: a number or a quantity. Give either this or nodes."
+                    x-kubernetes-int-or-string: true
+                  nodes:
+                    description: A capacity that is summed from Nodes.
+                    properties:
+                      selector:
+                        properties:
+                          matchExpressions:
+                            items:
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - key
+                              - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      supply:
+                        description: CEL on `node` that gives how much it adds.
+                        type: string
+                    required:
+                    - supply
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  prechecks:
+                    description: Parents, whose growth is tested against the free room and never counted.
+                    items:
+                      properties:
+                        demand:
+                          type: string
+                        resourceRules:
+                          items:
+                            properties:
+                              apiGroups:
+                                description: API groups; "" is the core group and * is all.
+                                items:
+                                  type: string
+                                type: array
+                              apiVersions:
+                                description: API versions; * is all.
+                                items:
+                                  type: string
+                                type: array
+                              operations:
+                                items:
+                                  enum:
+                                  - CREATE
+                                  - UPDATE
+                                  - DELETE
+                                  - CONNECT
+                                  - "*"
+                                  type: string
+                                type: array
+                              resourceNames:
+                                description: Only objects with these names. Empty means any.
+                                items:
+                                  type: string
+                                type: array
+                              resources:
+                                description: Plural names, such as pods or pods/exec. * is every resource but no subresource.
+                                items:
+                                  type: string
+                                type: array
+                              scope:
+                                enum:
+                                - Cluster
+                                - Namespaced
+                                - "*"
+                                type: string
+                            required:
+                            - apiGroups
+                            - apiVersions
+                            - operations
+                            - resources
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                      required:
+                      - resourceRules
+                      - demand
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  unit:
+                    description: "What is counted, for messages: vCPU, say."
+                    type: string
+                required:
+                - demand
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               failurePolicy:
                 description: "What happens when the policy cannot be judged: Fail (the default) or Ignore."
                 enum:
@@ -705,6 +820,122 @@ spec:
               observedGeneration:
                 description: The generation that this status describes.
                 type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  name: capacityledgers.usher.dev
+spec:
+  group: usher.dev
+  names:
+    categories:
+    - usher
+    kind: CapacityLedger
+    plural: capacityledgers
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.policyName
+      name: Policy
+      type: string
+    - jsonPath: .status.capacity
+      name: Capacity
+      type: string
+    - jsonPath: .status.used
+      name: Used
+      type: string
+    - jsonPath: .status.reserved
+      name: Reserved
+      type: string
+    - jsonPath: .status.unit
+      name: Unit
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: The books of a capacity policy. Usher writes them.
+        properties:
+          spec:
+            properties:
+              policyName:
+                description: The AdmissionPolicy whose books these are.
+                type: string
+            required:
+            - policyName
+            type: object
+          status:
+            description: "A stored format, written by replicas of two releases during an upgrade: fields may be added."
+            properties:
+              capacity:
+                x-kubernetes-int-or-string: true
+              nodes:
+                description: The number of Nodes that the capacity was summed from.
+                minimum: 0
+                type: integer
+              observedResourceVersion:
+                description: The newest of observedResourceVersions.
+                type: string
+              observedResourceVersions:
+                additionalProperties:
+                  type: string
+                description: >-
+                  For each counted resource, the version that used is current at. None ever
+                  decreases.
+                type: object
+              policyHash:
+                description: Changes when the policy counts differently. Empty until the ledger is built.
+                type: string
+              recovering:
+                description: >-
+                  It has forgotten writes in flight, and admits no growth until they have all
+                  ended.
+                type: boolean
+              reservations:
+                description: Growth that has been admitted, and that used does not include yet.
+                items:
+                  properties:
+                    growth:
+                      x-kubernetes-int-or-string: true
+                    id:
+                      description: The admission that made it.
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    resource:
+                      description: As plural.group.
+                      type: string
+                    resourceVersion:
+                      description: The version that the object grows from. Empty for a new object.
+                      type: string
+                    uid:
+                      type: string
+                  type: object
+                type: array
+              reserved:
+                description: What the reservations come to.
+                x-kubernetes-int-or-string: true
+              unit:
+                type: string
+              used:
+                description: What the stored objects hold.
+                x-kubernetes-int-or-string: true
             type: object
         required:
         - spec

@@ -31,6 +31,14 @@ rules:
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
   - {apiGroups: [usher.dev], resources: [admissionpolicies], verbs: [list, watch]}
   - {apiGroups: [usher.dev], resources: [admissionpolicies/status], verbs: [update]}
+  - {apiGroups: [usher.dev], resources: [capacityledgers], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [usher.dev], resources: [capacityledgers/status], verbs: [update]}
+  # What the shipped capacity policies count.
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [list, watch]}
+  - apiGroups: [instancetype.kubevirt.io]
+    resources: [virtualmachineinstancetypes, virtualmachineclusterinstancetypes]
+    verbs: [list, watch]
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [{{ $name }}-base], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]

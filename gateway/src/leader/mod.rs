@@ -1,5 +1,6 @@
 //! The leader's duties. Leadership gates these background writes, and never admission.
 
+mod capacity;
 mod certificates;
 pub(crate) mod election;
 mod readiness;
@@ -13,7 +14,10 @@ pub(crate) use term::Term;
 use tokio::sync::watch;
 
 use self::registration::{Endpoint, Progress};
-use crate::cluster::{Replica, changed};
+use crate::{
+    cluster::{Replica, changed},
+    ledgers::Ledgers,
+};
 
 /// Duties wake on events. This is for what only time changes, and for trying again.
 const TICK: Duration = Duration::from_millis(500);
@@ -30,28 +34,55 @@ struct Leader {
     replica: Arc<Replica>,
     settings: Arc<Settings>,
     term: Term,
+    ledgers: Arc<Ledgers>,
     registration: watch::Sender<Progress>,
+    ledger_states: watch::Sender<capacity::States>,
 }
 
-pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: Term) -> Infallible {
-    let leader = Leader { replica, settings, term, registration: watch::Sender::default() };
+pub(crate) async fn lead(
+    replica: Arc<Replica>,
+    ledgers: Arc<Ledgers>,
+    settings: Arc<Settings>,
+    term: Term,
+) -> Infallible {
+    let leader = Arc::new(Leader::new(replica, ledgers, settings, term));
     tokio::select! {
         never = certificates::keep(&leader) => never,
         never = registration::keep(&leader) => never,
+        never = capacity::keep(&leader) => never,
         never = readiness::keep(&leader) => never,
         never = leader.sweep_leases() => never,
     }
 }
 
 /// A developer's instance has no rivals, and no other duty.
-pub(crate) async fn register_alone(replica: Arc<Replica>, settings: Arc<Settings>) -> Infallible {
+pub(crate) async fn register_alone(
+    replica: Arc<Replica>,
+    ledgers: Arc<Ledgers>,
+    settings: Arc<Settings>,
+) -> Infallible {
     replica.members.change(|record| record.report = Some(Default::default()));
     let term = Term::unopposed(replica.api.clone());
-    registration::keep(&Leader { replica, settings, term, registration: watch::Sender::default() })
-        .await
+    registration::keep(&Leader::new(replica, ledgers, settings, term)).await
 }
 
 impl Leader {
+    fn new(
+        replica: Arc<Replica>,
+        ledgers: Arc<Ledgers>,
+        settings: Arc<Settings>,
+        term: Term,
+    ) -> Self {
+        Self {
+            replica,
+            settings,
+            term,
+            ledgers,
+            registration: watch::Sender::default(),
+            ledger_states: watch::Sender::default(),
+        }
+    }
+
     /// Shown by `usher status`, and logged when it changes.
     fn report(&self, duty: &str, problem: Option<String>) {
         self.replica.members.change(|record| {

@@ -10,7 +10,7 @@ use usher_proto::{
 };
 use usher_workers::{Policy, PolicySet};
 
-use super::{Leader, TICK, registration::Progress};
+use super::{Leader, TICK, capacity::States, registration::Progress};
 use crate::cluster::{Target, changed, members::Roster, policies::Stored};
 
 const WRITES_AT_ONCE: usize = 8;
@@ -19,6 +19,7 @@ pub(super) async fn keep(leader: &Leader) -> Infallible {
     let (mut policies, mut roster) =
         (leader.replica.policies.subscribe(), leader.replica.members.roster.subscribe());
     let (mut registration, target) = (leader.registration.subscribe(), Target::own(&crd::POLICY));
+    let mut ledgers = leader.ledger_states.subscribe();
     loop {
         let changes: Vec<Value> = {
             let (policies, roster, progress) = (
@@ -27,7 +28,8 @@ pub(super) async fn keep(leader: &Leader) -> Infallible {
                 registration.borrow_and_update(),
             );
             let set = leader.replica.catalog.current().filter(|_| progress.writes_status);
-            let facts = set.as_deref().map(|set| Facts::new(set, &roster, &progress));
+            let ledgers = ledgers.borrow_and_update();
+            let facts = set.as_deref().map(|set| Facts::new(set, &roster, &progress, &ledgers));
             policies.all.values().filter_map(|stored| facts.as_ref()?.change(stored)).collect()
         };
         let writes = stream::iter(changes)
@@ -42,6 +44,7 @@ pub(super) async fn keep(leader: &Leader) -> Infallible {
         tokio::select! {
             () = changed(&mut policies) => {}
             () = changed(&mut roster) => {}
+            () = changed(&mut ledgers) => {}
             () = changed(&mut registration) => {}
             () = tokio::time::sleep(2 * TICK) => {}
         }
@@ -52,6 +55,7 @@ struct Facts<'a> {
     set: &'a PolicySet,
     roster: &'a Roster,
     progress: &'a Progress,
+    ledgers: &'a States,
     confirmed: HashSet<*const Policy>,
 }
 
@@ -59,10 +63,15 @@ struct Facts<'a> {
 type Unready = (&'static str, String);
 
 impl<'a> Facts<'a> {
-    fn new(set: &'a PolicySet, roster: &'a Roster, progress: &'a Progress) -> Self {
+    fn new(
+        set: &'a PolicySet,
+        roster: &'a Roster,
+        progress: &'a Progress,
+        ledgers: &'a States,
+    ) -> Self {
         let confirmed =
             progress.confirmed.iter().flat_map(|set| set.0.policies()).map(Arc::as_ptr).collect();
-        Self { set, roster, progress, confirmed }
+        Self { set, roster, progress, ledgers, confirmed }
     }
 
     /// The object to write, if its status is out of date.
@@ -128,6 +137,11 @@ impl<'a> Facts<'a> {
         if let Some(obstacle) = &self.progress.obstacle {
             return Err(("NotRegistered", obstacle.clone()));
         }
+        let ledger =
+            self.ledgers.get(&policy.name).filter(|(version, _)| *version == policy.version());
+        if let Some((_, Err(why))) = ledger {
+            return Err(("LedgerClosed", why.clone()));
+        }
         // A change to another policy, or a new leader, is no reason to doubt it.
         if stored.status.is_ready_at(stored.generation) {
             return Ok(());
@@ -139,6 +153,9 @@ impl<'a> Facts<'a> {
             .find(|(_, record)| record.is_serving() && record.policies < stored.since)
         {
             return Err(("Pending", format!("the replica {replica} has not loaded it yet")));
+        }
+        if policy.capacity().is_some() && ledger.is_none() {
+            return Err(("Pending", "its ledger is being built".into()));
         }
         if !self.confirmed.contains(&Arc::as_ptr(policy)) {
             return Err(("Pending", "its webhook is being registered".into()));

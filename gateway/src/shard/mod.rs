@@ -7,6 +7,7 @@ mod service;
 
 use std::sync::Arc;
 
+pub(crate) use peer::Client;
 pub(crate) use router::{Route, Router};
 use serde::{Deserialize, Serialize};
 pub(crate) use service::Service;

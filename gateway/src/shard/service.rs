@@ -7,13 +7,14 @@ use tokio::time::Instant;
 use tonic::{Request, Response, Status};
 use tower::ServiceExt;
 use usher_proto::worker::{
-    JudgeRequest, JudgeResponse, PingRequest, PingResponse,
+    JudgeRequest, JudgeResponse, PingRequest, PingResponse, ReserveRequest, ReserveResponse,
     worker_server::{Worker, WorkerServer},
 };
-use usher_workers::{Judgement, PolicySet, wire};
+use usher_workers::{Fault, Judgement, PolicySet, wire};
 
 use crate::{
     cluster::Replica,
+    ledgers::Ledgers,
     server::Responder,
     stack::{Guarded, Parser},
 };
@@ -23,6 +24,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Service {
     pub(crate) replica: Arc<Replica>,
+    pub(crate) ledgers: Arc<Ledgers>,
     pub(crate) parser: Parser,
     /// The engine, under the same deadline, recovery and limit as on the gateway's own path.
     pub(crate) judge: Guarded,
@@ -76,6 +78,23 @@ impl Worker for Service {
             .unwrap_or_else(|fault| Judgement::of_fault(&call, &fault));
         Ok(Response::new(judgement.into_wire(&call)))
     }
+
+    async fn reserve(
+        &self,
+        request: Request<ReserveRequest>,
+    ) -> Result<Response<ReserveResponse>, Status> {
+        within(deadline_of(&request), self.ledgers.write(request.get_ref())).await
+    }
+}
+
+async fn within<T>(
+    deadline: Instant,
+    work: impl Future<Output = Result<T, Fault>>,
+) -> Result<Response<T>, Status> {
+    let ended = tokio::time::timeout_at(deadline, work)
+        .await
+        .map_err(|_| Status::deadline_exceeded("the deadline passed"))?;
+    ended.map(Response::new).map_err(|fault| Status::aborted(fault.to_string()))
 }
 
 fn lacks(policy: &str) -> Status {

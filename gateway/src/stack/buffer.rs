@@ -69,16 +69,16 @@ impl Buffer {
         let mut bytes = Vec::new();
         let since = Instant::now();
         while let Some(frame) = body.frame().await {
-            // A sender that only trickles must not keep its room until the deadline.
-            if since.elapsed()
-                > self.limits.read_timeout + Duration::from_micros(bytes.len() as u64)
-            {
-                return Err(Refusal::TooSlow);
-            }
             let Ok(data) = frame.map_err(|error| self.broken(&error))?.into_data() else {
                 continue;
             };
+            // A sender that only trickles must not keep its room until the deadline. 1 MB/s is enough.
             let size = bytes.len() + data.len();
+            if Some(size) != declared
+                && since.elapsed() > self.limits.read_timeout + Duration::from_micros(size as u64)
+            {
+                return Err(Refusal::TooSlow);
+            }
             if size > max {
                 return Err(Refusal::TooLarge(max));
             } else if bytes.is_empty() && Some(size) == declared {

@@ -50,6 +50,8 @@ metrics! {
     workers: IntGauge = "usher_workers" [] "Workers that this replica can give work to, itself included.";
     hops: IntCounterVec = "usher_shard_calls_total" ["worker"] "Work given to the local worker or to a peer.";
     failovers: IntCounter = "usher_shard_failovers_total" [] "Times that work was passed on from a failed or slow worker.";
+    capacity: GaugeVec = "usher_capacity" ["policy", "state"] "On the leader: each ledger's capacity, used and reserved.";
+    ledger_writes: IntCounterVec = "usher_ledger_writes_total" ["result"] "Swaps of a ledger to reserve or withdraw.";
     leader: IntGauge = "usher_leader" [] "1 on the leader.";
     registered: GaugeVec = "usher_registered" [] "On the leader: 1 if the policies' webhooks are stored.";
     probe_age: GaugeVec = "usher_probe_age_seconds" []
@@ -69,7 +71,7 @@ impl Metrics {
 
     /// Drops the series that only the leader has.
     pub(crate) fn clear_leaders(&self) {
-        [&self.registered, &self.probe_age].into_iter().for_each(GaugeVec::reset);
+        [&self.registered, &self.probe_age, &self.capacity].into_iter().for_each(GaugeVec::reset);
     }
 
     pub(crate) fn render(&self) -> Result<String> {

@@ -2,22 +2,28 @@
 
 mod lanes;
 mod mutate;
+mod reserve;
 mod validate;
 mod waiting;
 
 use std::sync::Arc;
 
 use self::lanes::SlowLane;
-use crate::{Call, Phase, finding::Judgement};
+use crate::{Call, Phase, capacity::Ledgers, finding::Judgement};
 
 pub struct Engine {
     slow_lane: SlowLane,
+    ledgers: Option<Arc<dyn Ledgers>>,
 }
 
 impl Engine {
     /// `threads` is how many long evaluations may run at once.
     pub fn new(threads: usize) -> Self {
-        Self { slow_lane: SlowLane::new(threads) }
+        Self { slow_lane: SlowLane::new(threads), ledgers: None }
+    }
+
+    pub fn with_ledgers(self, ledgers: Option<Arc<dyn Ledgers>>) -> Self {
+        Self { ledgers, ..self }
     }
 
     /// Returns by the call's deadline. A policy that gave no result by then has a fault.

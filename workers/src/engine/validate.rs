@@ -21,11 +21,17 @@ impl Engine {
         if unfinished.is_empty() {
             return judgement;
         }
+        let (counting, unfinished): (Vec<_>, Vec<_>) = unfinished
+            .into_iter()
+            .partition(|position| call.policy(*position).capacity().is_some());
         let judging = unfinished
             .into_iter()
             .map(|position| async move { (position, self.judge_slowly(call, position).await) });
         for (position, findings) in Box::pin(join_all(judging)).await {
             judgement.record(position, findings);
+        }
+        if !counting.is_empty() {
+            Box::pin(self.reserve(call, counting, &mut judgement)).await;
         }
         judgement
     }

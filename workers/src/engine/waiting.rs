@@ -79,7 +79,7 @@ impl Engine {
             Body::Handler(handler) => {
                 handlers::call(handler.clone(), call.clone(), object, turn().await?).await?
             }
-            Body::Validations(_) | Body::Mutations(_) => return Ok(None),
+            Body::Validations(_) | Body::Mutations(_) | Body::Capacity(_) => return Ok(None),
         }))
     }
 }

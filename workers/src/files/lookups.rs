@@ -62,6 +62,11 @@ fn blind_spots(policy: &Policy, objects: &Objects) -> Vec<String> {
     {
         notes.push(format!("takes parameters of kind {:?}, and no file holds one", kind.kind));
     }
+    if policy.capacity().is_some() {
+        notes.push(
+            "counts capacity, which needs a cluster: without one, growth cannot be judged".into(),
+        );
+    }
     notes
 }
 

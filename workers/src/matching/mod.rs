@@ -7,6 +7,7 @@ mod selector;
 
 pub use exemptions::Exemptions;
 pub(crate) use index::Index;
+pub(crate) use rules::check as check_rules;
 pub use rules::{Fit, VITAL_RESOURCES, listed, split_resource};
 pub use selector::Selector;
 use usher_cel::json::Json;
@@ -58,6 +59,14 @@ impl Matcher {
         let (narrowing, more_namespaces, more_objects) = parts(narrowing, "matchResources")?;
         let (namespaces, objects) = (namespaces.and(more_namespaces), objects.and(more_objects));
         Ok(Self { constraints, narrowing, namespaces, objects })
+    }
+
+    /// For both creates and updates, whichever its rules name.
+    pub(crate) fn on_writes(mut self) -> Self {
+        for rule in self.constraints.include.iter_mut().chain(&mut self.narrowing.include) {
+            rule.operations = vec![Operation::Create, Operation::Update];
+        }
+        self
     }
 
     /// `vital` says that the request is for one of [`VITAL_RESOURCES`].

@@ -7,6 +7,7 @@ use usher_proto::policy::PolicySpec;
 
 use crate::{
     Environment, Phase,
+    capacity::Capacity,
     field::{FieldError, FieldPath},
     handlers::Handler,
     mutations::Mutations,
@@ -20,6 +21,7 @@ const MAX_CONCURRENCY: u32 = 256;
 pub(crate) enum Body {
     Validations(Validations),
     Mutations(Mutations),
+    Capacity(Box<Capacity>),
     Remote(Box<Remote>),
     Handler(Arc<Handler>),
 }
@@ -32,13 +34,22 @@ impl Body {
         environment: &Environment,
     ) -> Result<Self, FieldError> {
         let validates = !spec.validations.is_empty() || !spec.audit_annotations.is_empty();
-        let given =
-            [validates, !spec.mutations.is_empty(), spec.remote.is_some(), handler.is_some()];
+        let given = [
+            validates,
+            !spec.mutations.is_empty(),
+            spec.capacity.is_some(),
+            spec.remote.is_some(),
+            handler.is_some(),
+        ];
         let one = given.into_iter().filter(|given| *given).count() == 1;
-        FieldPath::spec()
-            .require(one, "needs exactly one body: validations, mutations, remote or handler")?;
+        FieldPath::spec().require(
+            one,
+            "needs exactly one body: validations, mutations, capacity, remote or handler",
+        )?;
         let body = if let Some(remote) = &spec.remote {
             Self::Remote(Box::new(Remote::compile(remote, &environment.namespace)?))
+        } else if let Some(capacity) = &spec.capacity {
+            Self::Capacity(Box::new(Capacity::compile(spec, capacity)?))
         } else if let Some(handler) = handler {
             Self::Handler(handler)
         } else if validates {
@@ -80,7 +91,7 @@ impl Body {
 
     pub(super) fn runs_in(&self, phase: Phase) -> bool {
         match self {
-            Self::Validations(_) => phase == Phase::Validate,
+            Self::Validations(_) | Self::Capacity(_) => phase == Phase::Validate,
             Self::Mutations(_) => phase == Phase::Mutate,
             Self::Remote(remote) => phase == remote.phase,
             Self::Handler(handler) => phase == handler.phase,

@@ -25,6 +25,7 @@ use self::{
 };
 use crate::{
     Environment, Objects, Phase, Query,
+    capacity::Capacity,
     field::{FieldError, FieldPath},
     finding::Finding,
     fingerprint,
@@ -69,7 +70,7 @@ impl Policy {
         if environment.fail_open {
             spec.failure_policy = Some(FailurePolicy::Ignore);
         }
-        let matcher =
+        let mut matcher =
             Matcher::compile(spec.match_constraints.as_ref(), spec.match_resources.as_ref())?;
         let rules = FieldPath::spec().field("matchConstraints").field("resourceRules");
         rules.require(!matcher.constraints.include.is_empty(), "needs at least one rule")?;
@@ -79,6 +80,10 @@ impl Policy {
         inputs.extend(spec.param_kind.as_ref().map(|_| Input::Params));
         let conditions = Conditions::compile(&spec.match_conditions, Scope::new(&inputs))?;
         let body = Body::compile(&spec, handler, Scope::new(&inputs), environment)?;
+        if let Body::Capacity(capacity) = &body {
+            matcher = matcher.on_writes();
+            matcher.constraints.include = capacity.rules();
+        }
         Ok(Self {
             name: name.to_owned(),
             reads_namespace: body.reads_namespace(),
@@ -98,6 +103,10 @@ impl Policy {
 
     pub fn runs_in(&self, phase: Phase) -> bool {
         self.body.runs_in(phase)
+    }
+
+    pub fn capacity(&self) -> Option<&Capacity> {
+        if let Body::Capacity(capacity) = &self.body { Some(capacity) } else { None }
     }
 
     pub(crate) fn gate(&self) -> &Gate {
@@ -156,6 +165,7 @@ impl Policy {
         if let Body::Remote(remote) = &self.body {
             queries.extend(remote.queries());
         }
+        queries.extend(self.capacity().into_iter().flat_map(Capacity::queries));
         queries
     }
 

@@ -152,6 +152,9 @@ pub(super) struct MembershipFlags {
     /// A leader or replica that is silent for this long is taken for dead
     #[arg(long, env = "USHER_LEASE_DURATION", value_name = "TIME", default_value = "15s", value_parser = duration)]
     pub(super) lease_duration: Duration,
+    /// How long room is kept for an admitted write that has not been seen; a write can take 34s
+    #[arg(long, env = "USHER_RESERVATION_EXPIRY", value_name = "TIME", default_value = "45s", value_parser = positive_duration)]
+    pub(super) reservation_expiry: Duration,
     /// How long Usher's CA is valid; it is replaced after two thirds of that
     #[arg(long, env = "USHER_CA_LIFETIME", value_name = "TIME", default_value = "43800h", value_parser = positive_duration)]
     pub(super) ca_lifetime: Duration,

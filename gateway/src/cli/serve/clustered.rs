@@ -10,6 +10,7 @@ use crate::{
     cli::unregister::remove_configurations,
     cluster::{Api, Installation, Replica, lookups::Namespaces, members::Members},
     leader::{self, Lifetimes, Settings, election::Election, registration::Endpoint},
+    ledgers::Ledgers,
     server::tls::Tls,
     shard::{Role, Router},
 };
@@ -25,6 +26,7 @@ pub(super) struct Joining {
 pub(super) struct Joined {
     pub(super) replica: Arc<Replica>,
     pub(super) router: Arc<Router>,
+    pub(super) ledgers: Arc<Ledgers>,
     role: Role,
     election: Election,
     settings: Arc<Settings>,
@@ -89,13 +91,16 @@ impl Joining {
             "joining; its own namespace is exempt"
         };
         tracing::info!(installation = %replica.installation, replica = replica.members.id, "{scope}");
+        let router =
+            Arc::new(Router::new(replica.clone(), flags.role, args.limits.max_message_bytes()));
         Ok(Joined {
             election: Election::new(replica.clone(), Api::new(self.config)?, lease_duration),
-            router: Arc::new(Router::new(
+            ledgers: Arc::new(Ledgers::new(
                 replica.clone(),
-                flags.role,
-                args.limits.max_message_bytes(),
+                router.clone(),
+                flags.reservation_expiry,
             )),
+            router,
             role: flags.role,
             replica,
             settings,
@@ -130,6 +135,8 @@ impl Joined {
         } else {
             tasks.spawn(async move { b.follow_policies().await });
             tasks.spawn(async move { c.take_part().await });
+            let ledgers = self.ledgers.clone();
+            tasks.spawn(async move { ledgers.follow().await });
         }
         let served = tokio::select! {
             served = async { tokio::try_join!(serving, self.hold_office(parts)) } => served.map(drop),
@@ -154,7 +161,11 @@ impl Joined {
         let (replica, draining) = (&self.replica, parts.lifecycle.draining());
         if replica.installation.dev {
             draining
-                .run_until_cancelled(leader::register_alone(replica.clone(), self.settings.clone()))
+                .run_until_cancelled(leader::register_alone(
+                    replica.clone(),
+                    self.ledgers.clone(),
+                    self.settings.clone(),
+                ))
                 .await;
             let removed =
                 timeout(FAREWELL, remove_configurations(&replica.api, &replica.installation)).await;
@@ -169,10 +180,9 @@ impl Joined {
         // A worker does not know how the API server reaches the gateways.
         if self.role != Role::Worker {
             draining
-                .run_until_cancelled(
-                    self.election
-                        .stand(|term| leader::lead(replica.clone(), self.settings.clone(), term)),
-                )
+                .run_until_cancelled(self.election.stand(|term| {
+                    leader::lead(replica.clone(), self.ledgers.clone(), self.settings.clone(), term)
+                }))
                 .await;
         }
         draining.cancelled().await;

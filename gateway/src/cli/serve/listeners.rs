@@ -47,7 +47,11 @@ pub(super) fn open(
     }
     .start(admin)?;
 
-    let engine = Arc::new(Engine::new(std::thread::available_parallelism().map_or(1, usize::from)));
+    let ledgers = joined.filter(|_| !args.cluster.dev).map(|joined| joined.ledgers.clone() as _);
+    let engine = Arc::new(
+        Engine::new(std::thread::available_parallelism().map_or(1, usize::from))
+            .with_ledgers(ledgers),
+    );
     let workers = joined.filter(|_| role == Role::Gateway).map(|joined| joined.router.clone());
     let judge = service_fn(move |call: Arc<Call>| {
         let (engine, workers) = (engine.clone(), workers.clone());
@@ -67,11 +71,12 @@ pub(super) fn open(
         max_age,
         max_connections: args.limits.max_connections,
     };
-    let peers = peers.zip(joined).map(|(listener, Joined { replica, .. })| {
+    let peers = peers.zip(joined).map(|(listener, Joined { replica, ledgers, .. })| {
         let address = advertised(args, &listener)?;
         replica.members.change(|record| record.peer = address);
         let service = shard::Service {
             replica: replica.clone(),
+            ledgers: ledgers.clone(),
             parser: parser.clone(),
             judge: judge.clone(),
         };

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use usher_proto::crd;
 
-use self::summary::{Found, Summary};
+use self::summary::{Found, Pool, Summary};
 use super::{
     connection::{ClusterFlags, InstallationFlags},
     flags::Output,
@@ -45,6 +45,7 @@ pub(super) async fn run(args: &Args) -> Result<ExitCode> {
             .await?
             .unwrap_or_default(),
         policies: api.list(&Target::own(&crd::POLICY)).await.map_err(|error| error.message),
+        ledgers: api.list(&Target::own(&crd::LEDGER)).await.unwrap_or_default(),
         configurations: Vec::new(),
     };
     for phase in PHASES {
@@ -90,6 +91,12 @@ fn describe(summary: &Summary) -> String {
     );
     let ready = summary.policies.iter().filter(|policy| policy.ready).count();
     row("Policies", format!("{ready} of {} ready", summary.policies.len()));
+    for Pool { policy, unit, capacity, used, reserved } in &summary.capacity {
+        row(
+            "Capacity",
+            format!("{policy}: {used} of {capacity} {unit} in use, {reserved} reserved"),
+        );
+    }
     summary.notes.iter().for_each(|note| row("Note", note.clone()));
     if summary.healthy {
         return format!("{text}\n{GREEN}All is well.{GREEN:#}\n");

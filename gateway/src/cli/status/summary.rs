@@ -3,11 +3,12 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::Value;
-use usher_proto::status::PolicyStatus;
+use usher_proto::{capacity::Amount, status::PolicyStatus};
 
 use crate::{
     cluster::{Installation, api::text, members::Record},
     leader::registration::webhooks::stored_in,
+    ledgers::Ledger,
     shard::Role,
 };
 
@@ -18,6 +19,7 @@ pub(super) struct Found {
     pub(super) leases: Vec<Value>,
     pub(super) leader_lease: Value,
     pub(super) configurations: Vec<Value>,
+    pub(super) ledgers: Vec<Value>,
     pub(super) policies: Result<Vec<Value>, String>,
 }
 
@@ -32,6 +34,7 @@ pub(super) struct Summary {
     /// The earliest among the replicas.
     pub(super) certificate_expiry: Option<Timestamp>,
     pub(super) policies: Vec<Policy>,
+    pub(super) capacity: Vec<Pool>,
     pub(super) problems: Vec<String>,
     /// Worth knowing, though all may be well.
     pub(super) notes: Vec<String>,
@@ -57,6 +60,15 @@ pub(super) struct Policy {
     pub(super) ready: bool,
     reason: String,
     message: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct Pool {
+    pub(super) policy: String,
+    pub(super) unit: String,
+    pub(super) capacity: Amount,
+    pub(super) used: Amount,
+    pub(super) reserved: Amount,
 }
 
 impl Summary {
@@ -127,6 +139,7 @@ impl Summary {
             registration,
             certificate_expiry,
             policies,
+            capacity: found.ledgers.iter().cloned().map(Ledger::read).map(Pool::from).collect(),
             problems,
             notes,
         }
@@ -150,6 +163,18 @@ impl Replica {
             _ => "starting",
         };
         Self { name: name.to_owned(), version: record.version.clone(), role: record.role, state }
+    }
+}
+
+impl From<Ledger> for Pool {
+    fn from(Ledger { policy, status, .. }: Ledger) -> Self {
+        Self {
+            policy,
+            unit: status.unit,
+            capacity: status.capacity,
+            used: status.used,
+            reserved: status.reserved,
+        }
     }
 }
 

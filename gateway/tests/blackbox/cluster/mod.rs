@@ -1,8 +1,10 @@
 //! `usher serve --cluster`.
 
+mod capacity;
 mod certificates;
 mod chart;
 mod election;
+mod kubevirt;
 mod node;
 mod policies;
 mod registration;

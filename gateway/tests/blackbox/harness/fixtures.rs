@@ -10,12 +10,17 @@ pub fn shipped(name: &str) -> String {
     std::fs::read_to_string(project(&format!("deploy/policies/{name}.yaml"))).unwrap()
 }
 
-pub fn team_label() -> Value {
-    let file = usher_workers::files::SourceFile {
-        name: String::new(),
-        bytes: shipped("team-label").into(),
-    };
+pub fn manifest(yaml: &str) -> Value {
+    let file = usher_workers::files::SourceFile { name: String::new(), bytes: yaml.into() };
     usher_workers::files::manifests(&file).unwrap().remove(0).value
+}
+
+pub fn shipped_object(name: &str) -> Value {
+    manifest(&shipped(name))
+}
+
+pub fn team_label() -> Value {
+    shipped_object("team-label")
 }
 
 pub fn pod(name: &str, labels: Value) -> Value {

@@ -1,0 +1,71 @@
+//! An admitted write may never happen, and nothing says so.
+
+use std::collections::HashMap;
+
+use foldhash::HashSet;
+use futures_util::future::join_all;
+use tokio::time::{Duration, Instant};
+use usher_proto::capacity::Reservation;
+use usher_workers::capacity::{Capacity, resource_name, tally::has_lapsed};
+
+use super::snapshot::target;
+use crate::cluster::{
+    Api,
+    api::{text, version},
+};
+
+const READS_AT_ONCE: usize = 32;
+
+/// Times reservations from when this leader first saw them, which is never too early.
+#[derive(Default)]
+pub(super) struct Expiry {
+    first_seen: HashMap<String, Instant>,
+    pub(super) lapsed: HashSet<String>,
+}
+
+impl Expiry {
+    pub(super) async fn review(
+        &mut self,
+        api: &Api,
+        capacity: &Capacity,
+        reservations: &[Reservation],
+        lifetime: Duration,
+    ) {
+        let (now, known) = (Instant::now(), std::mem::take(&mut self.first_seen));
+        self.first_seen = reservations
+            .iter()
+            .map(|held| (held.id.clone(), known.get(&held.id).copied().unwrap_or(now)))
+            .collect();
+        self.lapsed.retain(|id| self.first_seen.contains_key(id));
+        let is_due = |held: &&Reservation| {
+            !self.lapsed.contains(&held.id)
+                && known.get(&held.id).is_some_and(|since| now - *since >= lifetime)
+        };
+        let reads = reservations
+            .iter()
+            .filter(is_due)
+            .take(READS_AT_ONCE)
+            .map(|held| lapse(api, capacity, held));
+        let lapsed = join_all(reads.collect::<Vec<_>>()).await;
+        self.lapsed.extend(lapsed.into_iter().flatten());
+    }
+}
+
+/// Its id, if a consistent read shows that its write did not land.
+async fn lapse(api: &Api, capacity: &Capacity, held: &Reservation) -> Option<String> {
+    let resource = capacity
+        .resources()
+        .into_iter()
+        .find(|[group, _, plural]| resource_name(group, plural) == held.resource);
+    let stored = match resource.filter(|_| !held.name.is_empty()) {
+        Some(resource) => {
+            match api.list(&target(resource).within(&held.namespace).named(&held.name)).await {
+                Err(error) if ![400, 404].contains(&error.code) => return None,
+                listed => listed.unwrap_or_default().pop(),
+            }
+        }
+        None => None,
+    };
+    has_lapsed(held, stored.as_ref().map(|object| (text(object, "/metadata/uid"), version(object))))
+        .then(|| held.id.clone())
+}

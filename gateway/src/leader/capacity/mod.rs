@@ -1,0 +1,126 @@
+//! Keeps a ledger for each capacity policy, and for no other.
+
+mod books;
+mod expiry;
+mod snapshot;
+
+use std::{collections::HashMap, convert::Infallible, sync::Arc};
+
+use serde_json::json;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+use usher_proto::{crd, worker::PolicyVersion};
+use usher_workers::{Policy, fingerprint};
+
+use self::books::Books;
+use super::{Leader, TICK};
+use crate::cluster::{Installation, Target, changed};
+
+/// By policy: the version whose ledger is being kept, and why that is not open, if it is not.
+pub(super) type States = HashMap<String, (PolicyVersion, Result<(), String>)>;
+
+pub(super) async fn keep(leader: &Arc<Leader>) -> Infallible {
+    let (mut policies, mut registration) =
+        (leader.replica.catalog.changes(), leader.registration.subscribe());
+    let (mut running, mut unneeded) =
+        (HashMap::<String, (PolicyVersion, AbortOnDropHandle<()>)>::new(), HashMap::new());
+    loop {
+        let set = leader
+            .replica
+            .catalog
+            .current()
+            .filter(|_| registration.borrow_and_update().writes_status);
+        let wanted: HashMap<&str, &Arc<Policy>> = set
+            .iter()
+            .flat_map(|set| set.policies())
+            .filter(|p| p.capacity().is_some())
+            .map(|p| (p.name.as_str(), p))
+            .collect();
+        running.retain(|name, (version, task)| {
+            let kept = wanted.get(name.as_str()).is_some_and(|policy| policy.version() == *version)
+                && !task.is_finished();
+            if !kept {
+                forget(leader, name);
+            }
+            kept
+        });
+        for (name, policy) in &wanted {
+            let start = || {
+                (
+                    policy.version(),
+                    AbortOnDropHandle::new(tokio::spawn(keep_books(
+                        leader.clone(),
+                        Arc::clone(policy),
+                    ))),
+                )
+            };
+            running.entry((*name).to_owned()).or_insert_with(start);
+        }
+        if set.is_some() {
+            sweep(leader, |name| wanted.contains_key(name), &mut unneeded).await;
+        }
+        tokio::select! {
+            () = changed(&mut policies) => {}
+            () = changed(&mut registration) => {}
+            () = tokio::time::sleep(2 * TICK) => {}
+        }
+    }
+}
+
+async fn keep_books(leader: Arc<Leader>, policy: Arc<Policy>) {
+    let Some(capacity) = policy.capacity() else { return };
+    let report = |state: Result<(), String>| {
+        let state = (policy.version(), state);
+        leader.ledger_states.send_if_modified(|states| {
+            states.insert(policy.name.clone(), state.clone()) != Some(state)
+        });
+    };
+    Books::new(&leader, &policy, capacity).keep(report).await;
+}
+
+fn forget(leader: &Leader, policy: &str) {
+    leader.ledger_states.send_modify(|states| _ = states.remove(policy));
+    leader.report(&format!("capacity/{policy}"), None);
+    for state in ["capacity", "used", "reserved"] {
+        _ = leader.replica.metrics.capacity.remove_label_values(&[policy, state]);
+    }
+}
+
+/// A ledger outlives its policy by the expiry period, in case that comes straight back.
+async fn sweep(
+    leader: &Leader,
+    is_wanted: impl Fn(&str) -> bool,
+    unneeded: &mut HashMap<String, Instant>,
+) {
+    let (replica, installation) = (&leader.replica, &leader.replica.installation);
+    let orphans: Vec<_> = leader
+        .ledgers
+        .view
+        .borrow()
+        .iter()
+        .flat_map(|all| all.values())
+        .filter(|ledger| !is_wanted(&ledger.policy))
+        .cloned()
+        .collect();
+    unneeded.retain(|policy, _| orphans.iter().any(|ledger| ledger.policy == *policy));
+    for ledger in orphans {
+        if unneeded.entry(ledger.policy.clone()).or_insert_with(Instant::now).elapsed()
+            >= leader.ledgers.expiry
+            && leader
+                .term
+                .delete(&Target::own(&crd::LEDGER), &json!({"metadata": ledger.metadata}))
+                .await
+                .is_ok()
+            && let Ok(Some(mark)) = replica
+                .api
+                .get(&installation.leases().path_of(&mark_name(installation, &ledger.policy)))
+                .await
+        {
+            _ = leader.term.delete(&installation.leases(), &mark).await;
+        }
+    }
+}
+
+fn mark_name(installation: &Installation, policy: &str) -> String {
+    format!("{}-ledger-{}", installation.name, fingerprint(&policy))
+}

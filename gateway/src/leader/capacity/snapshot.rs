@@ -1,0 +1,141 @@
+//! The counted objects and the Nodes, from watches. Admission lists nothing.
+
+use std::{
+    collections::BTreeMap,
+    convert::Infallible,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::Notify;
+use usher_proto::capacity::Amount;
+use usher_workers::capacity::{
+    Capacity, NodeSupply, Supply, resource_name,
+    tally::{Holding, Tally},
+};
+
+use crate::cluster::{
+    Api, Target,
+    api::{text, version},
+    mirror::{Update, View, mirror},
+};
+
+#[derive(Default)]
+pub(super) struct Snapshot {
+    pub(super) tally: Mutex<Tally>,
+    nodes: Mutex<View<Amount>>,
+    /// Why something cannot be watched, by its plural.
+    failures: Mutex<BTreeMap<String, String>>,
+    /// `demand` or `supply` has failed on some object, which then counts as 0.
+    pub(super) miscounted: AtomicBool,
+    pub(super) changed: Notify,
+}
+
+pub(super) fn target([group, version, plural]: [&str; 3]) -> Target {
+    Target::new(
+        &if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") },
+        plural,
+    )
+}
+
+impl Snapshot {
+    pub(super) async fn follow(&self, api: &Api, capacity: &Capacity) -> Infallible {
+        let objects = join_all(
+            capacity
+                .resources()
+                .into_iter()
+                .map(|resource| self.follow_objects(api, capacity, resource)),
+        );
+        let nodes = async {
+            if let Supply::Nodes(supply) = &capacity.supply {
+                self.follow_nodes(api, supply).await;
+            }
+        };
+        tokio::join!(objects, nodes);
+        std::future::pending().await
+    }
+
+    /// The capacity, and the number of Nodes, once everything has been read.
+    pub(super) fn supply(
+        &self,
+        capacity: &Capacity,
+    ) -> Result<Option<(Amount, Option<u32>)>, String> {
+        if let Some((plural, cause)) = self.failures.lock().first_key_value() {
+            return Err(format!("cannot count {plural}: {cause}"));
+        }
+        let supply = match &capacity.supply {
+            Supply::Fixed(limit) => Some((*limit, None)),
+            Supply::Nodes(_) => self
+                .nodes
+                .lock()
+                .as_ref()
+                .map(|nodes| (nodes.values().copied().sum(), Some(nodes.len() as u32))),
+        };
+        Ok(supply.filter(|_| self.tally.lock().resources() == capacity.resources().len()))
+    }
+
+    fn or_zero(&self, amount: Option<Amount>) -> Amount {
+        self.miscounted.fetch_or(amount.is_none(), Relaxed);
+        amount.unwrap_or_default()
+    }
+
+    /// An API server that is only away leaves the last view in use.
+    fn note<T>(&self, plural: &str, update: &Update<T>) {
+        match update {
+            Update::Failed(error) if error.code == 403 => {
+                _ = self.failures.lock().insert(plural.to_owned(), error.message.clone())
+            }
+            Update::All(_) => _ = self.failures.lock().remove(plural),
+            _ => {}
+        }
+    }
+
+    async fn follow_objects(
+        &self,
+        api: &Api,
+        capacity: &Capacity,
+        resource: [&str; 3],
+    ) -> Infallible {
+        let name = resource_name(resource[0], resource[2]);
+        let project = |object: Value| {
+            let demand = self.or_zero(capacity.holding(resource, &object));
+            Some(Holding {
+                uid: text(&object, "/metadata/uid").into(),
+                version: version(&object),
+                demand,
+            })
+        };
+        mirror(api, &target(resource), project, |update, version| {
+            self.note(resource[2], &update);
+            match update {
+                Update::All(all) => self.tally.lock().replace(&name, all, version),
+                Update::One(key, holding) => self.tally.lock().update(&name, key, holding, version),
+                Update::Failed(error) if error.code == 404 => {
+                    self.tally.lock().replace(&name, BTreeMap::new(), 0)
+                }
+                Update::Failed(_) => {}
+            }
+            self.changed.notify_one();
+        })
+        .await
+    }
+
+    async fn follow_nodes(&self, api: &Api, supply: &NodeSupply) -> Infallible {
+        let target = Target::new("v1", "nodes").labelled(&supply.selector.to_string());
+        mirror(
+            api,
+            &target,
+            |node| Some(self.or_zero(supply.of(&node))),
+            |update, _| {
+                self.note("nodes", &update);
+                if !matches!(update, Update::Failed(_)) {
+                    update.apply_to(self.nodes.lock().get_or_insert_default());
+                }
+                self.changed.notify_one();
+            },
+        )
+        .await
+    }
+}

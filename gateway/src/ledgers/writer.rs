@@ -1,0 +1,86 @@
+//! One ledger's writes. What arrives during one compare-and-swap shares the next.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot, watch};
+use usher_proto::capacity::Reservation;
+use usher_workers::capacity::ledger::{self, Decision};
+
+use super::{Ledger, QUEUE};
+use crate::cluster::{ApiResult, Replica, mirror::View};
+
+pub(super) struct Change {
+    pub(super) policy_hash: String,
+    pub(super) reservation: Reservation,
+    pub(super) withdraw: bool,
+    pub(super) decided: oneshot::Sender<Result<Decision, String>>,
+}
+
+pub(super) struct Writer {
+    pub(super) replica: Arc<Replica>,
+    pub(super) view: watch::Receiver<View<Arc<Ledger>>>,
+    /// The newest version known, from the watch or from our own last write.
+    pub(super) ledger: Arc<Ledger>,
+}
+
+impl Writer {
+    pub(super) async fn run(mut self, mut changes: mpsc::Receiver<Change>) {
+        let mut batch = Vec::new();
+        while !batch.is_empty() || changes.recv_many(&mut batch, QUEUE).await > 0 {
+            while batch.len() < QUEUE
+                && let Ok(more) = changes.try_recv()
+            {
+                batch.push(more);
+            }
+            // Callers leave at their deadlines, which is what bounds the tries.
+            batch.retain(|change| !change.decided.is_closed());
+            let decisions: Vec<_> = match self.swap(&batch).await {
+                Ok(Some(decisions)) => decisions.into_iter().map(Ok).collect(),
+                Ok(None) => continue,
+                Err(error) => vec![Err(format!("cannot write its ledger: {error}")); batch.len()],
+            };
+            batch
+                .drain(..)
+                .zip(decisions)
+                .for_each(|(change, decision)| _ = change.decided.send(decision));
+        }
+    }
+
+    /// `None` if another writer came first.
+    async fn swap(&mut self, batch: &[Change]) -> ApiResult<Option<Vec<Decision>>> {
+        if let Some(watched) = Ledger::of(&self.ledger.policy, &self.view.borrow())
+            .filter(|watched| watched.version > self.ledger.version)
+        {
+            self.ledger = watched;
+        }
+        let mut status = self.ledger.status.clone();
+        let decisions: Vec<Decision> = batch
+            .iter()
+            .map(|change| match change.withdraw {
+                true => {
+                    (ledger::withdraw(&mut status, &change.reservation.id), Decision::Granted).1
+                }
+                false => ledger::reserve(&mut status, &change.policy_hash, &change.reservation),
+            })
+            .collect();
+        if status == self.ledger.status {
+            return Ok(Some(decisions));
+        }
+        let (api, path) = (&self.replica.api, self.ledger.path());
+        let written =
+            api.replace(&format!("{path}/status"), &self.ledger.with_status(&status)).await;
+        self.replica
+            .metrics
+            .ledger_writes
+            .with_label_values(&[if written.is_ok() { "ok" } else { "failed" }])
+            .inc();
+        let (stored, decisions) = match written {
+            Ok(stored) => (Some(stored), Some(decisions)),
+            Err(error) if error.is_conflict() || error.code == 404 => (api.get(&path).await?, None),
+            Err(error) => return Err(error),
+        };
+        let Some(stored) = stored else { return Ok(Some(vec![Decision::Unbuilt; batch.len()])) };
+        self.ledger = Arc::new(Ledger::read(stored));
+        Ok(decisions)
+    }
+}

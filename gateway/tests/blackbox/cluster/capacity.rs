@@ -1,0 +1,195 @@
+//! The ledger under bursts and faults.
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use super::kubevirt::{INSTANCES, LEDGER, add_node, instance, license, until_books};
+use crate::harness::{
+    ApiServer, Client, Installation, assert_contains, expect, fixtures::*, say, until,
+};
+
+async fn service_account(api: &ApiServer) -> Client {
+    api.kubectl(&["create", "serviceaccount", "caller"], "").await.ok();
+    api.kubectl(
+        &[
+            "create",
+            "clusterrolebinding",
+            "caller",
+            "--clusterrole=cluster-admin",
+            "--serviceaccount=default:caller",
+        ],
+        "",
+    )
+    .await
+    .ok();
+    let caller = api.client.with_token(&api.token_of("default", "caller").await);
+    until("its permissions", async || {
+        expect(caller.get(INSTANCES).await.unwrap().is_success(), "forbidden")
+    })
+    .await;
+    caller
+}
+
+async fn burst(caller: &Client, round: &str) -> Vec<u16> {
+    join_all((0..200).map(async |number| {
+        caller.post(INSTANCES, &instance(&format!("{round}-{number}"), 1)).await.unwrap().status
+    }))
+    .await
+}
+
+async fn stored(api: &ApiServer) -> usize {
+    api.get(INSTANCES).await.ok()["items"].as_array().unwrap().len()
+}
+
+async fn ledger_writes(usher: &Installation) -> Vec<f64> {
+    join_all(usher.replicas.iter().map(|replica| replica.metric("usher_ledger_writes_total"))).await
+}
+
+#[tokio::test]
+async fn two_hundred_parallel_creates_against_room_for_fifty_store_fifty() {
+    let usher = need!(license(3, &[]).await);
+    let (api, caller) = (&usher.api, service_account(&usher.api).await);
+    add_node(api, "licensed", json!({"cpu": "50"})).await;
+    until_books(api, 50, 0, 0).await;
+    let statuses = burst(&caller, "vm").await;
+    assert_eq!(
+        (statuses.iter().filter(|status| **status == 201).count(), stored(api).await),
+        (50, 50)
+    );
+    assert!(statuses.iter().all(|status| [201, 403, 429].contains(status)), "{statuses:?}");
+    say(&format!(
+        "200 creates took these ledger writes, by replica: {:?}",
+        ledger_writes(&usher).await
+    ));
+    until_books(api, 50, 50, 0).await;
+
+    let name = api.get(INSTANCES).await.ok()["items"][0]["metadata"]["name"].clone();
+    api.delete(&format!("{INSTANCES}/{}", name.as_str().unwrap())).await.ok();
+    let freed = until_books(api, 50, 49, 0).await;
+    add_node(api, "more", json!({"cpu": "10"})).await;
+    let added = until_books(api, 60, 49, 0).await;
+    api.patch("/api/v1/nodes/licensed", &json!({"metadata": {"labels": {"image_type": "linux"}}}))
+        .await
+        .ok();
+    let relabelled = until_books(api, 10, 49, 0).await;
+    api.delete("/api/v1/nodes/more").await.ok();
+    let removed = until_books(api, 0, 49, 0).await;
+    say(&format!(
+        "the ledger followed a deletion in {freed:.2} s, and Nodes in {added:.2}, {relabelled:.2} and {removed:.2} s"
+    ));
+}
+
+#[tokio::test]
+async fn killing_or_pausing_the_leader_or_the_owner_never_overshoots() {
+    // Writes are cut off after 10 s here, so reservations need not be kept for 45.
+    let api = need!(ApiServer::with_flags(&["--request-timeout=10s"]).await);
+    let mut usher = need!(
+        Installation::prepare(api, &["--reservation-expiry=12s", "--lease-duration=4s"]).await
+    );
+    super::kubevirt::define(&usher.api, "kubevirt.io/v1", "VirtualMachineInstance", "Namespaced")
+        .await;
+    usher.add_replicas(3).await;
+    usher.api.enforce(&shipped_object("windows-licence")).await;
+    let caller = service_account(&usher.api).await;
+    add_node(&usher.api, "licensed", json!({"cpu": "50"})).await;
+    for (round, (signal, strikes_leader)) in
+        [("KILL", true), ("STOP", false), ("STOP", true), ("KILL", false)].into_iter().enumerate()
+    {
+        until_books(&usher.api, 50, 0, 0).await;
+        let (before, leader) = (ledger_writes(&usher).await, usher.leader().await);
+        let strike = async {
+            let grown = async || {
+                ledger_writes(&usher)
+                    .await
+                    .iter()
+                    .zip(&before)
+                    .position(|(now, before)| now > before)
+                    .ok_or_else(String::new)
+            };
+            let owner = until("the burst to begin", grown).await;
+            let victim = if strikes_leader { leader } else { owner };
+            usher.replicas[victim].process.signal(signal);
+            usher.balancer.send_to(
+                usher
+                    .replicas
+                    .iter()
+                    .enumerate()
+                    .filter(|(at, _)| *at != victim)
+                    .map(|(_, replica)| replica),
+            );
+            victim
+        };
+        let name = format!("round-{round}");
+        let (_, victim) = tokio::join!(burst(&caller, &name), strike);
+        if signal == "STOP" {
+            usher.replicas[victim].process.signal("CONT");
+            usher.balancer.send_to(&usher.replicas);
+        } else {
+            usher.take_replica(victim);
+            usher.add_replicas(1).await;
+        }
+        until("the room to be filled", async || {
+            for _ in 0..50 {
+                if !caller
+                    .post(INSTANCES, &instance(&format!("fill-{}", fastrand::u32(..)), 1))
+                    .await
+                    .unwrap()
+                    .is_success()
+                {
+                    break;
+                }
+            }
+            let stored = stored(&usher.api).await;
+            assert!(stored <= 50, "{stored} in round {round}");
+            expect(stored == 50, stored)
+        })
+        .await;
+        until_books(&usher.api, 50, 50, 0).await;
+        assert_eq!(stored(&usher.api).await, 50);
+        usher.api.delete(INSTANCES).await.ok();
+    }
+}
+
+#[tokio::test]
+async fn room_comes_back_from_refused_writes_and_a_deleted_ledger_is_rebuilt() {
+    let usher = need!(license(1, &["--reservation-expiry=8s"]).await);
+    let api = &usher.api;
+    add_node(api, "licensed", json!({"cpu": "8"})).await;
+    // Its entry is another webhook to the API server, called beside the licence's.
+    let rule = json!({"apiGroups": ["kubevirt.io"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["virtualmachineinstances"]});
+    api.enforce(&policy("names", json!({"matchConstraints": {"resourceRules": [rule]}, "validations": requiring("request.name != 'refused'")}))).await;
+    let mut lenient = shipped_object("windows-licence");
+    lenient["spec"]["failurePolicy"] = "Ignore".into();
+    api.enforce(&lenient).await;
+    until_books(api, 8, 0, 0).await;
+
+    assert_eq!(api.create(INSTANCES, &instance("refused", 8)).await.status, 422);
+    let held = api.create(INSTANCES, &instance("next", 8)).await;
+    assert_eq!((held.status, &held.json()["details"]["retryAfterSeconds"]), (429, &json!(1)));
+    assert_contains(&held.text, "asked for 8 vCPU; 0 in use, 8 reserved, capacity 8");
+    until_books(api, 8, 0, 0).await;
+    api.create(INSTANCES, &instance("next", 6)).await.ok();
+
+    // Within one call, nothing is reserved for a write that another policy refuses.
+    until_books(api, 8, 6, 0).await;
+    let mut review = review_in(
+        "default",
+        review("CREATE", "virtualmachineinstances", instance("refused", 2), Value::Null),
+    );
+    review["request"]["resource"]["group"] = "kubevirt.io".into();
+    assert_eq!(usher.replicas[0].ask("/validate", &review).await["status"]["message"], "names: no");
+    assert_eq!(api.get(LEDGER).await.ok()["status"]["reservations"], json!([]));
+
+    api.enforce(&shipped_object("windows-licence")).await;
+    api.delete(LEDGER).await.ok();
+    assert_eq!(api.create(INSTANCES, &instance("during", 2)).await.status, 429);
+    api.patch(&format!("{INSTANCES}/next"), &json!({"spec": {"domain": {"cpu": {"sockets": 5}}}}))
+        .await
+        .ok();
+    until_books(api, 8, 5, 0).await;
+    until("the replica to see it", async || {
+        expect(api.create(INSTANCES, &instance("after", 4)).await.status == 403, "not now")
+    })
+    .await;
+    api.create(INSTANCES, &instance("after", 3)).await.ok();
+}

@@ -1,0 +1,170 @@
+//! The `capacity` body, and the `CapacityLedger` that it keeps its books in.
+
+use std::{borrow::Cow, collections::BTreeMap, fmt};
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::matching::{LabelSelector, Rule};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct CapacitySpec {
+    /// What is counted, for messages: vCPU, say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
+    /// CEL on `object` that gives how much it holds: an int or a quantity.
+    pub demand: String,
+    /// A fixed capacity: a number or a quantity. Give either this or nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "Amount::json_schema", default)]
+    pub limit: Option<Value>,
+    /// A capacity that is summed from Nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<NodePool>,
+    /// Parents, whose growth is tested against the free room and never counted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub prechecks: Vec<Precheck>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NodePool {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<LabelSelector>,
+    /// CEL on `node` that gives how much it adds.
+    pub supply: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Precheck {
+    pub resource_rules: Vec<Rule>,
+    pub demand: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LedgerSpec {
+    /// The AdmissionPolicy whose books these are.
+    pub policy_name: String,
+}
+
+/// A stored format, written by replicas of two releases during an upgrade: fields may be added.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct LedgerStatus {
+    pub unit: String,
+    pub capacity: Amount,
+    /// The number of Nodes that the capacity was summed from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<u32>,
+    /// What the stored objects hold.
+    pub used: Amount,
+    /// What the reservations come to.
+    pub reserved: Amount,
+    /// Growth that has been admitted, and that used does not include yet.
+    pub reservations: Vec<Reservation>,
+    /// The newest of observedResourceVersions.
+    pub observed_resource_version: String,
+    /// For each counted resource, the version that used is current at. None ever decreases.
+    pub observed_resource_versions: BTreeMap<String, String>,
+    /// Changes when the policy counts differently. Empty until the ledger is built.
+    pub policy_hash: String,
+    /// It has forgotten writes in flight, and admits no growth until they have all ended.
+    pub recovering: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Reservation {
+    /// The admission that made it.
+    pub id: String,
+    /// As plural.group.
+    pub resource: String,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    /// The version that the object grows from. Empty for a new object.
+    pub resource_version: String,
+    pub growth: Amount,
+}
+
+/// In thousandths, and never negative. Stored as a whole number, or else as a quantity such as `1500m`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "Value", into = "Value")]
+pub struct Amount(u128);
+
+impl Amount {
+    pub const ZERO: Self = Self(0);
+
+    /// The bound keeps every sum from overflowing.
+    pub fn from_millis(millis: i128) -> Option<Self> {
+        u128::try_from(millis).ok().filter(|millis| *millis <= 1 << 80).map(Self)
+    }
+
+    pub fn as_f64(self) -> f64 {
+        self.0 as f64 / 1000.0
+    }
+
+    pub fn saturating_sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+}
+
+impl std::ops::Add for Amount {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl std::iter::Sum for Amount {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self::ZERO, |sum, amount| sum + amount)
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 % 1000 {
+            0 => write!(f, "{}", self.0 / 1000),
+            part => write!(f, "{}.{}", self.0 / 1000, format!("{part:03}").trim_end_matches('0')),
+        }
+    }
+}
+
+impl From<Amount> for Value {
+    fn from(Amount(millis): Amount) -> Self {
+        // The API server checks integers as floats, which are exact only so far.
+        if millis % 1000 == 0 && millis / 1000 < 1 << 53 {
+            ((millis / 1000) as u64).into()
+        } else {
+            format!("{millis}m").into()
+        }
+    }
+}
+
+impl TryFrom<Value> for Amount {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let millis = value
+            .as_u64()
+            .map(|whole| u128::from(whole) * 1000)
+            .or_else(|| value.as_str()?.strip_suffix('m')?.parse().ok());
+        millis.map(Self).ok_or("expected a whole number, or thousandths such as 1500m")
+    }
+}
+
+impl JsonSchema for Amount {
+    fn schema_name() -> Cow<'static, str> {
+        "Amount".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-int-or-string": true})
+    }
+}

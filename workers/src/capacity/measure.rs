@@ -1,0 +1,95 @@
+//! An expression that gives an amount.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use usher_cel::{Arena, Expect, Input, Inputs, Instancetypes, Scope, json::Document};
+use usher_proto::capacity::Amount;
+
+use crate::{
+    Collection, Objects, Query,
+    field::{FieldError, FieldPath},
+    policy::expression::{Expression, Interrupted, Pace},
+};
+
+/// Kubernetes' limit for one expression.
+const BUDGET: u64 = 1_000_000;
+const INSTANCETYPES: &str = "instancetype.kubevirt.io/v1beta1";
+
+pub(super) struct Measure {
+    scope: Scope,
+    expression: Expression,
+}
+
+impl Measure {
+    pub(super) fn compile(source: &str, input: Input, at: &FieldPath) -> Result<Self, FieldError> {
+        let scope = Scope::new(&[input]);
+        Ok(Self { expression: Expression::compile(&scope, source, Expect::Any, at)?, scope })
+    }
+
+    pub(super) fn of(
+        &self,
+        inputs: &Inputs<'_>,
+        pace: Pace<'_>,
+    ) -> Result<Result<Amount, String>, Interrupted> {
+        Ok(self
+            .expression
+            .eval(&mut pace.stage(&self.scope, inputs, BUDGET))?
+            .map_err(String::from)
+            .and_then(|value| {
+                let amount = value.as_millis().and_then(Amount::from_millis);
+                amount.ok_or_else(|| {
+                    format!(
+                        "expression '{}' gave a {}, not an int or a quantity of at least 0",
+                        self.expression.source,
+                        value.type_name()
+                    )
+                })
+            }))
+    }
+
+    /// Outside a review, with nothing to stop it but its budget.
+    pub(super) fn of_stored(&self, object: &Document) -> Option<Amount> {
+        let inputs = Inputs { object: object.root(), node: object.root(), ..Inputs::default() };
+        self.of(&inputs, Pace { arena: &Arena::default(), interrupt: &|| false }).ok()?.ok()
+    }
+
+    pub(super) fn queries(&self) -> impl Iterator<Item = Query> {
+        [true, false]
+            .into_iter()
+            .filter(|_| self.expression.program.resolves_instancetypes())
+            .map(instancetypes)
+    }
+}
+
+/// A number or a quantity's text.
+pub(super) fn literal(value: &Value) -> Option<Amount> {
+    let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+    Measure::compile("object", Input::Object, &FieldPath::default())
+        .ok()?
+        .of_stored(&Document::from_value(&json!(text)).ok()?)
+}
+
+fn instancetypes(namespaced: bool) -> Query {
+    Query::all(
+        INSTANCETYPES,
+        if namespaced { "VirtualMachineInstancetype" } else { "VirtualMachineClusterInstancetype" },
+    )
+}
+
+pub(super) struct Known<'a>(pub(super) &'a [Arc<Objects>]);
+
+impl Instancetypes for Known<'_> {
+    fn guest_cpus(&self, namespace: Option<&str>, name: &str) -> Option<i64> {
+        let (query, key) = (
+            instancetypes(namespace.is_some()),
+            (namespace.unwrap_or_default().to_owned(), name.to_owned()),
+        );
+        self.0.iter().find_map(|source| match &*source.collections.get(&query)?.read() {
+            Collection::Loaded { objects, .. } => {
+                objects.get(&key)?.root().at(&["spec", "cpu", "guest"]).as_i64()
+            }
+            _ => None,
+        })
+    }
+}
