@@ -1,0 +1,97 @@
+//! Public keys, and the algorithms that each tool uses with them.
+
+use aws_lc_rs::signature::{
+    self as alg, ParsedPublicKey, UnparsedPublicKey, VerificationAlgorithm,
+};
+use rustls_pki_types::SubjectPublicKeyInfoDer;
+use rustls_pki_types::pem::PemObject;
+use x509_parser::oid_registry as oid;
+use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo};
+
+type Algorithm = &'static dyn VerificationAlgorithm;
+
+pub(crate) struct PublicKey {
+    kind: Kind,
+    bytes: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    P256,
+    P384,
+    P521,
+    Rsa { bits: usize },
+    Ed25519,
+}
+
+impl PublicKey {
+    pub(crate) fn from_pem(pem: &str) -> Result<Self, String> {
+        let mut blocks = SubjectPublicKeyInfoDer::pem_slice_iter(pem.trim().as_bytes());
+        let (Some(Ok(der)), None) = (blocks.next(), blocks.next()) else {
+            return Err("expected exactly one PEM block of type PUBLIC KEY".into());
+        };
+        let (_, info) =
+            SubjectPublicKeyInfo::from_der(&der).map_err(|_| "the public key is malformed")?;
+        let key = Self::from_info(&info).ok_or(
+            "the key must be ECDSA (P-256, P-384 or P-521), RSA (2048 to 8192 bits) or Ed25519",
+        )?;
+        // A bad point would otherwise show up only later, as "another key" on every image.
+        if key.cosign_algorithms().iter().any(|&it| ParsedPublicKey::new(it, &key.bytes).is_err()) {
+            return Err("the public key is malformed".into());
+        }
+        Ok(key)
+    }
+
+    pub(crate) fn from_info(info: &SubjectPublicKeyInfo<'_>) -> Option<Self> {
+        let family = &info.algorithm.algorithm;
+        let kind = if *family == oid::OID_KEY_TYPE_EC_PUBLIC_KEY {
+            let curve = info.algorithm.parameters.as_ref()?.as_oid().ok()?;
+            let curves = [
+                (oid::OID_EC_P256, Kind::P256),
+                (oid::OID_NIST_EC_P384, Kind::P384),
+                (oid::OID_NIST_EC_P521, Kind::P521),
+            ];
+            curves.into_iter().find(|(known, _)| *known == curve)?.1
+        } else if *family == oid::OID_SIG_ED25519 {
+            Kind::Ed25519
+        } else if let x509_parser::public_key::PublicKey::RSA(rsa) = info.parsed().ok()? {
+            let bits = rsa.modulus.iter().skip_while(|&&byte| byte == 0).count() * 8;
+            (2048..=8192).contains(&bits).then_some(Kind::Rsa { bits })?
+        } else {
+            return None;
+        };
+        Some(Self { kind, bytes: info.subject_public_key.data.to_vec() })
+    }
+
+    pub(crate) fn made_cosign_signature(&self, message: &[u8], signature: &[u8]) -> bool {
+        self.cosign_algorithms().iter().any(|&it| self.made(it, message, signature))
+    }
+
+    /// With the larger curves, cosign's hash depends on its version and on the form.
+    fn cosign_algorithms(&self) -> Vec<Algorithm> {
+        match self.kind {
+            Kind::P256 => vec![&alg::ECDSA_P256_SHA256_ASN1],
+            Kind::P384 => vec![&alg::ECDSA_P384_SHA384_ASN1, &alg::ECDSA_P384_SHA256_ASN1],
+            Kind::P521 => vec![&alg::ECDSA_P521_SHA512_ASN1, &alg::ECDSA_P521_SHA256_ASN1],
+            Kind::Rsa { .. } => vec![&alg::RSA_PKCS1_2048_8192_SHA256],
+            Kind::Ed25519 => vec![&alg::ED25519],
+        }
+    }
+
+    /// The one JWS algorithm that Notation allows this key, so the envelope cannot choose another.
+    pub(crate) fn notation_algorithm(&self) -> Option<(&'static str, Algorithm)> {
+        Some(match self.kind {
+            Kind::P256 => ("ES256", &alg::ECDSA_P256_SHA256_FIXED),
+            Kind::P384 => ("ES384", &alg::ECDSA_P384_SHA384_FIXED),
+            Kind::P521 => ("ES512", &alg::ECDSA_P521_SHA512_FIXED),
+            Kind::Rsa { bits: 2048 } => ("PS256", &alg::RSA_PSS_2048_8192_SHA256),
+            Kind::Rsa { bits: 3072 } => ("PS384", &alg::RSA_PSS_2048_8192_SHA384),
+            Kind::Rsa { bits: 4096 } => ("PS512", &alg::RSA_PSS_2048_8192_SHA512),
+            Kind::Rsa { .. } | Kind::Ed25519 => return None,
+        })
+    }
+
+    pub(crate) fn made(&self, algorithm: Algorithm, message: &[u8], signature: &[u8]) -> bool {
+        UnparsedPublicKey::new(algorithm, &self.bytes).verify(message, signature).is_ok()
+    }
+}

@@ -1,0 +1,106 @@
+//! Decides whether a signature found in a registry vouches for an image. No I/O, and no clock for
+//! expiry: the caller fetches the evidence and gives the time.
+
+mod cosign;
+mod key;
+mod notation;
+mod rejection;
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+pub use rejection::{Rejection, Unsupported};
+
+/// The way a signature is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Form {
+    /// A Sigstore bundle among the image's referrers.
+    CosignBundle,
+    /// A simple-signing layer under the `.sig` tag.
+    CosignLegacy,
+    /// A Notary Project envelope among the image's referrers.
+    Notation,
+}
+
+/// One layer of a signature manifest.
+#[derive(Clone, Debug)]
+pub struct Evidence {
+    pub form: Form,
+    pub media_type: String,
+    /// The layer's bytes, already checked against its digest.
+    pub content: Vec<u8>,
+    pub annotations: BTreeMap<String, String>,
+}
+
+/// Whom a keyless certificate must name.
+#[derive(Clone, Copy, Debug)]
+pub enum Subject<'a> {
+    Exact(&'a str),
+    /// Must match the whole subject.
+    Regex(&'a str),
+}
+
+/// One entry of a policy's `trust`.
+pub struct Signer(Trust);
+
+enum Trust {
+    Key(key::PublicKey),
+    Keyless(Box<cosign::Keyless>),
+    Notation(notation::Notation),
+}
+
+impl Signer {
+    /// Trusts an ECDSA, RSA or Ed25519 public key. Transparency-log entries are not consulted.
+    pub fn cosign_key(pem: &str) -> Result<Self, String> {
+        key::PublicKey::from_pem(pem).map(|key| Self(Trust::Key(key)))
+    }
+
+    /// Trusts an identity, as certified and logged by the authorities of a Sigstore trusted root.
+    pub fn cosign_keyless(
+        issuer: &str,
+        subject: Subject<'_>,
+        trusted_root_json: &str,
+    ) -> Result<Self, String> {
+        let keyless = cosign::Keyless::new(issuer, subject, trusted_root_json)?;
+        Ok(Self(Trust::Keyless(Box::new(keyless))))
+    }
+
+    /// Trusts `identities` (`*`, or `x509.subject: C=.., ST=.., O=..`) under the given roots.
+    pub fn notation(certificates_pem: &str, identities: &[String]) -> Result<Self, String> {
+        notation::Notation::new(certificates_pem, identities).map(|it| Self(Trust::Notation(it)))
+    }
+
+    /// Whether this form is worth fetching. A keyless signer never accepts the legacy form, but
+    /// reads it so that the denial can name it instead of saying "unsigned".
+    pub fn reads(&self, form: Form) -> bool {
+        matches!(self.0, Trust::Notation(_)) == (form == Form::Notation)
+    }
+
+    /// Checks that `evidence` is this signer's signature of `digest` (`sha256:…`), and returns the
+    /// time after which that no longer holds, if there is one.
+    pub fn verify(
+        &self,
+        evidence: &Evidence,
+        digest: &str,
+        now: SystemTime,
+    ) -> Result<Option<SystemTime>, Rejection> {
+        match (&self.0, evidence.form) {
+            (Trust::Key(key), Form::CosignBundle) => {
+                cosign::bundle::verify(key, evidence, digest).map(|()| None)
+            }
+            (Trust::Key(key), Form::CosignLegacy) => {
+                cosign::legacy::verify(key, evidence, digest).map(|()| None)
+            }
+            (Trust::Keyless(keyless), Form::CosignBundle) => {
+                keyless.verify(evidence, digest).map(|()| None)
+            }
+            (Trust::Keyless(_), Form::CosignLegacy) => {
+                Err(cosign::legacy::refuse_keyless(evidence))
+            }
+            (Trust::Notation(notation), Form::Notation) => {
+                notation.verify(evidence, digest, now).map(Some)
+            }
+            _ => Err(Rejection::OtherTool),
+        }
+    }
+}
