@@ -5,6 +5,8 @@ use aws_lc_rs::signature::{
 };
 use rustls_pki_types::SubjectPublicKeyInfoDer;
 use rustls_pki_types::pem::PemObject;
+use sigstore_verify::crypto::{SigningScheme, verify_signature};
+use sigstore_verify::types::{DerPublicKey, SignatureBytes};
 use x509_parser::oid_registry as oid;
 use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo};
 
@@ -13,6 +15,8 @@ type Algorithm = &'static dyn VerificationAlgorithm;
 pub(crate) struct PublicKey {
     kind: Kind,
     bytes: Vec<u8>,
+    /// The whole SubjectPublicKeyInfo.
+    info: Vec<u8>,
 }
 
 #[derive(Clone, Copy)]
@@ -60,11 +64,19 @@ impl PublicKey {
         } else {
             return None;
         };
-        Some(Self { kind, bytes: info.subject_public_key.data.to_vec() })
+        Some(Self { kind, bytes: info.subject_public_key.data.to_vec(), info: info.raw.to_vec() })
     }
 
     pub(crate) fn made_cosign_signature(&self, message: &[u8], signature: &[u8]) -> bool {
         self.cosign_algorithms().iter().any(|&it| self.made(it, message, signature))
+            || matches!(self.kind, Kind::Ed25519) && self.made_prehashed(message, signature)
+    }
+
+    /// In bundles cosign uses Ed25519ph, which aws-lc-rs does not offer.
+    fn made_prehashed(&self, message: &[u8], signature: &[u8]) -> bool {
+        let (key, signature) =
+            (DerPublicKey::new(self.info.clone()), SignatureBytes::from_bytes(signature));
+        verify_signature(&key, message, &signature, SigningScheme::Ed25519Ph).is_ok()
     }
 
     /// With the larger curves, cosign's hash depends on its version and on the form.
