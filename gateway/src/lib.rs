@@ -13,6 +13,7 @@ mod cli;
 mod cluster;
 mod disk;
 mod handler;
+mod images;
 mod leader;
 mod ledgers;
 mod pki;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     capacity::CapacitySpec,
     duration::GoDuration,
+    images::ImagesSpec,
     matching::{LabelSelector, MatchResources, NamedExpression},
     remote::{HandlerRef, RemoteSpec},
 };
@@ -62,6 +63,9 @@ pub struct PolicySpec {
     /// A body: a limit on what all the matching objects hold together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub capacity: Option<CapacitySpec>,
+    /// A body: images must be signed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub images: Option<ImagesSpec>,
     /// A body: an existing admission webhook, which is sent the review.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remote: Option<RemoteSpec>,

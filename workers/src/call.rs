@@ -103,6 +103,10 @@ impl Call {
         Self { review, terms, selected, set, namespace }
     }
 
+    pub(crate) fn set(&self) -> &Arc<PolicySet> {
+        &self.set
+    }
+
     pub(crate) fn sources(&self) -> &[Arc<Objects>] {
         &self.set.sources
     }

@@ -14,6 +14,7 @@ mod finding;
 pub mod gate;
 pub mod handlers;
 pub mod hedge;
+pub mod images;
 pub mod matching;
 pub mod mutations;
 pub mod names;

@@ -186,6 +186,122 @@ spec:
                 - name
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              images:
+                description: "A body: images must be signed."
+                properties:
+                  imagePullSecrets:
+                    description: Secrets in Usher's namespace, with the registries' credentials.
+                    items:
+                      properties:
+                        name:
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  patterns:
+                    description: >-
+                      The repositories to verify, by their full names. * matches within a segment, **
+                      across.
+                    items:
+                      type: string
+                    type: array
+                  pinDigest:
+                    description: Whether Pods are rewritten to the digest that was verified. The default is true.
+                    type: boolean
+                  prefetch:
+                    description: Repositories whose tags are verified ahead of time.
+                    properties:
+                      interval:
+                        description: The default is 10m.
+                        type: string
+                      repositories:
+                        items:
+                          type: string
+                        type: array
+                    required:
+                    - repositories
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  registries:
+                    description: Registries that have a private CA, or no TLS.
+                    items:
+                      properties:
+                        caBundle:
+                          description: The CAs to trust, as base64 of PEM.
+                          type: string
+                        host:
+                          description: With its port, if it has one.
+                          type: string
+                        plainHTTP:
+                          type: boolean
+                      required:
+                      - host
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  trust:
+                    description: Whose signatures count. Any one suffices.
+                    items:
+                      description: Exactly one of cosign and notation.
+                      properties:
+                        cosign:
+                          description: Exactly one of key and keyless.
+                          properties:
+                            key:
+                              description: A public key, as PEM.
+                              type: string
+                            keyless:
+                              properties:
+                                issuer:
+                                  type: string
+                                subject:
+                                  description: Give either this or subjectRegex.
+                                  type: string
+                                subjectRegex:
+                                  description: It must match the whole subject.
+                                  type: string
+                                trustedRoot:
+                                  description: The text of Sigstore's trusted_root.json.
+                                  type: string
+                              required:
+                              - issuer
+                              - trustedRoot
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        notation:
+                          properties:
+                            certificates:
+                              description: The root certificates, as PEM.
+                              type: string
+                            identities:
+                              description: "The signers, as \"x509.subject: C=..., ST=..., O=...\", or \"*\" for any."
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - certificates
+                          - identities
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  unmatched:
+                    description: "What becomes of other images, which are never fetched: Allow or Deny."
+                    enum:
+                    - Allow
+                    - Deny
+                    type: string
+                required:
+                - patterns
+                - unmatched
+                - trust
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               matchConditions:
                 description: CEL expressions that must all be true for the policy to apply.
                 items:

@@ -8,6 +8,7 @@ mod output;
 mod serve;
 mod status;
 mod unregister;
+mod warm;
 
 use std::{io::Write, process::ExitCode};
 
@@ -34,6 +35,8 @@ enum Command {
     Crds,
     /// Show the installation's health, and what to do about it
     Status(status::Args),
+    /// Wait until the cluster's gateway has verified these images
+    Warm(warm::Args),
     /// Emergency exit: remove the webhook configurations, and keep them off until --undo
     Unregister(unregister::Args),
 }
@@ -45,6 +48,7 @@ const TROUBLE: u8 = 2;
 pub fn run(handlers: impl IntoIterator<Item = Handler>) -> ExitCode {
     let outcome = handler::register(handlers).and_then(|handlers| match Cli::parse().command {
         Command::Serve(args) => serve::run(&args, handlers),
+        Command::Warm(args) => block_on(warm::run(&args)),
         Command::Crds => crds::run(),
         Command::Status(args) => block_on(status::run(&args)),
         Command::Unregister(args) => block_on(unregister::run(&args)),

@@ -12,17 +12,22 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 pub(crate) use certificates::Lifetimes;
 pub(crate) use term::Term;
 use tokio::sync::watch;
+use usher_workers::images::Verifier;
 
 use self::registration::{Endpoint, Progress};
 use crate::{
     cluster::{Replica, changed},
+    images::prefetch,
     ledgers::Ledgers,
 };
 
 /// Duties wake on events. This is for what only time changes, and for trying again.
 const TICK: Duration = Duration::from_millis(500);
 
+/// What the duties work with, in any term.
 pub(crate) struct Settings {
+    pub(crate) ledgers: Arc<Ledgers>,
+    pub(crate) verifier: Arc<Verifier>,
     pub(crate) endpoint: Endpoint,
     /// The ClusterRole whose deletion takes the webhook configurations with it.
     pub(crate) owner: Option<String>,
@@ -34,50 +39,35 @@ struct Leader {
     replica: Arc<Replica>,
     settings: Arc<Settings>,
     term: Term,
-    ledgers: Arc<Ledgers>,
     registration: watch::Sender<Progress>,
     ledger_states: watch::Sender<capacity::States>,
 }
 
-pub(crate) async fn lead(
-    replica: Arc<Replica>,
-    ledgers: Arc<Ledgers>,
-    settings: Arc<Settings>,
-    term: Term,
-) -> Infallible {
-    let leader = Arc::new(Leader::new(replica, ledgers, settings, term));
+pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: Term) -> Infallible {
+    let leader = Arc::new(Leader::new(replica, settings, term));
     tokio::select! {
         never = certificates::keep(&leader) => never,
         never = registration::keep(&leader) => never,
         never = capacity::keep(&leader) => never,
+        never = prefetch::keep(&leader.replica.catalog, &leader.settings.verifier, Some(&leader.replica.api)) => never,
         never = readiness::keep(&leader) => never,
         never = leader.sweep_leases() => never,
     }
 }
 
 /// A developer's instance has no rivals, and no other duty.
-pub(crate) async fn register_alone(
-    replica: Arc<Replica>,
-    ledgers: Arc<Ledgers>,
-    settings: Arc<Settings>,
-) -> Infallible {
+pub(crate) async fn register_alone(replica: Arc<Replica>, settings: Arc<Settings>) -> Infallible {
     replica.members.change(|record| record.report = Some(Default::default()));
     let term = Term::unopposed(replica.api.clone());
-    registration::keep(&Leader::new(replica, ledgers, settings, term)).await
+    registration::keep(&Leader::new(replica, settings, term)).await
 }
 
 impl Leader {
-    fn new(
-        replica: Arc<Replica>,
-        ledgers: Arc<Ledgers>,
-        settings: Arc<Settings>,
-        term: Term,
-    ) -> Self {
+    fn new(replica: Arc<Replica>, settings: Arc<Settings>, term: Term) -> Self {
         Self {
             replica,
             settings,
             term,
-            ledgers,
             registration: watch::Sender::default(),
             ledger_states: watch::Sender::default(),
         }

@@ -7,10 +7,15 @@ use tokio::time::Instant;
 use tonic::{Request, Response, Status};
 use tower::ServiceExt;
 use usher_proto::worker::{
-    JudgeRequest, JudgeResponse, PingRequest, PingResponse, ReserveRequest, ReserveResponse,
+    InspectRequest, InspectResponse, JudgeRequest, JudgeResponse, PingRequest, PingResponse,
+    ReserveRequest, ReserveResponse,
     worker_server::{Worker, WorkerServer},
 };
-use usher_workers::{Fault, Judgement, PolicySet, wire};
+use usher_workers::{
+    Fault, Judgement, PolicySet,
+    images::{Question, Reference, Verifier},
+    wire,
+};
 
 use crate::{
     cluster::Replica,
@@ -25,6 +30,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) struct Service {
     pub(crate) replica: Arc<Replica>,
     pub(crate) ledgers: Arc<Ledgers>,
+    pub(crate) verifier: Arc<Verifier>,
     pub(crate) parser: Parser,
     /// The engine, under the same deadline, recovery and limit as on the gateway's own path.
     pub(crate) judge: Guarded,
@@ -77,6 +83,22 @@ impl Worker for Service {
             .await
             .unwrap_or_else(|fault| Judgement::of_fault(&call, &fault));
         Ok(Response::new(judgement.into_wire(&call)))
+    }
+
+    async fn inspect(
+        &self,
+        request: Request<InspectRequest>,
+    ) -> Result<Response<InspectResponse>, Status> {
+        let (deadline, InspectRequest { policy, image }, set) =
+            (deadline_of(&request), request.into_inner(), self.policies()?);
+        let version = policy.unwrap_or_default();
+        let policy =
+            set.policies()[set.position_of(&version).ok_or_else(|| lacks(&version.name))?].clone();
+        let image = Reference::parse(&image)
+            .ok_or_else(|| Status::invalid_argument("not an image's name"))?;
+        Ok(Response::new(
+            crate::images::inspect(&self.verifier, Question { policy, set, image }, deadline).await,
+        ))
     }
 
     async fn reserve(

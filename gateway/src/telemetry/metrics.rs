@@ -52,6 +52,8 @@ metrics! {
     failovers: IntCounter = "usher_shard_failovers_total" [] "Times that work was passed on from a failed or slow worker.";
     capacity: GaugeVec = "usher_capacity" ["policy", "state"] "On the leader: each ledger's capacity, used and reserved.";
     ledger_writes: IntCounterVec = "usher_ledger_writes_total" ["result"] "Swaps of a ledger to reserve or withdraw.";
+    image_cache: IntCounterVec = "usher_image_lookups_total" ["result"]
+        "Lookups of tags and digests in the cache (hit, miss, stale) and in registries (fetched, failed).";
     leader: IntGauge = "usher_leader" [] "1 on the leader.";
     registered: GaugeVec = "usher_registered" [] "On the leader: 1 if the policies' webhooks are stored.";
     probe_age: GaugeVec = "usher_probe_age_seconds" []

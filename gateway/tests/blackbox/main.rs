@@ -11,6 +11,7 @@ mod cluster;
 mod corpus;
 mod differential;
 mod handlers;
+mod images;
 mod lifecycle;
 mod reload;
 mod remote;

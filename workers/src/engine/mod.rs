@@ -9,21 +9,26 @@ mod waiting;
 use std::sync::Arc;
 
 use self::lanes::SlowLane;
-use crate::{Call, Phase, capacity::Ledgers, finding::Judgement};
+use crate::{Call, Phase, capacity::Ledgers, finding::Judgement, images::Verifier};
 
 pub struct Engine {
     slow_lane: SlowLane,
+    verifier: Arc<Verifier>,
     ledgers: Option<Arc<dyn Ledgers>>,
 }
 
 impl Engine {
     /// `threads` is how many long evaluations may run at once.
     pub fn new(threads: usize) -> Self {
-        Self { slow_lane: SlowLane::new(threads), ledgers: None }
+        Self {
+            slow_lane: SlowLane::new(threads),
+            verifier: Verifier::new(None, |_| ()),
+            ledgers: None,
+        }
     }
 
-    pub fn with_ledgers(self, ledgers: Option<Arc<dyn Ledgers>>) -> Self {
-        Self { ledgers, ..self }
+    pub fn with(self, verifier: Arc<Verifier>, ledgers: Option<Arc<dyn Ledgers>>) -> Self {
+        Self { verifier, ledgers, ..self }
     }
 
     /// Returns by the call's deadline. A policy that gave no result by then has a fault.

@@ -9,9 +9,10 @@ use usher_cel::json::Document;
 
 use super::{Engine, lanes::QuickLane};
 use crate::{
-    Call, Fault,
+    Call, Fault, Phase,
     finding::{Finding, Outcome},
     handlers,
+    images::{self, Check},
     policy::{
         Body,
         expression::{Interrupted, Pace},
@@ -75,6 +76,15 @@ impl Engine {
             Body::Remote(remote) => {
                 let _permit = turn().await?;
                 remote.ask(call, object.as_deref(), deadline).await?
+            }
+            Body::Images(images) => {
+                let check = Check { verifier: &self.verifier, call, policy, images, deadline };
+                match call.terms.phase {
+                    Phase::Validate => images::validate(check).await,
+                    Phase::Mutate => {
+                        images::pin(check, call.subject(object.as_deref()).request.object).await
+                    }
+                }
             }
             Body::Handler(handler) => {
                 handlers::call(handler.clone(), call.clone(), object, turn().await?).await?

@@ -47,6 +47,11 @@ pub(crate) fn derive(policies: &[Arc<Policy>], exemptions: &Exemptions) -> Vec<E
             [Phase::Validate, Phase::Mutate].into_iter().filter(|phase| policy.runs_in(*phase))
         {
             let rules = rules::of(&policy.matcher, exemptions);
+            let rules = if phase == Phase::Mutate && policy.images().is_some() {
+                rules::within(&rules, &crate::images::pod_rule())
+            } else {
+                rules
+            };
             if rules.is_empty() {
                 continue;
             }

@@ -26,6 +26,16 @@ pub(super) fn of(matcher: &Matcher, exemptions: &Exemptions) -> Vec<Rule> {
     rules
 }
 
+pub(super) fn within(rules: &[Rule], bound: &Rule) -> Vec<Rule> {
+    let bounds = singly(std::slice::from_ref(bound));
+    rules
+        .iter()
+        .flat_map(|rule| {
+            bounds.iter().filter_map(|bound| intersect(rule, bound, MatchPolicy::Exact))
+        })
+        .collect()
+}
+
 fn singly(rules: &[Rule]) -> Vec<Rule> {
     let split = |rule: &Rule| -> Vec<Rule> {
         let bare = Rule {

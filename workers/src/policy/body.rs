@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use usher_cel::{Input, Scope};
-use usher_proto::policy::PolicySpec;
+use usher_proto::policy::{Action, PolicySpec};
 
 use crate::{
     Environment, Phase,
     capacity::Capacity,
     field::{FieldError, FieldPath},
     handlers::Handler,
+    images::Images,
     mutations::Mutations,
     remote::Remote,
     validations::Validations,
@@ -22,6 +23,7 @@ pub(crate) enum Body {
     Validations(Validations),
     Mutations(Mutations),
     Capacity(Box<Capacity>),
+    Images(Box<Images>),
     Remote(Box<Remote>),
     Handler(Arc<Handler>),
 }
@@ -38,18 +40,25 @@ impl Body {
             validates,
             !spec.mutations.is_empty(),
             spec.capacity.is_some(),
+            spec.images.is_some(),
             spec.remote.is_some(),
             handler.is_some(),
         ];
         let one = given.into_iter().filter(|given| *given).count() == 1;
         FieldPath::spec().require(
             one,
-            "needs exactly one body: validations, mutations, capacity, remote or handler",
+            "needs exactly one body: validations, mutations, capacity, images, remote or handler",
         )?;
         let body = if let Some(remote) = &spec.remote {
             Self::Remote(Box::new(Remote::compile(remote, &environment.namespace)?))
         } else if let Some(capacity) = &spec.capacity {
             Self::Capacity(Box::new(Capacity::compile(spec, capacity)?))
+        } else if let Some(images) = &spec.images {
+            let denies = spec
+                .validation_actions
+                .as_ref()
+                .is_none_or(|actions| actions.contains(&Action::Deny));
+            Self::Images(Box::new(Images::compile(images, denies, &environment.namespace)?))
         } else if let Some(handler) = handler {
             Self::Handler(handler)
         } else if validates {
@@ -93,6 +102,7 @@ impl Body {
         match self {
             Self::Validations(_) | Self::Capacity(_) => phase == Phase::Validate,
             Self::Mutations(_) => phase == Phase::Mutate,
+            Self::Images(images) => phase == Phase::Validate || images.pins,
             Self::Remote(remote) => phase == remote.phase,
             Self::Handler(handler) => phase == handler.phase,
         }

@@ -31,6 +31,7 @@ use crate::{
     fingerprint,
     gate::Gate,
     handlers,
+    images::{self, Images},
     matching::Matcher,
     names,
     review::Attributes,
@@ -67,6 +68,7 @@ impl Policy {
     ) -> Result<Self, FieldError> {
         check_common_fields(name, &spec)?;
         let handler = handlers::resolve(&mut spec, &environment.handlers)?;
+        images::complete_rules(&mut spec);
         if environment.fail_open {
             spec.failure_policy = Some(FailurePolicy::Ignore);
         }
@@ -109,6 +111,10 @@ impl Policy {
         if let Body::Capacity(capacity) = &self.body { Some(capacity) } else { None }
     }
 
+    pub fn images(&self) -> Option<&Images> {
+        if let Body::Images(images) = &self.body { Some(images) } else { None }
+    }
+
     pub(crate) fn gate(&self) -> &Gate {
         self.gate.get_or_init(|| Gate::new(Body::concurrency(&self.spec), QUEUE))
     }
@@ -144,7 +150,8 @@ impl Policy {
     }
 
     pub(crate) fn reinvocation(&self) -> Option<ReinvocationPolicy> {
-        self.spec.reinvocation_policy
+        // An image that a later webhook adds must be pinned too.
+        self.spec.reinvocation_policy.or(self.images().map(|_| ReinvocationPolicy::IfNeeded))
     }
 
     /// The match conditions that an API server can evaluate for a webhook.
@@ -166,6 +173,7 @@ impl Policy {
             queries.extend(remote.queries());
         }
         queries.extend(self.capacity().into_iter().flat_map(Capacity::queries));
+        queries.extend(self.images().into_iter().flat_map(Images::queries).cloned());
         queries
     }
 

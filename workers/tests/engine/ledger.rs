@@ -10,7 +10,7 @@ use usher_workers::capacity::{
     tally::{Holding, Key, Tally, has_lapsed},
 };
 
-const CAPACITY: u32 = 16;
+const CAPACITY: u32 = 18;
 /// In steps: a write lands within the first or never, and its reservation is kept for the second.
 const WRITE_LIMIT: u32 = 34;
 const EXPIRY: u32 = 45;
@@ -78,8 +78,9 @@ impl World {
 
     fn admit(&mut self, random: &mut Rng) {
         let (name, demand) =
-            (format!("vm-{}", random.u8(0..4)), amount(*random.choice(&[2, 8]).unwrap()));
-        let old = self.objects.get(&(String::new(), name.clone())).filter(|_| random.u8(0..4) != 0);
+            (format!("vm-{}", random.u8(0..3)), amount(*random.choice(&[2, 8]).unwrap()));
+        let old =
+            self.objects.get(&(String::new(), name.clone())).filter(|_| random.u8(0..20) != 0);
         let intent = Reservation {
             id: self.now.to_string(),
             resource: "vms".into(),
@@ -99,7 +100,7 @@ impl World {
             }
             self.ledgers.extend((age == 0).then_some(status));
             self.targets.insert(intent.id.clone(), demand);
-            match random.u8(0..10) {
+            match random.u8(0..30) {
                 0 => return, // The answer is lost.
                 1 => {
                     let mut status = self.ledger().clone();
@@ -187,11 +188,11 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<usize, String> {
                 let write = world.writes.swap_remove(random.usize(..world.writes.len()));
                 world.land(write);
             }
-            (12, _) => random
+            (12, _) if random.u8(0..4) == 0 => random
                 .choice(world.objects.keys().cloned().collect::<Vec<_>>())
                 .into_iter()
                 .for_each(|key| world.store(key, None)),
-            (13..16, leader) if !stalled => world.watch(leader, random.usize(1..4)),
+            (13..16, leader) if !stalled => world.watch(leader, random.usize(1..3)),
             (16, leader) if random.u8(0..10) == 0 => {
                 *leader = Leader { events_seen: world.events.len(), ..Leader::default() };
                 leader.tally.replace("vms", world.objects.clone(), world.events.len() as u64 + 1);

@@ -9,6 +9,7 @@ use super::{Args, Parts};
 use crate::{
     cli::unregister::remove_configurations,
     cluster::{Api, Installation, Replica, lookups::Namespaces, members::Members},
+    images,
     leader::{self, Lifetimes, Settings, election::Election, registration::Endpoint},
     ledgers::Ledgers,
     server::tls::Tls,
@@ -26,10 +27,9 @@ pub(super) struct Joining {
 pub(super) struct Joined {
     pub(super) replica: Arc<Replica>,
     pub(super) router: Arc<Router>,
-    pub(super) ledgers: Arc<Ledgers>,
     role: Role,
     election: Election,
-    settings: Arc<Settings>,
+    pub(super) settings: Arc<Settings>,
 }
 
 impl Joining {
@@ -79,7 +79,15 @@ impl Joining {
             leaf: flags.certificate_lifetime,
             settle: flags.ca_settle_time,
         };
+        let router =
+            Arc::new(Router::new(replica.clone(), flags.role, args.limits.max_message_bytes()));
         let settings = Arc::new(Settings {
+            ledgers: Arc::new(Ledgers::new(
+                replica.clone(),
+                router.clone(),
+                flags.reservation_expiry,
+            )),
+            verifier: images::verifier(Some(router.clone()), &parts.metrics),
             endpoint,
             owner: flags.owner.clone(),
             webhook_timeout: flags.webhook_timeout,
@@ -91,15 +99,9 @@ impl Joining {
             "joining; its own namespace is exempt"
         };
         tracing::info!(installation = %replica.installation, replica = replica.members.id, "{scope}");
-        let router =
-            Arc::new(Router::new(replica.clone(), flags.role, args.limits.max_message_bytes()));
+
         Ok(Joined {
             election: Election::new(replica.clone(), Api::new(self.config)?, lease_duration),
-            ledgers: Arc::new(Ledgers::new(
-                replica.clone(),
-                router.clone(),
-                flags.reservation_expiry,
-            )),
             router,
             role: flags.role,
             replica,
@@ -135,7 +137,7 @@ impl Joined {
         } else {
             tasks.spawn(async move { b.follow_policies().await });
             tasks.spawn(async move { c.take_part().await });
-            let ledgers = self.ledgers.clone();
+            let ledgers = self.settings.ledgers.clone();
             tasks.spawn(async move { ledgers.follow().await });
         }
         let served = tokio::select! {
@@ -161,11 +163,7 @@ impl Joined {
         let (replica, draining) = (&self.replica, parts.lifecycle.draining());
         if replica.installation.dev {
             draining
-                .run_until_cancelled(leader::register_alone(
-                    replica.clone(),
-                    self.ledgers.clone(),
-                    self.settings.clone(),
-                ))
+                .run_until_cancelled(leader::register_alone(replica.clone(), self.settings.clone()))
                 .await;
             let removed =
                 timeout(FAREWELL, remove_configurations(&replica.api, &replica.installation)).await;
@@ -180,9 +178,10 @@ impl Joined {
         // A worker does not know how the API server reaches the gateways.
         if self.role != Role::Worker {
             draining
-                .run_until_cancelled(self.election.stand(|term| {
-                    leader::lead(replica.clone(), self.ledgers.clone(), self.settings.clone(), term)
-                }))
+                .run_until_cancelled(
+                    self.election
+                        .stand(|term| leader::lead(replica.clone(), self.settings.clone(), term)),
+                )
                 .await;
         }
         draining.cancelled().await;

@@ -14,6 +14,7 @@ use usher_workers::{Call, Engine};
 
 use super::{Args, Parts, certificates, clustered::Joined};
 use crate::{
+    images,
     server::{self, Server, admin::Admin, tls::Tls},
     shard::{self, Role},
     stack::{self, Parser},
@@ -47,10 +48,17 @@ pub(super) fn open(
     }
     .start(admin)?;
 
-    let ledgers = joined.filter(|_| !args.cluster.dev).map(|joined| joined.ledgers.clone() as _);
+    let ledgers =
+        joined.filter(|_| !args.cluster.dev).map(|joined| joined.settings.ledgers.clone() as _);
+    let verifier = joined
+        .map_or_else(|| images::verifier(None, metrics), |joined| joined.settings.verifier.clone());
+    if joined.is_none() || args.cluster.dev {
+        let (catalog, verifier) = (catalog.clone(), verifier.clone());
+        tokio::spawn(async move { images::prefetch::keep(&catalog, &verifier, None).await });
+    }
     let engine = Arc::new(
         Engine::new(std::thread::available_parallelism().map_or(1, usize::from))
-            .with_ledgers(ledgers),
+            .with(verifier.clone(), ledgers),
     );
     let workers = joined.filter(|_| role == Role::Gateway).map(|joined| joined.router.clone());
     let judge = service_fn(move |call: Arc<Call>| {
@@ -71,12 +79,13 @@ pub(super) fn open(
         max_age,
         max_connections: args.limits.max_connections,
     };
-    let peers = peers.zip(joined).map(|(listener, Joined { replica, ledgers, .. })| {
+    let peers = peers.zip(joined).map(|(listener, Joined { replica, settings, .. })| {
         let address = advertised(args, &listener)?;
         replica.members.change(|record| record.peer = address);
         let service = shard::Service {
             replica: replica.clone(),
-            ledgers: ledgers.clone(),
+            ledgers: settings.ledgers.clone(),
+            verifier,
             parser: parser.clone(),
             judge: judge.clone(),
         };

@@ -90,7 +90,7 @@ impl<'a> Books<'a> {
 
     /// The newest that is known. One that the watch does not have is looked for, or made.
     async fn ledger(&mut self) -> ApiResult<Arc<Ledger>> {
-        let watched = Ledger::of(&self.policy.name, &self.leader.ledgers.view.borrow());
+        let watched = Ledger::of(&self.policy.name, &self.leader.settings.ledgers.view.borrow());
         if watched.is_none() {
             self.refresh().await;
         }
@@ -120,13 +120,13 @@ impl<'a> Books<'a> {
         let (leader, capacity, pending) =
             (self.leader, self.capacity, |why: &str| Ok(Next::GoOn(Err(why.to_owned()))));
         let (supply, nodes) = match snapshot.supply(capacity) {
-            Ok(Some(supply)) if leader.ledgers.view.borrow().is_some() => supply,
+            Ok(Some(supply)) if leader.settings.ledgers.view.borrow().is_some() => supply,
             Ok(_) => return Ok(Next::Wait),
             Err(cause) => return pending(&cause),
         };
         let reservations = self.ledger().await?.status.reservations.clone();
         self.expiry
-            .review(&leader.replica.api, capacity, &reservations, leader.ledgers.expiry)
+            .review(&leader.replica.api, capacity, &reservations, leader.settings.ledgers.expiry)
             .await;
         let ledger = self.ledger().await?;
         let (uid, mut base) = (ledger.metadata["uid"].to_string(), ledger.status.clone());
@@ -146,7 +146,7 @@ impl<'a> Books<'a> {
                 .take()
                 .filter(|(known, _)| *known == uid)
                 .map_or_else(Instant::now, |(_, since)| since);
-            let ended = self.recovering.insert((uid, since)).1 + leader.ledgers.expiry;
+            let ended = self.recovering.insert((uid, since)).1 + leader.settings.ledgers.expiry;
             base.recovering = counting_began < ended;
             if base.recovering && Instant::now() >= ended {
                 return Ok(Next::CountAfresh);

@@ -94,6 +94,7 @@ async fn sweep(
 ) {
     let (replica, installation) = (&leader.replica, &leader.replica.installation);
     let orphans: Vec<_> = leader
+        .settings
         .ledgers
         .view
         .borrow()
@@ -105,7 +106,7 @@ async fn sweep(
     unneeded.retain(|policy, _| orphans.iter().any(|ledger| ledger.policy == *policy));
     for ledger in orphans {
         if unneeded.entry(ledger.policy.clone()).or_insert_with(Instant::now).elapsed()
-            >= leader.ledgers.expiry
+            >= leader.settings.ledgers.expiry
             && leader
                 .term
                 .delete(&Target::own(&crd::LEDGER), &json!({"metadata": ledger.metadata}))

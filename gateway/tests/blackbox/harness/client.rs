@@ -179,6 +179,19 @@ impl Client {
         Ok(reply)
     }
 
+    /// Passes a request on as it is.
+    pub async fn forward(&self, request: Request<Bytes>) -> Response<Bytes> {
+        let (head, body) = self
+            .open()
+            .await
+            .unwrap()
+            .send_request(request.map(Full::new))
+            .await
+            .unwrap()
+            .into_parts();
+        Response::from_parts(head, body.collect().await.unwrap().to_bytes())
+    }
+
     pub async fn get(&self, path: &str) -> Result<Reply, Failure> {
         self.send("GET", path, "application/json", "").await
     }

@@ -9,6 +9,7 @@ mod installation;
 mod load;
 pub mod node;
 mod process;
+mod registry;
 mod stub;
 mod usher;
 
@@ -25,6 +26,7 @@ pub use client::{Client, Failure};
 pub use installation::{Installation, MUTATING, POLICIES, VALIDATING, render_chart};
 pub use load::Load;
 pub use process::{Process, Ran, free_port, program};
+pub use registry::{Proxy, Registry};
 pub use stub::Stub;
 pub use usher::{Usher, command, example, usher};
 

@@ -1,0 +1,141 @@
+//! A real registry, with images that real cosign has signed.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::{Client, Folder, Process, Ran, Stub, expect, free_port, program, until};
+
+pub struct Registry {
+    _process: Process,
+    pub client: Client,
+    pub files: Folder,
+}
+
+impl Registry {
+    pub async fn start() -> Result<Self, String> {
+        let (mut command, _, _) =
+            (program("docker-registry")?, program("cosign")?, program("crane")?);
+        let (files, client) = (Folder::new(), Client::plain(([127, 0, 0, 1], free_port()).into()));
+        let config = json!({"version": "0.1", "log": {"level": "error"}, "http": {"addr": client.address.to_string()},
+                            "storage": {"filesystem": {"rootdirectory": files.path("storage")}}});
+        let _process =
+            Process::start(command.args(["serve", &files.write("config.yml", config.to_string())]));
+        until("the registry", async || expect(client.get("/v2/").await.is_ok(), "silent")).await;
+        Ok(Self { _process, client, files })
+    }
+
+    pub fn name(&self, image: &str) -> String {
+        format!("{}/{image}", self.client.address)
+    }
+
+    pub async fn tool(&self, name: &str, args: &[&str]) -> String {
+        let mut command = program(name).unwrap();
+        command
+            .current_dir(self.files.path(""))
+            .envs([("COSIGN_PASSWORD", ""), ("HOME", &self.files.path(""))]);
+        Ran::of(command, args, "").await.ok().out.trim().to_owned()
+    }
+
+    /// Pushes a new image as `repository:tag`, and returns its digest.
+    pub async fn push(&self, image: &str) -> String {
+        self.files.write("content", fastrand::u64(..).to_string());
+        self.tool("tar", &["-cf", "layer.tar", "content"]).await;
+        self.tool(
+            "crane",
+            &["append", "--oci-empty-base", "-f", "layer.tar", "-t", &self.name(image)],
+        )
+        .await
+        .split_once('@')
+        .unwrap()
+        .1
+        .to_owned()
+    }
+
+    /// The public key, as PEM.
+    pub async fn key(&self, name: &str) -> String {
+        self.tool("cosign", &["generate-key-pair", "--output-key-prefix", name]).await;
+        std::fs::read_to_string(self.files.path(&format!("{name}.pub"))).unwrap()
+    }
+
+    pub async fn sign(&self, key: &str, repository: &str, digest: &str, bundle: bool) {
+        let (key, form, image) = (
+            format!("--key={key}.key"),
+            format!("--new-bundle-format={bundle}"),
+            self.name(&format!("{repository}@{digest}")),
+        );
+        self.tool(
+            "cosign",
+            &[
+                "sign",
+                "-y",
+                &key,
+                &form,
+                "--use-signing-config=false",
+                "--tlog-upload=false",
+                &image,
+            ],
+        )
+        .await;
+    }
+
+    pub async fn push_signed(&self, key: &str, image: &str) -> String {
+        let digest = self.push(image).await;
+        self.sign(key, image.split(':').next().unwrap(), &digest, true).await;
+        digest
+    }
+}
+
+type Intercept = Box<dyn Fn(&Request<Bytes>) -> Option<Response<Bytes>> + Send>;
+
+/// Before a registry, to count its calls, slow them down or answer in its place.
+pub struct Proxy {
+    pub stub: Stub,
+    pub state: Arc<Mutex<ProxyState>>,
+}
+
+#[derive(Default)]
+pub struct ProxyState {
+    pub paths: Vec<String>,
+    pub delay: Duration,
+    pub intercept: Option<Intercept>,
+}
+
+impl Proxy {
+    pub async fn start(registry: &Registry) -> Self {
+        let state = Arc::<Mutex<ProxyState>>::default();
+        let (shared, client) = (state.clone(), registry.client.clone());
+        let stub = Stub::start(move |request: Request<Bytes>| {
+            let (mut state, client) = (shared.lock(), client.clone());
+            state.paths.push(request.uri().path().to_owned());
+            let (delay, intercepted) =
+                (state.delay, state.intercept.as_ref().and_then(|intercept| intercept(&request)));
+            async move {
+                tokio::time::sleep(delay).await;
+                match intercepted {
+                    Some(response) => response,
+                    None => client.forward(request).await,
+                }
+            }
+        });
+        Self { stub: stub.await, state }
+    }
+
+    pub fn name(&self, image: &str) -> String {
+        format!("{}/{image}", self.stub.address)
+    }
+
+    pub fn calls(&self, part: &str) -> usize {
+        self.state.lock().paths.iter().filter(|path| path.contains(part)).count()
+    }
+
+    pub fn intercept(
+        &self,
+        intercept: impl Fn(&Request<Bytes>) -> Option<Response<Bytes>> + Send + 'static,
+    ) {
+        self.state.lock().intercept = Some(Box::new(intercept));
+    }
+}

@@ -1,0 +1,179 @@
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use http::Response;
+use serde_json::json;
+
+use super::{pod_of, signed_by, verdict};
+use crate::harness::{
+    Folder, Installation, Proxy, Ran, Registry, assert_contains, expect, fixtures::*, program,
+    project, until,
+};
+
+#[tokio::test]
+async fn a_cold_image_deploys_at_once_though_its_registry_is_slower_than_the_timeout() {
+    let (registry, usher) = (
+        need!(Registry::start().await),
+        need!(Installation::start(1, &["--webhook-timeout=5s"]).await),
+    );
+    let (api, proxy, key) = (&usher.api, Proxy::start(&registry).await, registry.key("ours").await);
+    let digest = registry.push_signed("ours", "app:1").await;
+    api.enforce(&signed_by(proxy.stub.address, &key)).await;
+    // Verifying takes four calls, so twice the timeout.
+    proxy.state.lock().delay = Duration::from_millis(2500);
+    api.kubectl(&["apply", "-f", "-"], &pod_of(&proxy.name("app:1")).to_string()).await.ok();
+    assert_contains(&api.get("/api/v1/namespaces/default/pods/good").await.text, &digest);
+    assert!(usher.replicas[0].metric(r#"usher_reviews_total{outcome="not_now""#).await >= 1.0);
+    let rejections = api.get("/metrics").await.text;
+    assert!(
+        !rejections.contains("calling_webhook_error")
+            && rejections.contains(r#"rejection_code="429""#)
+    );
+}
+
+#[tokio::test]
+async fn five_hundred_pods_cause_one_verification_and_its_owner_can_be_lost() {
+    let (registry, mut usher) =
+        (need!(Registry::start().await), need!(Installation::start(3, &[]).await));
+    let (proxy, key) = (Proxy::start(&registry).await, registry.key("ours").await);
+    let (first, second) =
+        (registry.push_signed("ours", "app:1").await, registry.push_signed("ours", "app:2").await);
+    usher.api.enforce(&signed_by(proxy.stub.address, &key)).await;
+    proxy.state.lock().delay = Duration::from_millis(300);
+    let pod = pod_of(&proxy.name("app:1"));
+    let replies = join_all((0..500).map(|_| usher.api.try_pod("default", &pod))).await;
+    assert!(replies.iter().all(|reply| reply.ok().to_string().contains(&first)));
+    assert_eq!(proxy.calls("/blobs/"), 1);
+    for replica in &usher.replicas {
+        assert!(replica.metric(r#"usher_image_lookups_total{result="miss"}"#).await > 0.0);
+    }
+
+    let fetches = async || {
+        join_all(
+            usher
+                .replicas
+                .iter()
+                .map(|replica| replica.metric(r#"usher_image_lookups_total{result="fetched"}"#)),
+        )
+        .await
+    };
+    let (before, cold) = (fetches().await, proxy.name(&format!("app@{second}")));
+    let unsigned = |_: &_| Some(Response::builder().status(404).body(Bytes::new()).unwrap());
+    proxy.intercept(unsigned);
+    assert_contains(&verdict(&usher.replicas[0], &cold).await, "no signature");
+    let owner = fetches().await.iter().zip(before).position(|(now, before)| *now > before).unwrap();
+    proxy.state.lock().intercept = None;
+    usher.take_replica(owner);
+    for replica in &usher.replicas {
+        assert_eq!(verdict(replica, &proxy.name(&format!("app@{first}"))).await, "admitted");
+        until("the next in rank to verify it", async || {
+            let verdict = verdict(replica, &cold).await;
+            assert!(!verdict.contains("not now"), "{verdict}");
+            expect(verdict == "admitted", verdict)
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn what_was_prefetched_or_warmed_needs_no_registry() {
+    let (registry, usher) =
+        (need!(Registry::start().await), need!(Installation::start(2, &[]).await));
+    let (api, proxy, key) = (&usher.api, Proxy::start(&registry).await, registry.key("ours").await);
+    let mut pinned = Vec::new();
+    for name in ["crawled", "running", "warmed", "cold"] {
+        pinned.push(
+            proxy.name(&format!(
+                "{name}@{}",
+                registry.push_signed("ours", &format!("{name}:1")).await
+            )),
+        );
+    }
+    registry.push("unsigned:1").await;
+    api.create(
+        "/api/v1/namespaces/default/pods",
+        &json!({"metadata": {"name": "running"}, "spec": pod_of(&pinned[1])["spec"]}),
+    )
+    .await
+    .ok();
+    let mut policy = signed_by(proxy.stub.address, &key);
+    policy["spec"]["images"]["prefetch"] = json!({"repositories": [proxy.name("crawled")]});
+    api.enforce(&policy).await;
+    api.enforce(&team_label()).await;
+    until("both crawls", async || {
+        expect(
+            usher.replicas.iter().flat_map(|replica| replica.logged("prefetched")).count() >= 2,
+            "fewer",
+        )
+    })
+    .await;
+    let manifest = api.files.write("pod.yaml", pod_of(&proxy.name("unsigned:1")).to_string());
+    assert_contains(
+        &api.usher(&["warm", &proxy.name("warmed:1")]).await.ok().out,
+        "[1/1] verified",
+    );
+    let refused = api.usher(&["warm", &manifest]).await;
+    assert!(refused.code == 1 && refused.out.contains("it has no signature"), "{refused:?}");
+
+    let calls = proxy.stub.requests();
+    proxy.intercept(|_| {
+        Some(
+            Response::builder()
+                .status(429)
+                .header("retry-after", "300")
+                .body(Bytes::new())
+                .unwrap(),
+        )
+    });
+    for (replica, image) in usher
+        .replicas
+        .iter()
+        .flat_map(|replica| pinned[..3].iter().map(move |image| (replica, image)))
+    {
+        assert_eq!(verdict(replica, image).await, "admitted");
+    }
+    assert_eq!(proxy.stub.requests(), calls);
+    for _ in 0..3 {
+        assert_contains(
+            &api.try_pod("default", &pod_of(&pinned[3])).await.text,
+            "the registry has asked Usher to wait",
+        );
+    }
+    assert_eq!(proxy.stub.requests(), calls + 1);
+
+    let cold_tag = pod_of(&proxy.name("cold:1"));
+    drop(proxy);
+    api.try_pod("default", &pod_of(&pinned[2])).await.ok();
+    assert_eq!(api.try_pod("default", &cold_tag).await.status, 429);
+    policy["spec"]["failurePolicy"] = "Ignore".into();
+    api.enforce(&policy).await;
+    let admitted = api.try_pod("default", &cold_tag).await;
+    assert!(
+        admitted.is_success()
+            && admitted.header("warning").unwrap().contains("not checked by signed"),
+        "{admitted:?}"
+    );
+
+    let chart = Folder::new();
+    chart.write("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}");
+    chart.write("templates/warm.yaml", std::fs::read(project("deploy/warm-hook.yaml")).unwrap());
+    let rendered = Ran::of(
+        need!(program("helm")),
+        &["template", &chart.path(""), "--set=usherWarm.image=a,usherWarm.images={b,c}"],
+        "",
+    )
+    .await
+    .ok()
+    .out;
+    assert_contains(
+        &api.kubectl(
+            &["create", "-n", "kube-system", "--dry-run=server", "-ojson", "-f", "-"],
+            &rendered.replace(r#""default""#, r#""kube-system""#),
+        )
+        .await
+        .ok()
+        .out,
+        "--timeout=4m",
+    );
+}

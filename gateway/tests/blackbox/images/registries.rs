@@ -1,0 +1,140 @@
+//! Authentication, private CAs, and what only some registries do.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use http::{Request, Response};
+use serde_json::{Value, json};
+
+use super::{signed_by, verdict};
+use crate::harness::{
+    Authority, Process, Proxy, Registry, Usher, assert_contains, expect, fixtures::*, free_port,
+    program, until,
+};
+
+const LOGIN: &str = "Basic YWRhOmh1bnRlcjI=";
+
+fn with_login(mut policy: Value, host: &str) -> String {
+    policy["spec"]["images"]["imagePullSecrets"] = json!([{"name": "pull"}]);
+    let config = json!({"auths": {format!("https://{host}/v1/"): {"username": "ada", "password": "hunter2"}, "elsewhere.example.com": {"auth": "b3RoZXI="}}});
+    documents([
+        policy,
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "pull"}, "data": {".dockerconfigjson": BASE64_STANDARD.encode(config.to_string())}}),
+    ])
+}
+
+fn answer(status: u16, header: (&str, &str), body: String) -> Option<Response<Bytes>> {
+    Some(Response::builder().status(status).header(header.0, header.1).body(body.into()).unwrap())
+}
+
+fn authorization(request: &Request<Bytes>) -> Option<&str> {
+    request.headers().get("authorization").map(|value| value.to_str().unwrap())
+}
+
+#[tokio::test]
+async fn tokens_go_to_their_own_registry_and_not_to_its_blob_store() {
+    let registry = need!(Registry::start().await);
+    let (key, front, store) =
+        (registry.key("ours").await, Proxy::start(&registry).await, Proxy::start(&registry).await);
+    let digest = registry.push_signed("ours", "app:1").await;
+    let (realm, blobs, tag) =
+        (front.stub.url("/token"), store.stub.url(""), digest.replace(':', "-"));
+    let index = registry.tool("crane", &["manifest", &registry.name(&format!("app:{tag}"))]).await;
+    front.intercept(move |request| match (request.uri().path(), authorization(request)) {
+        ("/token", Some(LOGIN))
+            if request.uri().query() == Some("service=test&scope=repository:app:pull") =>
+        {
+            answer(200, ("a", "b"), r#"{"token": "granted"}"#.into())
+        }
+        (path, Some("Bearer granted")) if path.contains("/blobs/") => {
+            answer(307, ("location", &format!("{blobs}{path}")), String::new())
+        }
+        // It has the referrers API, which pages.
+        (path, Some("Bearer granted")) if path.contains("/referrers/") => {
+            answer(200, ("link", "</v2/app/more>; rel=\"next\""), "{}".into())
+        }
+        ("/v2/app/more", Some("Bearer granted")) => answer(200, ("a", "b"), index.clone()),
+        (path, Some("Bearer granted")) if !path.ends_with(&tag) => None,
+        _ => answer(
+            401,
+            ("www-authenticate", &format!(r#"Bearer realm="{realm}",service="test""#)),
+            String::new(),
+        ),
+    });
+    store.intercept(|request| authorization(request).and(answer(500, ("a", "b"), String::new())));
+    let (policy, image) =
+        (signed_by(front.stub.address, &key), front.name(&format!("app@{digest}")));
+
+    let anonymous = Usher::with_policies(&policy.to_string(), &[]).await;
+    assert_contains(
+        &verdict(&anonymous, &image).await,
+        "the registry refuses Usher's credentials, or needs some",
+    );
+    let usher = Usher::with_policies(
+        &with_login(policy, &front.stub.address.to_string()),
+        &["--log-level=trace"],
+    )
+    .await;
+    assert_eq!((verdict(&usher, &image).await.as_str(), store.calls("/blobs/")), ("admitted", 1));
+    assert!(
+        ["hunter2", &LOGIN[6..], "granted"]
+            .iter()
+            .all(|secret| !usher.process.log().contains(secret))
+    );
+}
+
+#[tokio::test]
+async fn basic_authentication_works_and_an_oversize_answer_is_no_verdict() {
+    let registry = need!(Registry::start().await);
+    let (key, front) = (registry.key("ours").await, Proxy::start(&registry).await);
+    let digest = registry.push_signed("ours", "app:1").await;
+    front.intercept(|request| match authorization(request) {
+        Some(LOGIN) if request.uri().path().starts_with("/v2/huge/") => {
+            answer(200, ("a", "b"), " ".repeat(5 << 20))
+        }
+        Some(LOGIN) => None,
+        _ => answer(401, ("www-authenticate", r#"Basic realm="test""#), String::new()),
+    });
+    let usher = Usher::with_policies(
+        &with_login(signed_by(front.stub.address, &key), &front.stub.address.to_string()),
+        &[],
+    )
+    .await;
+    assert_eq!(verdict(&usher, &front.name(&format!("app@{digest}"))).await, "admitted");
+    assert!(verdict(&usher, &front.name(&format!("huge@{digest}"))).await.starts_with("not now"));
+}
+
+#[tokio::test]
+async fn a_private_ca_is_trusted_only_when_it_is_given() {
+    let registry = need!(Registry::start().await);
+    let (key, authority, address) =
+        (registry.key("ours").await, Authority::new(), ([127, 0, 0, 1], free_port()).into());
+    let (digest, (certificate, tls_key)) =
+        (registry.push_signed("ours", "app:1").await, authority.issue(&[]));
+    let mut secure = program("docker-registry").unwrap();
+    secure
+        .args(["serve", &registry.files.path("config.yml")])
+        .env("REGISTRY_HTTP_ADDR", std::net::SocketAddr::to_string(&address));
+    secure
+        .env("REGISTRY_HTTP_TLS_CERTIFICATE", registry.files.write("tls.crt", certificate))
+        .env("REGISTRY_HTTP_TLS_KEY", registry.files.write("tls.key", tls_key));
+    let _secure = Process::start(&mut secure);
+    until("the registry", async || {
+        expect(tokio::net::TcpStream::connect(address).await.is_ok(), address)
+    })
+    .await;
+    for (given, expected) in
+        [(Authority::new(), "invalid peer certificate"), (authority, "admitted")]
+    {
+        let mut policy = signed_by(address, &key);
+        policy["spec"]["images"]["registries"] =
+            json!([{"host": address.to_string(), "caBundle": BASE64_STANDARD.encode(given.pem())}]);
+        assert_contains(
+            &verdict(
+                &Usher::with_policies(&policy.to_string(), &[]).await,
+                &format!("{address}/app@{digest}"),
+            )
+            .await,
+            expected,
+        );
+    }
+}

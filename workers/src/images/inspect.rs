@@ -1,0 +1,196 @@
+//! Asks a registry what a tag means, and looks there for a digest's signatures.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
+
+use serde::Deserialize;
+use tokio::time::Instant;
+use usher_signatures::{Evidence, Form, Rejection, Signer};
+
+use super::{
+    Known, Question, Version,
+    reference::is_tag,
+    registry::{Registries, Session},
+};
+use crate::Fault;
+
+/// For each kind of answer: when it is refreshed if it is in use, and when it is no longer used.
+const TAG: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(15));
+const VERIFIED: (Duration, Duration) = (Duration::from_mins(30), Duration::from_hours(6));
+/// Brief, since an image is often pushed a moment before it is signed.
+const REFUSED: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(10));
+/// Whoever can push to a repository can attach any number of things to an image.
+const MAX_REFERRERS: usize = 32;
+const MAX_SIGNATURES: usize = 32;
+
+const BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
+const LEGACY: &str = "application/vnd.dev.cosign.simplesigning.v1+json";
+const NOTATION: &str = "application/vnd.cncf.notary.signature";
+/// What a fallback index may say of a signature, in place of its type.
+const UNTYPED: [&str; 3] =
+    ["", "application/vnd.oci.empty.v1+json", "application/vnd.oci.image.config.v1+json"];
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Manifest {
+    artifact_type: String,
+    config: Descriptor,
+    layers: Option<Vec<Descriptor>>,
+    manifests: Option<Vec<Descriptor>>,
+    tags: Option<Vec<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Descriptor {
+    media_type: String,
+    artifact_type: String,
+    digest: String,
+    annotations: Option<BTreeMap<String, String>>,
+}
+
+/// What cannot be read holds no signature.
+fn read(json: impl AsRef<[u8]>) -> Manifest {
+    serde_json::from_slice(json.as_ref()).unwrap_or_default()
+}
+
+pub(super) async fn answer(registries: &Registries, question: &Question) -> Result<Known, Fault> {
+    let (session, signers) = registries.open(question)?;
+    let (answer, (refresh, expiry)) = match &question.image.version {
+        Version::Tag(tag) => session
+            .resolve(tag)
+            .await?
+            .map_or((Err("its registry has no such tag".into()), REFUSED), |digest| {
+                (Ok(digest), TAG)
+            }),
+        Version::Digest(digest) => match (Search {
+            session,
+            signers,
+            digest,
+            left: MAX_SIGNATURES,
+            cause: None,
+            fault: None,
+        })
+        .run()
+        .await?
+        {
+            Ok(valid_for) => {
+                (Ok(digest.clone()), (VERIFIED.0.min(valid_for), VERIFIED.1.min(valid_for)))
+            }
+            Err(cause) => (Err(cause), REFUSED),
+        },
+    };
+    Ok(Known { answer, refresh_at: Instant::now() + refresh, expires_at: Instant::now() + expiry })
+}
+
+/// Less those under which signatures are kept.
+pub(super) async fn tags(
+    registries: &Registries,
+    question: &Question,
+) -> Result<Vec<String>, Fault> {
+    let pages = registries.open(question)?.0.pages("tags/list?n=1000").await?;
+    let tags = pages.into_iter().flat_map(|page| read(page).tags).flatten();
+    Ok(tags.filter(|tag| is_tag(tag) && !tag.starts_with("sha256-")).collect())
+}
+
+struct Search<'a> {
+    session: Session<'a>,
+    signers: &'a [Signer],
+    digest: &'a str,
+    left: usize,
+    /// The most telling reason that a signature did not count.
+    cause: Option<Rejection>,
+    /// Something could not be fetched. It might have been the good signature.
+    fault: Option<Fault>,
+}
+
+impl Search<'_> {
+    /// For how long the image is verified, or why it is not.
+    async fn run(mut self) -> Result<Result<Duration, String>, Fault> {
+        let tag = self.digest.replace(':', "-");
+        let mut indexes = self.session.pages(&format!("referrers/{}", self.digest)).await?;
+        if indexes.is_empty() {
+            indexes.extend(self.session.manifest(&tag).await?);
+        }
+        let mut referrers: Vec<Descriptor> =
+            indexes.into_iter().flat_map(|index| read(index).manifests).flatten().collect();
+        referrers.retain(|referrer| {
+            referrer.artifact_type.starts_with(BUNDLE)
+                || referrer.artifact_type == NOTATION
+                || UNTYPED.contains(&&*referrer.artifact_type)
+        });
+        let mut names: Vec<String> = referrers
+            .iter()
+            .rev()
+            .take(MAX_REFERRERS)
+            .map(|referrer| referrer.digest.clone())
+            .collect();
+        names.push(format!("{tag}.sig"));
+        for name in names {
+            match self.try_manifest(&name).await {
+                Ok(Some(valid_for)) => return Ok(Ok(valid_for)),
+                Ok(None) => {}
+                Err(fault @ Fault::Later { .. }) => return Err(fault),
+                Err(fault) => self.fault = Some(fault),
+            }
+        }
+        let more = if referrers.len() > MAX_REFERRERS || self.left == 0 {
+            "; it has more signatures than are looked at"
+        } else {
+            ""
+        };
+        let cause = self.cause.map_or_else(
+            || "it has no signature of a kind that the policy trusts".into(),
+            |cause| cause.to_string(),
+        );
+        self.fault.map_or(Ok(Err(cause + more)), Err)
+    }
+
+    async fn try_manifest(&mut self, name: &str) -> Result<Option<Duration>, Fault> {
+        let manifest = self.session.manifest(name).await?.map(read).unwrap_or_default();
+        for layer in manifest.layers.unwrap_or_default().into_iter().rev() {
+            let form = match layer.media_type.as_str() {
+                LEGACY => Form::CosignLegacy,
+                kind if kind.starts_with(BUNDLE) => Form::CosignBundle,
+                _ if manifest.artifact_type == NOTATION
+                    || manifest.config.media_type == NOTATION =>
+                {
+                    Form::Notation
+                }
+                _ => continue,
+            };
+            if self.left == 0 || !self.signers.iter().any(|signer| signer.reads(form)) {
+                continue;
+            }
+            self.left -= 1;
+            let Some(content) = self.session.blob(&layer.digest).await? else { continue };
+            let evidence = Evidence {
+                form,
+                media_type: layer.media_type,
+                content: content.into(),
+                annotations: layer.annotations.unwrap_or_default(),
+            };
+            if let Some(valid_for) = self.verify(&evidence) {
+                return Ok(Some(valid_for));
+            }
+        }
+        Ok(None)
+    }
+
+    fn verify(&mut self, evidence: &Evidence) -> Option<Duration> {
+        let now = SystemTime::now();
+        for signer in self.signers.iter().filter(|signer| signer.reads(evidence.form)) {
+            match signer.verify(evidence, self.digest, now) {
+                Ok(until) => {
+                    return Some(until.map_or(Duration::MAX, |until| {
+                        until.duration_since(now).unwrap_or_default()
+                    }));
+                }
+                Err(rejection) => self.cause = self.cause.take().max(Some(rejection)),
+            }
+        }
+        None
+    }
+}

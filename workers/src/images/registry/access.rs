@@ -1,0 +1,110 @@
+//! How a policy reaches its registries, and as whom.
+
+use std::sync::Arc;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use foldhash::{HashMap, HashSet};
+use serde_json::Value;
+use usher_proto::images::ImagesSpec;
+
+use crate::{
+    Objects, Query,
+    field::{FieldError, FieldPath},
+    images::reference::canonical_host,
+    names,
+    net::{Client, Trust, decode_bundle},
+    remote::destination::stored_value,
+};
+
+#[derive(Default)]
+pub(in crate::images) struct Access {
+    pub(in crate::images) secrets: Vec<Query>,
+    pub(super) private: HashMap<String, Client>,
+    pub(super) plain: HashSet<String>,
+}
+
+impl Access {
+    pub(in crate::images) fn compile(
+        spec: &ImagesSpec,
+        own_namespace: &str,
+        at: &FieldPath,
+    ) -> Result<Self, FieldError> {
+        let mut access = Self::default();
+        for (index, secret) in spec.image_pull_secrets.iter().enumerate() {
+            at.field("imagePullSecrets")
+                .item(index)
+                .require(names::is_subdomain(&secret.name), "is not a Secret's name")?;
+            access.secrets.push(Query::one("v1", "Secret", own_namespace, &secret.name));
+        }
+        for (index, registry) in spec.registries.iter().enumerate() {
+            let at = at.field("registries").item(index);
+            let host = canonical_host(&registry.host).ok_or_else(|| {
+                at.field("host")
+                    .error("must be like registry.example.com or registry.example.com:5000")
+            })?;
+            if let Some(bundle) = &registry.ca_bundle {
+                let client =
+                    decode_bundle(bundle).and_then(|pem| Client::new(Trust::Only(&pem), None));
+                access.private.insert(
+                    host.clone(),
+                    client.map_err(|cause| at.field("caBundle").error(cause))?,
+                );
+            }
+            access.plain.extend((registry.plain_http == Some(true)).then_some(host));
+        }
+        Ok(access)
+    }
+
+    /// The `Authorization` header for a repository, from the most exact entry that is for it.
+    pub(super) fn credentials(
+        &self,
+        repository: &str,
+        sources: &[Arc<Objects>],
+    ) -> Result<Option<String>, String> {
+        let mut found: Vec<(usize, String)> = Vec::new();
+        for query in &self.secrets {
+            let secret = query.find_one(sources)?;
+            let config =
+                |key| serde_json::from_slice::<Value>(&stored_value(secret.root(), key)?).ok();
+            let entries = config(".dockerconfigjson")
+                .and_then(|config| config.get("auths").cloned())
+                .or_else(|| config(".dockercfg"));
+            let entries = entries.ok_or_else(|| {
+                format!("the Secret {} holds no readable .dockerconfigjson", query.name)
+            })?;
+            found.extend(
+                entries
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|(place, entry)| Some((fit(place, repository)?, basic(entry)?))),
+            );
+        }
+        Ok(found.into_iter().rev().max_by_key(|(fit, _)| *fit).map(|(_, header)| header))
+    }
+}
+
+/// How much of the repository an entry's key names.
+fn fit(place: &str, repository: &str) -> Option<usize> {
+    let place = place.rsplit("://").next()?.trim_end_matches('/');
+    let (host, path) = place.split_once('/').unwrap_or((place, ""));
+    let path = if ["v1", "v2", ""].contains(&path) { String::new() } else { format!("{path}/") };
+    let prefix = format!("{}/{path}", canonical_host(host)?);
+    format!("{repository}/").starts_with(&prefix).then_some(prefix.len())
+}
+
+fn basic(entry: &Value) -> Option<String> {
+    let pair = || {
+        Some(BASE64_STANDARD.encode(format!(
+            "{}:{}",
+            entry["username"].as_str()?,
+            entry["password"].as_str()?
+        )))
+    };
+    entry["auth"]
+        .as_str()
+        .filter(|auth| !auth.is_empty())
+        .map(String::from)
+        .or_else(pair)
+        .map(|encoded| format!("Basic {encoded}"))
+}
