@@ -71,6 +71,19 @@ networkPolicy:
   webhookFrom: []
   adminFrom: []
 
+# The first two need the Prometheus Operator. Give each the labels that its reader selects on.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+    runbookBaseURL: "" # Put before docs/runbook.md in each alert's link.
+  dashboard: # A ConfigMap, for Grafana's sidecar.
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
 # An existing PriorityClass. Without it the chart makes one.
 priorityClassName: ""
 nodeSelector: {}

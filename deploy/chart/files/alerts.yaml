@@ -1,0 +1,129 @@
+# For an installation that runs with --cluster. The objectives: 99% of reviews are answered within
+# 250 ms, and 99.9% get a verdict.
+groups:
+  - name: usher
+    rules:
+      - alert: UsherLatencyFastBurn
+        expr: |-
+          1 - sum by (namespace, job) (rate(usher_review_duration_seconds_bucket{le="0.25"}[1h]))
+            / sum by (namespace, job) (rate(usher_review_duration_seconds_count[1h])) > 14.4 * 0.01
+          and
+          1 - sum by (namespace, job) (rate(usher_review_duration_seconds_bucket{le="0.25"}[5m]))
+            / sum by (namespace, job) (rate(usher_review_duration_seconds_count[5m])) > 14.4 * 0.01
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Over 14% of reviews take longer than 250 ms."
+          runbook_url: docs/runbook.md#slow-reviews
+      - alert: UsherLatencySlowBurn
+        expr: |-
+          1 - sum by (namespace, job) (rate(usher_review_duration_seconds_bucket{le="0.25"}[6h]))
+            / sum by (namespace, job) (rate(usher_review_duration_seconds_count[6h])) > 6 * 0.01
+          and
+          1 - sum by (namespace, job) (rate(usher_review_duration_seconds_bucket{le="0.25"}[30m]))
+            / sum by (namespace, job) (rate(usher_review_duration_seconds_count[30m])) > 6 * 0.01
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 6% of reviews take longer than 250 ms."
+          runbook_url: docs/runbook.md#slow-reviews
+      - alert: UsherErrorFastBurn
+        expr: |-
+          sum by (namespace, job) (rate(usher_reviews_total{outcome=~"not_now|error|abandoned"}[1h]))
+            / sum by (namespace, job) (rate(usher_reviews_total[1h])) > 14.4 * 0.001
+          and
+          sum by (namespace, job) (rate(usher_reviews_total{outcome=~"not_now|error|abandoned"}[5m]))
+            / sum by (namespace, job) (rate(usher_reviews_total[5m])) > 14.4 * 0.001
+          and
+          sum by (namespace, job) (increase(usher_reviews_total{outcome=~"not_now|error|abandoned"}[1h])) > 20
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Over 1.4% of reviews get no verdict."
+          runbook_url: docs/runbook.md#reviews-without-a-verdict
+      - alert: UsherErrorSlowBurn
+        expr: |-
+          sum by (namespace, job) (rate(usher_reviews_total{outcome=~"not_now|error|abandoned"}[6h]))
+            / sum by (namespace, job) (rate(usher_reviews_total[6h])) > 6 * 0.001
+          and
+          sum by (namespace, job) (rate(usher_reviews_total{outcome=~"not_now|error|abandoned"}[30m]))
+            / sum by (namespace, job) (rate(usher_reviews_total[30m])) > 6 * 0.001
+          and
+          sum by (namespace, job) (increase(usher_reviews_total{outcome=~"not_now|error|abandoned"}[6h])) > 20
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 0.6% of reviews get no verdict."
+          runbook_url: docs/runbook.md#reviews-without-a-verdict
+      - alert: UsherFailingOpen
+        expr: sum by (namespace, job, cause) (rate(usher_fail_open_total[5m])) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Requests are admitted unjudged (cause: {{ $labels.cause }})."
+          runbook_url: docs/runbook.md#failing-open
+      - alert: UsherNoReplica
+        expr: absent(usher_leader)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica of Usher can be scraped."
+          runbook_url: docs/runbook.md#no-replica
+      - alert: UsherNoWorker
+        expr: max by (namespace, job) (usher_workers) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No worker is running, so no policy can be judged."
+          runbook_url: docs/runbook.md#no-worker
+      - alert: UsherNoLeader
+        expr: max by (namespace, job) (usher_leader) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "No replica leads."
+          runbook_url: docs/runbook.md#no-leader
+      - alert: UsherNotRegistered
+        expr: max by (namespace, job) (usher_registered) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The webhooks are not registered, so nothing is enforced."
+          runbook_url: docs/runbook.md#not-registered
+      - alert: UsherNotReached
+        expr: min by (namespace, job) (usher_probe_age_seconds) > 60
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The API server does not reach Usher."
+          runbook_url: docs/runbook.md#not-reached
+      - alert: UsherPolicyBroken
+        expr: max by (namespace, job, state) (usher_policies_broken) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A policy does not compile and is {{ $labels.state }}."
+          runbook_url: docs/runbook.md#broken-policy
+      - alert: UsherCertificateExpiring
+        expr: min by (namespace, job, certificate) (usher_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.certificate }} certificate expires within 14 days."
+          runbook_url: docs/runbook.md#certificate-expiry
+      - alert: UsherCertificateAboutToExpire
+        expr: min by (namespace, job, certificate) (usher_certificate_expiry_timestamp_seconds) - time() < 2 * 86400
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.certificate }} certificate expires within 2 days."
+          runbook_url: docs/runbook.md#certificate-expiry
+      - alert: UsherCapacityNearlyFull
+        expr: |-
+          max by (namespace, job, policy) (usher_capacity{state="used"})
+            / max by (namespace, job, policy) (usher_capacity{state="capacity"}) > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The pool of {{ $labels.policy }} is over 90% full."
+          runbook_url: docs/runbook.md#capacity-nearly-full

@@ -1,0 +1,227 @@
+# promtool test rules deploy/monitoring/alerts.test.yaml
+# Each case is healthy for an hour, faulty for two, then healthy again.
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: UsherLatencyFastBurn
+    interval: 1m
+    input_series:
+      - series: 'usher_review_duration_seconds_bucket{le="0.25"}'
+        values: '0+1000x59 60000+500x119 120000+1000x60'
+      - series: 'usher_review_duration_seconds_count'
+        values: '0+1000x240'
+    alert_rule_test:
+      - {alertname: UsherLatencyFastBurn, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherLatencyFastBurn
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Over 14% of reviews take longer than 250 ms."
+              runbook_url: docs/runbook.md#slow-reviews
+      - {alertname: UsherLatencyFastBurn, eval_time: 230m, exp_alerts: []}
+  - name: UsherLatencySlowBurn
+    interval: 1m
+    input_series:
+      - series: 'usher_review_duration_seconds_bucket{le="0.25"}'
+        values: '0+1000x59 60000+870x119 164400+1000x60'
+      - series: 'usher_review_duration_seconds_count'
+        values: '0+1000x240'
+    alert_rule_test:
+      - {alertname: UsherLatencySlowBurn, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherLatencySlowBurn
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Over 6% of reviews take longer than 250 ms."
+              runbook_url: docs/runbook.md#slow-reviews
+      - {alertname: UsherLatencySlowBurn, eval_time: 230m, exp_alerts: []}
+  - name: UsherErrorFastBurn
+    interval: 1m
+    input_series:
+      - series: 'usher_reviews_total{outcome="not_now"}'
+        values: '0x59 0+50x119 6000x60'
+      - series: 'usher_reviews_total{outcome="allowed"}'
+        values: '0+1000x240'
+    alert_rule_test:
+      - {alertname: UsherErrorFastBurn, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherErrorFastBurn
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Over 1.4% of reviews get no verdict."
+              runbook_url: docs/runbook.md#reviews-without-a-verdict
+      - {alertname: UsherErrorFastBurn, eval_time: 230m, exp_alerts: []}
+  - name: UsherErrorSlowBurn
+    interval: 1m
+    input_series:
+      - series: 'usher_reviews_total{outcome="not_now"}'
+        values: '0x59 0+13x119 1560x60'
+      - series: 'usher_reviews_total{outcome="allowed"}'
+        values: '0+1000x240'
+    alert_rule_test:
+      - {alertname: UsherErrorSlowBurn, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherErrorSlowBurn
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Over 0.6% of reviews get no verdict."
+              runbook_url: docs/runbook.md#reviews-without-a-verdict
+      - {alertname: UsherErrorSlowBurn, eval_time: 230m, exp_alerts: []}
+  - name: UsherFailingOpen
+    interval: 1m
+    input_series:
+      - series: 'usher_fail_open_total{cause="deadline"}'
+        values: '0x59 0+1x119 120x60'
+    alert_rule_test:
+      - {alertname: UsherFailingOpen, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherFailingOpen
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning, cause: deadline}
+            exp_annotations:
+              summary: "Requests are admitted unjudged (cause: deadline)."
+              runbook_url: docs/runbook.md#failing-open
+      - {alertname: UsherFailingOpen, eval_time: 230m, exp_alerts: []}
+  - name: UsherNoReplica
+    interval: 1m
+    input_series:
+      - series: 'usher_leader'
+        values: '1x59 stale _x119 1x60'
+    alert_rule_test:
+      - {alertname: UsherNoReplica, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherNoReplica
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No replica of Usher can be scraped."
+              runbook_url: docs/runbook.md#no-replica
+      - {alertname: UsherNoReplica, eval_time: 230m, exp_alerts: []}
+  - name: UsherNoWorker
+    interval: 1m
+    input_series:
+      - series: 'usher_workers'
+        values: '3x59 0x119 3x60'
+    alert_rule_test:
+      - {alertname: UsherNoWorker, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherNoWorker
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No worker is running, so no policy can be judged."
+              runbook_url: docs/runbook.md#no-worker
+      - {alertname: UsherNoWorker, eval_time: 230m, exp_alerts: []}
+  - name: UsherNoLeader
+    interval: 1m
+    input_series:
+      - series: 'usher_leader{pod="a"}'
+        values: '1x59 0x119 1x60'
+      - series: 'usher_leader{pod="b"}'
+        values: '0x240'
+    alert_rule_test:
+      - {alertname: UsherNoLeader, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherNoLeader
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "No replica leads."
+              runbook_url: docs/runbook.md#no-leader
+      - {alertname: UsherNoLeader, eval_time: 230m, exp_alerts: []}
+  - name: UsherNotRegistered
+    interval: 1m
+    input_series:
+      - series: 'usher_registered'
+        values: '1x59 0x119 1x60'
+    alert_rule_test:
+      - {alertname: UsherNotRegistered, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherNotRegistered
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "The webhooks are not registered, so nothing is enforced."
+              runbook_url: docs/runbook.md#not-registered
+      - {alertname: UsherNotRegistered, eval_time: 230m, exp_alerts: []}
+  - name: UsherNotReached
+    interval: 1m
+    input_series:
+      - series: 'usher_probe_age_seconds'
+        values: '10x59 70+60x119 10x60'
+    alert_rule_test:
+      - {alertname: UsherNotReached, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherNotReached
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "The API server does not reach Usher."
+              runbook_url: docs/runbook.md#not-reached
+      - {alertname: UsherNotReached, eval_time: 230m, exp_alerts: []}
+  - name: UsherPolicyBroken
+    interval: 1m
+    input_series:
+      - series: 'usher_policies_broken{state="outdated"}'
+        values: '0x59 1x119 0x60'
+    alert_rule_test:
+      - {alertname: UsherPolicyBroken, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherPolicyBroken
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning, state: outdated}
+            exp_annotations:
+              summary: "A policy does not compile and is outdated."
+              runbook_url: docs/runbook.md#broken-policy
+      - {alertname: UsherPolicyBroken, eval_time: 230m, exp_alerts: []}
+  - name: UsherCertificateExpiring
+    interval: 1m
+    input_series:
+      - series: 'usher_certificate_expiry_timestamp_seconds{certificate="serving"}'
+        values: '7776000x59 864000x119 7776000x60'
+    alert_rule_test:
+      - {alertname: UsherCertificateExpiring, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherCertificateExpiring
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning, certificate: serving}
+            exp_annotations:
+              summary: "The serving certificate expires within 14 days."
+              runbook_url: docs/runbook.md#certificate-expiry
+      - {alertname: UsherCertificateExpiring, eval_time: 230m, exp_alerts: []}
+  - name: UsherCertificateAboutToExpire
+    interval: 1m
+    input_series:
+      - series: 'usher_certificate_expiry_timestamp_seconds{certificate="serving"}'
+        values: '7776000x59 86400x119 7776000x60'
+    alert_rule_test:
+      - {alertname: UsherCertificateAboutToExpire, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherCertificateAboutToExpire
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: critical, certificate: serving}
+            exp_annotations:
+              summary: "The serving certificate expires within 2 days."
+              runbook_url: docs/runbook.md#certificate-expiry
+      - {alertname: UsherCertificateAboutToExpire, eval_time: 230m, exp_alerts: []}
+  - name: UsherCapacityNearlyFull
+    interval: 1m
+    input_series:
+      - series: 'usher_capacity{policy="gpu-pool",state="used"}'
+        values: '50x59 95x119 50x60'
+      - series: 'usher_capacity{policy="gpu-pool",state="capacity"}'
+        values: '100x240'
+    alert_rule_test:
+      - {alertname: UsherCapacityNearlyFull, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherCapacityNearlyFull
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: gpu-pool}
+            exp_annotations:
+              summary: "The pool of gpu-pool is over 90% full."
+              runbook_url: docs/runbook.md#capacity-nearly-full
+      - {alertname: UsherCapacityNearlyFull, eval_time: 230m, exp_alerts: []}

@@ -1,0 +1,1 @@
+../chart/files/servicemonitor.yaml
