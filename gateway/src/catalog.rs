@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use usher_workers::{
-    Environment, Objects, Policy, PolicySet, add_defaults, files::Bundle, matching::Exemptions,
+    Environment, Exception, Objects, Policy, PolicySet, add_defaults, files::Bundle,
+    matching::Exemptions,
 };
 
-use crate::telemetry::Metrics;
+use crate::telemetry::{Meters, Metrics};
 
 pub(crate) struct Catalog {
     current: ArcSwapOption<PolicySet>,
@@ -20,18 +22,24 @@ pub(crate) struct Catalog {
     pub(crate) environment: Environment,
     handlers_own: Vec<Arc<Policy>>,
     exemptions: Exemptions,
+    meters: Mutex<Meters>,
     metrics: Arc<Metrics>,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Part {
     pub(crate) policies: Vec<Arc<Policy>>,
+    pub(crate) exceptions: Vec<Arc<Exception>>,
     pub(crate) sources: Vec<Arc<Objects>>,
 }
 
 impl From<Bundle> for Part {
     fn from(files: Bundle) -> Self {
-        Self { policies: files.policies, sources: vec![files.objects] }
+        Self {
+            policies: files.policies,
+            exceptions: files.exceptions,
+            sources: vec![files.objects],
+        }
     }
 }
 
@@ -42,7 +50,7 @@ impl Catalog {
         has_cluster: bool,
         metrics: Arc<Metrics>,
     ) -> Result<Self> {
-        let (published, files) = Default::default();
+        let (published, files, meters) = Default::default();
         let handlers_own =
             environment.default_policies().context("a handler is registered wrongly")?;
         Ok(Self {
@@ -53,6 +61,7 @@ impl Catalog {
             environment,
             handlers_own,
             exemptions,
+            meters,
             metrics,
         })
     }
@@ -74,11 +83,13 @@ impl Catalog {
         if self.has_cluster { _ = self.files.send_replace(part) } else { self.publish(part) }
     }
 
-    pub(crate) fn publish(&self, Part { mut policies, sources }: Part) {
+    pub(crate) fn publish(&self, Part { mut policies, exceptions, sources }: Part) {
         add_defaults(&mut policies, &self.handlers_own);
+        self.meters.lock().attach(&policies, &self.metrics);
         self.metrics.policies_loaded.set(policies.len() as i64);
         self.current.store(Some(Arc::new(PolicySet::new(
             policies,
+            exceptions,
             self.exemptions.clone(),
             sources,
         ))));

@@ -17,6 +17,7 @@ mod images;
 mod leader;
 mod ledgers;
 mod pki;
+mod scan;
 mod server;
 mod shard;
 mod stack;

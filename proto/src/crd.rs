@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     GROUP,
     capacity::{LedgerSpec, LedgerStatus},
+    exception::ExceptionSpec,
     policy::PolicySpec,
     status::PolicyStatus,
 };
@@ -30,6 +31,7 @@ pub const POLICY: Kind = Kind {
         ("Action", "string", ".status.action"),
         ("On failure", "string", ".status.failurePolicy"),
         ("Ready", "string", ".status.conditions[?(@.type=='Ready')].status"),
+        ("Violations", "integer", ".status.scan.violations"),
         ("Message", "string", ".status.conditions[?(@.type=='Ready')].message"),
     ],
 };
@@ -49,7 +51,20 @@ pub const LEDGER: Kind = Kind {
     ],
 };
 
-pub const KINDS: [Kind; 2] = [POLICY, LEDGER];
+pub const EXCEPTION: Kind = Kind {
+    name: "AdmissionException",
+    plural: "admissionexceptions",
+    description: "Lifts policies for a time, for some requests or for all.",
+    spec: schema::<ExceptionSpec>,
+    status: None,
+    columns: &[
+        ("Policies", "string", ".spec.policyNames"),
+        ("Expires", "string", ".spec.expiresAt"),
+        ("Reason", "string", ".spec.reason"),
+    ],
+};
+
+pub const KINDS: [Kind; 3] = [POLICY, EXCEPTION, LEDGER];
 
 impl Kind {
     pub fn definition_name(&self) -> String {

@@ -3,6 +3,7 @@
 pub mod capacity;
 pub mod crd;
 pub mod duration;
+pub mod exception;
 pub mod images;
 pub mod matching;
 pub mod native;

@@ -49,6 +49,9 @@ pub struct PolicySpec {
     /// Values to record in the request's audit event.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub audit_annotations: Vec<AuditAnnotation>,
+    /// Admits an update that adds no new violation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_existing_violations: bool,
     /// Whether mutations run again after a later mutator changed the object: Never (the default)
     /// or IfNeeded.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -22,6 +22,23 @@ pub struct PolicyStatus {
     pub failure_policy: Option<FailurePolicy>,
     /// Ready is true once this generation is enforced by every replica and by the API server.
     pub conditions: Vec<Condition>,
+    /// What the last scan found among the stored objects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scan: Option<ScanStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ScanStatus {
+    pub time: String,
+    /// The objects that the policy matched. The other counts are of these.
+    pub objects: u64,
+    pub violations: u64,
+    pub errors: u64,
+    pub excepted: u64,
+    /// What could not be listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -38,7 +38,7 @@ async fn main() -> Outcome {
     }
     let bundle = Bundle::load(&files, &Default::default(), false)?;
     let (set, engine) = (
-        Arc::new(PolicySet::new(bundle.policies, Exemptions::system(), Vec::new())),
+        Arc::new(PolicySet::new(bundle.policies, Vec::new(), Exemptions::system(), Vec::new())),
         Engine::new(1),
     );
     println!("{} bytes, {} policies; best of 20 rounds", body.len(), set.policies().len());

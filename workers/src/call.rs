@@ -10,7 +10,7 @@ use usher_cel::{
 };
 
 use crate::{
-    Fault, Objects, Policy, PolicySet,
+    Exception, Fault, Objects, Policy, PolicySet,
     finding::Finding,
     matching::{Fit, NAME_LABEL},
     policy::Subject,
@@ -43,13 +43,23 @@ pub struct Terms {
     pub now: SystemTime,
     /// Judged by `usher check`: what needs a cluster or a network is skipped.
     pub offline: bool,
+    /// Counts towards the policies' metrics, as a scan does not.
+    pub measured: bool,
     /// The request's Namespace if it had to be fetched, or why that failed.
     pub namespace: Option<Result<Arc<Document>, String>>,
 }
 
 impl Terms {
     pub fn new(phase: Phase, deadline: Instant, now: SystemTime) -> Self {
-        Self { phase, entry: String::new(), deadline, now, offline: false, namespace: None }
+        Self {
+            phase,
+            entry: String::new(),
+            deadline,
+            now,
+            offline: false,
+            measured: true,
+            namespace: None,
+        }
     }
 }
 
@@ -59,19 +69,59 @@ pub struct Call {
     pub terms: Terms,
     /// Positions in the set, in name order.
     pub(crate) selected: Vec<(usize, Fit)>,
+    /// The policies that would have been selected.
+    pub(crate) excepted: Vec<(usize, Arc<Exception>)>,
     set: Arc<PolicySet>,
     namespace: Option<Arc<Document>>,
 }
 
 impl Call {
     pub fn new(set: Arc<PolicySet>, review: Review, terms: Terms) -> Self {
-        Self::with(set, review, terms, |set, terms, request, namespace| {
-            set.select(
-                terms,
-                request,
-                (!matches!(terms.namespace, Some(Err(_)))).then_some(namespace),
-            )
-        })
+        let known = !matches!(terms.namespace, Some(Err(_)));
+        let mut call = Self::with(set, review, terms, |set, terms, request, namespace| {
+            set.select(terms, request, known.then_some(namespace))
+        });
+        if call.set.has_exceptions() {
+            call.apply_exceptions(known);
+        }
+        call
+    }
+
+    fn apply_exceptions(&mut self, namespace_is_known: bool) {
+        let (subject, namespace) =
+            (self.subject(None), namespace_is_known.then(|| root(self.namespace.as_deref())));
+        let excepted = self.selected.iter().filter_map(|(position, _)| {
+            let policy = self.policy(*position);
+            let exception = self
+                .set
+                .exceptions_to(policy)
+                .iter()
+                .find(|exception| exception.covers(&subject, namespace))?;
+            // An exception to a policy that would not have applied has not been used.
+            Some((*position, exception.clone(), policy.may_apply(&subject, &Arena::default())))
+        });
+        for (position, exception, used) in excepted.collect::<Vec<_>>() {
+            self.selected.retain(|(selected, _)| *selected != position);
+            self.excepted.extend(used.then_some((position, exception)));
+        }
+    }
+
+    /// For a scan: only these policies, and only where their conditions hold.
+    pub fn only(mut self, positions: &[usize]) -> Self {
+        self.selected.retain(|(position, _)| positions.contains(position));
+        self.excepted.retain(|(position, _)| positions.contains(position));
+        let applying: Vec<usize> = self.at_stake().collect();
+        self.selected.retain(|(position, _)| applying.contains(position));
+        self
+    }
+
+    /// Tells the policy's meter of the time since `start`, and returns the time now.
+    pub(crate) fn measure(&self, position: usize, start: Instant) -> Instant {
+        let now = Instant::now();
+        if let Some(meter) = self.policy(position).meter.get().filter(|_| self.terms.measured) {
+            meter.took(now - start);
+        }
+        now
     }
 
     /// For policies that have been matched elsewhere.
@@ -100,7 +150,7 @@ impl Call {
         if namespace.is_none() && request.is_namespaced() && selected.iter().any(reads_namespace) {
             namespace = bare_namespace(request.namespace);
         }
-        Self { review, terms, selected, set, namespace }
+        Self { review, terms, selected, excepted: Vec::new(), set, namespace }
     }
 
     pub(crate) fn set(&self) -> &Arc<PolicySet> {

@@ -106,7 +106,7 @@ impl Review {
         }
     }
 
-    pub(crate) fn is_dry_run(&self) -> bool {
+    pub fn is_dry_run(&self) -> bool {
         self.request().at(&["dryRun"]).as_bool() == Some(true)
     }
 

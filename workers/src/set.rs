@@ -8,7 +8,7 @@ use usher_cel::json::{Document, Json};
 use usher_proto::worker::PolicyVersion;
 
 use crate::{
-    Collection, Objects, Phase, Policy, Terms,
+    Collection, Exception, Objects, Phase, Policy, Terms,
     entries::{self, Entry},
     matching::{Exemptions, Fit, Index},
     review::Attributes,
@@ -18,6 +18,9 @@ use crate::{
 pub struct PolicySet {
     /// In name order, which is the order that mutators run in.
     policies: Vec<Arc<Policy>>,
+    /// By policy name.
+    exceptions: HashMap<String, Vec<Arc<Exception>>>,
+    exceptions_need_namespace: bool,
     entries: Vec<Entry>,
     /// For each phase: all of its policies, and those of each entry.
     scopes: [(Scope, HashMap<String, Scope>); 2],
@@ -58,6 +61,7 @@ impl Scope {
 impl PolicySet {
     pub fn new(
         mut policies: Vec<Arc<Policy>>,
+        all_exceptions: Vec<Arc<Exception>>,
         exemptions: Exemptions,
         sources: Vec<Arc<Objects>>,
     ) -> Self {
@@ -80,7 +84,23 @@ impl PolicySet {
                 entries.iter().filter(|e| e.key.phase == phase).map(own).collect(),
             )
         });
-        Self { policies, entries, scopes, exemptions, sources }
+        let mut exceptions = HashMap::<String, Vec<_>>::default();
+        for exception in &all_exceptions {
+            exception.policy_names.iter().for_each(|name| {
+                exceptions.entry(name.clone()).or_default().push(exception.clone())
+            });
+        }
+        let exceptions_need_namespace =
+            all_exceptions.iter().any(|exception| exception.matcher.reads_namespace_labels());
+        Self {
+            policies,
+            exceptions,
+            exceptions_need_namespace,
+            entries,
+            scopes,
+            exemptions,
+            sources,
+        }
     }
 
     pub fn policies(&self) -> &[Arc<Policy>] {
@@ -94,6 +114,14 @@ impl PolicySet {
         namesakes
             .position(|policy| policy.fingerprint == version.fingerprint)
             .map(|offset| first + offset)
+    }
+
+    pub(crate) fn has_exceptions(&self) -> bool {
+        !self.exceptions.is_empty()
+    }
+
+    pub(crate) fn exceptions_to(&self, policy: &Policy) -> &[Arc<Exception>] {
+        self.exceptions.get(&policy.name).map_or(&[], Vec::as_slice)
     }
 
     /// What to register. Empty without a cluster.
@@ -119,7 +147,7 @@ impl PolicySet {
 
     /// Whether the request's Namespace may matter and is not known: it may be newer than our watch.
     pub fn lacks_namespace(&self, terms: &Terms, request: &Attributes<'_>) -> bool {
-        self.scope(terms).any_needs_namespace
+        (self.scope(terms).any_needs_namespace || self.exceptions_need_namespace)
             && request.is_namespaced()
             && !self.exemptions.cover(request)
             && self.namespace(request).is_none()

@@ -6,8 +6,9 @@ use json_patch::PatchOperation;
 use usher_proto::policy::{Action, FailurePolicy, Reason};
 
 use crate::{
-    Call, Policy,
+    Call, Exception, Policy, Standing,
     finding::{Fault, Finding, Judgement},
+    policy::Body,
 };
 
 #[derive(Debug, Default)]
@@ -23,6 +24,7 @@ pub struct Verdict {
     /// How long to wait before trying again, if a policy has said.
     pub retry_after_seconds: u32,
     pub warnings: Vec<(Arc<Policy>, String)>,
+    pub excepted: Vec<(Arc<Policy>, Arc<Exception>)>,
     pub annotations: Vec<(Arc<Policy>, String, String)>,
     pub patch: Vec<PatchOperation>,
     /// The mutators that made the patch.
@@ -47,6 +49,25 @@ pub struct Lapse {
     pub detail: String,
 }
 
+impl Lapse {
+    /// The detail, as far as it is sure to quote nothing of the object.
+    fn why(&self) -> &str {
+        match self.policy.body {
+            _ if self.cause == "error" => "the policy failed on this object",
+            Body::Handler(_) | Body::Remote(_) if self.cause == "wait" => {
+                "it asked to be tried again"
+            }
+            Body::Handler(_) if self.cause == "unavailable" => "the handler could not judge it",
+            Body::Capacity(_) if self.cause == "wait" => "the room is held by writes in flight",
+            Body::Images(_) if self.cause == "wait" => "an image has no digest",
+            Body::Images(_) => {
+                self.detail.split_once(": ").map_or(&self.detail, |(_image, cause)| cause)
+            }
+            _ => &self.detail,
+        }
+    }
+}
+
 impl Verdict {
     pub fn of(call: &Call, outcome: Result<Judgement, Fault>) -> Self {
         let Judgement { mut findings, patch, changed_by } =
@@ -54,7 +75,12 @@ impl Verdict {
         findings.sort_by_key(|(position, _)| *position);
         let changed_by =
             changed_by.into_iter().map(|position| call.policy(position).clone()).collect();
-        let mut verdict = Self { patch, changed_by, ..Self::default() };
+        let excepted = call
+            .excepted
+            .iter()
+            .map(|(position, exception)| (call.policy(*position).clone(), exception.clone()))
+            .collect();
+        let mut verdict = Self { patch, changed_by, excepted, ..Self::default() };
         for (position, finding) in findings {
             verdict.add(call.policy(position).clone(), finding);
         }
@@ -103,6 +129,60 @@ impl Verdict {
                 self.skipped.push(Lapse { policy, cause: "offline", detail })
             }
             Finding::Annotation { key, value } => self.annotations.push((policy, key, value)),
+        }
+    }
+
+    /// Everything but passes, each with a cause that holds nothing of the object.
+    pub fn remarks(&self) -> impl Iterator<Item = (&Arc<Policy>, Standing, &str)> {
+        let violated = self.violations.iter().map(|Violation { policy, why, .. }| {
+            match policy.strongest_action() {
+                Action::Deny => (policy, Standing::Deny, why.as_ref()),
+                Action::Warn => (policy, Standing::Warn, why.as_ref()),
+                Action::Audit => (policy, Standing::Audit, why.as_ref()),
+            }
+        });
+        violated
+            .chain(self.not_now.iter().map(|lapse| (&lapse.policy, Standing::NotNow, lapse.why())))
+            .chain(
+                self.failed_open
+                    .iter()
+                    .map(|lapse| (&lapse.policy, Standing::FailedOpen, lapse.why())),
+            )
+            .chain(
+                self.warnings
+                    .iter()
+                    .map(|(policy, _)| (policy, Standing::Warn, "it gave a warning")),
+            )
+            .chain(
+                self.excepted.iter().map(|(policy, exception)| {
+                    (policy, Standing::Excepted, exception.name.as_str())
+                }),
+            )
+    }
+
+    /// One for each policy of the call.
+    pub fn standings<'a>(
+        &'a self,
+        call: &'a Call,
+    ) -> impl Iterator<Item = (&'a Arc<Policy>, Standing)> {
+        let mut worst = foldhash::HashMap::default();
+        for (policy, standing, _) in self.remarks() {
+            worst.entry(Arc::as_ptr(policy)).or_insert(standing);
+        }
+        let positions = call
+            .selected
+            .iter()
+            .map(|(position, _)| position)
+            .chain(call.excepted.iter().map(|(position, _)| position));
+        positions.map(|position| call.policy(*position)).map(move |policy| {
+            (policy, worst.get(&Arc::as_ptr(policy)).copied().unwrap_or(Standing::Pass))
+        })
+    }
+
+    /// Tells each policy's meter.
+    pub fn count(&self, call: &Call) {
+        for (policy, standing) in self.standings(call) {
+            policy.meter.get().inspect(|meter| meter.count(standing));
         }
     }
 

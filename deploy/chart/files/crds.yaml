@@ -26,6 +26,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
       type: string
+    - jsonPath: .status.scan.violations
+      name: Violations
+      type: integer
     - jsonPath: .status.conditions[?(@.type=='Ready')].message
       name: Message
       type: string
@@ -40,6 +43,9 @@ spec:
           spec:
             description: What the policy matches, and exactly one body that says what it does.
             properties:
+              allowExistingViolations:
+                description: Admits an update that adds no new violation.
+                type: boolean
               auditAnnotations:
                 description: Values to record in the request's audit event.
                 items:
@@ -936,6 +942,28 @@ spec:
               observedGeneration:
                 description: The generation that this status describes.
                 type: integer
+              scan:
+                description: What the last scan found among the stored objects.
+                properties:
+                  errors:
+                    minimum: 0
+                    type: integer
+                  excepted:
+                    minimum: 0
+                    type: integer
+                  message:
+                    description: What could not be listed.
+                    type: string
+                  objects:
+                    description: The objects that the policy matched. The other counts are of these.
+                    minimum: 0
+                    type: integer
+                  time:
+                    type: string
+                  violations:
+                    minimum: 0
+                    type: integer
+                type: object
             type: object
         required:
         - spec
@@ -944,6 +972,255 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  name: admissionexceptions.usher.dev
+spec:
+  group: usher.dev
+  names:
+    categories:
+    - usher
+    kind: AdmissionException
+    plural: admissionexceptions
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.policyNames
+      name: Policies
+      type: string
+    - jsonPath: .spec.expiresAt
+      name: Expires
+      type: string
+    - jsonPath: .spec.reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Lifts policies for a time, for some requests or for all.
+        properties:
+          spec:
+            description: With neither matchResources nor matchConditions, the policies are suspended.
+            properties:
+              expiresAt:
+                description: When it stops applying, such as 2027-03-31T00:00:00Z.
+                type: string
+              matchConditions:
+                description: CEL expressions that must all be true. If one fails, the policies do apply.
+                items:
+                  description: "A CEL expression with a name: a match condition or a variable."
+                  properties:
+                    expression:
+                      type: string
+                    name:
+                      type: string
+                  required:
+                  - name
+                  - expression
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              matchResources:
+                description: The requests that they do not apply to.
+                properties:
+                  excludeResourceRules:
+                    description: Requests that match one of these rules are passed over.
+                    items:
+                      properties:
+                        apiGroups:
+                          description: API groups; "" is the core group and * is all.
+                          items:
+                            type: string
+                          type: array
+                        apiVersions:
+                          description: API versions; * is all.
+                          items:
+                            type: string
+                          type: array
+                        operations:
+                          items:
+                            enum:
+                            - CREATE
+                            - UPDATE
+                            - DELETE
+                            - CONNECT
+                            - "*"
+                            type: string
+                          type: array
+                        resourceNames:
+                          description: Only objects with these names. Empty means any.
+                          items:
+                            type: string
+                          type: array
+                        resources:
+                          description: Plural names, such as pods or pods/exec. * is every resource but no subresource.
+                          items:
+                            type: string
+                          type: array
+                        scope:
+                          enum:
+                          - Cluster
+                          - Namespaced
+                          - "*"
+                          type: string
+                      required:
+                      - apiGroups
+                      - apiVersions
+                      - operations
+                      - resources
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  matchPolicy:
+                    description: >-
+                      Equivalent (the default) also matches other API versions of a resource; Exact
+                      does not.
+                    enum:
+                    - Exact
+                    - Equivalent
+                    type: string
+                  namespaceSelector:
+                    description: >-
+                      Selects by the labels of the object's namespace. Never excludes a
+                      cluster-scoped object other than a Namespace.
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  objectSelector:
+                    description: Selects by the labels of the new or the old object.
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  resourceRules:
+                    description: Requests must match one of these rules.
+                    items:
+                      properties:
+                        apiGroups:
+                          description: API groups; "" is the core group and * is all.
+                          items:
+                            type: string
+                          type: array
+                        apiVersions:
+                          description: API versions; * is all.
+                          items:
+                            type: string
+                          type: array
+                        operations:
+                          items:
+                            enum:
+                            - CREATE
+                            - UPDATE
+                            - DELETE
+                            - CONNECT
+                            - "*"
+                            type: string
+                          type: array
+                        resourceNames:
+                          description: Only objects with these names. Empty means any.
+                          items:
+                            type: string
+                          type: array
+                        resources:
+                          description: Plural names, such as pods or pods/exec. * is every resource but no subresource.
+                          items:
+                            type: string
+                          type: array
+                        scope:
+                          enum:
+                          - Cluster
+                          - Namespaced
+                          - "*"
+                          type: string
+                      required:
+                      - apiGroups
+                      - apiVersions
+                      - operations
+                      - resources
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              policyNames:
+                description: The policies that do not apply.
+                items:
+                  type: string
+                type: array
+              reason:
+                description: Why, for whoever finds it later.
+                type: string
+            required:
+            - policyNames
+            - reason
+            - expiresAt
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

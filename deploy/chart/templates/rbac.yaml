@@ -29,7 +29,7 @@ rules:
   - {apiGroups: [""], resources: [services], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
-  - {apiGroups: [usher.dev], resources: [admissionpolicies], verbs: [list, watch]}
+  - {apiGroups: [usher.dev], resources: [admissionpolicies, admissionexceptions], verbs: [list, watch]}
   - {apiGroups: [usher.dev], resources: [admissionpolicies/status], verbs: [update]}
   - {apiGroups: [usher.dev], resources: [capacityledgers], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [usher.dev], resources: [capacityledgers/status], verbs: [update]}
@@ -39,6 +39,12 @@ rules:
   - apiGroups: [instancetype.kubevirt.io]
     resources: [virtualmachineinstancetypes, virtualmachineclusterinstancetypes]
     verbs: [list, watch]
+  # The scan reads workloads, and writes reports.
+  - {apiGroups: [""], resources: [replicationcontrollers], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
+  - {apiGroups: [openreports.io], resources: [reports, clusterreports], verbs: [list, create]}
+  - {apiGroups: [openreports.io], resources: [reports, clusterreports], resourceNames: [{{ $name }}], verbs: [update, delete]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [{{ $name }}-base], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]

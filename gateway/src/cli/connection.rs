@@ -45,7 +45,7 @@ impl ClusterFlags {
 }
 
 /// Needed only where a cluster has several installations.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub(super) struct InstallationFlags {
     /// The installation's namespace
     #[arg(short, long, env = "USHER_NAMESPACE", value_parser = dns_label)]

@@ -7,6 +7,7 @@ mod flags;
 mod output;
 mod serve;
 mod status;
+mod suspend;
 mod unregister;
 mod warm;
 
@@ -37,6 +38,8 @@ enum Command {
     Status(status::Args),
     /// Wait until the cluster's gateway has verified these images
     Warm(warm::Args),
+    /// Switch one policy off for a time
+    Suspend(suspend::Args),
     /// Emergency exit: remove the webhook configurations, and keep them off until --undo
     Unregister(unregister::Args),
 }
@@ -49,10 +52,11 @@ pub fn run(handlers: impl IntoIterator<Item = Handler>) -> ExitCode {
     let outcome = handler::register(handlers).and_then(|handlers| match Cli::parse().command {
         Command::Serve(args) => serve::run(&args, handlers),
         Command::Warm(args) => block_on(warm::run(&args)),
+        Command::Suspend(args) => block_on(suspend::run(&args)),
         Command::Crds => crds::run(),
         Command::Status(args) => block_on(status::run(&args)),
         Command::Unregister(args) => block_on(unregister::run(&args)),
-        Command::Check(args) => check::run(&args, handlers),
+        Command::Check(args) => block_on(check::run(&args, handlers)),
     });
     outcome.unwrap_or_else(|error| {
         _ = writeln!(anstream::stderr(), "{RED}error:{RED:#} {error:#}");

@@ -125,6 +125,7 @@ impl Api {
             item.entry("apiVersion").or_insert_with(|| list["apiVersion"].clone());
         }
         Ok(Page {
+            remaining: list["metadata"]["remainingItemCount"].as_u64().unwrap_or_default() as usize,
             items,
             version: version(&list),
             next: text(&list, "/metadata/continue").to_owned(),
@@ -150,6 +151,8 @@ pub(crate) struct Page {
     pub(crate) version: u64,
     /// Empty on the last page.
     pub(crate) next: String,
+    /// After this page, if the API server says.
+    pub(crate) remaining: usize,
 }
 
 fn absent_if_missing(outcome: ApiResult) -> ApiResult<Option<Value>> {

@@ -2,8 +2,6 @@
 
 use std::{convert::Infallible, sync::Arc};
 
-use usher_workers::Policy;
-
 use super::{Replica, changed, lookups::Feeds};
 use crate::catalog::Part;
 
@@ -11,9 +9,10 @@ pub(super) async fn keep_catalog_current(replica: &Replica) -> Infallible {
     let Replica { catalog, namespaces, members, metrics, .. } = replica;
     let (mut stored, mut files) = (replica.policies.subscribe(), catalog.files());
     let mut feeds = Feeds::new(replica.api.clone(), namespaces.objects.clone());
-    let mut loaded: Option<Vec<Arc<Policy>>> = None;
+    let (mut excepting, mut loaded) = (replica.exceptions.subscribe(), None::<Part>);
     namespaces.synced.cancelled().await;
     _ = stored.wait_for(|stored| stored.version != 0).await;
+    _ = excepting.wait_for(Option::is_some).await;
     loop {
         let (mut policies, version) = {
             let stored = stored.borrow_and_update();
@@ -34,18 +33,19 @@ pub(super) async fn keep_catalog_current(replica: &Replica) -> Infallible {
         };
         let from_files = files.borrow_and_update().clone();
         policies.extend(from_files.policies);
-        let unchanged = |loaded: &Vec<Arc<Policy>>| {
-            loaded.iter().map(Arc::as_ptr).eq(policies.iter().map(Arc::as_ptr))
-        };
-        if !loaded.as_ref().is_some_and(unchanged) {
+        let mut exceptions = from_files.exceptions;
+        exceptions
+            .extend(excepting.borrow_and_update().iter().flat_map(|all| all.values().cloned()));
+        if !loaded.as_ref().is_some_and(|loaded| {
+            same(&loaded.policies, &policies) && same(&loaded.exceptions, &exceptions)
+        }) {
             let collections =
                 feeds.provide(policies.iter().flat_map(|policy| policy.queries()).collect()).await;
             let sources = [namespaces.objects.clone(), Arc::new(collections)]
                 .into_iter()
                 .chain(from_files.sources)
                 .collect();
-            catalog.publish(Part { policies: policies.clone(), sources });
-            loaded = Some(policies);
+            catalog.publish(loaded.insert(Part { policies, exceptions, sources }).clone());
             members.change(|record| record.policies = version);
         } else {
             // Only a status has changed. That can go with the next renewal.
@@ -57,6 +57,11 @@ pub(super) async fn keep_catalog_current(replica: &Replica) -> Infallible {
         tokio::select! {
             () = changed(&mut stored) => {}
             () = changed(&mut files) => {}
+            () = changed(&mut excepting) => {}
         }
     }
+}
+
+fn same<T>(these: &[Arc<T>], those: &[Arc<T>]) -> bool {
+    these.iter().map(Arc::as_ptr).eq(those.iter().map(Arc::as_ptr))
 }

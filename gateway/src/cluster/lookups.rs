@@ -59,6 +59,17 @@ impl Namespaces {
         .await
     }
 
+    /// In place of following them.
+    pub(crate) async fn read_once(&self) -> super::ApiResult<()> {
+        let listed = self.api.list(&Target::new("v1", "namespaces")).await?.into_iter();
+        *self.objects.namespaces.write() = listed
+            .filter_map(|namespace| {
+                Some((super::mirror::key(&namespace).1, namespace_document(namespace)?))
+            })
+            .collect();
+        Ok(())
+    }
+
     /// Adds the request's Namespace, if it matters and the watch has not shown it yet.
     pub(crate) async fn complete(&self, set: &PolicySet, review: &Review, terms: &mut Terms) {
         if set.lacks_namespace(terms, &review.attributes()) {

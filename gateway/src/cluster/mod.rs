@@ -1,6 +1,7 @@
 //! What every replica does with the cluster. None of it waits for a leader.
 
 pub(crate) mod api;
+pub(crate) mod exceptions;
 pub(crate) mod installation;
 mod lenient;
 mod loading;
@@ -29,6 +30,7 @@ pub(crate) struct Replica {
     pub(crate) members: Members,
     pub(crate) namespaces: Arc<Namespaces>,
     pub(crate) policies: watch::Sender<Policies>,
+    pub(crate) exceptions: watch::Sender<mirror::View<Arc<usher_workers::Exception>>>,
     /// The Secret as it last was when whole.
     pub(crate) certificates: watch::Sender<Option<Certificates>>,
     /// The serving certificate is the user's, and the Secret's is only for peers.
@@ -56,6 +58,7 @@ impl Replica {
 
     pub(crate) async fn take_part(&self) -> Infallible {
         tokio::select! {
+            never = exceptions::follow(&self.api, &self.exceptions) => never,
             never = secret::follow(self) => never,
             never = self.members.announce(&self.api) => never,
             never = self.members.follow(&self.api) => never,
@@ -65,6 +68,7 @@ impl Replica {
     /// In place of those two, for a developer's instance: it reads no policies and has no peers.
     pub(crate) async fn stand_alone(&self) -> Infallible {
         self.policies.send_modify(|policies| policies.version = 1);
+        self.exceptions.send_replace(Some(Default::default()));
         let mut own = self.members.own.subscribe();
         loop {
             let record = own.borrow_and_update().clone();

@@ -36,7 +36,7 @@ impl Target {
 
     /// Also whether the kind is namespaced. `None` if the cluster has no such kind.
     pub(crate) async fn discover(api: &Api, query: &Query) -> ApiResult<Option<(Self, bool)>> {
-        let listed = api.get(&root(&query.kind.api_version)).await?.unwrap_or_default();
+        let listed = api.get(&Self::root(&query.kind.api_version)).await?.unwrap_or_default();
         let mut resources = listed["resources"].as_array().into_iter().flatten();
         let found = resources.find(|resource| {
             resource["kind"] == *query.kind.kind && !text(resource, "/name").contains('/')
@@ -50,13 +50,25 @@ impl Target {
         }))
     }
 
+    pub(crate) fn api_version(group: &str, version: &str) -> String {
+        if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") }
+    }
+
+    /// Where an API version lists its resources.
+    pub(crate) fn root(api_version: &str) -> String {
+        match api_version.split_once('/') {
+            Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),
+            None => format!("/api/{}", escape(api_version)),
+        }
+    }
+
     pub(crate) fn path(&self) -> String {
         let within = if self.namespace.is_empty() {
             String::new()
         } else {
             format!("/namespaces/{}", escape(&self.namespace))
         };
-        format!("{}{within}/{}", root(&self.api_version), escape(&self.plural))
+        format!("{}{within}/{}", Self::root(&self.api_version), escape(&self.plural))
     }
 
     pub(crate) fn path_of(&self, name: &str) -> String {
@@ -75,13 +87,6 @@ impl Target {
             .map(|(key, value)| format!("{key}={}", escape(value)))
             .collect();
         format!("{}?{}", self.path(), query.join("&"))
-    }
-}
-
-fn root(api_version: &str) -> String {
-    match api_version.split_once('/') {
-        Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),
-        None => format!("/api/{}", escape(api_version)),
     }
 }
 

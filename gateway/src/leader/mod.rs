@@ -5,6 +5,7 @@ mod certificates;
 pub(crate) mod election;
 mod readiness;
 pub(crate) mod registration;
+mod scan;
 mod term;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
@@ -12,6 +13,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 pub(crate) use certificates::Lifetimes;
 pub(crate) use term::Term;
 use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 use usher_workers::images::Verifier;
 
 use self::registration::{Endpoint, Progress};
@@ -33,6 +35,8 @@ pub(crate) struct Settings {
     pub(crate) owner: Option<String>,
     pub(crate) webhook_timeout: Duration,
     pub(crate) lifetimes: Lifetimes,
+    pub(crate) scan_interval: Duration,
+    pub(crate) scan_rate: usize,
 }
 
 struct Leader {
@@ -41,11 +45,16 @@ struct Leader {
     term: Term,
     registration: watch::Sender<Progress>,
     ledger_states: watch::Sender<capacity::States>,
+    scans: watch::Sender<scan::Counts>,
 }
 
 pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: Term) -> Infallible {
     let leader = Arc::new(Leader::new(replica, settings, term));
+    // On a task of its own, since it keeps a thread busy for much of its time.
+    let scanning = leader.clone();
+    let scanning = AbortOnDropHandle::new(tokio::spawn(async move { scan::keep(&scanning).await }));
     tokio::select! {
+        Err(crash) = scanning => std::panic::resume_unwind(Box::new(crash)),
         never = certificates::keep(&leader) => never,
         never = registration::keep(&leader) => never,
         never = capacity::keep(&leader) => never,
@@ -70,6 +79,7 @@ impl Leader {
             term,
             registration: watch::Sender::default(),
             ledger_states: watch::Sender::default(),
+            scans: watch::Sender::default(),
         }
     }
 

@@ -10,7 +10,7 @@ use usher_proto::{
 };
 use usher_workers::{Policy, PolicySet};
 
-use super::{Leader, TICK, capacity::States, registration::Progress};
+use super::{Leader, TICK, capacity::States, registration::Progress, scan::Counts};
 use crate::cluster::{Target, changed, members::Roster, policies::Stored};
 
 const WRITES_AT_ONCE: usize = 8;
@@ -19,7 +19,7 @@ pub(super) async fn keep(leader: &Leader) -> Infallible {
     let (mut policies, mut roster) =
         (leader.replica.policies.subscribe(), leader.replica.members.roster.subscribe());
     let (mut registration, target) = (leader.registration.subscribe(), Target::own(&crd::POLICY));
-    let mut ledgers = leader.ledger_states.subscribe();
+    let (mut ledgers, mut scans) = (leader.ledger_states.subscribe(), leader.scans.subscribe());
     loop {
         let changes: Vec<Value> = {
             let (policies, roster, progress) = (
@@ -28,9 +28,13 @@ pub(super) async fn keep(leader: &Leader) -> Infallible {
                 registration.borrow_and_update(),
             );
             let set = leader.replica.catalog.current().filter(|_| progress.writes_status);
-            let ledgers = ledgers.borrow_and_update();
+            let (ledgers, scans) = (ledgers.borrow_and_update(), scans.borrow_and_update());
             let facts = set.as_deref().map(|set| Facts::new(set, &roster, &progress, &ledgers));
-            policies.all.values().filter_map(|stored| facts.as_ref()?.change(stored)).collect()
+            policies
+                .all
+                .values()
+                .filter_map(|stored| facts.as_ref()?.change(stored, &scans))
+                .collect()
         };
         let writes = stream::iter(changes)
             .map(async |object| leader.term.write_status(&target, &object).await.err());
@@ -45,6 +49,7 @@ pub(super) async fn keep(leader: &Leader) -> Infallible {
             () = changed(&mut policies) => {}
             () = changed(&mut roster) => {}
             () = changed(&mut ledgers) => {}
+            () = changed(&mut scans) => {}
             () = changed(&mut registration) => {}
             () = tokio::time::sleep(2 * TICK) => {}
         }
@@ -75,7 +80,7 @@ impl<'a> Facts<'a> {
     }
 
     /// The object to write, if its status is out of date.
-    fn change(&self, stored: &Stored) -> Option<Value> {
+    fn change(&self, stored: &Stored, scans: &Counts) -> Option<Value> {
         let (status, reason, message) = match self.readiness(stored) {
             Ok(()) => (
                 "True",
@@ -111,6 +116,15 @@ impl<'a> Facts<'a> {
             action: policy.map(|policy| policy.strongest_action()),
             failure_policy: policy.map(|policy| policy.failure_policy()),
             conditions: vec![ready],
+            // Another version's counts would mislead.
+            scan: policy
+                .and_then(|policy| scans.get(&policy.version()))
+                .or(stored
+                    .status
+                    .scan
+                    .as_ref()
+                    .filter(|_| stored.status.observed_generation == stored.generation))
+                .cloned(),
         };
         (status != stored.status).then(|| json!({"apiVersion": usher_proto::API_VERSION, "kind": crd::POLICY.name, "metadata": stored.metadata, "status": status}))
     }

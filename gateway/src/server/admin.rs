@@ -10,6 +10,8 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{net::TcpListener, sync::Semaphore};
 
+use usher_workers::images::Verifier;
+
 use super::{Lifecycle, accept, tls::Tls};
 use crate::{catalog::Catalog, telemetry::Metrics};
 
@@ -21,6 +23,7 @@ pub(crate) struct Admin {
     pub(crate) tls: Arc<Tls>,
     pub(crate) lifecycle: Arc<Lifecycle>,
     pub(crate) metrics: Arc<Metrics>,
+    pub(crate) verifier: Arc<Verifier>,
 }
 
 impl Admin {
@@ -60,8 +63,7 @@ impl Admin {
                 Err((StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")))
             }),
             "/metrics" => self
-                .metrics
-                .render()
+                .scrape()
                 .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
             "/ca.crt" => self
                 .tls
@@ -77,6 +79,18 @@ impl Admin {
             HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"),
         );
         response
+    }
+
+    /// Some gauges are read only when they are asked for.
+    fn scrape(&self) -> prometheus::Result<String> {
+        self.metrics.image_entries.set(self.verifier.entries() as i64);
+        self.metrics.open_circuits.reset();
+        for policy in self.catalog.current().iter().flat_map(|set| set.policies()) {
+            policy.open_circuits().inspect(|open| {
+                self.metrics.open_circuits.with_label_values(&[&policy.name]).set(*open as i64)
+            });
+        }
+        self.metrics.render()
     }
 
     fn unready(&self) -> Option<&'static str> {

@@ -85,8 +85,10 @@ impl Peer {
                     .clone()?
             }
         };
-        let service = BoxCloneSyncService::new(service_fn(move |request| {
-            sender.clone().send_request(request)
+        let service = BoxCloneSyncService::new(service_fn(move |mut request| {
+            let span = usher_workers::trace::calling("worker call", &mut request);
+            let sent = sender.clone().send_request(request);
+            async move { (sent.await, span).0 }
         }));
         Ok(WorkerClient::with_origin(service, http::Uri::from_static("https://worker"))
             .max_decoding_message_size(self.dialler.max_message_bytes))

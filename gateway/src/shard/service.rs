@@ -5,7 +5,7 @@ use std::{io, sync::Arc, time::Duration};
 use http_body_util::BodyExt;
 use tokio::time::Instant;
 use tonic::{Request, Response, Status};
-use tower::ServiceExt;
+use tower::{Layer, ServiceExt};
 use usher_proto::worker::{
     InspectRequest, InspectResponse, JudgeRequest, JudgeResponse, PingRequest, PingResponse,
     ReserveRequest, ReserveResponse,
@@ -21,7 +21,7 @@ use crate::{
     cluster::Replica,
     ledgers::Ledgers,
     server::Responder,
-    stack::{Guarded, Parser},
+    stack::{Guarded, Parser, stage::layer, trace::Trace},
 };
 
 /// Kubernetes' longest.
@@ -38,7 +38,8 @@ pub(crate) struct Service {
 
 impl Service {
     pub(crate) fn into_responder(self, max_message_bytes: usize) -> impl Responder {
-        let server = WorkerServer::new(self).max_decoding_message_size(max_message_bytes);
+        let server = layer(Trace("worker"))
+            .layer(WorkerServer::new(self).max_decoding_message_size(max_message_bytes));
         ServiceExt::<http::Request<hyper::body::Incoming>>::map_response(
             server,
             |response: http::Response<tonic::body::Body>| {

@@ -110,9 +110,15 @@ fn annotations(verdict: &Verdict) -> BTreeMap<String, String> {
         .failed_open
         .iter()
         .map(|lapse| json!({"policy": lapse.policy.name, "cause": lapse.cause}));
-    for (key, records) in
-        [("validation_failure", audited.collect::<Vec<_>>()), ("failed-open", lapsed.collect())]
-    {
+    let excepted = verdict
+        .excepted
+        .iter()
+        .map(|(policy, exception)| json!({"policy": policy.name, "exception": exception.name}));
+    for (key, records) in [
+        ("validation_failure", audited.collect::<Vec<_>>()),
+        ("failed-open", lapsed.collect()),
+        ("excepted", excepted.collect()),
+    ] {
         if !records.is_empty() {
             annotations.insert(key.to_owned(), json!(records).to_string());
         }

@@ -12,9 +12,10 @@ mod recover; // What a panic becomes.
 mod refusal; // What is said to a request that is no review.
 mod reply; // The one exit for reviews.
 mod select; // Which policies a review is for.
-mod stage;
+pub(crate) mod stage;
 #[cfg(test)]
 mod tests;
+pub(crate) mod trace; // Whose trace it is part of.
 
 use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
@@ -37,6 +38,7 @@ use self::{
     reply::Reply,
     select::Select,
     stage::{Next, layer},
+    trace::Trace,
 };
 use crate::{catalog::Catalog, cluster::lookups::Namespaces, telemetry::Metrics};
 
@@ -51,6 +53,7 @@ pub(crate) struct Limits {
     pub(crate) read_timeout: Duration,
     pub(crate) concurrency: usize,
     pub(crate) queue: usize,
+    pub(crate) decisions_per_second: usize,
 }
 
 pub(crate) fn build<B>(
@@ -70,13 +73,14 @@ where
 {
     ServiceBuilder::new()
         .layer(layer(Measure::new(&metrics))) // Outermost, so that every answer is counted.
+        .layer(layer(Trace("review")))
         .map_response(with_plain_error)
         .layer(CatchPanicLayer::new()) // A panic before the uid is known can only be HTTP 500.
         .layer(RequestBodyTimeoutLayer::new(limits.read_timeout))
         .layer(layer(Intake))
         .layer(layer(Buffer::new(limits, metrics.clone())))
         .layer(layer(Select { catalog, namespaces, parser, compiler: Parser::new() })) // Above the queue: what no policy matches never waits.
-        .layer(layer(Reply { metrics })) // Every fault below becomes a review.
+        .layer(layer(Reply::new(limits, metrics))) // Every fault below becomes a review.
         .service(judge)
 }
 

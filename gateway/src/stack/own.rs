@@ -1,9 +1,17 @@
 //! The two entries that Usher registers for itself: the probe, and the check of its own kinds.
 
-use usher_proto::review::{AdmissionResponse, Status};
-use usher_workers::{Environment, review::Review};
+use std::time::SystemTime;
 
-use crate::{cluster::policies, text::one_line};
+use usher_proto::{
+    crd,
+    review::{AdmissionResponse, Status},
+};
+use usher_workers::{Environment, Exception, review::Review};
+
+use crate::{
+    cluster::{exceptions, policies},
+    text::one_line,
+};
 
 pub(crate) const PROBE: &str = "probe-";
 pub(crate) const OWN_KINDS: &str = "own-kinds";
@@ -25,12 +33,21 @@ pub(super) fn answer(entry: &str, review: &Review, environment: &Environment) ->
         // A broken policy can still be labelled, and lose its finalizers.
         return admit(Vec::new());
     }
-    match policies::compile(request.name, &spec.to_value(), environment) {
-        Ok(policy) => admit(
-            policy
-                .cautions()
+    let cautions = if request.resource.name == crd::EXCEPTION.plural {
+        let expired = |exception: Exception| {
+            exception.has_expired(SystemTime::now()).then(|| "has already expired".to_owned())
+        };
+        exceptions::compile(request.name, &spec.to_value())
+            .map(|exception| Vec::from_iter(expired(exception)))
+    } else {
+        policies::compile(request.name, &spec.to_value(), environment)
+            .map(|policy| policy.cautions())
+    };
+    match cautions {
+        Ok(cautions) => admit(
+            cautions
                 .iter()
-                .map(|caution| one_line(&format!("{} {caution}", policy.name)))
+                .map(|caution| one_line(&format!("{} {caution}", request.name)))
                 .collect(),
         ),
         Err(error) => {

@@ -1,8 +1,10 @@
 //! The one exit: whatever happened below, the failure policies are applied and the uid is stamped.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use http::{HeaderValue, Response, header};
+use opentelemetry::{Context, KeyValue, trace::TraceContextExt};
+use tokio::time::Instant;
 use usher_proto::{
     policy::Action,
     review::{AdmissionResponse, Answer, AnswerKind},
@@ -10,15 +12,60 @@ use usher_proto::{
 use usher_workers::{Call, Verdict, review::Review};
 
 use super::{
-    Answered, Judged, answer,
+    Answered, Judged, Limits, answer,
     measure::Outcome,
     refusal::Refusal,
     stage::{Next, Stage},
 };
-use crate::telemetry::Metrics;
+use crate::telemetry::{Decisions, Metrics, traces};
 
 pub(super) struct Reply {
-    pub(super) metrics: Arc<Metrics>,
+    metrics: Arc<Metrics>,
+    decisions: Decisions,
+}
+
+impl Reply {
+    pub(super) fn new(limits: Limits, metrics: Arc<Metrics>) -> Self {
+        Self {
+            decisions: Decisions::new(
+                limits.decisions_per_second,
+                metrics.decisions_dropped.clone(),
+            ),
+            metrics,
+        }
+    }
+
+    fn record(&self, call: &Call, verdict: &Verdict) {
+        for lapse in &verdict.failed_open {
+            self.metrics.fail_open.with_label_values(&[lapse.cause]).inc();
+        }
+        verdict.count(call);
+        self.decisions.log(call, verdict);
+        let (used, left) = (
+            call.terms.now.elapsed().unwrap_or_default(),
+            call.terms.deadline.saturating_duration_since(Instant::now()),
+        );
+        self.metrics
+            .deadline_used
+            .observe(used.div_duration_f64((used + left).max(Duration::from_nanos(1))));
+        if traces::enabled() {
+            let request = call.review.attributes();
+            let facts = [
+                ("usher.phase", call.terms.phase.as_str()),
+                ("usher.operation", request.operation.as_str()),
+                ("usher.resource", request.resource.name),
+            ];
+            let results = verdict.remarks().map(|(policy, standing, _)| {
+                KeyValue::new(format!("usher.policy.{}", policy.name), standing.as_str())
+            });
+            Context::current().span().set_attributes(
+                facts
+                    .into_iter()
+                    .map(|(key, value)| KeyValue::new(key, value.to_owned()))
+                    .chain(results),
+            );
+        }
+    }
 }
 
 impl<N: Next<Arc<Call>, Judged>> Stage<Arc<Call>, N> for Reply {
@@ -26,14 +73,13 @@ impl<N: Next<Arc<Call>, Judged>> Stage<Arc<Call>, N> for Reply {
     type Error = Infallible;
 
     async fn run(&self, call: Arc<Call>, next: &N) -> Result<Answered, Infallible> {
-        let verdict = if call.matches_nothing() {
-            Verdict::default()
+        let judged = if call.matches_nothing() {
+            Ok(Default::default())
         } else {
-            Verdict::of(&call, next.send(call.clone()).await)
+            next.send(call.clone()).await
         };
-        for lapse in &verdict.failed_open {
-            self.metrics.fail_open.with_label_values(&[lapse.cause]).inc();
-        }
+        let verdict = Verdict::of(&call, judged);
+        self.record(&call, &verdict);
         let answered = answer::response(&verdict)
             .and_then(|response| encode(&call.review, response, outcome(&verdict)));
         Ok(answered.unwrap_or_else(|_| Refusal::Crashed.into_response()))

@@ -33,7 +33,7 @@ where
     }
 }
 
-pub(super) fn layer<T, N>(stage: T) -> impl Layer<N, Service = Staged<T, N>> {
+pub(crate) fn layer<T, N>(stage: T) -> impl Layer<N, Service = Staged<T, N>> {
     let stage = Arc::new(stage);
     layer_fn(move |next| Staged(Arc::new((stage.clone(), next))))
 }

@@ -18,6 +18,7 @@ const LIMITS: Limits = Limits {
     read_timeout: Duration::from_secs(3),
     concurrency: 2,
     queue: 8,
+    decisions_per_second: 0,
 };
 
 trait Stack:

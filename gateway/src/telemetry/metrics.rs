@@ -13,6 +13,8 @@ const SECONDS: [f64; 19] = [
     1.0, 2.5, 5.0, 10.0, 20.0, 30.0,
 ];
 
+const RATIOS: [f64; 8] = [0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0];
+
 macro_rules! metrics {
     ($($field:ident: $kind:ty = $name:literal [$($label:literal),*] $help:literal;)*) => {
         pub(crate) struct Metrics {
@@ -25,7 +27,7 @@ macro_rules! metrics {
                 let registry = Registry::new();
                 $(let $field = <$kind>::build(Opts::new($name, $help), &[$($label),*])?;
                 registry.register(Box::new($field.clone()))?;)*
-                Ok(Self { registry, $($field),* })
+                Ok(Self { registry, $($field),* }.with_zeros())
             }
         }
     };
@@ -35,6 +37,11 @@ metrics! {
     reviews: IntCounterVec = "usher_reviews_total" ["phase", "outcome"] "Reviews answered.";
     review_duration: HistogramVec = "usher_review_duration_seconds" ["phase"]
         "Time from a request's headers to its answer.";
+    deadline_used: Histogram = "usher_deadline_used_ratio" [] "The share of its time that a review took.";
+    policy_duration: HistogramVec = "usher_policy_duration_seconds" ["policy"] "Time that each policy took.";
+    policy_results: IntCounterVec = "usher_policy_results_total" ["policy", "result"] "What each policy came to.";
+    decisions_dropped: IntCounter = "usher_decisions_dropped_total" [] "Lines left out of the decision log by its rate.";
+    open_circuits: IntGaugeVec = "usher_remote_open_circuits" ["policy"] "A remote's endpoints that are being passed over.";
     in_flight: IntGauge = "usher_reviews_in_flight" [] "Reviews being read, queued or judged.";
     queue_length: IntGauge = "usher_queue_length" [] "Reviews waiting under the concurrency limit.";
     queue_wait: Histogram = "usher_queue_wait_seconds" [] "Time spent waiting under the concurrency limit.";
@@ -54,6 +61,10 @@ metrics! {
     ledger_writes: IntCounterVec = "usher_ledger_writes_total" ["result"] "Swaps of a ledger to reserve or withdraw.";
     image_cache: IntCounterVec = "usher_image_lookups_total" ["result"]
         "Lookups of tags and digests in the cache (hit, miss, stale) and in registries (fetched, failed).";
+    image_entries: IntGauge = "usher_image_cache_entries" [] "Tags and digests in the cache.";
+    scan_violations: GaugeVec = "usher_scan_violations" ["policy"] "On the leader: stored objects that violate each policy.";
+    scan_completed: GaugeVec = "usher_scan_completed_timestamp_seconds" [] "On the leader: when the last scan ended.";
+    scan_dropped: IntCounter = "usher_scan_dropped_results_total" [] "Results that did not fit in the reports.";
     leader: IntGauge = "usher_leader" [] "1 on the leader.";
     registered: GaugeVec = "usher_registered" [] "On the leader: 1 if the policies' webhooks are stored.";
     probe_age: GaugeVec = "usher_probe_age_seconds" []
@@ -61,6 +72,25 @@ metrics! {
 }
 
 impl Metrics {
+    /// A series that is born at 1 shows no increase, and its alert would stay silent.
+    fn with_zeros(self) -> Self {
+        let known: [(&IntCounterVec, &[&str]); 6] = [
+            (&self.shed, &["buffer_full", "queue_full", "too_late"]),
+            (
+                &self.fail_open,
+                &["deadline", "error", "overloaded", "panic", "pending", "unavailable"],
+            ),
+            (&self.policy_reloads, &["error", "ok"]),
+            (&self.hops, &["local", "peer"]),
+            (&self.ledger_writes, &["failed", "ok"]),
+            (&self.image_cache, &["failed", "fetched", "hit", "miss", "stale"]),
+        ];
+        for (counter, values) in known {
+            values.iter().for_each(|value| _ = counter.with_label_values(&[value]));
+        }
+        self
+    }
+
     pub(crate) fn set_expiry(&self, certificate: &str, identity: &Identity) {
         let expiry = identity
             .expiry()
@@ -73,7 +103,15 @@ impl Metrics {
 
     /// Drops the series that only the leader has.
     pub(crate) fn clear_leaders(&self) {
-        [&self.registered, &self.probe_age, &self.capacity].into_iter().for_each(GaugeVec::reset);
+        [
+            &self.registered,
+            &self.probe_age,
+            &self.capacity,
+            &self.scan_violations,
+            &self.scan_completed,
+        ]
+        .into_iter()
+        .for_each(GaugeVec::reset);
     }
 
     pub(crate) fn render(&self) -> Result<String> {
@@ -111,7 +149,8 @@ impl Build for IntGauge {
 
 impl Build for Histogram {
     fn build(opts: Opts, _: &[&str]) -> Result<Self> {
-        Self::with_opts(HistogramOpts::from(opts).buckets(SECONDS.into()))
+        let buckets = if opts.name.ends_with("_ratio") { RATIOS.into() } else { SECONDS.into() };
+        Self::with_opts(HistogramOpts::from(opts).buckets(buckets))
     }
 }
 

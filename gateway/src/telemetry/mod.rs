@@ -1,6 +1,11 @@
-//! What operators see: logs and metrics.
+//! What operators see: logs, metrics and traces.
 
+mod decisions;
 pub(crate) mod logs;
 mod metrics;
+mod policies;
+pub(crate) mod traces;
 
+pub(crate) use decisions::Decisions;
 pub(crate) use metrics::Metrics;
+pub(crate) use policies::Meters;

@@ -66,7 +66,7 @@ impl Engine {
 
     /// Whether the mutator ran.
     async fn take_turn(&self, call: &Arc<Call>, position: usize, progress: &mut Progress) -> bool {
-        let object = progress.object.clone();
+        let (object, start) = (progress.object.clone(), tokio::time::Instant::now());
         let mut turn = if call.policy(position).body.waits() {
             Box::pin(self.wait_for(call, position, object))
                 .await
@@ -90,6 +90,7 @@ impl Engine {
             }
         }
         progress.judgement.record(position, turn.findings);
+        call.measure(position, start);
         turn.ran
     }
 

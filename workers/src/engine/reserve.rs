@@ -21,11 +21,11 @@ impl Engine {
     pub(super) async fn reserve(
         &self,
         call: &Arc<Call>,
-        positions: Vec<usize>,
+        positions: &[usize],
         judgement: &mut Judgement,
     ) {
         let mut growing = Vec::new();
-        for position in positions {
+        for &position in positions {
             match self.growth(call, position).await {
                 Ok(growth) => growing.extend(growth.map(|growth| (position, growth))),
                 Err(finding) => judgement.record(position, vec![finding]),

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use tokio::time::Instant;
 use usher_cel::Inputs;
+use usher_proto::matching::Operation;
 
 use super::{Engine, lanes::QuickLane};
 use crate::{
@@ -24,14 +26,19 @@ impl Engine {
         let (counting, unfinished): (Vec<_>, Vec<_>) = unfinished
             .into_iter()
             .partition(|position| call.policy(*position).capacity().is_some());
-        let judging = unfinished
-            .into_iter()
-            .map(|position| async move { (position, self.judge_slowly(call, position).await) });
+        let judging = unfinished.into_iter().map(|position| async move {
+            let start = Instant::now();
+            let findings = self.judge_slowly(call, position).await;
+            call.measure(position, start);
+            (position, findings)
+        });
         for (position, findings) in Box::pin(join_all(judging)).await {
             judgement.record(position, findings);
         }
         if !counting.is_empty() {
-            Box::pin(self.reserve(call, counting, &mut judgement)).await;
+            let start = Instant::now();
+            Box::pin(self.reserve(call, &counting, &mut judgement)).await;
+            counting.into_iter().for_each(|position| _ = call.measure(position, start));
         }
         judgement
     }
@@ -49,7 +56,7 @@ impl Engine {
 
 fn quick_pass(call: &Call) -> (Judgement, Vec<usize>) {
     let (mut judgement, mut unfinished) = (Judgement::default(), Vec::new());
-    let (subject, mut lane) = (call.subject(None), QuickLane::default());
+    let (subject, mut lane, mut start) = (call.subject(None), QuickLane::default(), Instant::now());
     for &(position, fit) in &call.selected {
         if let Some(obstacle) = call.obstacle(position, fit) {
             judgement.record(position, vec![obstacle]);
@@ -60,14 +67,48 @@ fn quick_pass(call: &Call) -> (Judgement, Vec<usize>) {
             .then(|| lane.run(|pace| judge(policy, &subject, pace)))
             .flatten()
         {
-            Some(outcome) => judgement.record(position, findings(outcome)),
-            None => unfinished.push(position),
+            Some(outcome) => {
+                judgement.record(position, findings(outcome));
+                start = call.measure(position, start);
+            }
+            None => {
+                unfinished.push(position);
+                start = Instant::now();
+            }
         }
     }
     (judgement, unfinished)
 }
 
 fn judge(
+    policy: &Policy,
+    subject: &Subject<'_>,
+    pace: Pace<'_>,
+) -> Result<Vec<Finding>, Interrupted> {
+    let mut findings = findings_on(policy, subject, pace)?;
+    if !findings.is_empty()
+        && policy.spec.allow_existing_violations
+        && subject.request.operation == Operation::Update
+    {
+        // What an update that changed nothing would have found. A different message is a new violation.
+        let mut unchanged = *subject;
+        (unchanged.request.object, unchanged.inputs.object) =
+            (subject.request.old_object, subject.request.old_object);
+        if policy.matcher.selects_object(&unchanged.request) {
+            for existing in findings_on(policy, &unchanged, pace)?
+                .iter()
+                .filter(|found| matches!(found, Finding::Violation { .. } | Finding::Error(_)))
+            {
+                if let Some(at) = findings.iter().position(|found| found == existing) {
+                    findings.remove(at);
+                }
+            }
+        }
+    }
+    Ok(findings)
+}
+
+fn findings_on(
     policy: &Policy,
     subject: &Subject<'_>,
     pace: Pace<'_>,

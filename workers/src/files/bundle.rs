@@ -11,7 +11,7 @@ use usher_proto::{
 
 use super::{Manifest, kinds::Kind, lookups, manifests};
 use crate::{
-    Environment, Objects, Policy,
+    Environment, Exception, Objects, Policy,
     field::{FieldError, FieldPath, Step, read_spec, suggest},
 };
 
@@ -39,6 +39,7 @@ impl FileError {
 #[derive(Debug, Default)]
 pub struct Bundle {
     pub policies: Vec<Arc<Policy>>,
+    pub exceptions: Vec<Arc<Exception>>,
     pub objects: Arc<Objects>,
     /// What loaded, but may not do what its author expects.
     pub notes: Vec<FileError>,
@@ -126,9 +127,27 @@ impl Bundle {
                 .iter()
                 .flat_map(|(source, policy)| policy.cautions().into_iter().map(|c| source.say(c))),
         );
+        let mut exceptions = Vec::new();
+        for source in of(Kind::Exception) {
+            let exception =
+                Exception::compile(source.name(), source.spec()?).map_err(|e| source.blame(e))?;
+            let is_known = |name: &&String| {
+                has_cluster
+                    || environment.handlers.contains_key(*name)
+                    || policies.iter().any(|(_, policy)| policy.name == **name)
+            };
+            notes.extend(
+                exception
+                    .policy_names
+                    .iter()
+                    .filter(|name| !is_known(name))
+                    .map(|name| source.say(format!("no file holds the policy {name:?}"))),
+            );
+            exceptions.push(Arc::new(exception));
+        }
         notes.dedup();
         let policies = policies.into_iter().map(|(_, policy)| policy).collect();
-        Ok(Self { policies, objects: Arc::new(objects), notes })
+        Ok(Self { policies, exceptions, objects: Arc::new(objects), notes })
     }
 }
 

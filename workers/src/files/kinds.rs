@@ -8,6 +8,7 @@ use crate::field::{closest, suggest};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Kind {
     Policy,
+    Exception,
     Validating,
     ValidatingBinding,
     Mutating,
@@ -15,8 +16,9 @@ pub(super) enum Kind {
     Other,
 }
 
-const KINDS: [(&str, Kind); 5] = [
+const KINDS: [(&str, Kind); 6] = [
     ("AdmissionPolicy", Kind::Policy),
+    ("AdmissionException", Kind::Exception),
     ("ValidatingAdmissionPolicy", Kind::Validating),
     ("ValidatingAdmissionPolicyBinding", Kind::ValidatingBinding),
     ("MutatingAdmissionPolicy", Kind::Mutating),
@@ -29,8 +31,12 @@ impl Kind {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let names = KINDS.map(|(name, _)| name);
         match KINDS.iter().find(|(known, _)| *known == name).map(|(_, kind)| *kind) {
-            Some(Self::Policy) if api_version == usher_proto::API_VERSION => Ok(Self::Policy),
-            Some(Self::Policy) => Err(format!(
+            Some(own @ (Self::Policy | Self::Exception))
+                if api_version == usher_proto::API_VERSION =>
+            {
+                Ok(own)
+            }
+            Some(Self::Policy | Self::Exception) => Err(format!(
                 "{name} needs apiVersion {}, not {api_version:?}",
                 usher_proto::API_VERSION
             )),

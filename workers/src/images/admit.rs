@@ -96,7 +96,9 @@ impl Check<'_> {
                 return Err(violation(name, "is not from an allowed repository"));
             }
             _ if self.call.terms.offline => {
-                return Err(Finding::Skipped(format!("the signature of {name} is in its registry")));
+                return Err(Finding::Skipped(format!(
+                    "the signature of {name} is in its registry"
+                )));
             }
             _ => {}
         }

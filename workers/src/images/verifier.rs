@@ -6,6 +6,7 @@ use std::{sync::Arc, time::Duration};
 use foldhash::HashMap;
 use futures_util::future::BoxFuture;
 use moka::sync::Cache;
+use opentelemetry::context::FutureExt;
 use parking_lot::Mutex;
 use tokio::{
     sync::watch,
@@ -166,8 +167,10 @@ impl Verifier {
         }
         let ((landed, flight), verifier) = (watch::channel(None), self.clone());
         flights.insert(key.clone(), flight.clone());
+        let trace = opentelemetry::Context::current();
         tokio::spawn(async move {
-            let outcome = timeout(MAX_FLIGHT_TIME, verifier.fly(&question, here)).await;
+            let outcome =
+                timeout(MAX_FLIGHT_TIME, verifier.fly(&question, here)).with_context(trace).await;
             let outcome = outcome
                 .unwrap_or_else(|_| Err(Fault::Unavailable("its registry does not answer".into())));
             if let Ok(known) = &outcome {

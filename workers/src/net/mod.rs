@@ -1,4 +1,4 @@
-//! The HTTP client for remotes and registries.
+//! The HTTP client for remotes, registries and the trace collector.
 
 mod trust;
 
@@ -12,7 +12,8 @@ use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
-pub(crate) use trust::{Trust, decode_bundle};
+pub use trust::Trust;
+pub(crate) use trust::decode_bundle;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Shorter than most servers', so that we rarely write to a connection that is being closed.
@@ -20,10 +21,10 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_IDLE: usize = 64;
 
 #[derive(Clone)]
-pub(crate) struct Client(legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
+pub struct Client(legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>, &'static str);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum NetError {
+pub enum NetError {
     /// Nothing was sent.
     #[error("cannot connect: {0}")]
     Connect(String),
@@ -34,8 +35,12 @@ pub(crate) enum NetError {
 }
 
 impl Client {
-    /// With `server_name`, certificates are checked against it and not against the URL's host.
-    pub(crate) fn new(trust: Trust<'_>, server_name: Option<&str>) -> Result<Self, String> {
+    /// `span` names its calls in traces. With `server_name`, certificates are checked against it and not against the URL's host.
+    pub fn new(
+        span: &'static str,
+        trust: Trust<'_>,
+        server_name: Option<&str>,
+    ) -> Result<Self, String> {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
@@ -51,14 +56,15 @@ impl Client {
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
             .pool_max_idle_per_host(MAX_IDLE);
-        Ok(Self(builder.build(tls.enable_http1().wrap_connector(tcp))))
+        Ok(Self(builder.build(tls.enable_http1().wrap_connector(tcp)), span))
     }
 
-    pub(crate) async fn fetch(
+    pub async fn fetch(
         &self,
-        request: Request<Bytes>,
+        mut request: Request<Bytes>,
         max_bytes: usize,
     ) -> Result<Response<Bytes>, NetError> {
+        let _span = crate::trace::calling(self.1, &mut request);
         let response = self.0.request(request.map(Full::new)).await.map_err(|error| {
             if error.is_connect() {
                 NetError::Connect(root_cause(&error))

@@ -18,7 +18,7 @@ static SYSTEM: LazyLock<Vec<CertificateDer<'static>>> =
     LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
 
 #[derive(Clone, Copy)]
-pub(crate) enum Trust<'a> {
+pub enum Trust<'a> {
     System,
     /// PEM.
     Only(&'a [u8]),

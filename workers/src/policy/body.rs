@@ -81,6 +81,12 @@ impl Body {
             spec.variables.is_empty() || !self.waits(),
             "is only for validations and mutations",
         )?;
+        let spares_existing =
+            matches!(self, Self::Validations(_) | Self::Capacity(_) | Self::Images(_));
+        at("allowExistingViolations").require(
+            !spec.allow_existing_violations || spares_existing,
+            "is not for mutations, a remote or a handler",
+        )?;
         let limit = spec.max_concurrency.map(|limit| (1..=MAX_CONCURRENCY).contains(&limit));
         at("maxConcurrency").require(limit != Some(false), "must be from 1 to 256")?;
         at("maxConcurrency").require(

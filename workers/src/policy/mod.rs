@@ -17,14 +17,13 @@ use usher_proto::{
     worker::PolicyVersion,
 };
 
-pub(crate) use self::body::Body;
+pub(crate) use self::{body::Body, conditions::Conditions};
 use self::{
-    conditions::Conditions,
     expression::{Interrupted, Pace},
     params::ParamLookup,
 };
 use crate::{
-    Environment, Objects, Phase, Query,
+    Environment, Meter, Objects, Phase, Query,
     capacity::Capacity,
     field::{FieldError, FieldPath},
     finding::Finding,
@@ -47,6 +46,7 @@ pub struct Policy {
     params: Option<ParamLookup>,
     pub(crate) fingerprint: String,
     gate: OnceLock<Gate>,
+    pub(crate) meter: OnceLock<Arc<dyn Meter>>,
 }
 
 /// Few enough that some stuck validators together cannot fill the gateway's own limit.
@@ -92,6 +92,7 @@ impl Policy {
             params: ParamLookup::compile(&spec)?,
             fingerprint: fingerprint(&spec),
             gate: OnceLock::new(),
+            meter: OnceLock::new(),
             spec,
             matcher,
             body,
@@ -113,6 +114,10 @@ impl Policy {
 
     pub fn images(&self) -> Option<&Images> {
         if let Body::Images(images) = &self.body { Some(images) } else { None }
+    }
+
+    pub fn set_meter(&self, meter: Arc<dyn Meter>) {
+        _ = self.meter.set(meter);
     }
 
     pub(crate) fn gate(&self) -> &Gate {

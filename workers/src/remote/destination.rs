@@ -107,8 +107,11 @@ impl Destination {
             Some((made_for, client)) if *made_for == pem => Ok(client.clone()),
             stale => {
                 let trust = pem.as_deref().map_or(Trust::System, Trust::Only);
-                let client =
-                    Client::new(trust, self.service.as_ref().map(|service| service.host.as_str()));
+                let client = Client::new(
+                    "remote",
+                    trust,
+                    self.service.as_ref().map(|service| service.host.as_str()),
+                );
                 Ok(stale
                     .insert((
                         pem.clone(),

@@ -35,7 +35,12 @@ fn rule(changes: Value) -> Value {
 
 async fn judge(spec: &Value, phase: Phase, review: Review) -> Verdict {
     let policy = Policy::compile("p", read_spec(spec).unwrap(), &Default::default()).unwrap();
-    let set = Arc::new(PolicySet::new(vec![Arc::new(policy)], Exemptions::system(), Vec::new()));
+    let set = Arc::new(PolicySet::new(
+        vec![Arc::new(policy)],
+        Vec::new(),
+        Exemptions::system(),
+        Vec::new(),
+    ));
     let call = Arc::new(Call::new(
         set,
         review,

@@ -36,6 +36,16 @@ pub(super) struct Outcome {
     pub(super) patch: Vec<PatchOperation>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) excepted: Vec<Excepted>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Excepted {
+    pub(super) policy: String,
+    pub(super) exception: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) via: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -136,13 +146,25 @@ impl Judge {
 }
 
 impl Outcome {
-    fn record(&mut self, verdict: Verdict, via: Option<&'static str>) {
+    pub(super) fn is_notable(&self) -> bool {
+        !(self.violations.is_empty()
+            && self.skipped.is_empty()
+            && self.warnings.is_empty()
+            && self.excepted.is_empty())
+    }
+
+    pub(super) fn record(&mut self, verdict: Verdict, via: Option<&'static str>) {
         self.allowed &= verdict.with_action(Action::Deny).next().is_none();
         self.violations.extend(verdict.violations.into_iter().map(|violation| Violation {
             policy: violation.policy.name.clone(),
             action: violation.policy.strongest_action(),
             code: violation.code,
             message: violation.message,
+            via,
+        }));
+        self.excepted.extend(verdict.excepted.into_iter().map(|(policy, exception)| Excepted {
+            policy: policy.name.clone(),
+            exception: exception.name.clone(),
             via,
         }));
         // An expression that fails would fail in the cluster too. Any other lapse says nothing of it.

@@ -1,5 +1,6 @@
 //! `usher check`: judges files with the engine that `serve` uses.
 
+mod cluster;
 mod input;
 mod judge;
 mod report;
@@ -9,11 +10,14 @@ use std::{io::Write, path::PathBuf, process::ExitCode, sync::Arc};
 use anyhow::{Result, ensure};
 use clap::builder::FalseyValueParser;
 use usher_workers::{
-    Environment, PolicySet, add_defaults, handlers::Handlers, names, offline::User,
+    Environment, PolicySet, add_defaults, files::Bundle, handlers::Handlers, names, offline::User,
 };
 
 use self::{judge::Judge, report::Report};
-use super::flags::{ExemptionFlags, Output};
+use super::{
+    connection::{ClusterFlags, InstallationFlags},
+    flags::{ExemptionFlags, Output, positive},
+};
 use crate::disk;
 
 const REFUSED: u8 = 1;
@@ -27,7 +31,7 @@ pub(super) struct Args {
     #[arg(long, env = "USHER_POLICIES", value_name = "PATH")]
     policies: Vec<PathBuf>,
     /// Manifests or AdmissionReviews, as files or folders; - is standard input
-    #[arg(value_name = "FILE", required = true)]
+    #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The namespace of objects that name none
     #[arg(short, long, env = "USHER_NAMESPACE", default_value = "default")]
@@ -52,9 +56,17 @@ pub(super) struct Args {
     groups: Vec<String>,
     #[command(flatten)]
     exemptions: ExemptionFlags,
+    /// Judge the objects that are stored in the cluster, in place of files
+    #[arg(long, env = "USHER_CLUSTER", value_parser = FalseyValueParser::new())]
+    cluster: bool,
+    /// With --cluster, the most objects to judge in a second
+    #[arg(long, env = "USHER_SCAN_RATE", value_name = "N", default_value = "2000", value_parser = positive)]
+    scan_rate: usize,
+    #[command(flatten)]
+    connection: ClusterFlags,
 }
 
-pub(super) fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
+pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     ensure!(
         names::is_namespace(&args.namespace),
         "--namespace: {:?} is not a namespace's name",
@@ -64,30 +76,59 @@ pub(super) fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
         !args.policies.is_empty() || !handlers.is_empty(),
         "there is nothing to check against; give --policies PATH"
     );
-    let environment = Environment { handlers, ..Environment::default() };
-    let mut bundle = disk::policies::load(&disk::read(&args.policies)?, &environment, false)?;
-    add_defaults(&mut bundle.policies, &environment.default_policies()?);
-    let user = User { name: args.user.clone(), groups: args.groups.clone() };
-    // All input is read first, so that bad input never leaves half a report.
-    let input = input::read(&disk::read(&args.files)?, &bundle.objects, &args.namespace, &user)?;
-    for note in bundle.notes.iter().chain(&input.notes) {
-        _ = writeln!(anstream::stderr(), "note: {note}");
-    }
-    let set = PolicySet::new(
-        bundle.policies,
-        args.exemptions.exemptions()?,
-        vec![bundle.objects, input.objects],
+    ensure!(
+        args.files.is_empty() == args.cluster,
+        "give either files to check (- is standard input) or --cluster"
     );
-    let judge = Judge::new(Arc::new(set));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let mut report = Report::new(args.output);
-    for item in input.items {
-        report.add(&runtime.block_on(judge.item(item))?)?;
+    let api = if args.cluster { Some(args.connection.connect().await?) } else { None };
+    let installed = match &api {
+        Some(api) => InstallationFlags::default().find(api).await.ok(),
+        None => None,
+    };
+    let namespace =
+        installed.as_ref().map(|installation| installation.namespace.clone()).unwrap_or_default();
+    let environment = Environment { handlers, namespace, ..Environment::default() };
+    let mut bundle =
+        disk::policies::load(&disk::read(&args.policies)?, &environment, args.cluster)?;
+    add_defaults(&mut bundle.policies, &environment.default_policies()?);
+    ensure!(!bundle.policies.is_empty(), "none of the files of --policies holds a policy");
+    let mut report = Report::new(args.output, args.cluster);
+    bundle.notes.iter().for_each(note);
+    match &api {
+        Some(api) => cluster::check(args, api, installed, bundle, &mut report).await?,
+        None => check_files(args, bundle, &mut report).await?,
     }
-    let totals = report.finish(input.has_manifests)?;
+    let totals = report.finish()?;
     Ok(match (totals.refused, totals.skipped) {
         (1.., _) => REFUSED.into(),
         (_, 1..) if !args.allow_skipped => SKIPPED.into(),
         _ => ExitCode::SUCCESS,
     })
+}
+
+async fn check_files(args: &Args, bundle: Bundle, report: &mut Report) -> Result<()> {
+    let user = User { name: args.user.clone(), groups: args.groups.clone() };
+    // All input is read first, so that bad input never leaves half a report.
+    let input = input::read(&disk::read(&args.files)?, &bundle.objects, &args.namespace, &user)?;
+    input.notes.iter().for_each(note);
+    if input.has_manifests {
+        note(
+            "The API server's defaults are not applied offline, so a field that it would fill in is absent here.",
+        );
+    }
+    let set = PolicySet::new(
+        bundle.policies,
+        bundle.exceptions,
+        args.exemptions.exemptions()?,
+        vec![bundle.objects, input.objects],
+    );
+    let judge = Judge::new(Arc::new(set));
+    for item in input.items {
+        report.add(&judge.item(item).await?)?;
+    }
+    Ok(())
+}
+
+fn note(text: impl std::fmt::Display) {
+    _ = writeln!(anstream::stderr(), "note: {text}");
 }

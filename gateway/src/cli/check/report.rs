@@ -1,6 +1,6 @@
 //! Prints outcomes, for people or as JSON.
 
-use std::io::{self, Write};
+use std::io;
 
 use anstyle::Style;
 use json_patch::PatchOperation;
@@ -15,10 +15,10 @@ use crate::{
     text::{count, one_line},
 };
 
-const DEFAULTS: &str = "The API server's defaults are not applied offline, so a field that it would fill in is absent here.";
-
 pub(super) struct Report {
     output: Output,
+    /// Of a cluster's objects, text shows only those that have something to show.
+    terse: bool,
     totals: Totals,
 }
 
@@ -30,8 +30,8 @@ pub(super) struct Totals {
 }
 
 impl Report {
-    pub(super) fn new(output: Output) -> Self {
-        Self { output, totals: Totals::default() }
+    pub(super) fn new(output: Output, terse: bool) -> Self {
+        Self { output, terse, totals: Totals::default() }
     }
 
     pub(super) fn add(&mut self, outcome: &Outcome) -> io::Result<()> {
@@ -40,11 +40,18 @@ impl Report {
         self.totals.skipped += usize::from(!outcome.skipped.is_empty());
         match self.output {
             Output::Json => print(&format!("{}\n", serde_json::to_string(outcome)?)),
+            Output::Text if self.terse && !outcome.is_notable() => Ok(()),
             Output::Text => print(&describe(outcome)),
         }
     }
 
-    pub(super) fn finish(self, has_manifests: bool) -> io::Result<Totals> {
+    /// A policy that could not be judged on some or all of a cluster's objects.
+    pub(super) fn gap(&mut self, policy: &str, why: &str) {
+        self.totals.skipped += 1;
+        super::note(one_line(&format!("{policy} was not fully judged: {why}")));
+    }
+
+    pub(super) fn finish(self) -> io::Result<Totals> {
         let Totals { objects, refused, skipped } = self.totals;
         if self.output == Output::Text {
             let unjudged =
@@ -54,9 +61,6 @@ impl Report {
                 count(objects, "object", "objects"),
                 objects - refused
             ))?;
-        }
-        if has_manifests {
-            _ = writeln!(anstream::stderr(), "note: {DEFAULTS}");
         }
         Ok(self.totals)
     }
@@ -70,7 +74,8 @@ fn describe(outcome: &Outcome) -> String {
         (true, true) => (GREEN, "admitted"),
     };
     let slash = if namespace.is_empty() { "" } else { "/" };
-    let subject = one_line(&format!("{file}:{line}: {kind} {namespace}{slash}{name}"));
+    let place = if file.is_empty() { String::new() } else { format!("{file}:{line}: ") };
+    let subject = one_line(&format!("{place}{kind} {namespace}{slash}{name}"));
     let mut text = format!("{subject}: {style}{verdict}{style:#}\n");
     let mut say = |style: Style, label: &str, detail: &str, via: Option<&str>| {
         let via = via.map(|path| format!(" (in the Pod of {path})")).unwrap_or_default();
@@ -86,6 +91,14 @@ fn describe(outcome: &Outcome) -> String {
     }
     for skipped in &outcome.skipped {
         say(YELLOW, "skip", &format!("{}: {}", skipped.policy, skipped.reason), skipped.via);
+    }
+    for excepted in &outcome.excepted {
+        say(
+            CYAN,
+            "spare",
+            &format!("{}: by the exception {}", excepted.policy, excepted.exception),
+            excepted.via,
+        );
     }
     for warning in &outcome.warnings {
         say(YELLOW, "note", warning, None);

@@ -43,6 +43,9 @@ pub(crate) struct Args {
     /// error, warn, info or debug
     #[arg(long, env = "USHER_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     pub(super) log_level: LevelFilter,
+    /// The most lines that the decision log writes in a second; 0 turns it off
+    #[arg(long, env = "USHER_DECISION_LOG_RATE", value_name = "N", default_value = "100")]
+    pub(super) decision_log_rate: usize,
     #[command(flatten)]
     pub(super) cluster: MembershipFlags,
     #[command(flatten)]
@@ -100,8 +103,9 @@ impl LimitFlags {
         self.max_review_bytes + (1 << 20)
     }
 
-    pub(super) fn for_stack(&self) -> Limits {
+    pub(super) fn for_stack(&self, decisions_per_second: usize) -> Limits {
         Limits {
+            decisions_per_second,
             review_bytes: self.max_review_bytes,
             buffered_bytes: self.max_buffered_bytes,
             read_timeout: self.read_timeout,
@@ -155,6 +159,12 @@ pub(super) struct MembershipFlags {
     /// How long room is kept for an admitted write that has not been seen; a write can take 34s
     #[arg(long, env = "USHER_RESERVATION_EXPIRY", value_name = "TIME", default_value = "45s", value_parser = positive_duration)]
     pub(super) reservation_expiry: Duration,
+    /// The pause between scans of the stored objects; 0 turns them off
+    #[arg(long, env = "USHER_SCAN_INTERVAL", value_name = "TIME", default_value = "10m", value_parser = duration)]
+    pub(super) scan_interval: Duration,
+    /// The most objects that a scan judges in a second
+    #[arg(long, env = "USHER_SCAN_RATE", value_name = "N", default_value = "500", value_parser = positive)]
+    pub(super) scan_rate: usize,
     /// How long Usher's CA is valid; it is replaced after two thirds of that
     #[arg(long, env = "USHER_CA_LIFETIME", value_name = "TIME", default_value = "43800h", value_parser = positive_duration)]
     pub(super) ca_lifetime: Duration,

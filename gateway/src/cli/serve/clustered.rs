@@ -66,6 +66,7 @@ impl Joining {
             api,
             installation: self.installation,
             policies: watch::Sender::default(),
+            exceptions: watch::Sender::default(),
             certificates: watch::Sender::default(),
             own_certificate: parts.tls.is_ready(),
             catalog: parts.catalog.clone(),
@@ -90,6 +91,8 @@ impl Joining {
             verifier: images::verifier(Some(router.clone()), &parts.metrics),
             endpoint,
             owner: flags.owner.clone(),
+            scan_interval: flags.scan_interval,
+            scan_rate: flags.scan_rate,
             webhook_timeout: flags.webhook_timeout,
             lifetimes,
         });

@@ -40,14 +40,6 @@ pub(super) fn open(
     let [listen, peer] = [&reviews, &peers]
         .map(|listener| listener.as_ref().and_then(|listener| listener.local_addr().ok()));
     let admin_address = admin.local_addr()?;
-    Admin {
-        catalog: catalog.clone(),
-        tls: tls.clone(),
-        lifecycle: lifecycle.clone(),
-        metrics: metrics.clone(),
-    }
-    .start(admin)?;
-
     let ledgers =
         joined.filter(|_| !args.cluster.dev).map(|joined| joined.settings.ledgers.clone() as _);
     let verifier = joined
@@ -56,6 +48,14 @@ pub(super) fn open(
         let (catalog, verifier) = (catalog.clone(), verifier.clone());
         tokio::spawn(async move { images::prefetch::keep(&catalog, &verifier, None).await });
     }
+    Admin {
+        catalog: catalog.clone(),
+        tls: tls.clone(),
+        lifecycle: lifecycle.clone(),
+        metrics: metrics.clone(),
+        verifier: verifier.clone(),
+    }
+    .start(admin)?;
     let engine = Arc::new(
         Engine::new(std::thread::available_parallelism().map_or(1, usize::from))
             .with(verifier.clone(), ledgers),
@@ -70,7 +70,7 @@ pub(super) fn open(
             }
         }
     });
-    let (limits, parser) = (args.limits.for_stack(), Parser::new());
+    let (limits, parser) = (args.limits.for_stack(args.decision_log_rate), Parser::new());
     let judge = stack::guard(limits, metrics.clone(), judge);
     let server = |tls: &Arc<Tls>, max_age| Server {
         tls: tls.clone(),

@@ -18,7 +18,7 @@ use crate::{
     disk,
     server::{Lifecycle, tls::Tls},
     shard::Role,
-    telemetry::{Metrics, logs},
+    telemetry::{Metrics, logs, traces},
 };
 
 /// What both modes have.
@@ -42,7 +42,9 @@ pub(super) fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     );
     logs::start(args.log_format, args.log_level)?;
     let runtime = tokio::runtime::Runtime::new()?;
+    let tracer = traces::start(runtime.handle().clone())?;
     let served = runtime.block_on(serve(args, handlers));
+    tracer.inspect(|tracer| _ = tracer.shutdown_with_timeout(traces::FLUSH_TIMEOUT));
     runtime.shutdown_background();
     served.map(|()| ExitCode::SUCCESS)
 }

@@ -34,10 +34,7 @@ pub(super) struct Snapshot {
 }
 
 pub(super) fn target([group, version, plural]: [&str; 3]) -> Target {
-    Target::new(
-        &if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") },
-        plural,
-    )
+    Target::new(&Target::api_version(group, version), plural)
 }
 
 impl Snapshot {

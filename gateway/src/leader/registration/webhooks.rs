@@ -137,7 +137,7 @@ impl Plan<'_> {
         let mut webhook = self.webhook(Phase::Validate, OWN_KINDS, OWN_KINDS, OWN_KINDS_TIMEOUT);
         webhook["rules"] = json!([{
             "apiGroups": [usher_proto::GROUP], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"],
-            "resources": [crd::POLICY.plural], "scope": "Cluster",
+            "resources": [crd::POLICY.plural, crd::EXCEPTION.plural], "scope": "Cluster",
         }]);
         webhook
     }

@@ -8,4 +8,5 @@ mod kubevirt;
 mod node;
 mod policies;
 mod registration;
+mod rollout;
 mod workers;

@@ -13,7 +13,7 @@ use super::{
     program, until,
 };
 
-const TOKEN: &str = "admin-token";
+pub const TOKEN: &str = "admin-token";
 
 pub struct ApiServer {
     /// `None` while it is stopped, and on a node, where it is not ours.

@@ -59,8 +59,13 @@ impl Load {
     }
 
     /// The number of calls, all of which went right.
-    pub async fn finish(mut self) -> usize {
+    pub async fn finish(self) -> usize {
         self.tally.stopped.store(true, Relaxed);
+        self.run_out().await
+    }
+
+    /// The same, once the callers have stopped by themselves.
+    pub async fn run_out(mut self) -> usize {
         std::mem::take(&mut self.callers).join_all().await;
         self.assert_faultless();
         self.tally.done.load(Relaxed)

@@ -19,7 +19,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use api::ApiServer;
+pub use api::{ApiServer, TOKEN};
 pub use balancer::Balancer;
 pub use certificates::Authority;
 pub use client::{Client, Failure};

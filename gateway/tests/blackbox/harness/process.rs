@@ -88,7 +88,13 @@ impl Drop for Process {
         _ = self.child.wait();
         if std::thread::panicking() {
             let log = self.log();
-            let shown = if self.name.starts_with("kube") || self.name == "etcd" { 3 } else { 40 };
+            let shown = if self.name.starts_with("kube")
+                || ["etcd", "docker-registry"].contains(&self.name.as_str())
+            {
+                3
+            } else {
+                40
+            };
             let lines: Vec<&str> = log.lines().collect();
             eprintln!(
                 "--- {} ---\n{}",

@@ -25,10 +25,15 @@ async fn a_cold_image_deploys_at_once_though_its_registry_is_slower_than_the_tim
     api.kubectl(&["apply", "-f", "-"], &pod_of(&proxy.name("app:1")).to_string()).await.ok();
     assert_contains(&api.get("/api/v1/namespaces/default/pods/good").await.text, &digest);
     assert!(usher.replicas[0].metric(r#"usher_reviews_total{outcome="not_now""#).await >= 1.0);
-    let rejections = api.get("/metrics").await.text;
+    let metrics = api.get("/metrics").await.text;
+    let rejections: Vec<&str> = metrics
+        .lines()
+        .filter(|line| line.contains("webhook_rejection_count{") && line.contains("name=\"fail-"))
+        .collect();
     assert!(
-        !rejections.contains("calling_webhook_error")
-            && rejections.contains(r#"rejection_code="429""#)
+        !rejections.is_empty()
+            && rejections.iter().all(|line| line.contains("rejection_code=\"429\"")),
+        "{rejections:?}"
     );
 }
 

@@ -43,8 +43,8 @@ impl Access {
                     .error("must be like registry.example.com or registry.example.com:5000")
             })?;
             if let Some(bundle) = &registry.ca_bundle {
-                let client =
-                    decode_bundle(bundle).and_then(|pem| Client::new(Trust::Only(&pem), None));
+                let client = decode_bundle(bundle)
+                    .and_then(|pem| Client::new("registry", Trust::Only(&pem), None));
                 access.private.insert(
                     host.clone(),
                     client.map_err(|cause| at.field("caBundle").error(cause))?,

@@ -65,7 +65,7 @@ impl Registries {
 
     fn public(&self) -> Result<&Client, Fault> {
         self.public
-            .get_or_init(|| Client::new(Trust::System, None))
+            .get_or_init(|| Client::new("registry", Trust::System, None))
             .as_ref()
             .map_err(|cause| Fault::Unavailable(cause.clone()))
     }

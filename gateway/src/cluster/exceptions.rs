@@ -1,0 +1,43 @@
+//! The cluster's AdmissionExceptions.
+
+use std::{convert::Infallible, sync::Arc};
+
+use serde_json::Value;
+use tokio::sync::watch;
+use usher_proto::crd;
+use usher_workers::{Exception, FieldError, read_spec};
+
+use super::{
+    Api, Target,
+    api::text,
+    mirror::{Update, View, mirror},
+};
+
+pub(crate) fn compile(name: &str, spec: &Value) -> Result<Exception, FieldError> {
+    Exception::compile(name, read_spec(spec)?)
+}
+
+/// One that does not compile excepts nothing.
+pub(crate) fn read(object: Value) -> Option<Arc<Exception>> {
+    let exception = text(&object, "/metadata/name");
+    compile(exception, &object["spec"])
+        .inspect_err(|error| {
+            tracing::error!(exception, error = error.to_string(), "an exception is not valid")
+        })
+        .ok()
+        .map(Arc::new)
+}
+
+pub(super) async fn follow(api: &Api, view: &watch::Sender<View<Arc<Exception>>>) -> Infallible {
+    mirror(api, &Target::own(&crd::EXCEPTION), read, |update, _| match update {
+        // Without their definition there can be none.
+        Update::Failed(error) => {
+            _ = view.send_if_modified(|view| {
+                error.code == 404
+                    && view.replace(Default::default()).is_none_or(|old| !old.is_empty())
+            })
+        }
+        update => view.send_modify(|view| update.apply_to(view.get_or_insert_default())),
+    })
+    .await
+}

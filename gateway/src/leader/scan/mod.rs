@@ -1,0 +1,84 @@
+//! The background scan. It needs no registration: it only reads, and reports.
+
+mod reports;
+
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
+
+use tokio::time::{sleep, timeout};
+use usher_proto::{status::ScanStatus, worker::PolicyVersion};
+use usher_workers::{Engine, PolicySet, Standing};
+
+use self::reports::Reports;
+use super::Leader;
+use crate::{
+    cluster::{ApiResult, changed},
+    scan::Scanner,
+};
+
+/// After a change, so that applying many policies starts one scan.
+const SETTLE: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_secs(30);
+
+pub(super) type Counts = HashMap<PolicyVersion, ScanStatus>;
+
+pub(super) async fn keep(leader: &Leader) -> Infallible {
+    let (settings, mut changes, mut registration) =
+        (&leader.settings, leader.replica.catalog.changes(), leader.registration.subscribe());
+    // Its own engine, so that it never takes a thread from a slow admission.
+    let engine = Engine::new(1).with(settings.verifier.clone(), None);
+    loop {
+        _ = registration
+            .wait_for(|progress| progress.writes_status && !settings.scan_interval.is_zero())
+            .await;
+        sleep(SETTLE.min(settings.scan_interval)).await;
+        changes.mark_unchanged();
+        let mut pause = settings.scan_interval;
+        if let Some(set) = leader.replica.catalog.current() {
+            let outcome = scan(leader, &set, &engine).await;
+            pause = if outcome.is_ok() { pause } else { pause.min(RETRY) };
+            leader.report("scan", outcome.err().map(|error| format!("the scan failed: {error}")));
+        }
+        _ = timeout(pause, changed(&mut changes)).await;
+    }
+}
+
+async fn scan(leader: &Leader, set: &Arc<PolicySet>, engine: &Engine) -> ApiResult<()> {
+    let (replica, mut reports, mut by_name) =
+        (&leader.replica, Reports::default(), HashMap::<String, ScanStatus>::new());
+    let scanner = Scanner { api: &replica.api, set, engine, per_second: leader.settings.scan_rate };
+    let gaps = scanner.run(|scanned| {
+        reports.add(&scanned);
+        for (policy, standing) in scanned.verdict.standings(&scanned.call) {
+            let counts = by_name.entry(policy.name.clone()).or_default();
+            counts.objects += 1;
+            match standing {
+                Standing::Pass => {}
+                Standing::Deny | Standing::Warn | Standing::Audit => counts.violations += 1,
+                Standing::NotNow | Standing::FailedOpen => counts.errors += 1,
+                Standing::Excepted => counts.excepted += 1,
+            }
+        }
+    });
+    for (policy, gap) in gaps.await? {
+        by_name.entry(policy).or_default().message.get_or_insert(gap);
+    }
+    let (metrics, now) = (&replica.metrics, jiff::Timestamp::now());
+    metrics.scan_violations.reset();
+    let counts =
+        set.policies().iter().filter(|policy| crate::scan::is_scanned(policy)).map(|policy| {
+            let counts = ScanStatus {
+                time: format!("{now:.0}"),
+                ..by_name.get(&policy.name).cloned().unwrap_or_default()
+            };
+            metrics
+                .scan_violations
+                .with_label_values(&[&policy.name])
+                .set(counts.violations as f64);
+            (policy.version(), counts)
+        });
+    leader.scans.send_replace(counts.collect());
+    metrics.scan_dropped.inc_by(reports.dropped);
+    let written = reports.write(leader).await;
+    metrics.scan_completed.with_label_values(&[""; 0]).set(now.as_second() as f64);
+    written
+}

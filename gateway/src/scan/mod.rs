@@ -1,0 +1,119 @@
+//! Judges what is already stored, each object as a dry run of creating it. One page is held at a time.
+
+mod plan;
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use futures_util::{StreamExt, stream};
+use serde_json::Value;
+use tokio::time::{Instant, sleep_until};
+use usher_workers::{
+    Call, Engine, Phase, Policy, PolicySet, Terms, Verdict,
+    offline::{self, ResourceType, User},
+    review::Review,
+};
+
+use crate::cluster::{Api, ApiResult, Target, api::PAGE_SIZE};
+
+const TIME_PER_OBJECT: Duration = Duration::from_secs(30);
+/// Few, since they take the same places in a remote's limit as admissions do.
+const AT_ONCE: usize = 4;
+const USER: &str = "system:usher:scan";
+
+pub(crate) struct Scanner<'a> {
+    pub(crate) api: &'a Api,
+    pub(crate) set: &'a Arc<PolicySet>,
+    pub(crate) engine: &'a Engine,
+    pub(crate) per_second: usize,
+}
+
+pub(crate) struct Scanned<'a> {
+    pub(crate) resource: &'a ResourceType,
+    pub(crate) call: Arc<Call>,
+    pub(crate) verdict: Verdict,
+    /// Of this resource: the objects done, and all of them.
+    pub(crate) progress: (usize, usize),
+}
+
+/// A policy's name, and what could not be listed for it.
+pub(crate) type Gap = (String, String);
+
+impl Scanner<'_> {
+    pub(crate) async fn run(&self, mut each: impl FnMut(Scanned<'_>)) -> ApiResult<Vec<Gap>> {
+        let mut gaps = Vec::new();
+        for (resource, positions) in plan::plan(self.api, self.set).await? {
+            match self.list(&resource, &positions, &mut each).await {
+                Err(error) if [403, 404, 405, 410].contains(&error.code) => {
+                    gaps.extend(positions.iter().map(|at| {
+                        (
+                            self.set.policies()[*at].name.clone(),
+                            format!("cannot list {}: {error}", resource.plural),
+                        )
+                    }));
+                }
+                listed => listed?,
+            }
+        }
+        Ok(gaps)
+    }
+
+    async fn list(
+        &self,
+        resource: &ResourceType,
+        positions: &[usize],
+        each: &mut impl FnMut(Scanned<'_>),
+    ) -> ApiResult<()> {
+        let target =
+            Target::new(&Target::api_version(&resource.group, &resource.version), &resource.plural);
+        let (mut from, mut done) = (String::new(), 0);
+        loop {
+            let (page, mut due) = (self.api.page(&target, PAGE_SIZE, &from).await?, Instant::now());
+            let total = done + page.items.len() + page.remaining;
+            let judging = page.items.into_iter().map(|object| {
+                due += Duration::from_secs(1) / self.per_second as u32;
+                self.judge(object, resource, positions, due)
+            });
+            let mut judged = stream::iter(judging.collect::<Vec<_>>()).buffered(AT_ONCE);
+            while let Some(outcome) = judged.next().await {
+                done += 1;
+                outcome.into_iter().for_each(|(call, verdict)| {
+                    each(Scanned { resource, call, verdict, progress: (done, total) })
+                });
+            }
+            if page.next.is_empty() {
+                return Ok(());
+            }
+            from = page.next;
+        }
+    }
+
+    async fn judge(
+        &self,
+        object: Value,
+        resource: &ResourceType,
+        positions: &[usize],
+        due: Instant,
+    ) -> Option<(Arc<Call>, Verdict)> {
+        sleep_until(due).await;
+        let user = User { name: USER.into(), groups: vec!["system:authenticated".into()] };
+        let review =
+            Review::from_value(&offline::creation(object, resource, "", &user).ok()?).ok()?;
+        let terms = Terms {
+            measured: false,
+            ..Terms::new(Phase::Validate, Instant::now() + TIME_PER_OBJECT, SystemTime::now())
+        };
+        let call = Arc::new(Call::new(self.set.clone(), review, terms).only(positions));
+        let verdict = Verdict::of(&call, Ok(self.engine.judge(&call).await));
+        Some((call, verdict))
+    }
+}
+
+/// What is stored has no growth to judge, nothing left to mutate, and no older version.
+pub(crate) fn is_scanned(policy: &Policy) -> bool {
+    policy.runs_in(Phase::Validate)
+        && policy.capacity().is_none()
+        && policy.matcher.constraints.include.iter().any(plan::is_for_creating)
+}

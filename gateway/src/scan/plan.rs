@@ -1,0 +1,94 @@
+//! Which resources to list, and for which policies.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use usher_proto::matching::{Operation, Rule};
+use usher_workers::{
+    PolicySet,
+    matching::{listed, split_resource},
+    offline::ResourceType,
+};
+
+use crate::cluster::{Api, ApiResult, Target, api::text};
+
+/// For each resource, the positions of the policies that are written for that version of it.
+pub(super) async fn plan(api: &Api, set: &PolicySet) -> ApiResult<Vec<(ResourceType, Vec<usize>)>> {
+    let (mut plan, mut planned) = (Vec::new(), BTreeSet::new());
+    for (group, version) in served_versions(api).await? {
+        let rules = rules_for(set, &group, &version);
+        if rules.is_empty() {
+            continue;
+        }
+        // An aggregated API that is away must not stop the rest.
+        let api_version = Target::api_version(&group, &version);
+        let discovered =
+            api.get(&Target::root(&api_version)).await.ok().flatten().unwrap_or_default();
+        for resource in discovered["resources"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|resource| is_listable(resource))
+        {
+            let plural = text(resource, "/name").to_owned();
+            let naming = rules
+                .iter()
+                .filter(|(_, rule)| names(rule, &plural))
+                .map(|(position, _)| *position);
+            let positions: Vec<usize> = naming
+                .filter(|position| planned.insert((*position, group.clone(), plural.clone())))
+                .collect();
+            let kind = ResourceType {
+                plural,
+                namespaced: resource["namespaced"] == true,
+                ..ResourceType::guess(&api_version, text(resource, "/kind"))
+            };
+            plan.extend((!positions.is_empty()).then_some((kind, positions)));
+        }
+    }
+    Ok(plan)
+}
+
+fn rules_for<'a>(set: &'a PolicySet, group: &str, version: &str) -> Vec<(usize, &'a Rule)> {
+    let policies =
+        set.policies().iter().enumerate().filter(|(_, policy)| super::is_scanned(policy));
+    let rules = policies.flat_map(|(position, policy)| {
+        policy.matcher.constraints.include.iter().map(move |rule| (position, rule))
+    });
+    rules
+        .filter(|(_, rule)| {
+            is_for_creating(rule)
+                && listed(&rule.api_groups, group)
+                && listed(&rule.api_versions, version)
+        })
+        .collect()
+}
+
+fn names(rule: &Rule, plural: &str) -> bool {
+    rule.resources
+        .iter()
+        .map(|pattern| split_resource(pattern))
+        .any(|(name, part)| [plural, "*"].contains(&name) && ["", "*"].contains(&part))
+}
+
+fn is_listable(resource: &Value) -> bool {
+    !text(resource, "/name").contains('/')
+        && resource["verbs"].as_array().is_some_and(|verbs| verbs.contains(&"list".into()))
+}
+
+/// Groups and versions, each group's preferred version first.
+async fn served_versions(api: &Api) -> ApiResult<Vec<(String, String)>> {
+    let (listing, mut served) =
+        (api.get("/apis").await?.unwrap_or_default(), vec![(String::new(), "v1".to_owned())]);
+    for group in listing["groups"].as_array().into_iter().flatten() {
+        let versions = group["versions"].as_array().into_iter().flatten();
+        served.extend(versions.map(|version| {
+            (text(group, "/name").to_owned(), text(version, "/version").to_owned())
+        }));
+    }
+    Ok(served)
+}
+
+pub(super) fn is_for_creating(rule: &Rule) -> bool {
+    rule.operations.iter().any(|operation| [Operation::Create, Operation::Any].contains(operation))
+}

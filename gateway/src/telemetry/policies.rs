@@ -1,0 +1,65 @@
+//! Each policy's series. They appear when it is first used, and go when it does.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use prometheus::{Histogram, IntCounter};
+use usher_workers::{Meter, Policy, Standing};
+
+use super::Metrics;
+
+/// By name, so that an edit does not reset a policy's counts.
+#[derive(Default)]
+pub(crate) struct Meters(HashMap<String, Arc<Series>>);
+
+struct Series {
+    policy: String,
+    metrics: Arc<Metrics>,
+    time: OnceLock<Histogram>,
+    results: OnceLock<[IntCounter; Standing::ALL.len()]>,
+}
+
+impl Meters {
+    pub(crate) fn attach(&mut self, policies: &[Arc<Policy>], metrics: &Arc<Metrics>) {
+        let mut gone = std::mem::take(&mut self.0);
+        for policy in policies {
+            let new = || {
+                Arc::new(Series {
+                    policy: policy.name.clone(),
+                    metrics: metrics.clone(),
+                    time: OnceLock::new(),
+                    results: OnceLock::new(),
+                })
+            };
+            let series = self
+                .0
+                .entry(policy.name.clone())
+                .or_insert_with(|| gone.remove(&policy.name).unwrap_or_else(new));
+            policy.set_meter(series.clone());
+        }
+        for policy in gone.keys() {
+            _ = metrics.policy_duration.remove_label_values(&[policy]);
+            for standing in Standing::ALL {
+                _ = metrics.policy_results.remove_label_values(&[policy, standing.as_str()]);
+            }
+        }
+    }
+}
+
+impl Meter for Series {
+    fn took(&self, time: Duration) {
+        self.time
+            .get_or_init(|| self.metrics.policy_duration.with_label_values(&[&self.policy]))
+            .observe(time.as_secs_f64());
+    }
+
+    fn count(&self, standing: Standing) {
+        let series = |standing: Standing| {
+            self.metrics.policy_results.with_label_values(&[&self.policy, standing.as_str()])
+        };
+        self.results.get_or_init(|| Standing::ALL.map(series))[standing as usize].inc();
+    }
+}

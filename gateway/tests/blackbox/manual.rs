@@ -1,0 +1,143 @@
+//! The manual says what the program does.
+
+use std::collections::BTreeSet;
+
+use crate::harness::{Folder, Ran, example, fixtures::good_pod, project, render_chart, usher};
+
+fn pages() -> Vec<(String, String)> {
+    let paths = project("docs")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .chain([project("README.md")]);
+    paths
+        .filter(|path| path.extension().unwrap() == "md")
+        .map(|path| (path.display().to_string(), std::fs::read_to_string(path).unwrap()))
+        .collect()
+}
+
+/// The words of `text` that begin with `prefix`.
+fn words(text: &str, prefix: &str) -> BTreeSet<String> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
+    words
+        .filter(|word| {
+            word.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(char::is_alphabetic))
+        })
+        .map(String::from)
+        .collect()
+}
+
+#[tokio::test]
+async fn every_yaml_example_loads() {
+    let files = Folder::new();
+    let anchor = files.write(
+        "anchor.yaml",
+        crate::harness::fixtures::shipped("last-changed")
+            .replace("name: last-changed", "name: anchor"),
+    );
+    let mut examples = 0;
+    for (page, text) in pages() {
+        for block in text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
+            let file = files.write("example.yaml", block);
+            let ran = match block.starts_with("# values.yaml") {
+                true => need!(render_chart(&["--values", &file]).await),
+                false => {
+                    Ran::of(
+                        need!(example("widgets")),
+                        &["check", "--policies", &anchor, "--policies", &file, "-"],
+                        good_pod().to_string(),
+                    )
+                    .await
+                }
+            };
+            assert!(ran.code != 2 && !ran.err.contains("Error:"), "{page}:\n{block}\n{}", ran.err);
+            examples += 1;
+        }
+    }
+    assert!(examples > 5);
+    assert_ne!(
+        usher(
+            &["check", "--policies", project("deploy/policies").to_str().unwrap(), "-"],
+            good_pod().to_string()
+        )
+        .await
+        .code,
+        2
+    );
+}
+
+#[tokio::test]
+async fn the_reference_has_every_flag_and_metric_and_no_other() {
+    let reference = std::fs::read_to_string(project("docs/reference.md")).unwrap();
+    let (overview, mut flags) = (
+        usher(&["--help"], "").await.ok().out,
+        BTreeSet::from(["--help", "--version"].map(String::from)),
+    );
+    let commands = overview
+        .lines()
+        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
+        .filter(|name| name.starts_with(char::is_alphabetic) && *name != "help");
+    for command in commands {
+        let help = usher(&[command, "--help"], "").await.ok().out;
+        for flag in help
+            .lines()
+            .filter(|line| line.trim_start().starts_with('-'))
+            .filter_map(|line| words(line.trim_start().split("  ").next()?, "--").pop_first())
+        {
+            let twin = format!("USHER_{}=", flag[2..].to_uppercase().replace('-', "_"));
+            assert!(flag == "--help" || help.contains(&twin), "{command} {flag} has no {twin}");
+            flags.insert(flag);
+        }
+    }
+    let documented: BTreeSet<String> = words(&reference, "--")
+        .into_iter()
+        .chain(["--help", "--version"].map(String::from))
+        .collect();
+    assert_eq!(flags.symmetric_difference(&documented).collect::<Vec<_>>(), [""; 0]);
+
+    let table = std::fs::read_to_string(project("gateway/src/telemetry/metrics.rs")).unwrap();
+    assert_eq!(
+        words(&table, "usher_")
+            .symmetric_difference(&words(&reference, "usher_"))
+            .collect::<Vec<_>>(),
+        [""; 0]
+    );
+}
+
+#[test]
+fn links_and_runbook_sections_exist() {
+    let pages = pages();
+    let has_section = |text: &str, section: &str| {
+        let slug = |heading: &str| {
+            heading
+                .trim_start_matches('#')
+                .trim()
+                .to_lowercase()
+                .replace(' ', "-")
+                .replace(|c: char| !c.is_alphanumeric() && c != '-', "")
+        };
+        section.is_empty()
+            || text.lines().any(|line| line.starts_with('#') && slug(line) == section)
+    };
+    let alerts = std::fs::read_to_string(project("deploy/monitoring/alerts.yaml")).unwrap();
+    let runbook = alerts
+        .split("runbook_url: ")
+        .skip(1)
+        .map(|rest| (project("README.md"), rest.lines().next().unwrap().trim_matches('"')));
+    let links = pages.iter().flat_map(|(page, text)| {
+        text.split("](").skip(1).map(move |rest| (page.into(), rest.split(')').next().unwrap()))
+    });
+    for (page, link) in links
+        .chain(runbook)
+        .filter(|(_, link): &(std::path::PathBuf, &str)| !link.starts_with("http"))
+    {
+        let (file, section) = link.split_once('#').unwrap_or((link, ""));
+        let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+        assert!(
+            target.exists()
+                && has_section(&std::fs::read_to_string(target).unwrap_or_default(), section),
+            "{}: {link}",
+            page.display()
+        );
+    }
+}

@@ -1,0 +1,80 @@
+//! An exception to policies. In any doubt it does not apply.
+
+use std::time::SystemTime;
+
+use usher_cel::{Arena, Input, Scope, json::Json};
+use usher_proto::exception::ExceptionSpec;
+
+use crate::{
+    field::{FieldError, FieldPath},
+    matching::{Fit, Matcher},
+    names,
+    policy::{Conditions, Subject, expression::Pace},
+};
+
+/// Its conditions run before the concurrency limit, so they get about a millisecond.
+const POLLS: u32 = 10;
+
+pub struct Exception {
+    pub name: String,
+    pub policy_names: Vec<String>,
+    expires_at: SystemTime,
+    pub(crate) matcher: Matcher,
+    conditions: Conditions,
+}
+
+impl Exception {
+    pub fn compile(name: &str, spec: ExceptionSpec) -> Result<Self, FieldError> {
+        let at = |field: &str| FieldPath::spec().field(field);
+        FieldPath::default()
+            .field("metadata")
+            .field("name")
+            .require(names::is_subdomain(name), "is missing, or is not a valid name")?;
+        let named = !spec.policy_names.is_empty()
+            && spec.policy_names.iter().all(|name| names::is_subdomain(name));
+        at("policyNames").require(named, "needs the name of at least one policy, with no *")?;
+        at("reason").require(!spec.reason.trim().is_empty(), "is empty")?;
+        let expires_at = spec.expires_at.parse::<jiff::Timestamp>();
+        Ok(Self {
+            name: name.to_owned(),
+            expires_at: expires_at
+                .map_err(|_| at("expiresAt").error("is not a time such as 2027-03-31T00:00:00Z"))?
+                .into(),
+            matcher: Matcher::compile(None, spec.match_resources.as_ref())?,
+            conditions: Conditions::compile(
+                &spec.match_conditions,
+                Scope::new(&[Input::Object, Input::OldObject, Input::Request]),
+            )?,
+            policy_names: spec.policy_names,
+        })
+    }
+
+    pub fn has_expired(&self, now: SystemTime) -> bool {
+        now >= self.expires_at
+    }
+
+    /// `namespace` is `None` if its labels cannot be known.
+    pub(crate) fn covers(
+        &self,
+        Subject { request, inputs, .. }: &Subject<'_>,
+        namespace: Option<Json<'_>>,
+    ) -> bool {
+        let polls = std::cell::Cell::new(0);
+        let pace = Pace {
+            arena: &Arena::default(),
+            interrupt: &|| polls.replace(polls.get() + 1) >= POLLS,
+        };
+        !self.has_expired(inputs.now)
+            && self.matcher.fit(request, false) != Fit::No
+            && self.matcher.selects_object(request)
+            && (namespace.is_some() || !self.matcher.reads_namespace_labels())
+            && self.matcher.selects_namespace(request, namespace.unwrap_or(Json::null()))
+            && matches!(self.conditions.hold(inputs, pace), Ok(Ok(true)))
+    }
+}
+
+impl std::fmt::Debug for Exception {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Exception").field(&self.name).finish()
+    }
+}
