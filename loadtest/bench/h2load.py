@@ -1,6 +1,7 @@
 """Loads a server with h2load, over HTTP/1.1 as the API server does."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -74,7 +75,7 @@ def at_rate(run: Run, server: Server, review: bytes, rate: int, seconds: int) ->
 
 
 def in_turn(
-    run: Run, contenders: list[tuple[Server, bytes]], rounds: int, seconds: float
+    run: Run, contenders: Sequence[tuple[Server, bytes]], rounds: int, seconds: float
 ) -> list[Sample]:
     """Each contender's medians at full load, over rounds that share any drift."""
     for server, review in contenders:
