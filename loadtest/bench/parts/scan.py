@@ -50,6 +50,8 @@ def check_findings(run: Run, usher: Usher, planted: int) -> None:
 
 def scan(run: Run, cluster: Cluster, count: int) -> Result:
     body, flags = run.workload.body, ["--scan-interval=1h", f"--scan-rate={SCAN_RATE}"]
+    # The API server keeps a Service of its own there, which a policy may object to.
+    flags.append("--exempt-namespaces=default")
     with cluster.leader(run.workload.objects, *flags) as usher:
         samples, deadline = [], time.monotonic() + PATIENCE
         while not (ended := usher.metric("usher_scan_completed_timestamp_seconds")):
