@@ -1,6 +1,9 @@
 export PATH := $(PATH):$(CURDIR)/.tools/bin
+export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: test tools lint cluster
+RELEASE := target/release/usher
+
+.PHONY: test tools lint cluster release bench drills dist
 
 test: tools
 	cargo test --workspace --locked --no-fail-fast
@@ -12,8 +15,26 @@ lint: tools
 	cargo fmt --all --check
 	cargo clippy --all-targets --locked -- -D warnings
 	ruff check --no-cache . && ruff format --no-cache --check .
-	git grep -lIz '^#!/usr/bin/env bash' -- ':!Makefile' ':!*.rs' | xargs -0 shellcheck
+	mypy --strict --cache-dir target/mypy loadtest/bench
+	git grep -lIz '^#!/usr/bin/env bash' -- ':!Makefile' | xargs -0 shellcheck
 
 cluster: tools
-	cargo build --locked
+	cargo build --locked --bin usher
 	deploy/dev/cluster deploy/dev/playground target/debug/usher
+
+release:
+	cargo build --release --locked --bin usher
+
+bench: tools release
+	python3 loadtest/bench --usher $(RELEASE) $(ARGS)
+
+drills: tools release
+	deploy/dev/cluster loadtest/drills/run $(RELEASE) $(ARGS)
+
+dist: tools release
+	rm -rf target/dist && mkdir -p target/dist/completions
+	cp $(RELEASE) LICENSE target/dist/ && cp -R deploy/policies target/dist/
+	$(RELEASE) completions bash >target/dist/completions/usher.bash
+	$(RELEASE) completions zsh >target/dist/completions/_usher
+	$(RELEASE) completions fish >target/dist/completions/usher.fish
+	helm package deploy/chart --destination target/dist

@@ -168,3 +168,24 @@ impl JsonSchema for Amount {
         json_schema!({"x-kubernetes-int-or-string": true})
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_stored_ledger_opens_whole() {
+        let stored = json!({
+            "unit": "vCPU", "capacity": 50, "nodes": 2, "used": "1500m", "reserved": 8, "recovering": false,
+            "observedResourceVersion": "70", "observedResourceVersions": {"pods": "70"}, "policyHash": "0a1b",
+            "reservations": [{
+                "id": "1", "resource": "pods", "namespace": "shop", "name": "web",
+                "uid": "u", "resourceVersion": "69", "growth": 8,
+            }],
+        });
+        let ledger: LedgerStatus = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!((ledger.used.to_string(), json!(ledger)), ("1.5".into(), stored));
+    }
+}

@@ -43,8 +43,8 @@ pub struct Terms {
     pub now: SystemTime,
     /// Judged by `usher check`: what needs a cluster or a network is skipped.
     pub offline: bool,
-    /// Counts towards the policies' metrics, as a scan does not.
-    pub measured: bool,
+    /// The object is already stored: it has had no mutating phase, and counts in no metric.
+    pub scanning: bool,
     /// The request's Namespace if it had to be fetched, or why that failed.
     pub namespace: Option<Result<Arc<Document>, String>>,
 }
@@ -57,7 +57,7 @@ impl Terms {
             deadline,
             now,
             offline: false,
-            measured: true,
+            scanning: false,
             namespace: None,
         }
     }
@@ -118,7 +118,7 @@ impl Call {
     /// Tells the policy's meter of the time since `start`, and returns the time now.
     pub(crate) fn measure(&self, position: usize, start: Instant) -> Instant {
         let now = Instant::now();
-        if let Some(meter) = self.policy(position).meter.get().filter(|_| self.terms.measured) {
+        if let Some(meter) = self.policy(position).meter.get().filter(|_| !self.terms.scanning) {
             meter.took(now - start);
         }
         now

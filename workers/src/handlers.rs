@@ -99,6 +99,7 @@ fn interpret(Reply { warnings, result }: Reply, before: Json<'_>) -> Outcome {
         Outcome { findings: warnings.into_iter().map(Finding::Warning).collect(), changed: None };
     let changed = result.and_then(|after| {
         after
+            .filter(|_| !before.is_null())
             .map(|after| mutations::finished(before, &after).map_err(Objection::Unreadable))
             .transpose()
     });

@@ -13,7 +13,8 @@ mod warm;
 
 use std::{io::Write, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 use self::{connection::block_on, output::RED};
 use crate::{Handler, handler};
@@ -42,6 +43,8 @@ enum Command {
     Suspend(suspend::Args),
     /// Emergency exit: remove the webhook configurations, and keep them off until --undo
     Unregister(unregister::Args),
+    /// Print the completions for a shell
+    Completions { shell: Shell },
 }
 
 /// The command could not do its work. 1 is left for "it did, and the answer is no".
@@ -53,6 +56,7 @@ pub fn run(handlers: impl IntoIterator<Item = Handler>) -> ExitCode {
         Command::Serve(args) => serve::run(&args, handlers),
         Command::Warm(args) => block_on(warm::run(&args)),
         Command::Suspend(args) => block_on(suspend::run(&args)),
+        Command::Completions { shell } => completions(shell),
         Command::Crds => crds::run(),
         Command::Status(args) => block_on(status::run(&args)),
         Command::Unregister(args) => block_on(unregister::run(&args)),
@@ -62,4 +66,11 @@ pub fn run(handlers: impl IntoIterator<Item = Handler>) -> ExitCode {
         _ = writeln!(anstream::stderr(), "{RED}error:{RED:#} {error:#}");
         ExitCode::from(TROUBLE)
     })
+}
+
+fn completions(shell: Shell) -> anyhow::Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "usher", &mut script);
+    output::print(&String::from_utf8_lossy(&script))?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -30,10 +30,10 @@ pub(crate) fn read(object: Value) -> Option<Arc<Exception>> {
 
 pub(super) async fn follow(api: &Api, view: &watch::Sender<View<Arc<Exception>>>) -> Infallible {
     mirror(api, &Target::own(&crd::EXCEPTION), read, |update, _| match update {
-        // Without their definition there can be none.
+        // Without their definition or leave to read them, the policies hold with no exception.
         Update::Failed(error) => {
             _ = view.send_if_modified(|view| {
-                error.code == 404
+                [403, 404].contains(&error.code)
                     && view.replace(Default::default()).is_none_or(|old| !old.is_empty())
             })
         }

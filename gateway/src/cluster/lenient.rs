@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json, value::RawValue};
+use usher_cel::json::Document;
 
 #[derive(Clone)]
 pub(super) struct Object(pub(super) Value);
@@ -37,8 +38,12 @@ fn read(json: &[u8], item: fn(&[u8]) -> Value) -> Value {
         let items: Value = items.iter().map(|raw| item(raw.get().as_bytes())).collect();
         json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "items": items})
     };
+    // serde_json stops at 128 levels. Whatever admission can read must be counted too.
+    let deeper = || Document::parse(json).ok().map(|document| document.root().to_value());
     serde_json::from_slice(json)
-        .or_else(|_| serde_json::from_slice(json).map(outline))
+        .ok()
+        .or_else(deeper)
+        .or_else(|| serde_json::from_slice(json).ok().map(outline))
         .unwrap_or_default()
 }
 

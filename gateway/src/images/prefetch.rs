@@ -24,6 +24,7 @@ use crate::{
 /// Of a registry's eight turns, so that admission always has most.
 const AT_ONCE: usize = 2;
 const TAGS_PER_CRAWL: usize = 100;
+const FAULTS_IN_A_ROW: usize = 3;
 const MAX_RUNNING: usize = 5000;
 const RUNNING_INTERVAL: Duration = Duration::from_mins(10);
 const RETRY: Duration = Duration::from_secs(30);
@@ -72,14 +73,22 @@ impl Warmer<'_> {
         Question { policy: self.policy.clone(), set: self.set.clone(), image }
     }
 
-    /// Stops at the first fault, since the next image would likely meet the same.
+    /// Stops after a few faults in a row, since the registry is then likely away.
     async fn warm(self, images: Vec<Reference>) -> Result<usize, String> {
-        let count = images.len();
+        let (total, mut count, mut faults) = (images.len(), 0, 0);
         let mut warming = stream::iter(images)
             .map(|image| self.verifier.warm(self.question(image)))
             .buffer_unordered(AT_ONCE);
         while let Some(warmed) = warming.next().await {
-            warmed.map_err(|fault| fault.to_string())?;
+            match warmed {
+                Ok(()) => (count, faults) = (count + 1, 0),
+                Err(fault)
+                    if faults >= FAULTS_IN_A_ROW || count + faults + 1 == total && count == 0 =>
+                {
+                    return Err(fault.to_string());
+                }
+                Err(_) => faults += 1,
+            }
         }
         Ok(count)
     }

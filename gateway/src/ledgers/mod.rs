@@ -35,8 +35,8 @@ use crate::{
     shard::{Route, Router},
 };
 
-/// As many as the stack admits at once.
-const QUEUE: usize = 1024;
+/// Half of the gateway's places, so that a ledger that is stuck cannot starve other policies.
+const QUEUE: usize = 512;
 const WITHDRAWAL_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
@@ -174,13 +174,7 @@ impl capacity::Ledgers for Ledgers {
         claim: &'a Claim,
         deadline: Instant,
     ) -> BoxFuture<'a, Result<Decision, Fault>> {
-        Box::pin(async move {
-            // With the owner out of reach, room that is known to be taken is still not given away.
-            self.send(claim, false, deadline).await.or_else(|fault| match self.preview(claim) {
-                refused @ (Decision::Held(_) | Decision::Full(_)) => Ok(refused),
-                _ => Err(fault),
-            })
-        })
+        Box::pin(self.send(claim, false, deadline))
     }
 
     fn withdraw(self: Arc<Self>, claim: Claim) {

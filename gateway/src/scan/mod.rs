@@ -44,9 +44,9 @@ pub(crate) type Gap = (String, String);
 impl Scanner<'_> {
     pub(crate) async fn run(&self, mut each: impl FnMut(Scanned<'_>)) -> ApiResult<Vec<Gap>> {
         let mut gaps = Vec::new();
-        for (resource, positions) in plan::plan(self.api, self.set).await? {
+        for (resource, positions) in plan::plan(self.api, self.set, &mut gaps).await? {
             match self.list(&resource, &positions, &mut each).await {
-                Err(error) if [403, 404, 405, 410].contains(&error.code) => {
+                Err(error) if [403, 404, 405].contains(&error.code) => {
                     gaps.extend(positions.iter().map(|at| {
                         (
                             self.set.policies()[*at].name.clone(),
@@ -102,7 +102,7 @@ impl Scanner<'_> {
         let review =
             Review::from_value(&offline::creation(object, resource, "", &user).ok()?).ok()?;
         let terms = Terms {
-            measured: false,
+            scanning: true,
             ..Terms::new(Phase::Validate, Instant::now() + TIME_PER_OBJECT, SystemTime::now())
         };
         let call = Arc::new(Call::new(self.set.clone(), review, terms).only(positions));

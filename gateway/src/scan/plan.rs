@@ -10,10 +10,15 @@ use usher_workers::{
     offline::ResourceType,
 };
 
+use super::Gap;
 use crate::cluster::{Api, ApiResult, Target, api::text};
 
 /// For each resource, the positions of the policies that are written for that version of it.
-pub(super) async fn plan(api: &Api, set: &PolicySet) -> ApiResult<Vec<(ResourceType, Vec<usize>)>> {
+pub(super) async fn plan(
+    api: &Api,
+    set: &PolicySet,
+    gaps: &mut Vec<Gap>,
+) -> ApiResult<Vec<(ResourceType, Vec<usize>)>> {
     let (mut plan, mut planned) = (Vec::new(), BTreeSet::new());
     for (group, version) in served_versions(api).await? {
         let rules = rules_for(set, &group, &version);
@@ -22,8 +27,13 @@ pub(super) async fn plan(api: &Api, set: &PolicySet) -> ApiResult<Vec<(ResourceT
         }
         // An aggregated API that is away must not stop the rest.
         let api_version = Target::api_version(&group, &version);
-        let discovered =
-            api.get(&Target::root(&api_version)).await.ok().flatten().unwrap_or_default();
+        let discovered = api.get(&Target::root(&api_version)).await.unwrap_or_else(|error| {
+            gaps.extend(rules.iter().map(|(at, _)| {
+                (set.policies()[*at].name.clone(), format!("cannot read {api_version}: {error}"))
+            }));
+            None
+        });
+        let discovered = discovered.unwrap_or_default();
         for resource in discovered["resources"]
             .as_array()
             .into_iter()

@@ -31,6 +31,9 @@ pub(crate) async fn delegate(
     engine: &Engine,
     call: &Arc<Call>,
 ) -> Result<Judgement, Fault> {
+    if engine.has_nothing_to_reserve(call).await {
+        return Ok(Judgement::default());
+    }
     let route = Route {
         key: None,
         deadline: call.terms.deadline,

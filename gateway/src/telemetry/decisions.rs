@@ -20,7 +20,7 @@ impl Decisions {
     }
 
     pub(crate) fn log(&self, call: &Call, verdict: &Verdict) {
-        for (policy, standing, why) in verdict.remarks() {
+        for (policy, standing, why) in verdict.remarks().take_while(|_| self.per_second > 0) {
             if !self.has_room(Instant::now()) {
                 self.dropped.inc();
                 continue;

@@ -12,6 +12,7 @@ mod corpus;
 mod differential;
 mod handlers;
 mod images;
+mod k6;
 mod lifecycle;
 mod manual;
 mod monitoring;

@@ -143,6 +143,8 @@ async fn misbehave(request: Request<Bytes>) -> Response<Bytes> {
         "garbage" => return Response::new("<html>".into()),
         "huge" => json!({"warnings": ["x".repeat(6 << 20)]}),
         "uid" => json!({"uid": "another"}),
+        "nothing" => patch(Value::Null),
+        "protected" => json!({"allowed": false}),
         "half-patch" => json!({"patchType": "JSONPatch"}),
         "bad-patch" => patch(json!([{"op": "remove", "path": "/absent"}])),
         "mistyped-patch" => patch(json!([{"op": "replace", "path": "/spec", "value": 1}])),
@@ -158,7 +160,7 @@ async fn a_bad_answer_is_a_fault_of_that_policy_alone() {
     let remote = |name, phase, on_failure| {
         policy(
             name,
-            json!({"failurePolicy": on_failure, "remote": {"urls": [stub.url("/")], "sideEffects": "NoneOnDryRun", "phase": phase}}),
+            json!({"matchConstraints": rules(&["*"], &["pods"]), "failurePolicy": on_failure, "remote": {"urls": [stub.url("/")], "sideEffects": "NoneOnDryRun", "phase": phase}}),
         )
     };
     let label = json!({"patchType": "JSONPatch", "jsonPatch": {"expression": "[JSONPatch{op: 'add', path: '/metadata/labels/cel', value: 'yes'}]"}});
@@ -194,6 +196,15 @@ async fn a_bad_answer_is_a_fault_of_that_policy_alone() {
     }
     assert_eq!(stub.requests(), faults.len(), "a webhook with side effects was called twice");
     assert_eq!(added(&usher.ask("/mutate", &creation(good_pod())).await), 2);
+    assert_eq!(
+        usher.ask("/mutate", &creation(pod("nothing", json!({})))).await["warnings"],
+        Value::Null
+    );
+    let deletion = review("DELETE", "pods", Value::Null, pod("protected", json!({})));
+    assert_eq!(
+        usher.ask("/mutate", &deletion).await["status"]["message"],
+        "a-remote: denied without explanation"
+    );
     let status = usher.ask("/validate", &creation(good_pod())).await["status"].clone();
     assert_eq!(
         status["message"],

@@ -154,7 +154,7 @@ impl Capacity {
         self.prechecks.iter().flat_map(|(_, measure)| measure.queries())
     }
 
-    /// Each counted resource once: its group, the version that `demand` reads, and its plural.
+    /// Each counted resource once: its group, its first version, and its plural.
     pub fn resources(&self) -> Vec<[&str; 3]> {
         let mut found: Vec<[&str; 3]> = Vec::new();
         for rule in &self.counted.constraints.include {
@@ -173,6 +173,22 @@ impl Capacity {
             }
         }
         found
+    }
+
+    /// Every version that the rules name a counted resource in.
+    pub fn versions<'a>(&'a self, [group, _, plural]: [&'a str; 3]) -> Vec<[&'a str; 3]> {
+        let naming = |rule: &&Rule| {
+            rule.api_groups.iter().any(|named| named == group)
+                && rule.resources.iter().any(|named| split_resource(named).0 == plural)
+        };
+        self.counted
+            .constraints
+            .include
+            .iter()
+            .filter(naming)
+            .flat_map(|rule| &rule.api_versions)
+            .map(|version| [group, version, plural])
+            .collect()
     }
 
     /// What a stored object holds. `None` if `demand` fails on it.

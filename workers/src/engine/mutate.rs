@@ -38,11 +38,13 @@ impl Engine {
     pub(super) async fn mutate(&self, call: &Arc<Call>) -> Judgement {
         let mut progress = Progress::default();
         let original = call.review.attributes().object;
-        if original.is_null() {
-            return progress.judgement;
-        }
+
         let mut reinvocable = Vec::new();
         for &(position, fit) in &call.selected {
+            // A deletion has nothing to patch, yet a remote or a handler may refuse it.
+            if original.is_null() && !call.policy(position).body.waits() {
+                continue;
+            }
             if let Some(obstacle) = call.obstacle(position, fit) {
                 progress.judgement.record(position, vec![obstacle]);
             } else if self.take_turn(call, position, &mut progress).await

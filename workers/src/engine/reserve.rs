@@ -48,6 +48,18 @@ impl Engine {
         }
     }
 
+    /// Whether the call is only for capacity policies, and nothing grows. It then needs no worker.
+    pub async fn has_nothing_to_reserve(&self, call: &Arc<Call>) -> bool {
+        for &(position, fit) in &call.selected {
+            let counts = call.policy(position).capacity().is_some()
+                && call.obstacle(position, fit).is_none();
+            if !counts || !matches!(self.growth(call, position).await, Ok(None)) {
+                return false;
+            }
+        }
+        true
+    }
+
     async fn growth(&self, call: &Arc<Call>, position: usize) -> Result<Option<Growth>, Finding> {
         let measured = self.evaluate(call, call.deadline_of(position), move |call, pace| {
             let (policy, subject, mut failed) =
@@ -96,7 +108,13 @@ impl Engine {
                 .unwrap_or(Err(Fault::OutOfTime)),
             false => Ok(ledgers.preview(&claim)),
         };
-        let made = (writes && matches!(decided, Ok(Decision::Granted) | Err(_))).then_some(claim);
+        let made =
+            (writes && matches!(decided, Ok(Decision::Granted) | Err(_))).then(|| claim.clone());
+        // With the owner out of reach, room that is known to be taken is still not given away.
+        let decided = decided.or_else(|fault| match ledgers.preview(&claim) {
+            refused @ (Decision::Held(_) | Decision::Full(_)) => Ok(refused),
+            _ => Err(fault),
+        });
         let finding = decided.map_or_else(
             |fault| Some(Finding::Fault(fault)),
             |decision| capacity.finding(decision, growth.amount, ledgers.retry_after_seconds()),

@@ -68,6 +68,8 @@ pub(crate) async fn validate(check: Check<'_>) -> Outcome {
     let request = check.call.review.attributes();
     let mut names: Vec<&str> =
         new_uses(request.object, request.old_object).into_iter().map(|used| used.image).collect();
+    // A template may leave its image blank for a controller to fill in. Its Pod is still checked.
+    names.retain(|name| check.is_pod() || !name.trim().is_empty());
     names.sort_unstable();
     names.dedup();
     if names.len() > MAX_IMAGES {
@@ -108,7 +110,7 @@ impl Check<'_> {
         // A webhook after ours can add an image, or our own mutation may have failed open.
         let (unpinned, must_be_pinned) = (
             "has no digest, so what runs might not be what was verified",
-            self.images.pins && self.is_pod(),
+            self.images.pins && self.is_pod() && !self.call.terms.scanning,
         );
         if must_be_pinned && self.policy.fails_closed() {
             return Err(violation(name, unpinned));

@@ -9,7 +9,7 @@ use moka::sync::Cache;
 use opentelemetry::context::FutureExt;
 use parking_lot::Mutex;
 use tokio::{
-    sync::watch,
+    sync::{Semaphore, watch},
     time::{Instant, timeout, timeout_at},
 };
 
@@ -17,7 +17,9 @@ use super::{Reference, Version, inspect, registry::Registries};
 use crate::{Fault, Policy, PolicySet};
 
 const MAX_ENTRIES: u64 = 20_000;
-const MAX_FLIGHTS: usize = 1024;
+const MAX_FLIGHTS: usize = 2048;
+/// Half of the gateway's places, so that a registry that hangs cannot starve other policies.
+const MAX_WAITERS: usize = 512;
 const MAX_FLIGHT_TIME: Duration = Duration::from_mins(3);
 /// While its registry is slow or away, a tag that has run out is still good for pinning: the
 /// digest that it had is verified all the same.
@@ -56,7 +58,9 @@ type Key = (String, Reference);
 type Flight = watch::Receiver<Option<Result<Known, Fault>>>;
 
 pub struct Verifier {
-    cache: Cache<Key, Known>,
+    /// Each with when a refresh may next be started.
+    cache: Cache<Key, (Known, Instant)>,
+    waiters: Semaphore,
     /// Also by whether it is this process that asks the registry.
     flights: Mutex<HashMap<(Key, bool), Flight>>,
     pub(super) registries: Registries,
@@ -81,6 +85,7 @@ impl Verifier {
     ) -> Arc<Self> {
         Arc::new(Self {
             cache: Cache::new(MAX_ENTRIES),
+            waiters: Semaphore::new(MAX_WAITERS),
             flights: Mutex::default(),
             registries: Registries::new(),
             owners,
@@ -100,10 +105,12 @@ impl Verifier {
     ) -> Result<Result<String, String>, Fault> {
         let (key, now, here) = (question.key(), Instant::now(), self.owners.is_none());
         let cached = self.cache.get(&key);
-        if let Some(known) = cached.as_ref().filter(|known| now < known.expires_at) {
+        if let Some((known, refresh_at)) =
+            cached.as_ref().filter(|(known, _)| now < known.expires_at)
+        {
             (self.count)("hit");
-            if now >= known.refresh_at {
-                self.cache.insert(key, Known { refresh_at: now + REFRESH_PAUSE, ..known.clone() });
+            if now >= *refresh_at {
+                self.cache.insert(key, (known.clone(), now + REFRESH_PAUSE));
                 _ = self.start(question, here);
             }
             return Ok(known.answer.clone());
@@ -112,8 +119,11 @@ impl Verifier {
         let pinning = matches!(question.image.version, Version::Tag(_))
             && question.policy.images().is_some_and(|images| images.pins);
         let stale = cached
+            .map(|(known, _)| known)
             .filter(|known| pinning && known.answer.is_ok() && now < known.expires_at + STALE_TAG);
         let deadline = if stale.is_some() { deadline.min(now + STALE_TAG_WAIT) } else { deadline };
+        let place = self.waiters.try_acquire();
+        let deadline = if place.is_ok() { deadline } else { now };
         let landed = Box::pin(land(self.start(question, here), deadline)).await;
         landed
             .or_else(|fault| stale.inspect(|_| (self.count)("stale")).ok_or(fault))
@@ -129,6 +139,7 @@ impl Verifier {
         match self
             .cache
             .get(&question.key())
+            .map(|(known, _)| known)
             .filter(|known| Instant::now() < known.refresh_at.min(known.expires_at))
         {
             Some(known) => Ok(known),
@@ -162,7 +173,15 @@ impl Verifier {
             return Ok(flight.clone());
         }
         flights.retain(|_, flight| flight.has_changed().is_ok());
-        if flights.len() >= MAX_FLIGHTS {
+        // One registry that hangs must not take every place.
+        let registry = question.image.repository.split_inclusive('/').next().unwrap_or_default();
+        if flights.len() >= MAX_FLIGHTS
+            || flights
+                .keys()
+                .filter(|((_, image), _)| image.repository.starts_with(registry))
+                .count()
+                >= MAX_FLIGHTS / 4
+        {
             return Err(Fault::Overloaded);
         }
         let ((landed, flight), verifier) = (watch::channel(None), self.clone());
@@ -174,7 +193,7 @@ impl Verifier {
             let outcome = outcome
                 .unwrap_or_else(|_| Err(Fault::Unavailable("its registry does not answer".into())));
             if let Ok(known) = &outcome {
-                verifier.cache.insert(key.0.clone(), known.clone());
+                verifier.cache.insert(key.0.clone(), (known.clone(), known.refresh_at));
             }
             verifier.flights.lock().remove(&key);
             landed.send_replace(Some(outcome));

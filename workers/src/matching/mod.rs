@@ -61,10 +61,13 @@ impl Matcher {
         Ok(Self { constraints, narrowing, namespaces, objects })
     }
 
-    /// For both creates and updates, whichever its rules name.
+    /// For both creates and updates, whichever its rules name, and for resizing a Pod.
     pub(crate) fn on_writes(mut self) -> Self {
         for rule in self.constraints.include.iter_mut().chain(&mut self.narrowing.include) {
             rule.operations = vec![Operation::Create, Operation::Update];
+            if listed(&rule.api_groups, "") && rule.resources.iter().any(|name| name == "pods") {
+                rule.resources.push("pods/resize".into());
+            }
         }
         self
     }

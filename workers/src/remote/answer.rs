@@ -1,6 +1,7 @@
 //! Checks a webhook's answer as the API server would.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::Value;
 use usher_cel::json::{Document, Json};
 use usher_proto::review::{AdmissionResponse, Answer};
 
@@ -80,9 +81,14 @@ fn patched(
     };
     let patch =
         BASE64_STANDARD.decode(patch).ok().and_then(|patch| serde_json::from_slice(&patch).ok());
-    mutations::apply_foreign(object, patch.ok_or("its patch is not base64 of JSON")?)
-        .ok_or_else(|| "its patch does not apply".into())
-        .map(Some)
+    match patch.ok_or("its patch is not base64 of JSON")? {
+        // Go writes an empty list as null.
+        Value::Null => Ok(None),
+        Value::Array(operations) if operations.is_empty() => Ok(None),
+        patch => mutations::apply_foreign(object, patch)
+            .ok_or_else(|| "its patch does not apply".into())
+            .map(Some),
+    }
 }
 
 fn bounded(text: &str) -> String {

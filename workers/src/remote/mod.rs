@@ -90,7 +90,7 @@ impl Remote {
             deadline.saturating_duration_since(Instant::now()),
         );
         let hedge_after =
-            (self.repeatable && urls.len() > 1).then(|| self.hedge_after.unwrap_or(left / 3));
+            self.hedge_after.or((self.repeatable && urls.len() > 1).then_some(left / 3));
         let mut tried = Vec::new();
         self.budget.deposit();
         let answered = first_success(hedge_after, |failure: Option<&Failure>| {

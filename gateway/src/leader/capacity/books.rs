@@ -108,11 +108,15 @@ impl<'a> Books<'a> {
         let (term, installation, name) =
             (&self.leader.term, &self.leader.replica.installation, &self.policy.name);
         let object = json!({"apiVersion": usher_proto::API_VERSION, "kind": crd::LEDGER.name, "metadata": {"name": name}, "spec": {"policyName": name}});
-        let ledger = Ledger::read(term.write(&Target::own(&crd::LEDGER), None, object).await?);
-        let marked = term
+        let first = match term
             .write(&installation.leases(), None, installation.lease(&mark_name(installation, name)))
-            .await;
-        self.first = marked.ok().map(|_| ledger.metadata["uid"].to_string());
+            .await
+        {
+            Err(error) if error.is_conflict() => false,
+            marked => marked.map(|_| true)?,
+        };
+        let ledger = Ledger::read(term.write(&Target::own(&crd::LEDGER), None, object).await?);
+        self.first = first.then(|| ledger.metadata["uid"].to_string());
         Ok(Arc::new(ledger))
     }
 

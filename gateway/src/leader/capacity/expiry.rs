@@ -8,7 +8,7 @@ use tokio::time::{Duration, Instant};
 use usher_proto::capacity::Reservation;
 use usher_workers::capacity::{Capacity, resource_name, tally::has_lapsed};
 
-use super::snapshot::target;
+use super::snapshot::{served, target};
 use crate::cluster::{
     Api,
     api::{text, version},
@@ -59,7 +59,14 @@ async fn lapse(api: &Api, capacity: &Capacity, held: &Reservation) -> Option<Str
         .find(|[group, _, plural]| resource_name(group, plural) == held.resource);
     let stored = match resource.filter(|_| !held.name.is_empty()) {
         Some(resource) => {
-            match api.list(&target(resource).within(&held.namespace).named(&held.name)).await {
+            match api
+                .list(
+                    &target(served(api, capacity, resource).await)
+                        .within(&held.namespace)
+                        .named(&held.name),
+                )
+                .await
+            {
                 Err(error) if ![400, 404].contains(&error.code) => return None,
                 listed => listed.unwrap_or_default().pop(),
             }

@@ -10,6 +10,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 use usher_proto::capacity::Amount;
 use usher_workers::capacity::{
     Capacity, NodeSupply, Supply, resource_name,
@@ -21,6 +22,8 @@ use crate::cluster::{
     api::{text, version},
     mirror::{Update, View, mirror},
 };
+
+const MISSING_KIND_PAUSE: std::time::Duration = std::time::Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Snapshot {
@@ -35,6 +38,22 @@ pub(super) struct Snapshot {
 
 pub(super) fn target([group, version, plural]: [&str; 3]) -> Target {
     Target::new(&Target::api_version(group, version), plural)
+}
+
+/// The first of the resource's versions that the cluster serves. Taking one that it does not serve
+/// for an empty one would give the whole pool away.
+pub(super) async fn served<'a>(
+    api: &Api,
+    capacity: &'a Capacity,
+    resource: [&'a str; 3],
+) -> [&'a str; 3] {
+    let versions = capacity.versions(resource);
+    for version in &versions[..versions.len().saturating_sub(1)] {
+        if !api.page(&target(*version), 1, "").await.is_err_and(|error| error.code == 404) {
+            return *version;
+        }
+    }
+    versions.last().copied().unwrap_or(resource)
 }
 
 impl Snapshot {
@@ -95,6 +114,31 @@ impl Snapshot {
         capacity: &Capacity,
         resource: [&str; 3],
     ) -> Infallible {
+        loop {
+            let (version, missing) =
+                (served(api, capacity, resource).await, CancellationToken::new());
+            missing
+                .run_until_cancelled(self.follow_version(api, capacity, version, &missing))
+                .await;
+            if served(api, capacity, resource).await == version {
+                self.tally.lock().replace(
+                    &resource_name(resource[0], resource[2]),
+                    BTreeMap::new(),
+                    0,
+                );
+                self.changed.notify_one();
+                tokio::time::sleep(MISSING_KIND_PAUSE).await;
+            }
+        }
+    }
+
+    async fn follow_version(
+        &self,
+        api: &Api,
+        capacity: &Capacity,
+        resource: [&str; 3],
+        missing: &CancellationToken,
+    ) -> Infallible {
         let name = resource_name(resource[0], resource[2]);
         let project = |object: Value| {
             let demand = self.or_zero(capacity.holding(resource, &object));
@@ -109,9 +153,7 @@ impl Snapshot {
             match update {
                 Update::All(all) => self.tally.lock().replace(&name, all, version),
                 Update::One(key, holding) => self.tally.lock().update(&name, key, holding, version),
-                Update::Failed(error) if error.code == 404 => {
-                    self.tally.lock().replace(&name, BTreeMap::new(), 0)
-                }
+                Update::Failed(error) if error.code == 404 => missing.cancel(),
                 Update::Failed(_) => {}
             }
             self.changed.notify_one();

@@ -70,10 +70,13 @@ async fn scan(leader: &Leader, set: &Arc<PolicySet>, engine: &Engine) -> ApiResu
                 time: format!("{now:.0}"),
                 ..by_name.get(&policy.name).cloned().unwrap_or_default()
             };
-            metrics
-                .scan_violations
-                .with_label_values(&[&policy.name])
-                .set(counts.violations as f64);
+            // A zero that comes of not looking would say that the policy is safe to enforce.
+            if counts.message.is_none() || counts.violations > 0 {
+                metrics
+                    .scan_violations
+                    .with_label_values(&[&policy.name])
+                    .set(counts.violations as f64);
+            }
             (policy.version(), counts)
         });
     leader.scans.send_replace(counts.collect());

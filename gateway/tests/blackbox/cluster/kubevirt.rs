@@ -175,3 +175,29 @@ async fn gpus_are_counted_across_namespaces_and_warn_refuses_nothing() {
         "asked for 2 GPU",
     );
 }
+
+#[tokio::test]
+async fn a_version_that_is_not_served_is_passed_over_and_a_resize_counts() {
+    let usher = need!(Installation::start(1, &[]).await);
+    let (api, pods) = (&usher.api, "/api/v1/namespaces/default/pods");
+    let cpus = |cpus: &str| json!({"spec": {"containers": [{"name": "app", "image": "app:1", "resources": {"requests": {"cpu": cpus}}}]}});
+    let mut stored = good_pod();
+    json_patch::merge(&mut stored, &cpus("1500m"));
+    api.create(pods, &stored).await.ok();
+    let mut counted = rules(&["CREATE"], &["pods"]);
+    counted["resourceRules"][0]["apiVersions"] = json!(["v0", "v1"]);
+    let capacity = json!({"unit": "CPU", "limit": "2", "demand": "quantity(object.spec.containers[0].resources.requests.cpu)"});
+    api.enforce(&policy("cpus", json!({"matchConstraints": counted, "capacity": capacity}))).await;
+    let refusal = "asked for 1.5 CPU; 1.5 in use, 0 reserved, capacity 2";
+    let path = format!("{pods}/good/resize");
+    until("the refusal", async || {
+        let reply = api
+            .client
+            .send("PATCH", &path, "application/strategic-merge-patch+json", cpus("3").to_string())
+            .await
+            .unwrap();
+        assert!(!reply.is_success());
+        expect(reply.text.contains(refusal), reply)
+    })
+    .await;
+}

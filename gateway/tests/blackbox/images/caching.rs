@@ -182,3 +182,35 @@ async fn what_was_prefetched_or_warmed_needs_no_registry() {
         "--timeout=4m",
     );
 }
+
+#[tokio::test]
+async fn an_entry_in_use_is_refreshed_by_its_owner_and_a_scan_verifies_tags() {
+    let (registry, usher) =
+        (need!(Registry::start().await), need!(Installation::start(1, &[]).await));
+    let (api, proxy, key) = (&usher.api, Proxy::start(&registry).await, registry.key("ours").await);
+    registry.push_signed("ours", "app:1").await;
+    let pod = pod_of(&proxy.name("app:1"));
+    api.create("/api/v1/namespaces/default/pods", &pod).await.ok();
+    let policy = signed_by(proxy.stub.address, &key);
+    let preview = api
+        .usher(&[
+            "check",
+            "--cluster",
+            "--policies",
+            &api.files.write("p.yaml", policy.to_string()),
+        ])
+        .await;
+    assert_contains(&preview.ok().out, "1 object: 1 admitted");
+
+    api.enforce(&policy).await;
+    api.until_pod_gets(409, "default", &pod).await;
+    let misses =
+        async || usher.replicas[0].metric(r#"usher_image_lookups_total{result="miss"}"#).await;
+    let (resolved, missed) = (proxy.calls("/manifests/1"), misses().await);
+    until("the tag to be resolved again", async || {
+        api.try_pod("default", &pod).await;
+        expect(proxy.calls("/manifests/1") > resolved, "not yet")
+    })
+    .await;
+    assert_eq!(misses().await, missed);
+}

@@ -111,7 +111,9 @@ impl Session<'_> {
             .authority()
             .and_then(|authority| canonical_host(authority.as_str()))
             .unwrap_or_default();
-        if url.scheme_str() != Some("https") && !self.origin.starts_with("http://") {
+        let may_be_plain = self.origin.starts_with("http://")
+            && (authorization.is_none() || self.access.plain.contains(&host));
+        if url.scheme_str() != Some("https") && !may_be_plain {
             return Err(self.failure("points to an address without TLS"));
         }
         let mut request = Request::builder()
