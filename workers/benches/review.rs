@@ -44,10 +44,15 @@ async fn main() -> Outcome {
     println!("{} bytes, {} policies; best of 20 rounds", body.len(), set.policies().len());
 
     time("parse into serde_json::Value, for scale", async || {
-        Ok(drop(black_box(serde_json::from_slice::<serde_json::Value>(&body)?)))
+        black_box(serde_json::from_slice::<serde_json::Value>(&body)?);
+        Ok(())
     })
     .await?;
-    time("parse", async || Ok(drop(black_box(Review::parse(&body)?)))).await?;
+    time("parse", async || {
+        black_box(Review::parse(&body)?);
+        Ok(())
+    })
+    .await?;
     let deadline = tokio::time::Instant::now() + Duration::from_hours(1);
     time("parse, match and evaluate", async || {
         let call = Arc::new(Call::new(

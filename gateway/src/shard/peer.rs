@@ -35,6 +35,8 @@ const RECHECK: Duration = Duration::from_millis(500);
 pub(crate) type Client =
     WorkerClient<BoxCloneSyncService<Request<Body>, Response<Incoming>, hyper::Error>>;
 
+type Dialled = Result<http2::SendRequest<Body>, String>;
+
 pub(super) struct Peer {
     pub(super) id: String,
     pub(super) address: String,
@@ -43,7 +45,7 @@ pub(super) struct Peer {
     pub(super) suspect: AtomicBool,
     dialler: Arc<Dialler>,
     /// The last dial's result, and when it came.
-    connection: Mutex<Option<(Result<http2::SendRequest<Body>, String>, Instant)>>,
+    connection: Mutex<Option<(Dialled, Instant)>>,
 }
 
 pub(super) struct Dialler {

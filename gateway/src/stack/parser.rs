@@ -8,7 +8,8 @@ use usher_workers::review::{LARGE_BYTES, Review};
 
 use super::refusal::Refusal;
 
-const THREADS: usize = 2;
+/// Parsing the largest review takes ten times its size for a moment.
+const THREADS: usize = 1;
 
 #[derive(Clone)]
 pub(crate) struct Parser(Arc<Semaphore>);
@@ -21,7 +22,7 @@ impl Parser {
     pub(crate) async fn parse(&self, body: Bytes) -> Result<Review, Refusal> {
         match body.len() {
             0 => Err(Refusal::Empty),
-            ..=LARGE_BYTES => Ok(Review::parse(&body)?),
+            1..=LARGE_BYTES => Ok(Review::parse(&body)?),
             _ => Ok(self.on_thread(move || Review::parse(&body)).await??),
         }
     }

@@ -7,6 +7,8 @@ use crate::{
     harness::{Ran, fixtures::*, program},
 };
 
+type Save<'a> = dyn Fn(&str) -> Vec<u8> + 'a;
+
 const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: é\n  annotations:\n    note: |\n      two\n      lines\n";
 
 #[tokio::test]
@@ -19,7 +21,7 @@ async fn every_way_of_saving_gives_the_same_result() {
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| {
         format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect::<Vec<u8>>()
     };
-    let ways: [&dyn Fn(&str) -> Vec<u8>; 6] = [
+    let ways: [&Save<'_>; 6] = [
         &|text| text.replace('\n', "\r\n").into(),
         &|text| format!("\u{feff}{text}").into(),
         &|text| utf16(&text.replace('\n', "\r\n"), u16::to_le_bytes),

@@ -14,3 +14,4 @@ pub use compile::{CompileError, Expect, Program, Scope};
 pub use eval::{Arena, EvalError, Evaluation, Input, Inputs};
 pub use library::Instancetypes;
 pub use value::Value;
+pub use value::same_text;

@@ -1,5 +1,6 @@
 //! Resource rules, matched as the API server matches them.
 
+use usher_cel::same_text;
 use usher_proto::matching::{MatchPolicy, Operation, Rule, RuleScope};
 
 use crate::{
@@ -68,18 +69,22 @@ fn covers_resource(rule: &Rule, resource: &Resource<'_>, wildcards: bool) -> boo
     listed(&rule.api_groups, resource.group)
         && rule.resources.iter().any(|pattern| {
             let (name, subresource) = split_resource(pattern);
-            (name == resource.name || (name == "*" && wildcards))
-                && (subresource == resource.subresource || subresource == "*")
+            (same_text(name, resource.name) || (name == "*" && wildcards))
+                && (same_text(subresource, resource.subresource) || subresource == "*")
         })
 }
 
 pub fn listed(patterns: &[String], value: &str) -> bool {
-    patterns.iter().any(|pattern| pattern == value || pattern == "*")
+    patterns.iter().any(|pattern| same_text(pattern, value) || pattern == "*")
 }
 
 /// `pods/exec` to its resource and subresource.
 pub fn split_resource(pattern: &str) -> (&str, &str) {
-    pattern.split_once('/').unwrap_or((pattern, ""))
+    // Quicker than `split_once` on texts this short, and it runs for each rule of each review.
+    pattern
+        .bytes()
+        .position(|byte| byte == b'/')
+        .map_or((pattern, ""), |slash| (&pattern[..slash], &pattern[slash + 1..]))
 }
 
 /// Refuses rules that the API server would refuse, or that could never match.

@@ -57,7 +57,7 @@ async fn a_scan_of_ten_thousand_pods_finds_just_the_planted_violations() {
     for namespace in 0..7 {
         usher.api.create_namespace(&place(namespace).0, json!({})).await;
     }
-    let is_planted = |number: &usize| number % 271 == 0;
+    let is_planted = |number: &usize| number.is_multiple_of(271);
     let api = &usher.api;
     stream::iter(0..10_000)
         .for_each_concurrent(16, async |number| {

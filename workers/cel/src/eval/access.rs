@@ -5,7 +5,7 @@ use super::{
     machine::{Truth, refuses_comparison},
     node::{Field, Node, Path, Root},
 };
-use crate::value::{Val, map};
+use crate::value::{Val, map, same_text};
 
 impl<'a> Machine<'a> {
     #[inline(always)]
@@ -48,7 +48,7 @@ impl<'a> Machine<'a> {
         let value = self.walk(path)?;
         self.cx.meter.charge(1)?;
         let same = match (&value, constant) {
-            (Val::Str(a), Val::Str(b)) => a == b,
+            (Val::Str(a), Val::Str(b)) => same_text(a, b),
             (Val::Bool(a), Val::Bool(b)) => a == b,
             (Val::Null, Val::Null) => true,
             _ if !negated && refuses_comparison(&value, constant) => return Err(NO_OVERLOAD),

@@ -155,7 +155,7 @@ impl<'a> Machine<'a> {
     fn one_of(&mut self, operand: &Node<'a>, choices: &[&str]) -> Truth<'a> {
         let Val::Str(text) = self.eval(operand)? else { return Ok(false) };
         self.cx.meter.work(choices.len())?;
-        Ok(choices.contains(&text))
+        Ok(choices.iter().any(|choice| crate::same_text(choice, text)))
     }
 
     #[inline(never)]

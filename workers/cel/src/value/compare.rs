@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{MAX_NESTING, Val, map};
+use super::{MAX_NESTING, Val, map, same_text};
 use crate::eval::{Cause, Fault, Meter, NO_OVERLOAD, TOO_DEEP};
 
 /// Deep equality. Every step is metered, since shared parts can make a small value vast.
@@ -53,7 +53,7 @@ fn equal_entries(
 fn equal_scalars(a: &Val, b: &Val) -> bool {
     match (a, b) {
         (Val::Null, Val::Null) | (Val::Optional(None), Val::Optional(None)) => true,
-        (Val::Str(a), Val::Str(b)) | (Val::Type(a), Val::Type(b)) => a == b,
+        (Val::Str(a), Val::Str(b)) | (Val::Type(a), Val::Type(b)) => same_text(a, b),
         (Val::Quantity(a), Val::Quantity(b)) => a.compare(b).is_eq(),
         (Val::Url(a), Val::Url(b)) => a.text == b.text,
         (Val::Ip(a), Val::Ip(b)) => a == b,

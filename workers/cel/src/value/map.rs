@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::Val;
+use super::{Val, same_text};
 
 pub(crate) type Entry<'a> = (Val<'a>, Val<'a>);
 
@@ -45,7 +45,7 @@ fn key<'a>(value: &Val<'a>) -> Key<'a> {
 #[inline]
 fn same_key(a: &Val, b: &Val) -> bool {
     match (a, b) {
-        (Val::Str(a), Val::Str(b)) => a == b,
+        (Val::Str(a), Val::Str(b)) => same_text(a, b),
         _ => key(a) == key(b) && key(a) != Key::Unique,
     }
 }
@@ -75,7 +75,10 @@ pub(crate) fn field<'a>(entries: &'a [Entry<'a>], name: &str) -> Option<&'a Val<
     if entries.len() > SCANNED {
         return bisect(entries, &Key::Text(name));
     }
-    entries.iter().find(|entry| matches!(entry.0, Val::Str(key) if key == name)).map(|e| &e.1)
+    entries
+        .iter()
+        .find(|entry| matches!(entry.0, Val::Str(key) if same_text(key, name)))
+        .map(|e| &e.1)
 }
 
 pub(crate) fn get<'a>(entries: &'a [Entry<'a>], wanted: &Val) -> Option<&'a Val<'a>> {

@@ -3,6 +3,9 @@
 pub(crate) mod compare;
 mod export;
 pub(crate) mod map;
+mod text;
+
+pub use text::same_text;
 
 use std::net::IpAddr;
 

@@ -96,7 +96,10 @@ impl Session<'_> {
                 seconds: (left.as_secs() / 8 + 1) as u32,
             }),
             Duration::ZERO => Ok(()),
-            _ => Ok(sleep_until(until).await),
+            _ => {
+                sleep_until(until).await;
+                Ok(())
+            }
         }
     }
 
