@@ -22,12 +22,15 @@ const VERIFIED: (Duration, Duration) = (Duration::from_mins(30), Duration::from_
 /// Brief, since an image is often pushed a moment before it is signed.
 const REFUSED: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(10));
 /// Whoever can push to a repository can attach any number of things to an image.
-const MAX_REFERRERS: usize = 32;
+const MAX_REFERRERS: usize = 100;
 const MAX_SIGNATURES: usize = 32;
 
 const BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
 const LEGACY: &str = "application/vnd.dev.cosign.simplesigning.v1+json";
 const NOTATION: &str = "application/vnd.cncf.notary.signature";
+/// cosign's annotation on a bundle, and what it says of a signature.
+const PREDICATE: (&str, &str) =
+    ("dev.sigstore.bundle.predicateType", "https://sigstore.dev/cosign/sign/v1");
 /// What a fallback index may say of a signature, in place of its type.
 const UNTYPED: [&str; 3] =
     ["", "application/vnd.oci.empty.v1+json", "application/vnd.oci.image.config.v1+json"];
@@ -40,6 +43,7 @@ struct Manifest {
     layers: Option<Vec<Descriptor>>,
     manifests: Option<Vec<Descriptor>>,
     tags: Option<Vec<String>>,
+    annotations: Annotations,
 }
 
 #[derive(Default, Deserialize)]
@@ -48,7 +52,14 @@ struct Descriptor {
     media_type: String,
     artifact_type: String,
     digest: String,
-    annotations: Option<BTreeMap<String, String>>,
+    annotations: Annotations,
+}
+
+type Annotations = Option<BTreeMap<String, String>>;
+
+/// Only a hint of where not to look: nothing is believed on the word of an annotation.
+fn is_attestation(annotations: &Annotations) -> bool {
+    annotations.iter().filter_map(|all| all.get(PREDICATE.0)).any(|kind| kind != PREDICATE.1)
 }
 
 /// What cannot be read holds no signature.
@@ -70,6 +81,7 @@ pub(super) async fn answer(registries: &Registries, question: &Question) -> Resu
             signers,
             digest,
             left: MAX_SIGNATURES,
+            saw_attestation: false,
             cause: None,
             fault: None,
         })
@@ -100,6 +112,8 @@ struct Search<'a> {
     signers: &'a [Signer],
     digest: &'a str,
     left: usize,
+    /// One is read, so that a refusal can name it.
+    saw_attestation: bool,
     /// The most telling reason that a signature did not count.
     cause: Option<Rejection>,
     /// Something could not be fetched. It might have been the good signature.
@@ -110,37 +124,28 @@ impl Search<'_> {
     /// For how long the image is verified, or why it is not.
     async fn run(mut self) -> Result<Result<Duration, String>, Fault> {
         let tag = self.digest.replace(':', "-");
-        let mut indexes = self.session.pages(&format!("referrers/{}", self.digest)).await?;
-        if indexes.is_empty() {
-            indexes.extend(self.session.manifest(&tag).await?);
-        }
-        let mut referrers: Vec<Descriptor> =
-            indexes.into_iter().flat_map(|index| read(index).manifests).flatten().collect();
-        referrers.retain(|referrer| {
-            referrer.artifact_type.starts_with(BUNDLE)
-                || referrer.artifact_type == NOTATION
-                || UNTYPED.contains(&&*referrer.artifact_type)
-        });
-        let mut names: Vec<String> = referrers
-            .iter()
-            .rev()
-            .take(MAX_REFERRERS)
-            .map(|referrer| referrer.digest.clone())
-            .collect();
-        names.push(format!("{tag}.sig"));
-        for name in names {
-            match self.try_manifest(&name).await {
-                Ok(Some(valid_for)) => return Ok(Ok(valid_for)),
-                Ok(None) => {}
-                Err(fault @ Fault::Later { .. }) => return Err(fault),
-                Err(fault) => self.fault = Some(fault),
+        let (attestations, referrers): (Vec<_>, Vec<_>) = self
+            .referrers(&tag)
+            .await?
+            .into_iter()
+            .partition(|found| is_attestation(&found.annotations));
+        let newest = referrers.iter().rev().take(MAX_REFERRERS).map(|found| found.digest.clone());
+        let rest = attestations.into_iter().take(1).map(|found| found.digest);
+        let mut cut_short = referrers.len() > MAX_REFERRERS;
+        for names in [newest.collect(), vec![format!("{tag}.sig")], rest.collect()] {
+            self.left = MAX_SIGNATURES;
+            for name in names {
+                let tried = self.try_manifest(&name).await;
+                if let Some(valid_for) = self.go_on_past(tried)? {
+                    return Ok(Ok(valid_for));
+                }
+                if self.left == 0 {
+                    cut_short = true;
+                    break;
+                }
             }
         }
-        let more = if referrers.len() > MAX_REFERRERS || self.left == 0 {
-            "; it has more signatures than are looked at"
-        } else {
-            ""
-        };
+        let more = if cut_short { "; it has more signatures than are looked at" } else { "" };
         let cause = self.cause.map_or_else(
             || "it has no signature of a kind that the policy trusts".into(),
             |cause| cause.to_string(),
@@ -148,8 +153,38 @@ impl Search<'_> {
         self.fault.map_or(Ok(Err(cause + more)), Err)
     }
 
+    /// Those that may be signatures.
+    async fn referrers(&mut self, fallback_tag: &str) -> Result<Vec<Descriptor>, Fault> {
+        let listed = self.session.pages(&format!("referrers/{}", self.digest)).await;
+        let mut indexes = self.go_on_past(listed)?;
+        if indexes.is_empty() {
+            let fallback = self.session.manifest(fallback_tag).await;
+            indexes.extend(self.go_on_past(fallback)?);
+        }
+        let referrers = indexes.into_iter().flat_map(|index| read(index).manifests).flatten();
+        let may_be =
+            |kind: &str| kind.starts_with(BUNDLE) || kind == NOTATION || UNTYPED.contains(&kind);
+        Ok(referrers.filter(|referrer| may_be(&referrer.artifact_type)).collect())
+    }
+
+    /// A good signature may be elsewhere. Only a registry that asks for a pause ends the search.
+    fn go_on_past<T: Default>(&mut self, fetched: Result<T, Fault>) -> Result<T, Fault> {
+        match fetched {
+            Err(fault) if !matches!(fault, Fault::Later { .. }) => {
+                self.fault.get_or_insert(fault);
+                Ok(T::default())
+            }
+            fetched => fetched,
+        }
+    }
+
     async fn try_manifest(&mut self, name: &str) -> Result<Option<Duration>, Fault> {
         let manifest = self.session.manifest(name).await?.map(read).unwrap_or_default();
+        if is_attestation(&manifest.annotations)
+            && std::mem::replace(&mut self.saw_attestation, true)
+        {
+            return Ok(None);
+        }
         for layer in manifest.layers.unwrap_or_default().into_iter().rev() {
             let form = match layer.media_type.as_str() {
                 LEGACY => Form::CosignLegacy,

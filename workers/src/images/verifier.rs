@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 use futures_util::future::BoxFuture;
-use moka::sync::Cache;
+use moka::{policy::EvictionPolicy, sync::Cache};
 use opentelemetry::context::FutureExt;
 use parking_lot::Mutex;
 use tokio::{
@@ -84,7 +84,11 @@ impl Verifier {
         count: impl Fn(&'static str) + Send + Sync + 'static,
     ) -> Arc<Self> {
         Arc::new(Self {
-            cache: Cache::new(MAX_ENTRIES),
+            // The default policy may turn a new entry away, which the client's next try needs.
+            cache: Cache::builder()
+                .max_capacity(MAX_ENTRIES)
+                .eviction_policy(EvictionPolicy::lru())
+                .build(),
             waiters: Semaphore::new(MAX_WAITERS),
             flights: Mutex::default(),
             registries: Registries::new(),
@@ -121,7 +125,14 @@ impl Verifier {
         let stale = cached
             .map(|(known, _)| known)
             .filter(|known| pinning && known.answer.is_ok() && now < known.expires_at + STALE_TAG);
-        let deadline = if stale.is_some() { deadline.min(now + STALE_TAG_WAIT) } else { deadline };
+        let signed = stale.as_ref().and_then(|known| {
+            let digest = question.image.at(known.answer.clone().ok()?);
+            Some(self.cache.get(&(key.0, digest))?.0.answer.is_ok())
+        });
+        // The tag may have been moved just because that digest was refused.
+        let stale = stale.filter(|_| signed != Some(false));
+        let deadline =
+            if signed == Some(true) { deadline.min(now + STALE_TAG_WAIT) } else { deadline };
         let place = self.waiters.try_acquire();
         let deadline = if place.is_ok() { deadline } else { now };
         let landed = Box::pin(land(self.start(question, here), deadline)).await;

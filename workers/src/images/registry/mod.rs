@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 pub(super) use access::Access;
 use bytes::Bytes;
 use http::{Method, header};
-use moka::sync::Cache;
+use moka::{policy::EvictionPolicy, sync::Cache};
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
 use usher_signatures::Signer;
@@ -59,8 +59,13 @@ impl Registries {
         let tokens = Cache::builder()
             .weigher(|_, token: &String| token.len().try_into().unwrap_or(u32::MAX))
             .max_capacity(MAX_TOKEN_BYTES)
+            .eviction_policy(EvictionPolicy::lru())
             .build();
-        Self { limits: Cache::new(MAX_REGISTRIES), tokens, public: OnceLock::new() }
+        let limits = Cache::builder()
+            .max_capacity(MAX_REGISTRIES)
+            .eviction_policy(EvictionPolicy::lru())
+            .build();
+        Self { limits, tokens, public: OnceLock::new() }
     }
 
     fn public(&self) -> Result<&Client, Fault> {

@@ -56,17 +56,17 @@ impl Session<'_> {
                         })
                         .unwrap_or_default()
                 }
-                401 if own && !std::mem::replace(&mut challenged, true) => {
-                    self.authenticate(header(header::WWW_AUTHENTICATE).unwrap_or_default()).await?
+                401 if own && !challenged => {
+                    challenged = self
+                        .authenticate(header(header::WWW_AUTHENTICATE).unwrap_or_default())
+                        .await?
                 }
                 401 | 403 => {
                     return Err(self.failure(
                         "refuses Usher's credentials, or needs some; see imagePullSecrets",
                     ));
                 }
-                status @ (429 | 503) if status == 429 || header(header::RETRY_AFTER).is_some() => {
-                    self.pause(header(header::RETRY_AFTER))
-                }
+                _ if self.pause_if_asked(&response) => {}
                 status => return Err(self.failure(&format!("answered HTTP {status}"))),
             }
         }
@@ -77,7 +77,12 @@ impl Session<'_> {
         Fault::Unavailable(format!("the registry {cause}"))
     }
 
-    fn pause(&self, retry_after: Option<&str>) {
+    fn pause_if_asked(&self, response: &Response<Bytes>) -> bool {
+        let retry_after =
+            response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok());
+        if !matches!((response.status().as_u16(), retry_after), (429, _) | (503, Some(_))) {
+            return false;
+        }
         let date = |text: &str| {
             httpdate::parse_http_date(text).ok()?.duration_since(std::time::SystemTime::now()).ok()
         };
@@ -86,6 +91,7 @@ impl Session<'_> {
         });
         *self.limits.paused_until.lock() =
             Instant::now() + asked.unwrap_or(PAUSES.0 / 2).min(PAUSES.1);
+        true
     }
 
     async fn wait_out_pause(&self) -> Result<(), Fault> {
@@ -137,8 +143,9 @@ impl Session<'_> {
         fetched.map_err(|error| self.failure(&format!("failed: {error}")))
     }
 
-    /// The credentials go to the registry itself, or to the token service that it names.
-    async fn authenticate(&self, challenge: &str) -> Result<(), Fault> {
+    /// The credentials go to the registry itself, or to the token service that it names. False if
+    /// that has asked for a pause.
+    async fn authenticate(&self, challenge: &str) -> Result<bool, Fault> {
         let parameter =
             |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
         let authorization = match parameter("realm")
@@ -152,10 +159,16 @@ impl Session<'_> {
                     if realm.contains('?') { '&' } else { '?' },
                     self.path
                 );
-                let granted: Value = serde_json::from_slice(
-                    self.send(Method::GET, &url, self.credentials.clone()).await?.body(),
-                )
-                .unwrap_or_default();
+                let response = self.send(Method::GET, &url, self.credentials.clone()).await?;
+                if self.pause_if_asked(&response) {
+                    return Ok(false);
+                } else if response.status().is_server_error() {
+                    let status = response.status().as_u16();
+                    return Err(
+                        self.failure(&format!("has a token service that answered HTTP {status}"))
+                    );
+                }
+                let granted: Value = serde_json::from_slice(response.body()).unwrap_or_default();
                 granted["token"]
                     .as_str()
                     .or(granted["access_token"].as_str())
@@ -166,7 +179,7 @@ impl Session<'_> {
         authorization.into_iter().for_each(|authorization| {
             self.registries.tokens.insert(self.token_key.clone(), authorization)
         });
-        Ok(())
+        Ok(true)
     }
 }
 
