@@ -96,7 +96,7 @@ impl Call {
                 .set
                 .exceptions_to(policy)
                 .iter()
-                .find(|exception| exception.covers(&subject, namespace))?;
+                .find(|exception| exception.covers(policy, &subject, namespace))?;
             // An exception to a policy that would not have applied has not been used.
             Some((*position, exception.clone(), policy.may_apply(&subject, &Arena::default())))
         });
@@ -176,17 +176,40 @@ impl Call {
     }
 
     /// Why a selected policy cannot be run at all.
-    pub(crate) fn obstacle(&self, position: usize, fit: Fit) -> Option<Finding> {
-        if self.terms.offline && fit == Fit::OtherVersion {
-            // Only an API server can convert an object to the version that a policy is for.
-            let version = self.review.attributes().resource.version;
-            return Some(Finding::Skipped(format!(
-                "it is written for another API version than {version}"
-            )));
+    pub(crate) fn obstacle(
+        &self,
+        position: usize,
+        fit: Fit,
+        object: Option<&Document>,
+    ) -> Option<Finding> {
+        let policy = self.policy(position);
+        if self.is_unconverted(fit) {
+            let request = self.subject(object).request;
+            let cause =
+                format!("it is written for another API version than {}", request.resource.version);
+            return policy.matcher.selects_object(&request).then_some(match self.terms.offline {
+                true => Finding::Skipped(cause),
+                false => Finding::Fault(Fault::Later { cause, seconds: 1 }),
+            });
         }
         let why = self.terms.namespace.as_ref()?.as_ref().err()?;
-        let needed = self.set.scope(&self.terms).needs_namespace(self.policy(position));
+        let needed =
+            self.set.scope(&self.terms).needs_namespace(policy) && self.may_apply(position, object);
         needed.then(|| Finding::Fault(Fault::Unavailable(why.clone())))
+    }
+
+    /// Only an API server can convert an object, and only for an entry that is up to date.
+    fn is_unconverted(&self, fit: Fit) -> bool {
+        fit == Fit::OtherVersion && (self.terms.offline || self.set.is_outdated(&self.terms))
+    }
+
+    /// Whether a policy has been sent another version of the object than it is written for.
+    pub fn awaits_conversion(&self) -> bool {
+        self.selected.iter().any(|(_, fit)| self.is_unconverted(*fit))
+    }
+
+    pub(crate) fn may_apply(&self, position: usize, object: Option<&Document>) -> bool {
+        self.policy(position).may_apply(&self.subject(object), &Arena::default())
     }
 
     /// What expressions see. `object` stands in for the request's once a mutator has changed it.

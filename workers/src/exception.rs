@@ -6,6 +6,7 @@ use usher_cel::{Arena, Input, Scope, json::Json};
 use usher_proto::exception::ExceptionSpec;
 
 use crate::{
+    Policy,
     field::{FieldError, FieldPath},
     matching::{Fit, Matcher},
     names,
@@ -56,6 +57,7 @@ impl Exception {
     /// `namespace` is `None` if its labels cannot be known.
     pub(crate) fn covers(
         &self,
+        policy: &Policy,
         Subject { request, inputs, .. }: &Subject<'_>,
         namespace: Option<Json<'_>>,
     ) -> bool {
@@ -64,8 +66,16 @@ impl Exception {
             arena: &Arena::default(),
             interrupt: &|| polls.replace(polls.get() + 1) >= POLLS,
         };
+        // These policies follow a Pod into its subresources unasked, so their exceptions do too.
+        let mut parent = *request;
+        if policy.images().is_some() || policy.capacity().is_some() {
+            (parent.resource.subresource, parent.original.subresource) = ("", "");
+        }
         !self.has_expired(inputs.now)
-            && self.matcher.fit(request, false) != Fit::No
+            && [request, &parent].iter().any(|request| self.matcher.fit(request, false) != Fit::No)
+            && (self.matcher.namespaces.is_empty()
+                || request.is_namespaced()
+                || request.is_namespace())
             && self.matcher.selects_object(request)
             && (namespace.is_some() || !self.matcher.reads_namespace_labels())
             && self.matcher.selects_namespace(request, namespace.unwrap_or(Json::null()))

@@ -18,6 +18,13 @@ pub struct Tenant {
 const BUCKETS: usize = 256;
 
 impl Tenant {
+    /// The length of a table that [`Self::slots`] index.
+    pub const SLOTS: usize = 2 * BUCKETS;
+
+    pub fn slots(self) -> [usize; 2] {
+        [self.user, self.namespace]
+    }
+
     pub(crate) fn new(user_hash: u64, namespace_hash: u64) -> Self {
         Self {
             user: user_hash as usize % BUCKETS,
@@ -40,7 +47,7 @@ struct State {
     max_waiting: usize,
     /// Oldest first.
     waiting: Vec<Waiter>,
-    shares: [Share; 2 * BUCKETS],
+    shares: [Share; Tenant::SLOTS],
     /// Counts arrivals and admissions, to order them.
     ticket: u64,
     /// A moving average of how long a permit is held.
@@ -72,7 +79,7 @@ impl Gate {
             free: concurrency,
             max_waiting,
             waiting: Vec::new(),
-            shares: [Share::default(); 2 * BUCKETS],
+            shares: [Share::default(); Tenant::SLOTS],
             ticket: 0,
             service_time: Duration::ZERO,
         })))

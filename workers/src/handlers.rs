@@ -1,10 +1,16 @@
 //! The `handler` body: a function compiled into the program. Its typed face is in the `usher` crate.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use tokio::{runtime::Handle, sync::oneshot};
+use tokio::{
+    runtime::{Builder, Handle, Runtime},
+    sync::oneshot,
+};
 use usher_cel::json::{Document, Json};
 use usher_proto::{
     policy::{PolicySpec, Reason},
@@ -71,6 +77,11 @@ pub(crate) fn resolve(
     Ok(Some(handler.clone()))
 }
 
+/// Handlers that block for good must not use up the threads that parse and evaluate.
+static THREADS: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+    Builder::new_current_thread().max_blocking_threads(4096).thread_name("handler").build()
+});
+
 /// On a thread of its own, which keeps `permit`: a handler that blocks then holds up only itself.
 pub(crate) async fn call(
     handler: Arc<Handler>,
@@ -79,7 +90,8 @@ pub(crate) async fn call(
     permit: Permit,
 ) -> Result<Outcome, Fault> {
     let ((mut done, outcome), runtime) = (oneshot::channel(), Handle::current());
-    tokio::task::spawn_blocking(move || {
+    THREADS.as_ref().map_err(|_| Fault::Overloaded)?.spawn_blocking(move || {
+        let _context = runtime.enter();
         let (_permit, object) =
             (permit, object.as_deref().map_or(call.review.attributes().object, Document::root));
         let replying = (handler.function)(call.review.request(), object);

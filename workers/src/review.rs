@@ -28,7 +28,8 @@ pub struct Review {
     document: Document,
     version: ReviewVersion,
     operation: Operation,
-    large: bool,
+    /// As it was received. 0 for one that was made here.
+    bytes: usize,
 }
 
 /// Past this size, even parsing or copying a review takes too long for an async thread.
@@ -36,7 +37,7 @@ pub const LARGE_BYTES: usize = 128 << 10;
 
 impl Review {
     pub fn parse(body: &[u8]) -> Result<Self, ReviewError> {
-        Ok(Self { large: body.len() > LARGE_BYTES, ..Self::new(Document::parse(body)?)? })
+        Ok(Self { bytes: body.len(), ..Self::new(Document::parse(body)?)? })
     }
 
     pub fn from_value(review: &serde_json::Value) -> Result<Self, ReviewError> {
@@ -55,15 +56,19 @@ impl Review {
         };
         let request = root.get("request").filter(|request| request.is_object());
         let operation = check_request(request.ok_or(ReviewError::Missing("request"))?)?;
-        Ok(Self { document, version, operation, large: false })
+        Ok(Self { document, version, operation, bytes: 0 })
     }
 
     pub fn version(&self) -> ReviewVersion {
         self.version
     }
 
-    pub(crate) fn is_large(&self) -> bool {
-        self.large
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.bytes > LARGE_BYTES
     }
 
     pub fn json(&self) -> Json<'_> {
@@ -103,6 +108,7 @@ impl Review {
             name: text(request, "name"),
             object: request.at(&["object"]),
             old_object: request.at(&["oldObject"]),
+            whole: request,
         }
     }
 
@@ -111,7 +117,7 @@ impl Review {
     }
 
     pub fn user(&self) -> &str {
-        text(self.request().at(&["userInfo"]), "username")
+        user_of(self.request())
     }
 
     pub fn tenant(&self) -> Tenant {
@@ -156,6 +162,10 @@ fn check_request(request: Json<'_>) -> Result<Operation, ReviewError> {
         .ok_or(ReviewError::Operation)
 }
 
+fn user_of(request: Json<'_>) -> &str {
+    text(request.at(&["userInfo"]), "username")
+}
+
 fn text<'a>(parent: Json<'a>, key: &str) -> &'a str {
     parent.get(key).and_then(Json::as_str).unwrap_or_default()
 }
@@ -172,9 +182,15 @@ pub struct Attributes<'a> {
     pub name: &'a str,
     pub object: Json<'a>,
     pub old_object: Json<'a>,
+    /// The request, for what is seldom needed.
+    pub(crate) whole: Json<'a>,
 }
 
 impl Attributes<'_> {
+    pub(crate) fn user(&self) -> &str {
+        user_of(self.whole)
+    }
+
     /// A Namespace is cluster-scoped, yet its requests carry its own name as their namespace.
     pub fn is_namespace(&self) -> bool {
         self.resource.group.is_empty() && self.resource.name == "namespaces"

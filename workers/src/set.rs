@@ -163,6 +163,11 @@ impl PolicySet {
         by_entry.get(&terms.entry).unwrap_or(all)
     }
 
+    /// Whether the review came through an entry that was registered for other policies.
+    pub(crate) fn is_outdated(&self, terms: &Terms) -> bool {
+        self.exemptions.is_registered() && !terms.entry.is_empty() && !self.scope(terms).is_entry
+    }
+
     /// `namespace` is `None` if its labels cannot be known, and null if it has none.
     pub(crate) fn select(
         &self,

@@ -53,14 +53,20 @@ impl Validations {
     ) -> Result<(), Interrupted> {
         let start = findings.len();
         let mut stage = pace.stage(&self.scope, inputs, STAGE_BUDGET);
+        // With a budget of their own, so that a costly message cannot undo a violation.
+        let mut messages = None;
         for check in &self.checks {
-            match check.judge(&mut stage)? {
-                Ok(None) => {}
-                Ok(Some(message)) => findings.push(Finding::Violation {
-                    code: check.reason.code(),
-                    message,
-                    why: check.message.clone().into(),
-                }),
+            match check.holds.eval(&mut stage)? {
+                Ok(value) if value.as_bool() == Some(true) => {}
+                Ok(_) => {
+                    let messages = messages
+                        .get_or_insert_with(|| pace.stage(&self.scope, inputs, STAGE_BUDGET));
+                    findings.push(Finding::Violation {
+                        code: check.reason.code(),
+                        message: check.message(messages)?,
+                        why: check.message.clone().into(),
+                    })
+                }
                 Err(Failure::Expression(message)) => findings.push(Finding::Error(message)),
                 Err(failure @ Failure::OutOfBudget) => {
                     findings.truncate(start);
@@ -116,22 +122,13 @@ impl Check {
         Ok(Self { holds, built_message, message, reason: check.reason.unwrap_or_default() })
     }
 
-    /// The message, if the check is violated.
-    fn judge<'a>(
-        &'a self,
-        stage: &mut Evaluation<'a>,
-    ) -> Result<Result<Option<String>, Failure>, Interrupted> {
-        match self.holds.eval(stage)? {
-            Ok(value) if value.as_bool() == Some(true) => return Ok(Ok(None)),
-            Ok(_) => {}
-            Err(failure) => return Ok(Err(failure)),
-        }
-        // Whatever becomes of the message, the violation stands.
+    /// The plain message stands in for one that cannot be built.
+    fn message<'a>(&'a self, stage: &mut Evaluation<'a>) -> Result<String, Interrupted> {
         let built = self.built_message.as_ref().map(|message| message.eval(stage)).transpose()?;
         let built = built.and_then(Result::ok);
         let built = built.as_ref().and_then(|value| value.as_str()).unwrap_or_default().trim();
         let usable = !built.is_empty() && built.len() <= MAX_MESSAGE_BYTES && !built.contains('\n');
-        Ok(Ok(Some(if usable { built } else { &self.message }.to_owned())))
+        Ok(if usable { built } else { &self.message }.to_owned())
     }
 }
 

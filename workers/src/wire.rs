@@ -29,6 +29,12 @@ impl Call {
     pub fn is_repeatable(&self) -> bool {
         self.selected.iter().all(|(position, _)| self.policy(*position).is_repeatable())
     }
+
+    /// Whether it may be slow through no fault of its worker's.
+    pub fn waits_on_others(&self) -> bool {
+        let mut policies = self.selected.iter().map(|(position, _)| self.policy(*position));
+        policies.any(|policy| policy.body.waits() && policy.capacity().is_none())
+    }
 }
 
 pub fn terms_of(request: &JudgeRequest, deadline: Instant) -> Terms {

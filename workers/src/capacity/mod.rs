@@ -208,6 +208,7 @@ impl Capacity {
             name,
             object: object.root(),
             old_object: Json::null(),
+            whole: Json::null(),
         };
         let counts =
             self.counted.fit(&request, false) != Fit::No && self.counted.selects_object(&request);
@@ -232,7 +233,7 @@ impl Capacity {
             .iter()
             .find(|(matcher, _)| !counted && matcher.fit(request, false) != Fit::No);
         let measure = |object: Json<'_>| match precheck {
-            _ if object.is_null() || !self.counted.objects.matches_object(object) => {
+            _ if object.is_null() || !self.counted.selects_labels_of(object) => {
                 Ok(Ok(Amount::ZERO))
             }
             Some((_, measure)) => {
@@ -242,12 +243,14 @@ impl Capacity {
             None => self.demand.of(&Inputs { object, ..Inputs::default() }, pace),
         };
         Ok(match (measure(request.object)?, measure(request.old_object)?) {
+            (Ok(Amount::ZERO), _) => Ok(None),
+            // From a size that is not known, any change may be a shrink.
+            (Err(error), _) | (_, Err(error)) if !counted => Err(Finding::Warning(format!(
+                "could not be prechecked, and what it starts is still checked: {error}"
+            ))),
             (Ok(new), old) => Ok(Some(new.saturating_sub(old.unwrap_or_default()))
                 .filter(|amount| *amount != Amount::ZERO)
                 .map(|amount| Growth { amount, counted })),
-            (Err(error), _) if !counted => Err(Finding::Warning(format!(
-                "could not be prechecked, and what it starts is still checked: {error}"
-            ))),
             (Err(_), Err(_)) => Ok(None),
             (Err(error), Ok(_)) => Err(Finding::Error(error)),
         })

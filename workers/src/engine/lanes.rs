@@ -58,6 +58,9 @@ impl SlowLane {
         deadline: Instant,
         job: impl FnOnce(&Call, Pace<'_>) -> Result<T, Interrupted> + Send + 'static,
     ) -> Result<T, Fault> {
+        if Instant::now() >= deadline {
+            return Err(Fault::OutOfTime);
+        }
         let permit = self.0.enter(|| call.review.tenant(), deadline).await?;
         let (call, (done, outcome)) = (call.clone(), oneshot::channel());
         tokio::task::spawn_blocking(move || {

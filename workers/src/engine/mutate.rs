@@ -45,7 +45,7 @@ impl Engine {
             if original.is_null() && !call.policy(position).body.waits() {
                 continue;
             }
-            if let Some(obstacle) = call.obstacle(position, fit) {
+            if let Some(obstacle) = call.obstacle(position, fit, progress.object.as_deref()) {
                 progress.judgement.record(position, vec![obstacle]);
             } else if self.take_turn(call, position, &mut progress).await
                 && call.policy(position).reinvocation() == Some(ReinvocationPolicy::IfNeeded)
@@ -53,9 +53,9 @@ impl Engine {
                 reinvocable.push((position, progress.revision));
             }
         }
-        // One more pass at most, as in the API server.
+        // One more pass at most, and none after a refusal, as in the API server.
         for (position, revision) in reinvocable {
-            if revision != progress.revision {
+            if revision != progress.revision && !progress.judgement.refuses(call) {
                 progress.judgement.findings.retain(|(of, _)| *of != position);
                 self.take_turn(call, position, &mut progress).await;
             }
@@ -103,6 +103,9 @@ impl Engine {
         object: Option<Arc<Document>>,
         lane: &mut QuickLane,
     ) -> Turn {
+        if call.review.is_large() && !call.may_apply(position, object.as_deref()) {
+            return Turn::default();
+        }
         let job = move |call: &Call, pace: Pace<'_>| apply(call, position, object.clone(), pace);
         let quick = if call.review.is_large() { None } else { lane.run(|pace| job(call, pace)) };
         let outcome = match quick {

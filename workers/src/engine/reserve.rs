@@ -52,7 +52,7 @@ impl Engine {
     pub async fn has_nothing_to_reserve(&self, call: &Arc<Call>) -> bool {
         for &(position, fit) in &call.selected {
             let counts = call.policy(position).capacity().is_some()
-                && call.obstacle(position, fit).is_none();
+                && call.obstacle(position, fit, None).is_none();
             if !counts || !matches!(self.growth(call, position).await, Ok(None)) {
                 return false;
             }

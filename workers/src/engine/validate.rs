@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use tokio::time::Instant;
+use tokio::{sync::Semaphore, time::Instant};
 use usher_cel::Inputs;
 use usher_proto::matching::Operation;
 
@@ -17,6 +17,9 @@ use crate::{
     },
 };
 
+/// So that one review with many slow policies does not fill the slow lane's queue by itself.
+const SLOW_AT_ONCE: usize = 2;
+
 impl Engine {
     pub(super) async fn validate(&self, call: &Arc<Call>) -> Judgement {
         let (mut judgement, unfinished) = quick_pass(call);
@@ -26,7 +29,10 @@ impl Engine {
         let (counting, unfinished): (Vec<_>, Vec<_>) = unfinished
             .into_iter()
             .partition(|position| call.policy(*position).capacity().is_some());
+        let turns = &Semaphore::new(SLOW_AT_ONCE);
         let judging = unfinished.into_iter().map(|position| async move {
+            let waits = call.policy(position).body.waits();
+            let _turn = if waits { None } else { turns.acquire().await.ok() };
             let start = Instant::now();
             let findings = self.judge_slowly(call, position).await;
             call.measure(position, start);
@@ -58,7 +64,7 @@ fn quick_pass(call: &Call) -> (Judgement, Vec<usize>) {
     let (mut judgement, mut unfinished) = (Judgement::default(), Vec::new());
     let (subject, mut lane, mut start) = (call.subject(None), QuickLane::default(), Instant::now());
     for &(position, fit) in &call.selected {
-        if let Some(obstacle) = call.obstacle(position, fit) {
+        if let Some(obstacle) = call.obstacle(position, fit, None) {
             judgement.record(position, vec![obstacle]);
             continue;
         }

@@ -2,12 +2,12 @@
 //! each on every matching request, so none is added without need.
 
 use serde_json::json;
-use usher_proto::matching::{MatchPolicy, Operation, Rule, RuleScope};
+use usher_proto::matching::{MatchPolicy, Operation, Operator, Requirement, Rule, RuleScope};
 
 use super::rules::covering;
 use crate::{
     Policy,
-    matching::{Exemptions, RuleSet, VITAL_RESOURCES, split_resource},
+    matching::{API_SERVER_USER, Exemptions, RuleSet, Selector, VITAL_RESOURCES, split_resource},
 };
 
 /// Kubernetes' limit. Leaving a condition out only sends Usher more than it needs.
@@ -31,6 +31,7 @@ pub(super) fn of(policy: &Policy, rules: &[Rule], exemptions: &Exemptions) -> Ve
             }
             conditions.extend(none_of(exclude.iter().map(|rule| matches(rule, *policy))));
         }
+        conditions.extend(selected_by(&policy.matcher.more_objects));
         conditions.extend(policy.portable_conditions().map(String::from));
     }
     conditions.truncate(MAX_CONDITIONS);
@@ -52,11 +53,17 @@ fn spared(rules: &[Rule], exemptions: &Exemptions) -> impl Iterator<Item = Strin
             .collect::<Vec<_>>()
             .join(" && ")
     });
+    let (wildcards, named): (Vec<&Rule>, Vec<&Rule>) =
+        rules.iter().partition(|rule| rule.resources.iter().any(|name| name.starts_with('*')));
+    let by_api_server = (!wildcards.is_empty()).then(|| {
+        let naming = named.into_iter().map(|rule| matches(rule, MatchPolicy::Equivalent));
+        all_of([is("request.?userInfo.?username.orValue('')", API_SERVER_USER), none_of(naming)])
+    });
     let own = exemptions
         .own_objects()
         .iter()
         .filter(|own| covering(rules, own.group, own.resource).next().is_some());
-    vital.chain(own.map(|own| {
+    vital.chain(by_api_server).chain(own.map(|own| {
         let named = (!own.names.is_empty()).then(|| format!("{NAME} in {}", json!(own.names)));
         is_resource(own.group, own.resource)
             .into_iter()
@@ -64,6 +71,26 @@ fn spared(rules: &[Rule], exemptions: &Exemptions) -> impl Iterator<Item = Strin
             .collect::<Vec<_>>()
             .join(" && ")
     }))
+}
+
+/// A webhook has room for one objectSelector only.
+fn selected_by(selector: &Selector) -> Option<String> {
+    let is_met_by = |object: &str| {
+        let terms = selector.requirements().iter().map(|Requirement { key, operator, values }| {
+            let label = format!("{object}.metadata.?labels[?{}]", json!(key));
+            // No label's value is "?".
+            let listed = format!("{label}.orValue('?') in {}", json!(values));
+            match operator {
+                Operator::In => listed,
+                Operator::NotIn => format!("!({listed})"),
+                Operator::Exists => format!("{label}.hasValue()"),
+                Operator::DoesNotExist => format!("!{label}.hasValue()"),
+            }
+        });
+        let exists = format!("{object} != null && has({object}.metadata)");
+        terms.fold(exists, |all, term| format!("{all} && {term}"))
+    };
+    any_of(["object", "oldObject"].into_iter().filter(|_| !selector.is_empty()).map(is_met_by))
 }
 
 fn is_resource(group: &str, resource: &str) -> Vec<String> {

@@ -121,6 +121,8 @@ impl Bundle {
         loaded.bind::<MutatingPolicySpec>(of(Kind::Mutating), of(Kind::MutatingBinding), false)?;
 
         let Loaded { policies, mut notes, .. } = loaded;
+        let empty = files.iter().filter(|file| file.bytes.is_empty());
+        notes.extend(empty.map(|file| FileError::new(&file.name, 1, "the file is empty")));
         let objects = lookups::gather(of(Kind::Other), &policies, has_cluster, &mut notes)?;
         notes.extend(
             policies

@@ -57,10 +57,17 @@ fn blind_spots(policy: &Policy, objects: &Objects) -> Vec<String> {
             "looks at namespaces' labels; without a cluster, a namespace that no file describes has only {NAME_LABEL}"
         ));
     }
-    if let (Some(kind), Some(_)) = (&policy.spec.param_kind, &policy.spec.param_ref)
-        && !objects.collections.contains_key(&Query::all(&kind.api_version, &kind.kind))
-    {
-        notes.push(format!("takes parameters of kind {:?}, and no file holds one", kind.kind));
+    if let (Some(kind), Some(reference)) = (&policy.spec.param_kind, &policy.spec.param_ref) {
+        let lacks = |params: &Collection, name: &str| matches!(params, Collection::Loaded { objects, .. } if objects.keys().all(|key| key.1 != name));
+        let params = objects.collections.get(&Query::all(&kind.api_version, &kind.kind));
+        match (params, reference.name.as_deref().filter(|name| !name.is_empty())) {
+            (None, _) => notes
+                .push(format!("takes parameters of kind {:?}, and no file holds one", kind.kind)),
+            (Some(params), Some(name)) if lacks(&params.read(), name) => {
+                notes.push(format!("takes the parameter {name:?}, and no file holds it"))
+            }
+            _ => {}
+        }
     }
     if policy.capacity().is_some() {
         notes.push(

@@ -22,6 +22,15 @@ impl SyntaxError {
     fn new(line: usize, cause: impl Into<String>) -> Self {
         Self { line, cause: cause.into() }
     }
+
+    /// Text that was pasted from a web page may hold spaces that YAML does not take for any.
+    fn with_hint_from(mut self, text: &str) -> Self {
+        let mut near = text.lines().zip(1..).take(self.line).skip(self.line.saturating_sub(2));
+        if let Some((_, line)) = near.find(|(line, _)| line.contains('\u{a0}')) {
+            self.cause += &format!("; line {line} has a no-break space (U+00A0)");
+        }
+        self
+    }
 }
 
 /// Reads YAML, JSON or JSON Lines. Empty documents are dropped and `List`s are opened.
@@ -38,7 +47,7 @@ fn parse(bytes: &[u8]) -> Result<Vec<Manifest>, SyntaxError> {
                 .map_err(|as_yaml| if as_yaml.line > as_json.line + 1 { as_yaml } else { as_json })
         })?
     } else {
-        yaml::parse(&text)?
+        yaml::parse(&text).map_err(|error| error.with_hint_from(&text))?
     };
     let mut manifests = Vec::new();
     documents.into_iter().for_each(|document| document.flatten_into(&mut manifests));

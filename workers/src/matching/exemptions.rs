@@ -5,7 +5,7 @@ use usher_proto::{
     matching::{Operator, Requirement},
 };
 
-use super::{NAME_LABEL, VITAL_RESOURCES};
+use super::{API_SERVER_USER, NAME_LABEL, VITAL_RESOURCES};
 use crate::{names, review::Attributes};
 
 /// The control plane must keep working whatever a policy says.
@@ -129,6 +129,7 @@ impl Exemptions {
     /// Whoever registers Usher by hand decides for themselves what wildcards cover.
     pub(crate) fn is_vital(&self, request: &Attributes<'_>) -> bool {
         self.is_registered()
-            && VITAL_RESOURCES.contains(&(request.resource.group, request.resource.name))
+            && (VITAL_RESOURCES.contains(&(request.resource.group, request.resource.name))
+                || request.user() == API_SERVER_USER)
     }
 }

@@ -7,7 +7,7 @@ mod selector;
 
 pub use exemptions::Exemptions;
 pub(crate) use index::Index;
-pub(crate) use rules::check as check_rules;
+pub(crate) use rules::{API_SERVER_USER, check as check_rules};
 pub use rules::{Fit, VITAL_RESOURCES, listed, split_resource};
 pub use selector::Selector;
 use usher_cel::json::Json;
@@ -28,6 +28,8 @@ pub struct Matcher {
     pub narrowing: RuleSet,
     pub namespaces: Selector,
     pub objects: Selector,
+    /// The second of two objectSelectors. Each may be met by the old object or by the new.
+    pub(crate) more_objects: Selector,
 }
 
 #[derive(Debug, Default)]
@@ -57,8 +59,10 @@ impl Matcher {
     ) -> Result<Self, FieldError> {
         let (constraints, namespaces, objects) = parts(constraints, "matchConstraints")?;
         let (narrowing, more_namespaces, more_objects) = parts(narrowing, "matchResources")?;
-        let (namespaces, objects) = (namespaces.and(more_namespaces), objects.and(more_objects));
-        Ok(Self { constraints, narrowing, namespaces, objects })
+        let namespaces = namespaces.and(more_namespaces);
+        let (objects, more_objects) =
+            if objects.is_empty() { (more_objects, objects) } else { (objects, more_objects) };
+        Ok(Self { constraints, narrowing, namespaces, objects, more_objects })
     }
 
     /// For both creates and updates, whichever its rules name, and for resizing a Pod.
@@ -72,7 +76,7 @@ impl Matcher {
         self
     }
 
-    /// `vital` says that the request is for one of [`VITAL_RESOURCES`].
+    /// `vital` says that the request is one that wildcards never match.
     pub(crate) fn fit(&self, request: &Attributes<'_>, vital: bool) -> Fit {
         let named =
             || !self.narrowing.include.is_empty() && self.narrowing.fit(request, false) != Fit::No;
@@ -83,11 +87,18 @@ impl Matcher {
     }
 
     pub(crate) fn selects_object(&self, request: &Attributes<'_>) -> bool {
-        let selected = |object: Json<'_>| {
+        let is_met = |selector: &Selector| {
             // The options of a CONNECT have no metadata, and so match no selector.
-            object.get("metadata").is_some() && self.objects.matches_object(object)
+            let by = |object: Json<'_>| {
+                object.get("metadata").is_some() && selector.matches_object(object)
+            };
+            selector.is_empty() || by(request.object) || by(request.old_object)
         };
-        self.objects.is_empty() || selected(request.object) || selected(request.old_object)
+        is_met(&self.objects) && is_met(&self.more_objects)
+    }
+
+    pub(crate) fn selects_labels_of(&self, object: Json<'_>) -> bool {
+        self.objects.matches_object(object) && self.more_objects.matches_object(object)
     }
 
     /// `namespace` is the stored Namespace, or null if it is unknown.

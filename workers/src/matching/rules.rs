@@ -21,6 +21,7 @@ pub enum Fit {
 /// to these are held up. A rule that names one of them outright does match it.
 pub const VITAL_RESOURCES: &[(&str, &str)] = &[
     ("", "nodes"),
+    ("storage.k8s.io", "csinodes"),
     ("coordination.k8s.io", "leases"),
     ("certificates.k8s.io", "certificatesigningrequests"),
     ("networking.k8s.io", "ipaddresses"),
@@ -31,6 +32,9 @@ pub const VITAL_RESOURCES: &[(&str, &str)] = &[
     ("authorization.k8s.io", "selfsubjectaccessreviews"),
     ("authorization.k8s.io", "selfsubjectrulesreviews"),
 ];
+
+/// Nor do they match what an API server writes itself: it does not start until it has.
+pub(crate) const API_SERVER_USER: &str = "system:apiserver";
 
 pub(super) fn best_fit(
     rules: &[Rule],

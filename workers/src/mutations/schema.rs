@@ -11,6 +11,9 @@ use usher_cel::json::Json;
 
 use crate::Objects;
 
+const QUANTITY: &str = "api.resource.Quantity";
+const INT_OR_STRING: &str = "util.intstr.IntOrString";
+
 /// An OpenAPI schema without what merging does not use.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -94,7 +97,8 @@ impl Schema {
             Some("array") => value.is_array(),
             Some("string") => value.is_string(),
             Some("boolean") => value.is_boolean(),
-            Some("integer" | "number") => value.is_number(),
+            Some("integer") => value.is_i64(),
+            Some("number") => value.is_number(),
             _ => true,
         }
     }
@@ -107,6 +111,11 @@ impl Schema {
         };
         match value {
             _ if !schema.admits(value) => Some(String::new()),
+            Value::Bool(_) | Value::Object(_) | Value::Array(_)
+                if matches!(self.reference.as_deref(), Some(QUANTITY | INT_OR_STRING)) =>
+            {
+                Some(String::new())
+            }
             Value::Object(fields) => {
                 fields.iter().find_map(|(key, value)| within(key, schema.fields.get(key), value))
             }
@@ -121,7 +130,7 @@ impl Schema {
     pub(crate) fn quote_quantities(&self, value: &mut Value) {
         let (schema, each) = (self.resolved(), self.resolved().each.as_deref());
         match value {
-            Value::Number(number) if self.reference.as_deref() == Some("api.resource.Quantity") => {
+            Value::Number(number) if self.reference.as_deref() == Some(QUANTITY) => {
                 *value = number.to_string().into()
             }
             Value::Object(fields) => {

@@ -1,6 +1,6 @@
 //! Finding a policy's parameter objects.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use usher_cel::json::Document;
 use usher_proto::policy::{NotFoundAction, ParamKind, PolicySpec};
@@ -95,19 +95,17 @@ impl ParamLookup {
             ));
         }
         // An object without a namespace is cluster-scoped, or from a file that leaves it open.
-        let within = |namespace: &str| -> Vec<Arc<Document>> {
+        let within = |namespace: &str| {
             let first = (namespace.to_owned(), self.query.name.clone());
-            let candidates = objects.range(&first..).take_while(|((at, name), _)| {
+            let candidates = objects.range(first.clone()..).take_while(move |((at, name), _)| {
                 *at == first.0 && (first.1.is_empty() || first.1 == *name)
             });
-            let documents = candidates.map(|(_, object)| object);
-            documents
-                .filter(|object| self.selector.matches_object(object.root()))
-                .cloned()
-                .collect()
+            candidates.map(|((_, name), object)| (name, object))
         };
-        let found = within(namespace);
-        Ok(if found.is_empty() { within("") } else { found })
+        let by_name: BTreeMap<_, _> = within("").chain(within(namespace)).collect();
+        let selected =
+            by_name.into_values().filter(|found| self.selector.matches_object(found.root()));
+        Ok(selected.cloned().collect())
     }
 }
 

@@ -91,3 +91,17 @@ async fn a_false_condition_outranks_one_that_fails() {
         assert_eq!(!judge(&spec, Phase::Validate, review(json!({}))).await.allowed(), refused);
     }
 }
+
+#[tokio::test]
+async fn each_object_selector_may_match_another_version_of_the_object() {
+    let spec = json!({
+        "matchConstraints": {"resourceRules": rule(json!({})), "objectSelector": {"matchLabels": {"a": "1"}}},
+        "matchResources": {"objectSelector": {"matchLabels": {"b": "1"}}},
+    });
+    let labelled = |key: &str| json!({"metadata": {"labels": {key: "1"}}});
+    for (old, new, expected) in [("a", "b", true), ("a", "a", false), ("b", "b", false)] {
+        let request =
+            json!({"operation": "UPDATE", "oldObject": labelled(old), "object": labelled(new)});
+        assert_eq!(applies(spec.clone(), request).await, expected, "{old} to {new}");
+    }
+}
