@@ -58,7 +58,9 @@ pub(super) struct InstallationFlags {
 impl InstallationFlags {
     pub(super) async fn find(&self, api: &Api) -> Result<Installation> {
         if let (Some(namespace), Some(name)) = (self.namespace.clone(), self.name.clone()) {
-            return Ok(Installation { namespace, name, dev: false });
+            let path = installation::configurations(Phase::Validate).path_of(&name);
+            let owner = api.get(&path).await?.as_ref().and_then(Installation::owner_of);
+            return Ok(Installation { namespace, name, dev: owner.is_some_and(|owner| owner.dev) });
         }
         let selector = self.name.as_ref().map_or_else(
             || format!("{NAME_LABEL},!{DEV_LABEL}"),

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::builder::FalseyValueParser;
 
 use super::{
@@ -56,10 +56,16 @@ pub(super) async fn run(args: &Args) -> Result<ExitCode> {
 }
 
 pub(super) async fn remove_configurations(api: &Api, installation: &Installation) -> Result<()> {
+    let mut foreign = None;
     for path in PHASES.map(|phase| configurations(phase).path_of(&installation.name)) {
-        if api.get(&path).await?.is_some_and(|stored| installation.foreign(&stored).is_none()) {
-            api.delete(&path, None).await?;
+        match api.get(&path).await?.map(|stored| installation.foreign(&stored)) {
+            Some(None) => _ = api.delete(&path, None).await?,
+            Some(cause) => foreign = cause,
+            None => {}
         }
     }
-    Ok(())
+    match foreign {
+        Some(cause) => bail!("{cause}; it was left as it is"),
+        None => Ok(()),
+    }
 }

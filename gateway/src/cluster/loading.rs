@@ -5,6 +5,9 @@ use std::{convert::Infallible, sync::Arc};
 use super::{Replica, changed, lookups::Feeds};
 use crate::catalog::Part;
 
+/// Keeps the replica's Lease small.
+const MAX_UNCOMPILED: usize = 64;
+
 pub(super) async fn keep_catalog_current(replica: &Replica) -> Infallible {
     let Replica { catalog, namespaces, members, metrics, .. } = replica;
     let (mut stored, mut files) = (replica.policies.subscribe(), catalog.files());
@@ -14,7 +17,7 @@ pub(super) async fn keep_catalog_current(replica: &Replica) -> Infallible {
     _ = stored.wait_for(|stored| stored.version != 0).await;
     _ = excepting.wait_for(Option::is_some).await;
     loop {
-        let (mut policies, version) = {
+        let (mut policies, version, uncompiled) = {
             let stored = stored.borrow_and_update();
             for (state, enforced) in [("outdated", true), ("unenforced", false)] {
                 let broken = stored.all.values().filter(|policy| {
@@ -22,6 +25,7 @@ pub(super) async fn keep_catalog_current(replica: &Replica) -> Infallible {
                 });
                 metrics.policies_broken.with_label_values(&[state]).set(broken.count() as i64);
             }
+            let uncompiled = stored.all.iter().filter(|(_, policy)| policy.error.is_some());
             (
                 stored
                     .all
@@ -29,8 +33,10 @@ pub(super) async fn keep_catalog_current(replica: &Replica) -> Infallible {
                     .filter_map(|policy| Some(policy.enforced.as_ref()?.0.clone()))
                     .collect::<Vec<_>>(),
                 stored.version,
+                uncompiled.map(|((_, name), _)| name.clone()).take(MAX_UNCOMPILED).collect(),
             )
         };
+        members.change(|record| record.uncompiled = uncompiled);
         let from_files = files.borrow_and_update().clone();
         policies.extend(from_files.policies);
         let mut exceptions = from_files.exceptions;

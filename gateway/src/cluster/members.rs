@@ -29,6 +29,9 @@ pub(crate) struct Record {
     pub(crate) draining: bool,
     /// It has loaded the AdmissionPolicies up to this resourceVersion. 0 until it has loaded any.
     pub(crate) policies: u64,
+    /// Some of those that it cannot compile. Another replica, with other handlers say, may.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) uncompiled: Vec<String>,
     /// The fingerprint of the certificate Secret that it has loaded.
     pub(crate) certificates: String,
     /// It serves with the Secret's certificate.

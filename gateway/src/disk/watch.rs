@@ -32,13 +32,16 @@ impl Watch {
         mut changed: impl FnMut(Result<Vec<SourceFile>>) + Send + 'static,
     ) -> Result<()> {
         let poll = move || {
-            let mut before = self.loaded.clone();
+            let (mut before, mut unreadable) = (self.loaded.clone(), None);
             loop {
                 thread::sleep(INTERVAL);
                 let now = stamp(&self.paths);
-                if now == before && now != self.loaded {
+                if now == before && (now != self.loaded || unreadable.is_some()) {
                     let files = listing::read(&self.paths);
-                    if stamp(&self.paths) == now {
+                    // A read may fail for a moment, for want of descriptors say. It is told once.
+                    let failure = files.as_ref().err().map(|error| format!("{error:#}"));
+                    if stamp(&self.paths) == now && (now != self.loaded || failure != unreadable) {
+                        unreadable = failure;
                         self.loaded.clone_from(&now);
                         changed(files);
                     }

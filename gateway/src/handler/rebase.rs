@@ -38,14 +38,18 @@ pub(super) fn rebase(whole: Value, before: &Value, after: Value) -> Value {
 }
 
 /// Which old item each new one was: an equal one, else one of its name, else the one in its place.
+/// Where items have no names and have moved, one that agrees in half of its fields comes first.
 fn origins(before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
     let (mut origins, mut taken) = (vec![None; after.len()], vec![false; before.len()]);
-    let likenesses: [&dyn Fn(usize, usize) -> bool; 3] = [
+    let nameless = |old: usize| before[old].get("name").is_none();
+    let likenesses: [&dyn Fn(usize, usize) -> bool; 5] = [
         &|old, new| before[old] == after[new],
         &|old, new| {
             before[old].get("name").is_some_and(|name| after[new].get("name") == Some(name))
         },
         &|old, new| old == new && before.len() == after.len(),
+        &|old, new| nameless(old) && half_agree(&before[old], &after[new]),
+        &|old, new| nameless(old) && old == new,
     ];
     for alike in likenesses {
         for (new, origin) in origins.iter_mut().enumerate().filter(|(_, origin)| origin.is_none()) {
@@ -56,6 +60,12 @@ fn origins(before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
         }
     }
     origins
+}
+
+fn half_agree(old: &Value, new: &Value) -> bool {
+    let fields = old.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let kept = fields.clone().filter(|(key, value)| new.get(key) == Some(value)).count();
+    kept > 0 && 2 * kept >= fields.count()
 }
 
 #[cfg(test)]
@@ -71,5 +81,17 @@ mod tests {
         let after = json!({"gone": null, "absent": 0, "items": [{"name": "new", "n": null}, {"name": "c", "n": 0}, {"name": "a", "n": 2}]});
         let expected = json!({"kind": "W", "items": [{"name": "new"}, {"name": "c", "x": "c"}, {"name": "a", "n": 2, "x": "a"}]});
         assert_eq!(rebase(whole, &before, after), expected);
+    }
+
+    #[test]
+    fn a_nameless_item_keeps_its_fields_when_the_list_changes_length() {
+        let (whole, before) = (json!([{"host": "A", "x": 1}]), json!([{"host": "A"}]));
+        let grown = rebase(whole, &before, json!([{"host": "a"}, {"host": "b"}]));
+        assert_eq!(grown, json!([{"host": "a", "x": 1}, {"host": "b"}]));
+
+        let whole = json!([{"id": 1, "n": 0, "x": 1}, {"id": 2, "n": 0, "x": 2}]);
+        let before = json!([{"id": 1, "n": 0}, {"id": 2, "n": 0}]);
+        let shrunk = rebase(whole, &before, json!([{"id": 2, "n": 5}]));
+        assert_eq!(shrunk, json!([{"id": 2, "n": 5, "x": 2}]));
     }
 }

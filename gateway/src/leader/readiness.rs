@@ -156,16 +156,20 @@ impl<'a> Facts<'a> {
         if let Some((_, Err(why))) = ledger {
             return Err(("LedgerClosed", why.clone()));
         }
+        let mut serving = self.roster.live.iter().filter(|(_, record)| record.is_serving());
+        if let Some((replica, _)) =
+            serving.clone().find(|(_, record)| record.uncompiled.contains(&policy.name))
+        {
+            return Err((
+                "Pending",
+                format!("the replica {replica} cannot compile it; see its log"),
+            ));
+        }
         // A change to another policy, or a new leader, is no reason to doubt it.
         if stored.status.is_ready_at(stored.generation) {
             return Ok(());
         }
-        if let Some((replica, _)) = self
-            .roster
-            .live
-            .iter()
-            .find(|(_, record)| record.is_serving() && record.policies < stored.since)
-        {
+        if let Some((replica, _)) = serving.find(|(_, record)| record.policies < stored.since) {
             return Err(("Pending", format!("the replica {replica} has not loaded it yet")));
         }
         if policy.capacity().is_some() && ledger.is_none() {

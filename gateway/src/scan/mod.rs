@@ -46,7 +46,8 @@ impl Scanner<'_> {
         let mut gaps = Vec::new();
         for (resource, positions) in plan::plan(self.api, self.set, &mut gaps).await? {
             match self.list(&resource, &positions, &mut each).await {
-                Err(error) if [403, 404, 405].contains(&error.code) => {
+                // The last two: a conversion webhook or an aggregated API is down.
+                Err(error) if [403, 404, 405, 500, 503].contains(&error.code) => {
                     gaps.extend(positions.iter().map(|at| {
                         (
                             self.set.policies()[*at].name.clone(),

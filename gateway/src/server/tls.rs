@@ -55,6 +55,10 @@ impl Tls {
         self.material.subscribe()
     }
 
+    pub(crate) fn serves(&self, identity: &Identity) -> bool {
+        self.material.borrow().identity.as_ref() == Some(identity)
+    }
+
     pub(crate) fn is_ready(&self) -> bool {
         self.config.load().is_some()
     }
@@ -105,18 +109,17 @@ impl Tls {
     pub(crate) fn follow<const N: usize>(
         self: &Arc<Self>,
         paths: [PathBuf; N],
-        apply: fn(&mut Material, [String; N]),
+        mut apply: impl FnMut(&Self, [String; N]) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         let (tls, (watch, _)) = (self.clone(), Watch::open(paths.to_vec())?);
         let names = paths.each_ref().map(|path| path.display().to_string()).join(" and ");
-        let load = move || {
+        let mut load = move || {
             let mut texts = [const { String::new() }; N];
             for (text, path) in texts.iter_mut().zip(&paths) {
                 *text = std::fs::read_to_string(path)
                     .with_context(|| format!("cannot read {} as PEM", path.display()))?;
             }
-            tls.change(|material| apply(material, texts))
-                .with_context(|| format!("cannot use {names}"))
+            apply(&tls, texts).with_context(|| format!("cannot use {names}"))
         };
         load()?;
         watch.follow(move |_| match load() {

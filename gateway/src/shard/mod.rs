@@ -33,12 +33,15 @@ pub(crate) async fn delegate(
 ) -> Result<Judgement, Fault> {
     if engine.has_nothing_to_reserve(call).await {
         return Ok(Judgement::default());
+    } else if call.awaits_conversion() {
+        // A worker is told which policies to apply, and not how well they fit.
+        return Ok(engine.judge(call).await);
     }
     let route = Route {
         key: None,
         deadline: call.terms.deadline,
         repeatable: call.is_repeatable(),
-        hedged: true,
+        hedged: !call.waits_on_others(),
     };
     let here = || async { Ok(engine.judge(call).await.into_wire(call)) };
     let response = router

@@ -3,7 +3,10 @@
 use std::{
     cmp::Reverse,
     convert::Infallible,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -17,7 +20,7 @@ use super::{
     peer::{Client, Dialler, Peer},
     ring::score,
 };
-use crate::cluster::{Replica, changed};
+use crate::cluster::{Replica, changed, members::Record};
 
 const MAX_ATTEMPTS: usize = 4;
 /// Kept back from a worker's time, so that its "not now" arrives before our own deadline.
@@ -28,6 +31,8 @@ pub(crate) struct Router {
     role: Role,
     dialler: Arc<Dialler>,
     peers: ArcSwap<Vec<Arc<Peer>>>,
+    /// The last worker was stopped on purpose, as in an upgrade to one Deployment.
+    deserted: AtomicBool,
 }
 
 pub(crate) struct Route<'a> {
@@ -42,6 +47,7 @@ pub(crate) struct Route<'a> {
 
 enum Miss {
     LacksPolicy,
+    Full,
     NotSent,
     Lost,
     /// The work itself ended so, and would elsewhere too.
@@ -57,6 +63,7 @@ impl Router {
             role,
             dialler: Arc::new(Dialler { certificates, name, max_message_bytes }),
             peers: ArcSwap::default(),
+            deserted: AtomicBool::new(false),
         }
     }
 
@@ -64,6 +71,11 @@ impl Router {
         let mut roster = self.replica.members.roster.subscribe();
         loop {
             let (known, live) = (self.peers.load_full(), roster.borrow_and_update().live.clone());
+            if live.values().any(Record::takes_work) {
+                self.deserted.store(false, Relaxed);
+            } else if live.values().any(|record| record.draining && !record.peer.is_empty()) {
+                self.deserted.store(true, Relaxed);
+            }
             let workers = live
                 .into_iter()
                 .filter(|(id, record)| *id != self.replica.members.id && record.takes_work());
@@ -126,15 +138,16 @@ impl Router {
             (self.rank(route.key), &self.replica.metrics, &here, &there, &message);
         let hedge_after = (route.hedged && route.repeatable)
             .then(|| route.deadline.saturating_duration_since(Instant::now()) / 3);
-        let (mut attempts, mut lacking) = (0, false);
+        let (mut attempts, mut lacking, mut full) = (0, false, false);
         let outcome = first_success(hedge_after, |miss: Option<&Miss>| {
             lacking |= matches!(miss, Some(Miss::LacksPolicy));
+            full |= matches!(miss, Some(Miss::Full));
             let go_on = match miss {
                 Some(Miss::Final(_)) => false,
                 Some(Miss::Lost) => route.repeatable,
                 // A second round, since a worker's only fault may have been a connection that had closed.
                 Some(Miss::NotSent) => true,
-                Some(Miss::LacksPolicy) | None => attempts < ranked.len(),
+                Some(Miss::LacksPolicy | Miss::Full) | None => attempts < ranked.len(),
             };
             let worker = ranked
                 .iter()
@@ -161,7 +174,8 @@ impl Router {
             Err(Some(Miss::Lost)) if !route.repeatable => {
                 Err(Fault::Unavailable("the worker was lost".into()))
             }
-            Err(_) if lacking => here().await,
+            Err(_) if lacking || self.deserted.load(Relaxed) => here().await,
+            Err(_) if full => Err(Fault::Overloaded),
             Err(_) => Err(Fault::Unavailable("no worker can be reached".into())),
         }
     }
@@ -184,6 +198,7 @@ where
     );
     there(client, request).await.map(Response::into_inner).map_err(|status| match status.code() {
         Code::FailedPrecondition | Code::Unimplemented => Miss::LacksPolicy,
+        Code::ResourceExhausted => Miss::Full,
         Code::DeadlineExceeded => Miss::Final(Fault::OutOfTime),
         Code::Aborted | Code::InvalidArgument | Code::OutOfRange => {
             Miss::Final(Fault::Unavailable(status.message().to_owned()))

@@ -21,11 +21,8 @@ use crate::{
     cluster::Replica,
     ledgers::Ledgers,
     server::Responder,
-    stack::{Guarded, Parser, stage::layer, trace::Trace},
+    stack::{Guarded, MAX_TIMEOUT, Parser, stage::layer, trace::Trace},
 };
-
-/// Kubernetes' longest.
-const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Service {
     pub(crate) replica: Arc<Replica>,
@@ -77,12 +74,13 @@ impl Worker for Service {
         self.replica.namespaces.complete(&set, &review, &mut terms).await;
         let call =
             Arc::new(wire::call_of(&request, set, review, terms).map_err(|name| lacks(&name))?);
-        let judgement = self
-            .judge
-            .clone()
-            .oneshot(call.clone())
-            .await
-            .unwrap_or_else(|fault| Judgement::of_fault(&call, &fault));
+        let judgement = match self.judge.clone().oneshot(call.clone()).await {
+            // Shed before any of it was begun, so another worker may have it.
+            Err(Fault::Overloaded) => {
+                return Err(Status::resource_exhausted("this worker is full"));
+            }
+            judged => judged.unwrap_or_else(|fault| Judgement::of_fault(&call, &fault)),
+        };
         Ok(Response::new(judgement.into_wire(&call)))
     }
 

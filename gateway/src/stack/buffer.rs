@@ -47,7 +47,7 @@ where
 
 impl Buffer {
     pub(super) fn new(limits: Limits, metrics: Arc<Metrics>) -> Self {
-        let ordinary = (limits.buffered_bytes / 4).max(LARGE_BYTES);
+        let ordinary = limits.ordinary_bytes();
         let large = limits.buffered_bytes.saturating_sub(ordinary).max(limits.review_bytes);
         Self { limits, ordinary: Semaphore::new(ordinary), large: Semaphore::new(large), metrics }
     }
@@ -90,6 +90,8 @@ impl Buffer {
             bytes.reserve(declared.unwrap_or(size).saturating_sub(bytes.len()));
             bytes.extend_from_slice(&data);
         }
+        // A body of unknown length has taken more room than it needs.
+        drop(room.split(room.num_permits().saturating_sub(bytes.len())));
         Ok((bytes.into(), room))
     }
 

@@ -12,7 +12,7 @@ use super::{
 
 /// Kubernetes' default and maximum.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 /// The API server rounds its timeout up to whole seconds, and dialling has come out of it too.
 const MARGIN: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(1));
 /// The engine stops at the deadline by itself and keeps what it has found. This layer waits a

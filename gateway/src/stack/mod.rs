@@ -12,6 +12,7 @@ mod recover; // What a panic becomes.
 mod refusal; // What is said to a request that is no review.
 mod reply; // The one exit for reviews.
 mod select; // Which policies a review is for.
+mod share; // How much of the buffer one tenant may hold.
 pub(crate) mod stage;
 #[cfg(test)]
 mod tests;
@@ -25,9 +26,8 @@ use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use hyper::body::Body;
 use tower::{BoxError, Service, ServiceBuilder, util::BoxCloneSyncService};
 use tower_http::{catch_panic::CatchPanicLayer, timeout::RequestBodyTimeoutLayer};
-use usher_workers::{Call, Fault, Judgement};
+use usher_workers::{Call, Fault, Judgement, review::LARGE_BYTES};
 
-pub(crate) use self::parser::Parser;
 use self::{
     buffer::Buffer,
     deadline::Deadline,
@@ -37,9 +37,11 @@ use self::{
     recover::Recover,
     reply::Reply,
     select::Select,
+    share::Share,
     stage::{Next, layer},
     trace::Trace,
 };
+pub(crate) use self::{deadline::MAX_TIMEOUT, parser::Parser};
 use crate::{catalog::Catalog, cluster::lookups::Namespaces, telemetry::Metrics};
 
 pub(crate) type ResponseBody = UnsyncBoxBody<Bytes, io::Error>;
@@ -54,6 +56,13 @@ pub(crate) struct Limits {
     pub(crate) concurrency: usize,
     pub(crate) queue: usize,
     pub(crate) decisions_per_second: usize,
+}
+
+impl Limits {
+    /// The part of the buffer that is kept for reviews of an ordinary size.
+    fn ordinary_bytes(self) -> usize {
+        (self.buffered_bytes / 4).max(LARGE_BYTES)
+    }
 }
 
 pub(crate) fn build<B>(
@@ -80,7 +89,8 @@ where
         .layer(layer(Intake))
         .layer(layer(Buffer::new(limits, metrics.clone())))
         .layer(layer(Select { catalog, namespaces, parser, compiler: Parser::new() })) // Above the queue: what no policy matches never waits.
-        .layer(layer(Reply::new(limits, metrics))) // Every fault below becomes a review.
+        .layer(layer(Reply::new(limits, metrics.clone()))) // Every fault below becomes a review.
+        .layer(layer(Share::new(limits, metrics)))
         .service(judge)
 }
 

@@ -36,6 +36,14 @@ fn stack<F: Future<Output = Judged> + Send + 'static>(
     fields: Option<&str>,
     validator: fn() -> F,
 ) -> impl Stack + use<F> {
+    stack_within(LIMITS, fields, validator)
+}
+
+fn stack_within<F: Future<Output = Judged> + Send + 'static>(
+    limits: Limits,
+    fields: Option<&str>,
+    validator: fn() -> F,
+) -> impl Stack + use<F> {
     let metrics = Arc::new(Metrics::new().unwrap());
     let catalog = Arc::new(
         Catalog::new(Default::default(), Exemptions::system(), false, metrics.clone()).unwrap(),
@@ -59,12 +67,12 @@ fn stack<F: Future<Output = Judged> + Send + 'static>(
         );
     }
     build(
-        LIMITS,
+        limits,
         catalog,
         None,
         Parser::new(),
         metrics.clone(),
-        guard(LIMITS, metrics, service_fn(move |_: Arc<Call>| validator())),
+        guard(limits, metrics, service_fn(move |_: Arc<Call>| validator())),
     )
 }
 
@@ -74,7 +82,9 @@ async fn send(stack: &impl Stack, user: &str, resource: &str) -> Response<Respon
         "resource": {"group": "", "version": "v1", "resource": resource}, "object": {},
     }});
     let request = Request::post("/validate?timeout=2s").header("content-type", "application/json");
-    stack.clone().oneshot(request.body(review.to_string().into()).unwrap()).await.unwrap()
+    let body = review.to_string();
+    let request = request.header("content-length", body.len()).body(body.into()).unwrap();
+    stack.clone().oneshot(request).await.unwrap()
 }
 
 async fn ask(stack: &impl Stack, user: &str, resource: &str) -> Value {
@@ -162,4 +172,18 @@ async fn a_noisy_tenant_is_shed_and_a_quiet_one_is_not() {
         response["status"]["message"] == "not now, try again: p: the gateway is overloaded"
     });
     assert_eq!(shed.count(), 100 - (LIMITS.concurrency + LIMITS.queue - 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_tenant_cannot_hold_all_of_the_buffer() {
+    let limits = Limits { buffered_bytes: 512 << 10, concurrency: 2000, ..LIMITS };
+    let stack = stack_within(limits, Some(""), hangs);
+    let noisy = futures_util::future::join_all((0..1000).map(|_| ask(&stack, "noisy", "pods")));
+    let quiet = async {
+        sleep(Duration::from_millis(1)).await;
+        send(&stack, "quiet", "secrets").await.status()
+    };
+    let (noisy, quiet) = tokio::join!(noisy, quiet);
+    assert_eq!(quiet, 200);
+    assert!(noisy.iter().all(|response| response["status"]["code"] == 429));
 }

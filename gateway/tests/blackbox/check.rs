@@ -121,6 +121,11 @@ async fn a_policy_that_cannot_be_judged_offline_is_named() {
     assert_eq!(ran.code, 3);
     assert_contains(&ran.out, "skip  v2-only: it is written for another API version than v1");
     check(policy.to_string(), older.to_string(), &["--allow-skipped"]).await.ok();
+
+    let mut selective = labelling("v2-only", "a", "'b'", "Never");
+    selective["spec"]["matchConstraints"] =
+        json!({"resourceRules": [rule], "objectSelector": {"matchLabels": {"opted": "in"}}});
+    check(selective.to_string(), older.to_string(), &[]).await.ok();
 }
 
 #[tokio::test]
@@ -197,6 +202,17 @@ async fn mutators_run_in_name_order_and_before_validators() {
 }
 
 #[tokio::test]
+async fn reinvocation_does_not_undo_a_refusal() {
+    let policies = documents([
+        labelling("a", "copy", "object.metadata.labels.team", "IfNeeded"),
+        labelling("b", "team", "'shop'", "Never"),
+    ]);
+    let outcome = outcomes(policies, bad_pod().to_string()).await.remove(0);
+    assert_eq!(outcome["allowed"], false);
+    assert_contains(messages(&outcome)[0], "no such key: team");
+}
+
+#[tokio::test]
 async fn a_mutation_that_changes_its_own_output_is_warned_of() {
     let growing = labelling("prefix", "team", "'x' + object.metadata.labels.team", "Never");
     let outcome = outcomes(growing.to_string(), good_pod().to_string()).await.remove(0);
@@ -258,12 +274,48 @@ async fn a_quantity_is_text_as_the_api_server_sends_it() {
 
 #[tokio::test]
 async fn a_patch_of_the_wrong_type_is_the_policys_error() {
-    let patch = json!({"patchType": "JSONPatch", "jsonPatch": {"expression": "[JSONPatch{op: 'add', path: '/spec/containers/0/args', value: 'text'}]"}});
-    let outcome = outcomes(
-        policy("typed", json!({"mutations": [patch]})).to_string(),
-        good_pod().to_string(),
-    )
-    .await
-    .remove(0);
-    assert_eq!(messages(&outcome), ["a mutation gave /spec/containers/0/args the wrong type"]);
+    for (path, value, place) in [
+        ("/spec/containers/0/args", "'text'", ""),
+        ("/spec/priority", "1.5", ""),
+        ("/spec/overhead", "{'cpu': true}", "/cpu"),
+    ] {
+        let expression = format!("[JSONPatch{{op: 'add', path: '{path}', value: {value}}}]");
+        let patch = json!({"patchType": "JSONPatch", "jsonPatch": {"expression": expression}});
+        let typed = policy("typed", json!({"mutations": [patch]}));
+        let outcome = outcomes(typed.to_string(), good_pod().to_string()).await.remove(0);
+        assert_eq!(messages(&outcome), [format!("a mutation gave {path}{place} the wrong type")]);
+    }
+}
+
+#[tokio::test]
+async fn a_parameter_without_a_namespace_serves_beside_a_namespaces_own() {
+    let rule = |name: &str, namespace: Value| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": namespace}});
+    let with = |reference: Value| {
+        let spec = json!({
+            "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}, "paramRef": reference,
+            "validations": [{"expression": "false", "messageExpression": "params.metadata.name + ''"}],
+        });
+        let own = rule("a", "default".into());
+        documents([policy("p", spec), own, rule("a", Value::Null), rule("b", Value::Null)])
+    };
+    let outcome = outcomes(with(json!({"selector": {}})), good_pod().to_string()).await.remove(0);
+    assert_eq!(messages(&outcome), ["a", "b"]);
+
+    let absent = with(json!({"name": "c", "parameterNotFoundAction": "Allow"}));
+    assert_contains(&check(absent, good_pod().to_string(), &[]).await.ok().err, "no file holds");
+}
+
+#[tokio::test]
+async fn an_exception_for_a_namespace_lifts_nothing_outside_it() {
+    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["*"]});
+    let nothing =
+        json!({"matchConstraints": {"resourceRules": [rule]}, "validations": requiring("false")});
+    let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": "default"}});
+    let policies = documents([
+        policy("nothing", nothing),
+        exception_to("nothing", json!({"namespaceSelector": selector})),
+    ]);
+    let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "all"}});
+    let outcomes = outcomes(policies, documents([good_pod(), role])).await;
+    assert_eq!([&outcomes[0]["allowed"], &outcomes[1]["allowed"]], [true, false]);
 }

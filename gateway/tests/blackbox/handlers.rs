@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::harness::{
-    ApiServer, Folder, Installation, Ran, Usher, VALIDATING, assert_contains, example, expect,
-    fixtures::*, free_port, until,
+    ApiServer, Folder, Installation, Ran, Usher, VALIDATING, assert_contains, command, example,
+    expect, fixtures::*, free_port, until,
 };
 
 fn widget(name: &str, items: &[&str]) -> Value {
@@ -58,6 +58,9 @@ async fn the_example_registers_and_enforces_itself() {
     api.enforce(&json!({"apiVersion": "usher.dev/v1", "kind": "AdmissionPolicy", "metadata": {"name": "gently"},
                         "spec": {"handler": {"name": "check-items"}, "validationActions": ["Warn"]}})).await;
     until_empty_widget_gets(api, "default", 201).await;
+
+    let _without_handlers = usher.launch(command(), &[]).await;
+    assert_contains(&api.until_reason("gently", "Pending").await.to_string(), "cannot compile it");
 }
 
 #[tokio::test]

@@ -171,6 +171,32 @@ async fn slow_expressions_stall_neither_other_reviews_nor_probes() {
 }
 
 #[tokio::test]
+async fn one_review_with_many_slow_policies_does_not_overload_an_idle_server() {
+    let check = requiring("object.data.all(a, object.data.all(b, true))");
+    let spec =
+        json!({"matchConstraints": rules(&["CREATE"], &["configmaps"]), "validations": check});
+    let policies = (0..200).map(|number| policy(&format!("slow-{number}"), spec.clone()));
+    let usher = Usher::with_policies(&documents(policies), &[]).await;
+    let data: Value = (0..80).map(|key| (key.to_string(), json!(""))).collect();
+    let review = review("CREATE", "configmaps", json!({"data": data}), Value::Null);
+    assert_eq!(usher.ask("/validate?timeout=30s", &review).await["status"], Value::Null);
+}
+
+#[tokio::test]
+async fn a_message_that_runs_out_of_budget_does_not_hide_its_violation() {
+    let costly = "string(object.spec.text.contains(object.spec.text))";
+    let mut checks =
+        vec![json!({"expression": "false", "message": "no", "messageExpression": costly}); 12];
+    checks.push(json!({"expression": "true"}));
+    let spec = json!({"failurePolicy": "Ignore", "validations": checks});
+    let usher = Usher::with_policies(&policy("p", spec).to_string(), &[]).await;
+    let mut pod = good_pod();
+    pod["spec"]["text"] = "x".repeat(9_900).into();
+    let response = usher.ask("/validate?timeout=30s", &creation(pod)).await;
+    assert_eq!(response["status"]["message"], "p: true; p: no");
+}
+
+#[tokio::test]
 async fn logs_hold_nothing_of_an_object() {
     let quoting = json!({"validations": [
         {"expression": "false", "messageExpression": "'saw ' + object.spec.secret"},

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     check::outcomes,
-    harness::{Ran, fixtures::*, program},
+    harness::{Folder, Ran, assert_contains, fixtures::*, program, usher},
 };
 
 type Save<'a> = dyn Fn(&str) -> Vec<u8> + 'a;
@@ -81,4 +81,15 @@ async fn yaml_is_read_as_kubectl_reads_it() {
     let echo =
         policy("echo", json!({"matchConstraints": {"resourceRules": [rule]}, "mutations": [copy]}));
     assert_eq!(outcomes(echo.to_string(), QUIRKS).await[0]["patch"][0]["value"], expected["spec"]);
+}
+
+#[tokio::test]
+async fn a_no_break_space_and_an_empty_file_are_named() {
+    let files = Folder::new();
+    files.write("policies/team.yaml", shipped("team-label"));
+    files.write("policies/cut-off.yaml", "");
+    let pasted = "apiVersion: v1\nkind:\u{a0}Pod\nmetadata: {name: a}\n";
+    let ran = usher(&["check", "--policies", &files.path("policies"), "-"], pasted).await;
+    assert_contains(&ran.err, "cut-off.yaml:1: the file is empty");
+    assert_contains(&ran.err, "line 2 has a no-break space");
 }

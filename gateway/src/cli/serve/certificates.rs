@@ -4,6 +4,7 @@ use std::{
     io::Write,
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::Result;
@@ -16,23 +17,59 @@ use crate::{
     telemetry::{Metrics, logs::Format},
 };
 
+const TIME_TO_REGISTER: Duration = Duration::from_secs(5);
+
 pub(super) fn load(args: &Args, metrics: Arc<Metrics>) -> Result<Arc<Tls>> {
     let (tls, flags) = (Arc::new(Tls::new("serving", metrics)), &args.tls);
     if let Some(path) = flags.client_ca.clone() {
-        tls.follow([path], |material, [pem]| material.client_authority = Some(pem))?;
+        tls.follow([path], |tls, [pem]| {
+            tls.change(|material| material.client_authority = Some(pem))
+        })?;
+    }
+    let own = flags.tls_cert.clone().zip(flags.tls_key.clone());
+    if let (Some((chain, key)), Some(authority), true) =
+        (own.clone(), flags.tls_ca.clone(), args.cluster.cluster)
+    {
+        let mut issuer = None;
+        tls.follow([chain, key, authority], move |tls, [chain, key, authority]| {
+            succeed(tls, Identity { chain, key }, authority, &mut issuer)
+        })?;
+        return Ok(tls);
     }
     if let Some(path) = flags.tls_ca.clone() {
-        tls.follow([path], |material, [pem]| material.authority = Some(pem))?;
+        tls.follow([path], |tls, [pem]| tls.change(|material| material.authority = Some(pem)))?;
     }
-    if let Some(paths) = flags.tls_cert.clone().zip(flags.tls_key.clone()) {
-        tls.follow(paths.into(), |material, [chain, key]| {
-            material.identity = Some(Identity { chain, key })
+    if let Some(paths) = own {
+        tls.follow(paths.into(), |tls, [chain, key]| {
+            tls.change(|material| material.identity = Some(Identity { chain, key }))
         })?;
     } else if !args.cluster.cluster {
         let own = reachable(args.listen).ip().to_string();
         tls.make_own(&["localhost", "127.0.0.1", "::1", &own].map(String::from))?;
     }
     Ok(tls)
+}
+
+/// A new CA is registered beside `issuer`, that of the certificate in use, before its own is served.
+fn succeed(
+    tls: &Tls,
+    identity: Identity,
+    authority: String,
+    issuer: &mut Option<String>,
+) -> Result<()> {
+    if let Some(old) = issuer.as_ref().filter(|old| **old != authority) {
+        let both = format!("{}\n{authority}", old.trim_end());
+        tls.change(|material| material.authority = Some(both))?;
+        if tls.serves(&identity) {
+            return Ok(());
+        }
+        std::thread::sleep(TIME_TO_REGISTER);
+    }
+    tls.change(|material| {
+        (material.identity, material.authority) = (Some(identity), Some(authority.clone()))
+    })?;
+    *issuer = Some(authority);
+    Ok(())
 }
 
 pub(super) fn show_how_to_try(args: &Args, listen: SocketAddr, admin: SocketAddr) {

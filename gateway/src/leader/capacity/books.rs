@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use usher_proto::{capacity::LedgerStatus, crd};
 use usher_workers::{Policy, capacity::Capacity};
 
-use super::{expiry::Expiry, mark_name, snapshot::Snapshot};
+use super::{CLOSED, expiry::Expiry, mark_name, snapshot::Snapshot};
 use crate::{
     cluster::{ApiResult, Target},
     leader::{Leader, TICK},
@@ -134,6 +134,8 @@ impl<'a> Books<'a> {
             .await;
         let ledger = self.ledger().await?;
         let (uid, mut base) = (ledger.metadata["uid"].to_string(), ledger.status.clone());
+        // Its reservations still hold, and nothing is written until all has been counted again.
+        base.policy_hash = base.policy_hash.trim_start_matches(CLOSED).to_owned();
         if base.policy_hash != capacity.hash {
             let recovering = self.first.as_ref() != Some(&uid) || !base.policy_hash.is_empty();
             (base, self.recovering) = (

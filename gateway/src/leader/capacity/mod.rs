@@ -9,12 +9,15 @@ use std::{collections::HashMap, convert::Infallible, sync::Arc};
 use serde_json::json;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
-use usher_proto::{crd, worker::PolicyVersion};
+use usher_proto::{capacity::LedgerStatus, crd, worker::PolicyVersion};
 use usher_workers::{Policy, fingerprint};
 
 use self::books::Books;
 use super::{Leader, TICK};
 use crate::cluster::{Installation, Target, changed};
+
+/// Before the hash of a ledger whose figures nobody keeps up, so that it grants nothing.
+const CLOSED: &str = "closed-";
 
 /// By policy: the version whose ledger is being kept, and why that is not open, if it is not.
 pub(super) type States = HashMap<String, (PolicyVersion, Result<(), String>)>;
@@ -105,6 +108,11 @@ async fn sweep(
         .collect();
     unneeded.retain(|policy, _| orphans.iter().any(|ledger| ledger.policy == *policy));
     for ledger in orphans {
+        if !ledger.status.policy_hash.starts_with(CLOSED) {
+            let policy_hash = format!("{CLOSED}{}", ledger.status.policy_hash);
+            let closed = ledger.with_status(&LedgerStatus { policy_hash, ..ledger.status.clone() });
+            _ = leader.term.write_status(&Target::own(&crd::LEDGER), &closed).await;
+        }
         if unneeded.entry(ledger.policy.clone()).or_insert_with(Instant::now).elapsed()
             >= leader.settings.ledgers.expiry
             && leader

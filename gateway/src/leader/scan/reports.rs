@@ -113,14 +113,13 @@ impl Reports {
                         .collect();
                     let metadata = json!({"name": installation.name, "labels": installation.labels(), "annotations": {FINGERPRINT: content}});
                     let object = json!({"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "source": "usher", "summary": summary, "results": results});
-                    // One namespace that refuses, as a terminating one does, must not stop the rest.
-                    outcome = outcome.and(
-                        leader
-                            .term
-                            .write(&target.clone().within(namespace), seen.as_ref(), object)
-                            .await
-                            .map(drop),
-                    );
+                    let target = target.clone().within(namespace);
+                    // One namespace that refuses must not stop the rest.
+                    match leader.term.write(&target, seen.as_ref(), object).await {
+                        Err(error)
+                            if error.code == 404 || error.message.contains("being terminated") => {}
+                        written => outcome = outcome.and(written.map(drop)),
+                    }
                 }
             }
             for (namespace, stale) in stored {

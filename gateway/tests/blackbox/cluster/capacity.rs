@@ -1,11 +1,14 @@
 //! The ledger under bursts and faults.
 
+use bytes::Bytes;
 use futures_util::future::join_all;
+use http::{Request, Response};
 use serde_json::{Value, json};
 
 use super::kubevirt::{INSTANCES, LEDGER, add_node, instance, license, until_books};
 use crate::harness::{
-    ApiServer, Client, Installation, assert_contains, expect, fixtures::*, say, until,
+    ApiServer, Client, Installation, POLICIES, Stub, assert_contains, expect, fixtures::*, say,
+    until,
 };
 
 async fn service_account(api: &ApiServer) -> Client {
@@ -30,9 +33,13 @@ async fn service_account(api: &ApiServer) -> Client {
     caller
 }
 
+/// The statuses, with 0 for a write that the API server cut off at its own timeout.
 async fn burst(caller: &Client, round: &str) -> Vec<u16> {
     join_all((0..200).map(async |number| {
-        caller.post(INSTANCES, &instance(&format!("{round}-{number}"), 1)).await.unwrap().status
+        caller
+            .post(INSTANCES, &instance(&format!("{round}-{number}"), 1))
+            .await
+            .map_or(0, |reply| reply.status)
     }))
     .await
 }
@@ -133,8 +140,7 @@ async fn killing_or_pausing_the_leader_or_the_owner_never_overshoots() {
                 if !caller
                     .post(INSTANCES, &instance(&format!("fill-{}", fastrand::u32(..)), 1))
                     .await
-                    .unwrap()
-                    .is_success()
+                    .is_ok_and(|reply| reply.is_success())
                 {
                     break;
                 }
@@ -192,4 +198,66 @@ async fn room_comes_back_from_refused_writes_and_a_deleted_ledger_is_rebuilt() {
     })
     .await;
     api.create(INSTANCES, &instance("after", 3)).await.ok();
+}
+
+#[tokio::test]
+async fn a_ledger_deleted_under_a_write_in_flight_does_not_give_its_room_away() {
+    let usher = need!(license(1, &["--reservation-expiry=12s"]).await);
+    let (api, (release, released)) = (&usher.api, tokio::sync::watch::channel(false));
+    let slow = Stub::start(move |request: Request<Bytes>| {
+        let mut released = released.clone();
+        async move {
+            let review: Value = serde_json::from_slice(request.body()).unwrap();
+            if review["request"]["name"] == "held" {
+                _ = released.wait_for(|released| *released).await;
+            }
+            let response = json!({"uid": review["request"]["uid"], "allowed": true});
+            let answer = json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response});
+            Response::new(answer.to_string().into())
+        }
+    })
+    .await;
+    let rule = json!({"apiGroups": ["kubevirt.io"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["virtualmachineinstances"]});
+    let remote = json!({"urls": [slow.url("/")], "sideEffects": "NoneOnDryRun"});
+    api.enforce(&policy(
+        "slow",
+        json!({"matchConstraints": {"resourceRules": [rule]}, "remote": remote}),
+    ))
+    .await;
+    add_node(api, "licensed", json!({"cpu": "8"})).await;
+    until_books(api, 8, 0, 0).await;
+
+    let meanwhile = async {
+        until_books(api, 8, 0, 1).await;
+        api.delete(LEDGER).await.ok();
+        until("a new ledger", async || {
+            let ledger = api.get(LEDGER).await.json();
+            expect(ledger["status"]["capacity"] == 8, ledger)
+        })
+        .await;
+        assert_eq!(api.create(INSTANCES, &instance("rival", 8)).await.status, 429);
+        release.send_replace(true);
+    };
+    let held = instance("held", 8);
+    tokio::join!(api.create(INSTANCES, &held), meanwhile).0.ok();
+    until_books(api, 8, 8, 0).await;
+}
+
+#[tokio::test]
+async fn a_policy_that_comes_back_grants_nothing_against_its_old_figures() {
+    let usher = need!(license(1, &[]).await);
+    let (api, before) = (&usher.api, usher.api.get(LEDGER).await.ok());
+    add_node(api, "licensed", json!({"cpu": "8"})).await;
+    until_books(api, 8, 0, 0).await;
+    api.delete(&format!("{POLICIES}/windows-licence")).await.ok();
+    until("the ledger to close", async || {
+        let now = api.get(LEDGER).await.ok();
+        expect(now["status"]["policyHash"] != before["status"]["policyHash"], now)
+    })
+    .await;
+    api.create(INSTANCES, &instance("unchecked", 8)).await.ok();
+    api.enforce(&shipped_object("windows-licence")).await;
+    let after = api.get(LEDGER).await.ok();
+    assert_eq!(after["status"]["used"], 8);
+    assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"]);
 }

@@ -102,8 +102,10 @@ async fn your_own_certificate_and_its_successor_are_registered() {
     usher.api.enforce(&team_label()).await;
     assert_eq!(published(&usher.api).await, first.pem());
 
+    let load = usher.api.continuous_writes();
     install(&second);
     until_replaced(&usher.api, &first.pem()).await;
     assert_eq!(published(&usher.api).await, second.pem());
-    usher.api.until_pod_gets(422, "default", &bad_pod()).await;
+    load.let_run(20).await;
+    load.finish().await;
 }

@@ -1,6 +1,7 @@
-use serde_json::json;
+use serde_json::{Value, json};
+use usher_workers::files::{SourceFile, manifests};
 
-use crate::harness::{ApiServer, assert_contains, project, render_chart, usher};
+use crate::harness::{ApiServer, Ran, assert_contains, program, project, render_chart, usher};
 
 #[tokio::test]
 async fn the_charts_definitions_are_the_programs() {
@@ -49,4 +50,25 @@ async fn every_option_gives_valid_objects_and_no_access_to_other_secrets() {
             .await;
         assert_eq!(asked.out, answer);
     }
+}
+
+#[tokio::test]
+async fn monitoring_is_rendered_for_the_releases_namespace() {
+    let options = "monitoring.serviceMonitor.enabled=true,monitoring.alerts.enabled=true,monitoring.dashboard.enabled=true";
+    let rendered =
+        need!(render_chart(&["--set", options, "-s", "templates/monitoring.yaml"]).await);
+    let file = SourceFile { name: String::new(), bytes: rendered.ok().out.into() };
+    let objects: Vec<Value> =
+        manifests(&file).unwrap().into_iter().map(|found| found.value).collect();
+    let of = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
+    for (label, value) in
+        of("ServiceMonitor")["spec"]["selector"]["matchLabels"].as_object().unwrap()
+    {
+        assert_eq!(of("Service")["metadata"]["labels"][label], *value);
+    }
+    let dashboard = std::fs::read_to_string(project("deploy/monitoring/dashboard.json")).unwrap();
+    assert_eq!(of("ConfigMap")["data"]["usher.json"].as_str().unwrap().trim(), dashboard.trim());
+    let rules = of("PrometheusRule")["spec"].to_string();
+    Ran::of(need!(program("promtool")), &["check", "rules", "/dev/stdin"], &rules).await.ok();
+    assert_contains(&rules, r#"usher_leader{namespace=\"usher\"}"#);
 }

@@ -149,6 +149,17 @@ async fn parents_are_prechecked_through_their_instancetypes() {
     })
     .await;
     api.create(machines, &halted).await.ok();
+
+    // From an instancetype that is gone, any change may be a shrink.
+    let mut orphan = running.clone();
+    orphan["spec"]["instancetype"]["name"] = "deleted".into();
+    let stored = machines.trim_end_matches("?dryRun=All");
+    api.create(stored, &orphan).await.ok();
+    let path = format!("{stored}/{}", orphan["metadata"]["name"].as_str().unwrap());
+    let changed = api.patch(&path, &json!({"spec": running["spec"]})).await;
+    changed.ok();
+    assert_contains(changed.header("warning").unwrap(), "could not be prechecked");
+
     api.create(INSTANCES, &manifest(&example("vmi-windows.yaml"))).await.ok();
     until_books(api, 3, 2, 0).await;
 }

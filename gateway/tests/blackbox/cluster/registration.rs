@@ -138,7 +138,11 @@ async fn another_installation_touches_neither_the_webhooks_nor_the_status() {
         )
     })
     .await;
-    api.usher(&["unregister", "-n", "other"]).await.ok();
+    for flags in [&["-n", "other"][..], &["-n", "mistyped", "--name", "usher"]] {
+        let ran = api.usher(&[&["unregister"], flags].concat()).await;
+        assert_eq!(ran.code, 2);
+        assert_contains(&ran.err, "belongs to the installation usher/usher");
+    }
     assert_eq!(
         (
             api.get(VALIDATING).await.text,
@@ -180,6 +184,7 @@ async fn with_every_replica_dead_only_what_a_fail_policy_matches_is_refused() {
         ("/api/v1/namespaces/openshift-dns/configmaps", "other", Value::Null, true),
         ("/api/v1/namespaces/usher/configmaps", "other", Value::Null, true),
         ("/api/v1/nodes", "node", Value::Null, true),
+        ("/apis/storage.k8s.io/v1/csinodes", "node", Value::Null, true),
         ("/apis/coordination.k8s.io/v1/namespaces/default/leases", "lease", Value::Null, true),
         ("/apis/authorization.k8s.io/v1/subjectaccessreviews", "", review, true),
         ("/apis/scheduling.k8s.io/v1/priorityclasses", "usher", Value::Null, true),
@@ -200,6 +205,12 @@ async fn with_every_replica_dead_only_what_a_fail_policy_matches_is_refused() {
                 reply.text
             );
         }
+        let as_itself = ["create", "configmap", "own", "--dry-run=server", "--as=system:apiserver"];
+        usher
+            .api
+            .kubectl(&[&as_itself[..], &["--as-group=system:masters"]].concat(), "")
+            .await
+            .ok();
         usher.replicas.clear();
     }
     usher.api.delete(&format!("{POLICIES}/everything")).await.ok();
@@ -223,4 +234,62 @@ async fn each_policy_sees_the_version_that_it_names() {
         .await;
     let warnings = format!("{:?}", reply.headers.get_all("warning").iter().collect::<Vec<_>>());
     assert!(warnings.contains("v1: targetCPU") && warnings.contains("v2: metrics"), "{reply:?}");
+}
+
+#[tokio::test]
+async fn an_entry_that_still_sends_another_version_gets_not_now() {
+    let usher = need!(Installation::start(1, &[]).await);
+    let mut newer = policy("newer", json!({"validations": requiring("true")}));
+    newer["spec"]["matchConstraints"]["resourceRules"][0]["apiVersions"] = json!(["v2"]);
+    usher.api.enforce(&newer).await;
+    let response = usher.replicas[0].ask("/validate/outdated", &creation(good_pod())).await;
+    assert_eq!(response["status"]["code"], 429, "{response}");
+}
+
+#[tokio::test]
+async fn two_object_selectors_are_registered_as_kubernetes_reads_them() {
+    let mut usher = need!(Installation::start(1, &[]).await);
+    let maps = "/api/v1/namespaces/default/configmaps";
+    usher.api.create(maps, &json!({"metadata": {"name": "m", "labels": {"a": "1"}}})).await.ok();
+    let mut constraints = rules(&["UPDATE"], &["configmaps"]);
+    constraints["objectSelector"] = json!({"matchLabels": {"b": "1"}, "matchExpressions": [{"key": "c", "operator": "DoesNotExist"}]});
+    let narrowing = json!({"objectSelector": {"matchLabels": {"a": "1"}}});
+    let spec = json!({"matchConstraints": constraints, "matchResources": narrowing, "validations": requiring("false")});
+    usher.api.enforce(&policy("both", spec)).await;
+    for refusal in [422, 500] {
+        for (labels, status) in [
+            (json!({"a": null, "b": "1"}), refusal),
+            (json!({"b": "1", "c": "1"}), 200),
+            (json!({"b": "2"}), 200),
+        ] {
+            let change = json!({"metadata": {"labels": labels}});
+            let reply = usher.api.patch(&format!("{maps}/m?dryRun=All"), &change).await;
+            assert_eq!(reply.status, status, "{labels}: {}", reply.text);
+        }
+        usher.replicas.clear();
+    }
+}
+
+#[tokio::test]
+async fn while_its_owner_is_gone_nothing_is_registered_again() {
+    let api = need!(ApiServer::start().await);
+    let mut usher = need!(Installation::prepare(api, &["--owner=usher-base"]).await);
+    usher.add_replicas(1).await;
+    let (api, roles) = (&usher.api, "/apis/rbac.authorization.k8s.io/v1/clusterroles");
+    api.enforce(&team_label()).await;
+    // Its permissions must outlast the owner, as they do for a moment in an uninstall.
+    let account = "--serviceaccount=usher:usher";
+    api.kubectl(
+        &["create", "clusterrolebinding", "all", "--clusterrole=cluster-admin", account],
+        "",
+    )
+    .await
+    .ok();
+    api.delete(&format!("{roles}/usher-base")).await.ok();
+    api.delete(VALIDATING).await.ok();
+    api.until_problem("the ClusterRole usher-base is gone").await;
+    assert_eq!(api.get(VALIDATING).await.status, 404);
+
+    api.create(roles, &json!({"metadata": {"name": "usher-base"}})).await.ok();
+    api.until_pod_gets(422, "default", &bad_pod()).await;
 }

@@ -9,7 +9,7 @@ use crate::{
     check::check,
     harness::{
         ApiServer, Installation, POLICIES, Usher, assert_contains, command, expect, fixtures::*,
-        shared, until,
+        free_port, shared, until,
     },
 };
 
@@ -25,10 +25,9 @@ async fn until_scanned(api: &ApiServer, expected: Value) {
 
 async fn until_reported(api: &ApiServer, expected: &BTreeSet<String>) {
     until("the reports", async || {
-        let reports = api.get("/apis/openreports.io/v1alpha1/reports").await.json()["items"]
-            .as_array()
-            .cloned()
-            .unwrap_or_default();
+        let listed = api.get("/apis/openreports.io/v1alpha1/reports").await;
+        expect(listed.is_success(), &listed)?;
+        let reports = listed.json()["items"].as_array().unwrap().clone();
         let objects = reports
             .iter()
             .flat_map(|report| report["results"].as_array().unwrap())
@@ -210,4 +209,48 @@ async fn an_update_that_adds_no_new_violation_may_pass() {
         );
     }
     assert_eq!(usher.ask("/validate", &creation(old)).await["allowed"], false);
+}
+
+#[tokio::test]
+async fn a_broken_resource_or_a_terminating_namespace_does_not_spoil_the_scan() {
+    let definitions = need!(shared("corpora/openreports/config/crd"));
+    let usher = need!(Installation::start(1, &["--scan-interval=500ms"]).await);
+    let api = &usher.api;
+    api.kubectl(&["apply", "--server-side", "-f", definitions.to_str().unwrap()], "").await.ok();
+    api.create_namespace("leaving", json!({})).await;
+    for namespace in ["default", "leaving"] {
+        api.create(&format!("/api/v1/namespaces/{namespace}/pods"), &bad_pod()).await.ok();
+    }
+    api.delete("/api/v1/namespaces/leaving").await.ok();
+
+    super::kubevirt::define(api, "example.com/v1", "Gadget", "Cluster").await;
+    api.let_usher_read("example.com", "gadgets").await;
+    let gadget =
+        json!({"apiVersion": "example.com/v1", "kind": "Gadget", "metadata": {"name": "g"}});
+    api.create("/apis/example.com/v1/gadgets", &gadget).await.ok();
+    let version = |name: &str| json!({"name": name, "served": true, "storage": name == "v1", "schema": {"openAPIV3Schema": {"type": "object"}}});
+    let dead = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"url": format!("https://127.0.0.1:{}", free_port())}});
+    let spec = json!({"versions": [version("v1"), version("v2")], "conversion": {"strategy": "Webhook", "webhook": dead}});
+    let definition = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/gadgets.example.com";
+    api.patch(definition, &json!({"spec": spec})).await.ok();
+    let rule = json!({"apiGroups": ["example.com"], "apiVersions": ["v2"], "operations": ["CREATE"], "resources": ["gadgets"]});
+    api.enforce(&policy(
+        "gadgets",
+        json!({"matchConstraints": {"resourceRules": [rule]}, "validations": requiring("true")}),
+    ))
+    .await;
+    until("the gap to be named", async || {
+        let status =
+            api.get(&format!("{POLICIES}/gadgets")).await.ok()["status"]["scan"].to_string();
+        expect(status.contains("cannot list gadgets"), status)
+    })
+    .await;
+
+    api.enforce(&team_label()).await;
+    until_scanned(api, json!({"violations": 2})).await;
+    until_reported(api, &BTreeSet::from(["default/pods/bad".into()])).await;
+    let (replica, completed) = (&usher.replicas[0], "usher_scan_completed_timestamp_seconds");
+    let first = replica.metric(completed).await;
+    replica.until_metric(completed, |time| time > first).await;
+    assert!(!replica.process.log().contains("being terminated"));
 }

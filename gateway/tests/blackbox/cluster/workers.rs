@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use crate::{
     harness::{
-        ApiServer, Authority, Client, Folder, Installation, Usher, command, expect, fixtures::*,
-        until,
+        ApiServer, Authority, Client, Folder, Installation, Load, Stub, Usher, command, expect,
+        fixtures::*, until,
     },
     lifecycle::violations,
 };
@@ -44,6 +44,49 @@ async fn losing_a_worker_fails_no_request() {
     workers.clear();
     let status = gateway.ask("/validate", &creation(good_pod())).await["status"].clone();
     assert_eq!(status["message"], "not now, try again: team-label: no worker can be reached");
+}
+
+#[tokio::test]
+async fn when_its_last_worker_is_stopped_a_gateway_judges_by_itself() {
+    let usher = need!(gateway(&[]).await);
+    let mut worker = usher.launch(command(), &["--role=worker"]).await;
+    usher.replicas[0].until_metric("usher_workers", |workers| workers == 1.0).await;
+    usher.api.enforce(&team_label()).await;
+    let writes = usher.api.continuous_writes();
+    worker.process.signal("TERM");
+    worker.process.exit().await;
+    writes.let_run(50).await;
+    writes.finish().await;
+}
+
+#[tokio::test]
+async fn a_worker_that_is_full_is_passed_over() {
+    let usher = need!(gateway(&[]).await);
+    let (gateway, stub) = (&usher.replicas[0], Stub::start(|_| std::future::pending()).await);
+    let full =
+        usher.launch(command(), &["--role=worker", "--max-concurrency=1", "--max-queue=1"]).await;
+    gateway.until_metric("usher_workers", |workers| workers == 1.0).await;
+    let stuck = json!({"matchConstraints": rules(&["CREATE"], &["secrets"]), "remote": {"urls": [stub.url("/")], "sideEffects": "None"}});
+    usher.api.enforce(&policy("stuck", stuck)).await;
+    usher.api.enforce(&team_label()).await;
+    let client = gateway.client().await;
+    let hold = |count| {
+        let client = client.clone();
+        Load::start(count, move |_| {
+            let (client, secret) =
+                (client.clone(), review("CREATE", "secrets", good_pod(), Value::Null));
+            async move { Ok(client.post("/validate?timeout=30s", &secret).await.is_err()) }
+        })
+    };
+    let _first = hold(2);
+    full.until_metric("usher_queue_length", |waiting| waiting == 1.0).await;
+    let _other = usher.launch(command(), &["--role=worker"]).await;
+    gateway.until_metric("usher_workers", |workers| workers == 2.0).await;
+    // These make the other worker the busier one.
+    let _more = hold(8);
+    gateway.until_metric("usher_reviews_in_flight", |reviews| reviews == 10.0).await;
+    let status = gateway.ask("/validate?timeout=30s", &creation(bad_pod())).await["status"].clone();
+    assert_eq!(status["message"], TEAM_MESSAGE);
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use futures_util::future::join_all;
 use http::Response;
@@ -7,8 +8,8 @@ use serde_json::json;
 
 use super::{pod_of, signed_by, verdict};
 use crate::harness::{
-    Folder, Installation, Proxy, Ran, Registry, assert_contains, expect, fixtures::*, program,
-    project, until,
+    Folder, Installation, Proxy, Ran, Registry, Usher, assert_contains, expect, fixtures::*,
+    program, project, until,
 };
 
 #[tokio::test]
@@ -213,4 +214,45 @@ async fn an_entry_in_use_is_refreshed_by_its_owner_and_a_scan_verifies_tags() {
     })
     .await;
     assert_eq!(misses().await, missed);
+}
+
+#[tokio::test]
+async fn a_tag_that_has_left_a_refused_digest_is_not_pinned_to_it() {
+    let registry = need!(Registry::start().await);
+    let (proxy, key) = (Proxy::start(&registry).await, registry.key("ours").await);
+    let usher = Usher::with_policies(&signed_by(proxy.stub.address, &key).to_string(), &[]).await;
+    let unsigned = registry.push("app:1").await;
+    let pinned = async || {
+        let response =
+            usher.ask("/mutate?timeout=30s", &creation(pod_of(&proxy.name("app:1")))).await;
+        String::from_utf8(BASE64_STANDARD.decode(response["patch"].as_str().unwrap()).unwrap())
+            .unwrap()
+    };
+    assert_contains(&pinned().await, &unsigned);
+    assert_contains(
+        &verdict(&usher, &proxy.name(&format!("app@{unsigned}"))).await,
+        "no signature",
+    );
+    let signed = registry.push_signed("ours", "app:1").await;
+
+    // So slow that the tag runs out before its refresh has ended.
+    proxy.state.lock().delay = Duration::from_secs(8);
+    until("the new digest", async || {
+        let patch = pinned().await;
+        expect(patch.contains(&signed), patch)
+    })
+    .await;
+    assert_eq!(usher.metric(r#"usher_image_lookups_total{result="stale"}"#).await, 0.0);
+}
+
+#[tokio::test]
+async fn an_exception_for_pods_covers_their_ephemeral_containers() {
+    let registry = need!(Registry::start().await);
+    let signed = signed_by(registry.client.address, &registry.key("ours").await);
+    let policies = documents([signed, exception_to("signed", rules(&["*"], &["pods"]))]);
+    let mut debugged = good_pod();
+    debugged["spec"]["ephemeralContainers"] = json!([{"name": "debug", "image": "busybox"}]);
+    let review = review("UPDATE", "pods/ephemeralcontainers", debugged, good_pod());
+    let response = Usher::with_policies(&policies, &[]).await.ask("/validate", &review).await;
+    assert_contains(&response["auditAnnotations"].to_string(), "spared");
 }

@@ -138,3 +138,49 @@ async fn a_private_ca_is_trusted_only_when_it_is_given() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_broken_referrers_api_or_many_attestations_hide_no_signature() {
+    let registry = need!(Registry::start().await);
+    let (key, front) = (registry.key("ours").await, Proxy::start(&registry).await);
+    let (legacy, attested) =
+        (registry.push("app:1").await, registry.push_signed("ours", "app:2").await);
+    registry.sign("ours", "app", &legacy, false).await;
+    let tag = registry.name(&format!("app:{}", attested.replace(':', "-")));
+    let mut index: Value =
+        serde_json::from_str(&registry.tool("crane", &["manifest", &tag]).await).unwrap();
+    let attestation = json!({
+        "artifactType": "application/vnd.dev.sigstore.bundle.v0.3+json", "digest": legacy,
+        "annotations": {"dev.sigstore.bundle.predicateType": "https://spdx.dev/Document"},
+    });
+    index["manifests"].as_array_mut().unwrap().extend(vec![attestation; 200]);
+    let listing = format!("/v2/app/referrers/{attested}");
+    front.intercept(move |request| match request.uri().path() {
+        path if path == listing => answer(200, ("a", "b"), index.to_string()),
+        path if path.contains("/referrers/") => answer(500, ("a", "b"), String::new()),
+        _ => None,
+    });
+    let usher = Usher::with_policies(&signed_by(front.stub.address, &key).to_string(), &[]).await;
+    for digest in [legacy, attested] {
+        assert_eq!(verdict(&usher, &front.name(&format!("app@{digest}"))).await, "admitted");
+    }
+    let unsigned = front.name(&format!("app@{}", registry.push("app:3").await));
+    assert!(verdict(&usher, &unsigned).await.starts_with("not now"));
+}
+
+#[tokio::test]
+async fn a_token_service_may_ask_usher_to_wait() {
+    let registry = need!(Registry::start().await);
+    let (key, front) = (registry.key("ours").await, Proxy::start(&registry).await);
+    let challenge = format!(r#"Bearer realm="{}""#, front.stub.url("/token"));
+    front.intercept(move |request| match request.uri().path() {
+        "/token" => answer(429, ("retry-after", "300"), String::new()),
+        _ => answer(401, ("www-authenticate", &challenge), String::new()),
+    });
+    let usher = Usher::with_policies(&signed_by(front.stub.address, &key).to_string(), &[]).await;
+    for _ in 0..2 {
+        let image = front.name(&format!("app@sha256:{}", "0".repeat(64)));
+        assert_contains(&verdict(&usher, &image).await, "has asked Usher to wait");
+    }
+    assert_eq!(front.calls("/token"), 1);
+}

@@ -1,0 +1,64 @@
+//! No user and no namespace may hold more than half of the buffer for ordinary reviews. The buffer
+//! cannot see to that itself: who sent a review is known only once it has been read.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use usher_workers::{Call, Fault, Judgement, gate::Tenant};
+
+use super::{
+    Judged, Limits,
+    stage::{Next, Stage},
+};
+use crate::telemetry::Metrics;
+
+pub(super) struct Share {
+    max_bytes: usize,
+    held: [AtomicUsize; Tenant::SLOTS],
+    metrics: Arc<Metrics>,
+}
+
+impl Share {
+    pub(super) fn new(limits: Limits, metrics: Arc<Metrics>) -> Self {
+        Self {
+            max_bytes: limits.ordinary_bytes() / 2,
+            held: [const { AtomicUsize::new(0) }; Tenant::SLOTS],
+            metrics,
+        }
+    }
+}
+
+impl<N: Next<Arc<Call>, Judged>> Stage<Arc<Call>, N> for Share {
+    type Response = Judgement;
+    type Error = Fault;
+
+    async fn run(&self, call: Arc<Call>, next: &N) -> Judged {
+        let bytes = if call.review.is_large() { 0 } else { call.review.bytes() };
+        let holds = call.review.tenant().slots().map(|slot| Hold::new(&self.held[slot], bytes));
+        if holds.iter().any(|hold| hold.before >= self.max_bytes) {
+            self.metrics.shed.with_label_values(&["buffer_full"]).inc();
+            return Err(Fault::Overloaded);
+        }
+        next.send(call).await
+    }
+}
+
+struct Hold<'a> {
+    held: &'a AtomicUsize,
+    bytes: usize,
+    before: usize,
+}
+
+impl<'a> Hold<'a> {
+    fn new(held: &'a AtomicUsize, bytes: usize) -> Self {
+        Self { held, bytes, before: held.fetch_add(bytes, Relaxed) }
+    }
+}
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        self.held.fetch_sub(self.bytes, Relaxed);
+    }
+}
