@@ -74,6 +74,20 @@ def at_rate(run: Run, server: Server, review: bytes, rate: int, seconds: int) ->
     )
 
 
+def _saturate_alone(
+    run: Run, server: Server, review: bytes, seconds: float, everyone: list[Server]
+) -> Sample:
+    idle = [other for other in everyone if other.process is not server.process]
+    before = [other.process.cpu_seconds() for other in idle]
+    sample = saturate(run, server, review, seconds)
+    for other, cpu in zip(idle, before, strict=True):
+        require(
+            run.quick or other.process.cpu_seconds() - cpu < seconds / 4,
+            f"{other.name} was busy in the turn of {server.name}, which spoils both",
+        )
+    return sample
+
+
 def in_turn(
     run: Run, contenders: Sequence[tuple[Server, bytes]], rounds: int, seconds: float
 ) -> list[Sample]:
@@ -82,8 +96,9 @@ def in_turn(
         server.check_admits(review)
         if not run.quick:
             saturate(run, server, review, 0.5)
+    everyone = [server for server, _ in contenders]
     turns = [
-        [saturate(run, server, review, seconds) for server, review in contenders]
+        [_saturate_alone(run, s, review, seconds, everyone) for s, review in contenders]
         for _ in range(run.size(rounds, 1))
     ]
     return [

@@ -33,7 +33,10 @@ class Run:
     @cached_property
     def certificate(self) -> Certificate:
         """Self-signed, and shared so that no contender has cheaper handshakes."""
-        path, key = self.box.path("tls.crt"), self.box.path("tls.key")
+        # OPA watches this folder, and would wake for each line that h2load logs there.
+        folder = self.box.path("certificate")
+        folder.mkdir()
+        path, key = folder / "tls.crt", folder / "tls.key"
         self.box.output(
             "openssl",
             *("req", "-x509", "-nodes", "-days", "2", "-subj", "/CN=bench"),
