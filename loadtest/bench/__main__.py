@@ -13,7 +13,17 @@ from processes import Failure, Sandbox
 from run import Run
 from workload import Workload
 
-PARTS = ["direct", "api", "scaling", "overload", "memory", "images", "capacity", "scan"]
+PARTS = [
+    "direct",
+    "api",
+    "scaling",
+    "overload",
+    "isolation",
+    "memory",
+    "images",
+    "capacity",
+    "scan",
+]
 
 
 def arguments() -> argparse.Namespace:

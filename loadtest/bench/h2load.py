@@ -11,6 +11,8 @@ from run import Run
 from servers import Server
 
 CONNECTIONS = 16
+# h2load has one thread, so its own handshakes delay the first answers that it reads.
+CONNECTING_US = 200_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ def _load(run: Run, server: Server, review: bytes, *flags: str) -> Sample:
         *("--h1", f"--clients={CONNECTIONS}", f"--data={body}", f"--log-file={log}"),
         "--header=content-type: application/json",
         "--tls13-ciphers=TLS_AES_128_GCM_SHA256",
+        "--groups=X25519",
         *flags,
         f"https://127.0.0.1:{server.port}{server.path}",
     )
@@ -45,8 +48,10 @@ def _load(run: Run, server: Server, review: bytes, *flags: str) -> Sample:
     )
     # h2load reads no bodies, so the server's own counters vouch for the verdicts.
     require(server.refusals() == refusals, f"{server.name} refused a good Pod")
-    span = max(start + took for start, _, took in rows) - min(rows)[0]
-    ms = [took / 1000 for _, _, took in rows]
+    began = min(rows)[0]
+    span = max(start + took for start, _, took in rows) - began
+    connected = began if run.quick else began + CONNECTING_US
+    ms = [took / 1000 for start, _, took in rows if start >= connected]
     return Sample(
         cpu / len(rows) * 1e6,
         len(rows) / span * 1e6,
