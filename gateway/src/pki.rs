@@ -12,9 +12,9 @@ use rcgen::{
 };
 use rustls::{
     RootCertStore,
-    client::verify_server_name,
+    client::{verify_server_cert_signed_by_trust_anchor, verify_server_name},
     crypto::CryptoProvider,
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
     sign::CertifiedKey,
 };
@@ -74,6 +74,21 @@ impl Identity {
             authority.inspect(|ca| ca.subject().to_string()),
         );
         matches!(names, (Ok(issuer), Ok(subject)) if issuer == subject)
+    }
+
+    /// Whether a client that trusts `bundle` accepts it now.
+    pub(crate) fn chains_to(&self, bundle: &str) -> bool {
+        let (Ok(chain), Ok(roots)) = (certificates(&self.chain), roots(bundle)) else {
+            return false;
+        };
+        let (algorithms, now) = (provider().signature_verification_algorithms.all, UnixTime::now());
+        chain.split_first().is_some_and(|(leaf, rest)| {
+            ParsedCertificate::try_from(leaf)
+                .and_then(|leaf| {
+                    verify_server_cert_signed_by_trust_anchor(&leaf, &roots, rest, now, algorithms)
+                })
+                .is_ok()
+        })
     }
 
     pub(crate) fn covers(&self, names: &[String]) -> bool {

@@ -68,7 +68,9 @@ impl Exception {
         };
         // These policies follow a Pod into its subresources unasked, so their exceptions do too.
         let mut parent = *request;
-        if policy.images().is_some() || policy.capacity().is_some() {
+        if (policy.images().is_some() || policy.capacity().is_some())
+            && !self.matcher.narrowing.excludes(request)
+        {
             (parent.resource.subresource, parent.original.subresource) = ("", "");
         }
         !self.has_expired(inputs.now)

@@ -1,5 +1,7 @@
 //! Carries a mutator's edits over to the whole object, so that what its type does not know survives.
 
+use std::cmp::Reverse;
+
 use serde_json::Value;
 use usher_workers::without_nulls;
 
@@ -38,34 +40,40 @@ pub(super) fn rebase(whole: Value, before: &Value, after: Value) -> Value {
 }
 
 /// Which old item each new one was: an equal one, else one of its name, else the one in its place.
-/// Where items have no names and have moved, one that agrees in half of its fields comes first.
+/// Where items have no names and may have moved, the one that is most like it comes first.
 fn origins(before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
     let (mut origins, mut taken) = (vec![None; after.len()], vec![false; before.len()]);
-    let nameless = |old: usize| before[old].get("name").is_none();
-    let likenesses: [&dyn Fn(usize, usize) -> bool; 5] = [
-        &|old, new| before[old] == after[new],
-        &|old, new| {
-            before[old].get("name").is_some_and(|name| after[new].get("name") == Some(name))
-        },
-        &|old, new| old == new && before.len() == after.len(),
-        &|old, new| nameless(old) && half_agree(&before[old], &after[new]),
-        &|old, new| nameless(old) && old == new,
-    ];
-    for alike in likenesses {
+    let mut pair = |origin_of: &dyn Fn(usize, &[bool]) -> Option<usize>| {
         for (new, origin) in origins.iter_mut().enumerate().filter(|(_, origin)| origin.is_none()) {
-            *origin = (new..before.len())
-                .chain(0..new.min(before.len()))
-                .find(|old| !taken[*old] && alike(*old, new));
+            *origin = origin_of(new, &taken);
             origin.iter().for_each(|old| taken[*old] = true);
         }
-    }
+    };
+    let name = |old: usize| before[old].get("name");
+    pair(&|new, taken| free_from(new, taken).find(|old| before[*old] == after[new]));
+    pair(&|new, taken| {
+        free_from(new, taken)
+            .find(|old| name(*old).is_some() && name(*old) == after[new].get("name"))
+    });
+    pair(&|new, taken| (before.len() == after.len() && !taken[new]).then_some(new));
+    pair(&|new, taken| {
+        let nameless = free_from(new, taken).filter(|old| name(*old).is_none());
+        let alike = nameless.filter_map(|old| Some((old, fields_kept(&before[old], &after[new])?)));
+        alike.min_by_key(|(_, kept)| Reverse(*kept)).map(|(old, _)| old)
+    });
+    pair(&|new, taken| (taken.get(new) == Some(&false) && name(new).is_none()).then_some(new));
     origins
 }
 
-fn half_agree(old: &Value, new: &Value) -> bool {
+fn free_from(place: usize, taken: &[bool]) -> impl Iterator<Item = usize> {
+    (place..taken.len()).chain(0..place.min(taken.len())).filter(|old| !taken[*old])
+}
+
+/// `None` unless it is at least half of them.
+fn fields_kept(old: &Value, new: &Value) -> Option<usize> {
     let fields = old.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     let kept = fields.clone().filter(|(key, value)| new.get(key) == Some(value)).count();
-    kept > 0 && 2 * kept >= fields.count()
+    (kept > 0 && 2 * kept >= fields.count()).then_some(kept)
 }
 
 #[cfg(test)]
@@ -93,5 +101,9 @@ mod tests {
         let before = json!([{"id": 1, "n": 0}, {"id": 2, "n": 0}]);
         let shrunk = rebase(whole, &before, json!([{"id": 2, "n": 5}]));
         assert_eq!(shrunk, json!([{"id": 2, "n": 5, "x": 2}]));
+
+        let whole = json!([{"id": 1, "n": 0, "x": 1}, {"id": 2, "n": 0, "x": 2}]);
+        let shrunk = rebase(whole, &before, json!([{"id": 2, "n": 0, "more": 1}]));
+        assert_eq!(shrunk, json!([{"id": 2, "n": 0, "more": 1, "x": 2}]));
     }
 }

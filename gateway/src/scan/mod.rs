@@ -46,8 +46,7 @@ impl Scanner<'_> {
         let mut gaps = Vec::new();
         for (resource, positions) in plan::plan(self.api, self.set, &mut gaps).await? {
             match self.list(&resource, &positions, &mut each).await {
-                // The last two: a conversion webhook or an aggregated API is down.
-                Err(error) if [403, 404, 405, 500, 503].contains(&error.code) => {
+                Err(error) if is_lasting(error.code, &resource.group) => {
                     gaps.extend(positions.iter().map(|at| {
                         (
                             self.set.policies()[*at].name.clone(),
@@ -110,6 +109,13 @@ impl Scanner<'_> {
         let verdict = Verdict::of(&call, Ok(self.engine.judge(&call).await));
         Some((call, verdict))
     }
+}
+
+/// Whether a list that failed is a gap in the scan, and not a reason to start it again. An add-on's
+/// conversion webhook or API server may be down for good.
+fn is_lasting(code: u16, group: &str) -> bool {
+    let is_add_on = group.contains('.') && !group.ends_with(".k8s.io");
+    [403, 404, 405].contains(&code) || (is_add_on && [500, 503].contains(&code))
 }
 
 /// What is stored has no growth to judge, nothing left to mutate, and no older version.

@@ -125,14 +125,13 @@ impl Verifier {
         let stale = cached
             .map(|(known, _)| known)
             .filter(|known| pinning && known.answer.is_ok() && now < known.expires_at + STALE_TAG);
-        let signed = stale.as_ref().and_then(|known| {
-            let digest = question.image.at(known.answer.clone().ok()?);
-            Some(self.cache.get(&(key.0, digest))?.0.answer.is_ok())
-        });
-        // The tag may have been moved just because that digest was refused.
-        let stale = stale.filter(|_| signed != Some(false));
-        let deadline =
-            if signed == Some(true) { deadline.min(now + STALE_TAG_WAIT) } else { deadline };
+        // The tag may have been moved just because its digest was refused.
+        let was_refused = |digest: &String| {
+            let verdict = self.cache.get(&(key.0.clone(), question.image.at(digest.clone())));
+            verdict.is_some_and(|(known, _)| known.answer.is_err())
+        };
+        let stale = stale.filter(|known| !known.answer.as_ref().is_ok_and(was_refused));
+        let deadline = if stale.is_some() { deadline.min(now + STALE_TAG_WAIT) } else { deadline };
         let place = self.waiters.try_acquire();
         let deadline = if place.is_ok() { deadline } else { now };
         let landed = Box::pin(land(self.start(question, here), deadline)).await;

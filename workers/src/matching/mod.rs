@@ -41,8 +41,12 @@ pub struct RuleSet {
 }
 
 impl RuleSet {
+    pub(crate) fn excludes(&self, request: &Attributes<'_>) -> bool {
+        rules::best_fit(&self.exclude, self.policy, request, true) != Fit::No
+    }
+
     fn fit(&self, request: &Attributes<'_>, wildcards: bool) -> Fit {
-        if rules::best_fit(&self.exclude, self.policy, request, true) != Fit::No {
+        if self.excludes(request) {
             Fit::No
         } else if self.include.is_empty() {
             Fit::Exact

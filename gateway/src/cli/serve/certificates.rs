@@ -57,7 +57,8 @@ fn succeed(
     authority: String,
     issuer: &mut Option<String>,
 ) -> Result<()> {
-    if let Some(old) = issuer.as_ref().filter(|old| **old != authority) {
+    let is_settled = tls.serves(&identity) && identity.chains_to(&authority);
+    if let Some(old) = issuer.as_ref().filter(|old| **old != authority && !is_settled) {
         let both = format!("{}\n{authority}", old.trim_end());
         tls.change(|material| material.authority = Some(both))?;
         if tls.serves(&identity) {

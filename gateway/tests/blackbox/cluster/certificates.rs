@@ -108,4 +108,13 @@ async fn your_own_certificate_and_its_successor_are_registered() {
     assert_eq!(published(&usher.api).await, second.pem());
     load.let_run(20).await;
     load.finish().await;
+
+    files.write("ca", first.pem() + &second.pem());
+    until("both to be registered", async || {
+        let bundle = published(&usher.api).await;
+        expect(bundle == first.pem() + &second.pem(), bundle)
+    })
+    .await;
+    files.write("ca", second.pem());
+    until_replaced(&usher.api, &first.pem()).await;
 }

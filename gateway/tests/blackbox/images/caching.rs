@@ -249,10 +249,15 @@ async fn a_tag_that_has_left_a_refused_digest_is_not_pinned_to_it() {
 async fn an_exception_for_pods_covers_their_ephemeral_containers() {
     let registry = need!(Registry::start().await);
     let signed = signed_by(registry.client.address, &registry.key("ours").await);
-    let policies = documents([signed, exception_to("signed", rules(&["*"], &["pods"]))]);
+    let mut exception = exception_to("signed", rules(&["*"], &["pods"]));
     let mut debugged = good_pod();
     debugged["spec"]["ephemeralContainers"] = json!([{"name": "debug", "image": "busybox"}]);
     let review = review("UPDATE", "pods/ephemeralcontainers", debugged, good_pod());
-    let response = Usher::with_policies(&policies, &[]).await.ask("/validate", &review).await;
-    assert_contains(&response["auditAnnotations"].to_string(), "spared");
+    for spared in [true, false] {
+        let policies = documents([signed.clone(), exception.clone()]);
+        let response = Usher::with_policies(&policies, &[]).await.ask("/validate", &review).await;
+        assert_eq!(response["auditAnnotations"].to_string().contains("spared"), spared);
+        exception["spec"]["matchResources"]["excludeResourceRules"] =
+            rules(&["*"], &["pods/ephemeralcontainers"])["resourceRules"].take();
+    }
 }

@@ -99,6 +99,10 @@ fn scalar(value: &Val) -> Result<JsonValue, String> {
         Val::Bool(value) => value.into(),
         Val::Int(value) => value.into(),
         Val::Uint(value) => value.into(),
+        // As Go writes it, so that it fits an integer field.
+        Val::Double(value) if value.fract() == 0.0 && value.abs() < i64::MAX as f64 => {
+            (value as i64).into()
+        }
         Val::Double(value) if value.is_finite() => value.into(),
         Val::Double(value) => return Err(format!("JSON cannot hold the number {value}")),
         Val::Str(text) => text.into(),
