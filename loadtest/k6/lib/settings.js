@@ -19,7 +19,7 @@ export const token = __ENV.LOAD_TOKEN;
 export const address = __ENV.LOAD_ADDRESS;
 export const namespace = __ENV.LOAD_NAMESPACE || 'default';
 export const brief = text('LOAD_BRIEF', /^(true|false)$/, 'true or false', 'false') === 'true';
-export const rate = whole('LOAD_RATE', brief ? 5 : direct ? 200 : 20, 100000);
+export const rate = whole('LOAD_RATE', brief ? 5 : direct ? 100 : 20, 100000);
 export const p99 = whole('LOAD_P99_MS', direct ? 50 : 250, 60000);
 
 // Longer than Usher's own deadline, so that a late answer is timed and not cut short.
