@@ -185,9 +185,12 @@ impl Call {
         let policy = self.policy(position);
         if self.is_unconverted(fit) {
             let request = self.subject(object).request;
+            if !policy.matcher.selects_object(&request) {
+                return None;
+            }
             let cause =
                 format!("it is written for another API version than {}", request.resource.version);
-            return policy.matcher.selects_object(&request).then_some(match self.terms.offline {
+            return Some(match self.terms.offline {
                 true => Finding::Skipped(cause),
                 false => Finding::Fault(Fault::Later { cause, seconds: 1 }),
             });

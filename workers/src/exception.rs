@@ -11,6 +11,7 @@ use crate::{
     matching::{Fit, Matcher},
     names,
     policy::{Conditions, Subject, expression::Pace},
+    review::Attributes,
 };
 
 /// Its conditions run before the concurrency limit, so they get about a millisecond.
@@ -54,6 +55,18 @@ impl Exception {
         now >= self.expires_at
     }
 
+    /// Images and capacity follow a Pod into its subresources unasked, so their exceptions do too.
+    fn rules_cover(&self, policy: &Policy, request: &Attributes<'_>) -> bool {
+        if self.matcher.fit(request, false) != Fit::No {
+            return true;
+        }
+        let mut parent = *request;
+        (parent.resource.subresource, parent.original.subresource) = ("", "");
+        (policy.images().is_some() || policy.capacity().is_some())
+            && !self.matcher.narrowing.excludes(request)
+            && self.matcher.fit(&parent, false) != Fit::No
+    }
+
     /// `namespace` is `None` if its labels cannot be known.
     pub(crate) fn covers(
         &self,
@@ -66,15 +79,8 @@ impl Exception {
             arena: &Arena::default(),
             interrupt: &|| polls.replace(polls.get() + 1) >= POLLS,
         };
-        // These policies follow a Pod into its subresources unasked, so their exceptions do too.
-        let mut parent = *request;
-        if (policy.images().is_some() || policy.capacity().is_some())
-            && !self.matcher.narrowing.excludes(request)
-        {
-            (parent.resource.subresource, parent.original.subresource) = ("", "");
-        }
         !self.has_expired(inputs.now)
-            && [request, &parent].iter().any(|request| self.matcher.fit(request, false) != Fit::No)
+            && self.rules_cover(policy, request)
             && (self.matcher.namespaces.is_empty()
                 || request.is_namespaced()
                 || request.is_namespace())

@@ -58,7 +58,6 @@ fn blind_spots(policy: &Policy, objects: &Objects) -> Vec<String> {
         ));
     }
     if let (Some(kind), Some(reference)) = (&policy.spec.param_kind, &policy.spec.param_ref) {
-        let lacks = |params: &Collection, name: &str| matches!(params, Collection::Loaded { objects, .. } if objects.keys().all(|key| key.1 != name));
         let params = objects.collections.get(&Query::all(&kind.api_version, &kind.kind));
         match (params, reference.name.as_deref().filter(|name| !name.is_empty())) {
             (None, _) => notes
@@ -75,6 +74,10 @@ fn blind_spots(policy: &Policy, objects: &Objects) -> Vec<String> {
         );
     }
     notes
+}
+
+fn lacks(params: &Collection, name: &str) -> bool {
+    matches!(params, Collection::Loaded { objects, .. } if objects.keys().all(|key| key.1 != name))
 }
 
 impl Objects {
