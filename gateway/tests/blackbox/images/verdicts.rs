@@ -1,9 +1,12 @@
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use super::{pod_of, signed_by, verdict};
 use crate::{
     check::check,
-    harness::{Installation, MUTATING, Registry, Usher, assert_contains, shared},
+    harness::{
+        Installation, MUTATING, Registry, Usher, assert_contains, fixtures::creation, shared,
+    },
 };
 
 #[tokio::test]
@@ -87,6 +90,29 @@ async fn signed_images_are_pinned_and_the_rest_refused_with_their_cause() {
         &api.try_pod("default", &pod_of("nginx")).await.text,
         "nginx: is not from an allowed repository",
     );
+
+    for (list, field, item) in [
+        ("initContainers", "/image", json!({"name": "first", "image": ""})),
+        ("volumes", "/image/reference", json!({"name": "data", "image": {"reference": ""}})),
+    ] {
+        let (signed, place) = (registry.name("app:bundle"), format!("/spec/{list}/0{field}"));
+        let with = |image: &str| {
+            let mut pod = pod_of(&format!("{signed}@{bundle}"));
+            pod["spec"][list] = json!([item]);
+            *pod.pointer_mut(&place).unwrap() = image.into();
+            creation(pod)
+        };
+        let replica = &usher.replicas[0];
+        let refused = with(&registry.name(&format!("app@{unsigned}")));
+        let answer = replica.ask("/validate?timeout=30s", &refused).await;
+        assert_contains(&answer["status"].to_string(), "it has no signature");
+        let answer = replica.ask("/mutate?timeout=30s", &with(&signed)).await;
+        let patch = BASE64_STANDARD.decode(answer["patch"].as_str().unwrap()).unwrap();
+        assert_eq!(
+            serde_json::from_slice::<Value>(&patch).unwrap(),
+            json!([{"op": "replace", "path": place, "value": format!("{signed}@{bundle}")}])
+        );
+    }
 
     let (good, bad, pod) = (
         registry.name("app:bundle"),
