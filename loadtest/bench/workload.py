@@ -55,6 +55,10 @@ class Workload:
         request = self.review["request"] | {"object": pod} | fields
         return encode(self.review | {"request": request})
 
+    def review_in(self, namespace: str, **fields: object) -> bytes:
+        pod = placed(self.reviewed_pod(), namespace, "pod")
+        return self.review_of(pod, namespace=namespace, name="pod", **fields)
+
     def violating(self, violation: Json) -> bytes:
         pod = self.reviewed_pod()
         *parents, last = violation["path"]

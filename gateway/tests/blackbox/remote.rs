@@ -136,7 +136,7 @@ async fn of_two_opa_servers_one_may_hang_or_die() {
 async fn misbehave(request: Request<Bytes>) -> Response<Bytes> {
     let review: Value = serde_json::from_slice(request.body()).unwrap();
     let patch = |patch: Value| json!({"patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())});
-    let mut answer = json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": {"uid": review["request"]["uid"], "allowed": true}});
+    let mut answer = admitting(&review);
     let change = match review["request"]["name"].as_str().unwrap() {
         "hang" => std::future::pending().await,
         "error" => return Response::builder().status(500).body(Bytes::new()).unwrap(),

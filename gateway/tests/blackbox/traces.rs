@@ -72,8 +72,8 @@ async fn one_trace_spans_the_api_server_a_gateway_a_worker_and_a_remote() {
     let seen = parent.clone();
     let remote = Stub::start(move |request: Request<Bytes>| {
         *seen.lock() = request.headers()["traceparent"].to_str().unwrap().to_owned();
-        let uid = serde_json::from_slice::<Value>(request.body()).unwrap()["request"]["uid"].take();
-        std::future::ready(Response::new(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {"uid": uid, "allowed": true}}).to_string().into()))
+        let review: Value = serde_json::from_slice(request.body()).unwrap();
+        std::future::ready(Response::new(admitting(&review).to_string().into()))
     })
     .await;
     let api = need!(

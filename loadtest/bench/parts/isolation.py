@@ -7,7 +7,7 @@ from processes import require
 from report import Target, note, percentile, table, targets
 from run import Run
 from servers import admitted, not_now, start_usher
-from workload import placed, pod_policy
+from workload import pod_policy
 
 DEADLINE, RATE, STUCK_RATE = 2, 50, 100
 
@@ -22,11 +22,7 @@ async def hang(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> No
 
 async def latencies(run: Run) -> tuple[list[float], list[float]]:
     """In ms: alone, and while other reviews wait for the remote."""
-
-    def review(namespace: str) -> bytes:
-        pod = placed(run.workload.reviewed_pod(), namespace, "pod")
-        return run.workload.review_of(pod, namespace=namespace, name="pod")
-
+    review = run.workload.review_in
     stub = await asyncio.start_server(hang, "127.0.0.1", 0)
     try:
         url = f"http://127.0.0.1:{stub.sockets[0].getsockname()[1]}/"

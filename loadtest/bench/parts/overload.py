@@ -11,7 +11,7 @@ from processes import require
 from report import Target, note, percentile, ratio, table, targets
 from run import Run
 from servers import Usher, admitted, not_now, start_usher
-from workload import placed, pod_policy
+from workload import pod_policy
 
 DELAY, DEADLINE, QUIET_RATE = 0.05, 2, 5
 
@@ -71,9 +71,7 @@ class Phase:
 
 async def offer(run: Run, usher: Usher, rate: int, seconds: int) -> Phase:
     def review(tenant: str) -> bytes:
-        pod = placed(run.workload.reviewed_pod(), tenant, "pod")
-        user = {"username": tenant}
-        return run.workload.review_of(pod, namespace=tenant, name="pod", userInfo=user)
+        return run.workload.review_in(tenant, userInfo={"username": tenant})
 
     async def watch_memory() -> list[float]:
         start, samples = time.monotonic(), []

@@ -211,9 +211,7 @@ async fn a_ledger_deleted_under_a_write_in_flight_does_not_give_its_room_away() 
             if review["request"]["name"] == "held" {
                 _ = released.wait_for(|released| *released).await;
             }
-            let response = json!({"uid": review["request"]["uid"], "allowed": true});
-            let answer = json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response});
-            Response::new(answer.to_string().into())
+            Response::new(admitting(&review).to_string().into())
         }
     })
     .await;

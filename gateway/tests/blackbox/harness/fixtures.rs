@@ -67,6 +67,12 @@ pub fn policy(name: &str, mut spec: Value) -> Value {
     json!({"apiVersion": "usher.dev/v1", "kind": "AdmissionPolicy", "metadata": {"name": name}, "spec": spec})
 }
 
+/// What a webhook answers to admit `review`.
+pub fn admitting(review: &Value) -> Value {
+    let response = json!({"uid": review["request"]["uid"], "allowed": true});
+    json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response})
+}
+
 pub fn exception_to(policy: &str, match_resources: Value) -> Value {
     let spec = json!({"policyNames": [policy], "matchResources": match_resources, "reason": "A test", "expiresAt": "2999-01-01T00:00:00Z"});
     json!({"apiVersion": "usher.dev/v1", "kind": "AdmissionException", "metadata": {"name": "spared"}, "spec": spec})
