@@ -17,6 +17,8 @@ mod images;
 mod leader;
 mod ledgers;
 mod pki;
+#[cfg(test)]
+mod released;
 mod scan;
 mod server;
 mod shard;

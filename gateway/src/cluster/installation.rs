@@ -1,7 +1,7 @@
 //! What an installation's objects are called.
 
 use serde_json::{Value, json};
-use usher_workers::Phase;
+use usher_workers::{Phase, fingerprint};
 
 use super::{Target, api::text};
 
@@ -52,6 +52,11 @@ impl Installation {
     /// While a Lease of this name exists, the webhooks are kept off.
     pub(crate) fn unregistered_mark(&self) -> String {
         format!("{}-unregistered", self.name)
+    }
+
+    /// The Lease that outlives a policy's ledger, to tell a first ledger from one that was deleted.
+    pub(crate) fn ledger_mark(&self, policy: &str) -> String {
+        format!("{}-ledger-{}", self.name, fingerprint(&policy))
     }
 
     pub(crate) fn secret(&self) -> String {

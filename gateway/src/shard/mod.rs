@@ -1,7 +1,7 @@
 //! Work between replicas. Owning a key buys speed, never correctness: any worker can answer for any.
 
 mod peer;
-mod ring;
+pub(crate) mod ring;
 mod router;
 mod service;
 

@@ -2,7 +2,7 @@
 //! that joins or leaves moves only its own share of the keys.
 
 /// The highest score owns the key. Spelt out, since replicas of different releases must agree.
-pub(super) fn score(worker: &str, key: &str) -> u64 {
+pub(crate) fn score(worker: &str, key: &str) -> u64 {
     let fnv = |text: &str| {
         text.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
             (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)

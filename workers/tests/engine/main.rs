@@ -5,6 +5,7 @@ mod gate;
 mod ledger;
 mod matching;
 mod patches;
+mod released;
 
 use std::{
     sync::Arc,

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use usher_proto::{capacity::LedgerStatus, crd};
 use usher_workers::{Policy, capacity::Capacity};
 
-use super::{CLOSED, expiry::Expiry, mark_name, snapshot::Snapshot};
+use super::{CLOSED, expiry::Expiry, snapshot::Snapshot};
 use crate::{
     cluster::{ApiResult, Target},
     leader::{Leader, TICK},
@@ -109,7 +109,11 @@ impl<'a> Books<'a> {
             (&self.leader.term, &self.leader.replica.installation, &self.policy.name);
         let object = json!({"apiVersion": usher_proto::API_VERSION, "kind": crd::LEDGER.name, "metadata": {"name": name}, "spec": {"policyName": name}});
         let first = match term
-            .write(&installation.leases(), None, installation.lease(&mark_name(installation, name)))
+            .write(
+                &installation.leases(),
+                None,
+                installation.lease(&installation.ledger_mark(name)),
+            )
             .await
         {
             Err(error) if error.is_conflict() => false,

@@ -10,11 +10,11 @@ use serde_json::json;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use usher_proto::{capacity::LedgerStatus, crd, worker::PolicyVersion};
-use usher_workers::{Policy, fingerprint};
+use usher_workers::Policy;
 
 use self::books::Books;
 use super::{Leader, TICK};
-use crate::cluster::{Installation, Target, changed};
+use crate::cluster::{Target, changed};
 
 /// Before the hash of a ledger whose figures nobody keeps up, so that it grants nothing.
 const CLOSED: &str = "closed-";
@@ -122,14 +122,10 @@ async fn sweep(
                 .is_ok()
             && let Ok(Some(mark)) = replica
                 .api
-                .get(&installation.leases().path_of(&mark_name(installation, &ledger.policy)))
+                .get(&installation.leases().path_of(&installation.ledger_mark(&ledger.policy)))
                 .await
         {
             _ = leader.term.delete(&installation.leases(), &mark).await;
         }
     }
-}
-
-fn mark_name(installation: &Installation, policy: &str) -> String {
-    format!("{}-ledger-{}", installation.name, fingerprint(&policy))
 }

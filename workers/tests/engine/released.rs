@@ -1,0 +1,138 @@
+//! What two releases must agree on while they run side by side. `released/version-1.json` was
+//! written by the release 670d052, and is never edited.
+
+use base64::{Engine as _, prelude::BASE64_STANDARD};
+use prost::Message;
+use usher_proto::{
+    capacity::LedgerStatus,
+    worker::{
+        Finding, InspectRequest, InspectResponse, JudgeResponse, PolicyVersion, ReserveRequest,
+        ReserveResponse, inspect_response::Outcome,
+    },
+};
+use usher_workers::{
+    Environment, Judgement,
+    capacity::ledger,
+    files::{Bundle, SourceFile},
+};
+
+use super::*;
+
+#[track_caller]
+fn assert_released(part: &str, actual: Value) {
+    let released: Value = serde_json::from_str(include_str!("released/version-1.json")).unwrap();
+    assert_eq!(actual, released[part]);
+}
+
+fn encoded(message: &impl Message) -> String {
+    BASE64_STANDARD.encode(message.encode_to_vec())
+}
+
+fn policies() -> Arc<PolicySet> {
+    let bytes = include_bytes!("released/policies.yaml").to_vec();
+    let file = SourceFile { name: "policies.yaml".into(), bytes };
+    let environment = Environment { namespace: "usher".into(), ..Environment::default() };
+    let bundle = Bundle::load(&[file], &environment, true).unwrap();
+    let mut exemptions = Exemptions::system();
+    exemptions.spare_installation("usher");
+    Arc::new(PolicySet::new(bundle.policies, Vec::new(), exemptions, vec![bundle.objects]))
+}
+
+fn call(phase: Phase) -> Arc<Call> {
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"labels": {"app": "web"}}, "spec": {}});
+    let review = review(json!({"object": pod, "userInfo": {"username": "ada"}}));
+    let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
+    let terms = Terms::new(phase, Instant::now() + Duration::from_secs(600), now);
+    Arc::new(Call::new(policies(), review, terms))
+}
+
+#[test]
+fn policies_keep_their_fingerprints_and_ledger_hashes() {
+    let set = policies();
+    let hashes = set.policies().iter().map(|policy| {
+        let ledger = policy.capacity().map(|capacity| &capacity.hash);
+        (policy.name.clone(), json!({"spec": policy.version().fingerprint, "ledger": ledger}))
+    });
+    assert_released("fingerprints", hashes.collect());
+}
+
+/// A replica that does not know a webhook's path runs every mutator for it, some of them twice.
+#[test]
+fn webhooks_keep_their_paths() {
+    let ids: Vec<_> = policies().entries().iter().map(|entry| entry.id.clone()).collect();
+    assert_released("webhooks", json!(ids));
+}
+
+#[tokio::test]
+async fn a_call_and_its_answer_keep_their_bytes() {
+    let mut exchanges = Vec::new();
+    for phase in [Phase::Validate, Phase::Mutate] {
+        let call = call(phase);
+        let response = Engine::new(1).judge(&call).await.into_wire(&call);
+        exchanges.push(json!([encoded(&call.to_wire()), encoded(&response)]));
+    }
+    assert_released("judge", json!(exchanges));
+}
+
+#[test]
+fn each_kind_of_finding_keeps_its_meaning() {
+    let call = call(Phase::Validate);
+    let meanings = (0..=10).map(|kind| {
+        let finding =
+            Finding { policy: 0, kind, text: "text".into(), label: "label".into(), number: 403 };
+        let sent = JudgeResponse { findings: vec![finding], ..JudgeResponse::default() };
+        let judgement = || Judgement::from_wire(sent.clone(), &call).unwrap();
+        let verdict = Verdict::of(&call, Ok(judgement()));
+        let results: Vec<_> = verdict.remarks().map(|(_, result, _)| result.as_str()).collect();
+        json!([results, encoded(&judgement().into_wire(&call))])
+    });
+    assert_released("findings", meanings.collect());
+}
+
+#[test]
+fn ledgers_and_reservations_keep_their_json() {
+    let reservation = |id: &str, growth: Value| {
+        let fields = json!({
+            "id": id, "resource": "jobs.batch", "namespace": "shop", "name": id, "uid": id,
+            "resourceVersion": "69", "growth": growth,
+        });
+        serde_json::from_value(fields).unwrap()
+    };
+    let mut status: LedgerStatus = serde_json::from_value(json!({
+        "unit": "vCPU", "capacity": 10, "nodes": 2, "used": "1500m", "policyHash": "hash",
+        "observedResourceVersion": "70", "observedResourceVersions": {"jobs.batch": "70"},
+    }))
+    .unwrap();
+    let recovering = LedgerStatus { recovering: true, ..status.clone() };
+    let decisions = [
+        ledger::reserve(&mut status, "hash", &reservation("a", json!(8))),
+        ledger::reserve(&mut status, "hash", &reservation("b", json!("2500m"))),
+        ledger::reserve(&mut status, "hash", &reservation("c", json!(9))),
+        ledger::reserve(&mut status, "other", &reservation("d", json!(1))),
+        ledger::decide(&recovering, "hash", &reservation("e", json!(1))),
+    ];
+    assert_released("ledger", json!({"decisions": decisions, "status": status}));
+}
+
+#[test]
+fn the_other_messages_keep_their_bytes() {
+    let reserve = ReserveRequest {
+        policy: "pool".into(),
+        policy_hash: "hash".into(),
+        reservation: "{}".into(),
+        withdraw: true,
+    };
+    let policy = PolicyVersion { name: "signed".into(), fingerprint: "0a1b".into() };
+    let inspect = InspectRequest { policy: Some(policy), image: "example.com/app:1".into() };
+    let inspected = [Outcome::Digest, Outcome::Refusal, Outcome::Failure].map(|outcome| {
+        encoded(&InspectResponse {
+            outcome: Some(outcome("text".into())),
+            refresh_millis: 1,
+            expiry_millis: 2,
+            retry_seconds: 3,
+        })
+    });
+    let reserved = ReserveResponse { decision: "\"Granted\"".into() };
+    let messages = json!([encoded(&reserve), encoded(&reserved), encoded(&inspect), inspected]);
+    assert_released("messages", messages);
+}
