@@ -1,6 +1,9 @@
 //! The policies in force. Each change replaces the whole set at once, so no request sees a gap.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU8, Ordering::Relaxed},
+};
 
 use anyhow::{Context, Result};
 use arc_swap::ArcSwapOption;
@@ -15,6 +18,7 @@ use crate::telemetry::{Meters, Metrics};
 
 pub(crate) struct Catalog {
     current: ArcSwapOption<PolicySet>,
+    currency: AtomicU8,
     published: watch::Sender<()>,
     files: watch::Sender<Part>,
     /// Then the files are published together with the cluster's policies, by whoever reads those.
@@ -24,6 +28,22 @@ pub(crate) struct Catalog {
     exemptions: Exemptions,
     meters: Mutex<Meters>,
     metrics: Arc<Metrics>,
+}
+
+/// Whether the policies in force are the cluster's latest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Currency {
+    Current,
+    /// The API server is out of reach, perhaps for everyone.
+    Unknown,
+    /// Peers still hear from it.
+    Behind,
+}
+
+impl Currency {
+    fn from_number(number: u8) -> Self {
+        [Self::Current, Self::Unknown].get(usize::from(number)).copied().unwrap_or(Self::Behind)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -55,6 +75,7 @@ impl Catalog {
             environment.default_policies().context("a handler is registered wrongly")?;
         Ok(Self {
             current: ArcSwapOption::empty(),
+            currency: AtomicU8::default(),
             published,
             files,
             has_cluster,
@@ -71,6 +92,22 @@ impl Catalog {
         self.current.load_full()
     }
 
+    pub(crate) fn currency(&self) -> Currency {
+        Currency::from_number(self.currency.load(Relaxed))
+    }
+
+    /// Returns what it was before.
+    pub(crate) fn set_currency(&self, currency: Currency) -> Currency {
+        Currency::from_number(self.currency.swap(currency as u8, Relaxed))
+    }
+
+    /// Why this policy could have no webhook, even if it were the only one.
+    pub(crate) fn unregistrable(&self, policy: Policy) -> Option<String> {
+        let alone =
+            PolicySet::new(vec![policy.into()], Vec::new(), self.exemptions.clone(), Vec::new());
+        alone.unregistrable(0).map(String::from)
+    }
+
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
         self.published.subscribe()
     }
@@ -85,7 +122,8 @@ impl Catalog {
 
     pub(crate) fn publish(&self, Part { mut policies, exceptions, sources }: Part) {
         add_defaults(&mut policies, &self.handlers_own);
-        self.meters.lock().attach(&policies, &self.metrics);
+        // A handler's own policy keeps its meter while another stands in for it, since it may return.
+        self.meters.lock().attach(policies.iter().chain(&self.handlers_own), &self.metrics);
         self.metrics.policies_loaded.set(policies.len() as i64);
         self.current.store(Some(Arc::new(PolicySet::new(
             policies,

@@ -2,7 +2,7 @@
 
 use std::{
     sync::Arc,
-    time::{Duration, SystemTime},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -76,12 +76,16 @@ impl Identity {
         matches!(names, (Ok(issuer), Ok(subject)) if issuer == subject)
     }
 
-    /// Whether a client that trusts `bundle` accepts it now.
+    /// Whether a client that trusts `bundle` accepts it now, or did until it expired.
     pub(crate) fn chains_to(&self, bundle: &str) -> bool {
-        let (Ok(chain), Ok(roots)) = (certificates(&self.chain), roots(bundle)) else {
+        let (Ok(chain), Ok(roots), Ok(expiry)) =
+            (certificates(&self.chain), roots(bundle), self.expiry())
+        else {
             return false;
         };
-        let (algorithms, now) = (provider().signature_verification_algorithms.all, UnixTime::now());
+        let algorithms = provider().signature_verification_algorithms.all;
+        let time = SystemTime::now().min(expiry).duration_since(UNIX_EPOCH).unwrap_or_default();
+        let now = UnixTime::since_unix_epoch(time);
         chain.split_first().is_some_and(|(leaf, rest)| {
             ParsedCertificate::try_from(leaf)
                 .and_then(|leaf| {
@@ -89,6 +93,12 @@ impl Identity {
                 })
                 .is_ok()
         })
+    }
+
+    /// The CA in `bundle` that it chains to, as PEM.
+    pub(crate) fn issuer_in(&self, bundle: &str) -> Option<String> {
+        let mut authorities = bundle.split_inclusive("-----END CERTIFICATE-----");
+        authorities.find(|pem| self.chains_to(pem)).map(|pem| format!("{}\n", pem.trim()))
     }
 
     pub(crate) fn covers(&self, names: &[String]) -> bool {
@@ -132,6 +142,12 @@ pub(crate) fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>> {
     let certificates = certificates.context("a PEM certificate is damaged")?;
     ensure!(!certificates.is_empty(), "found no PEM certificate");
     Ok(certificates)
+}
+
+/// One for each certificate in `pem`.
+pub(crate) fn fingerprints(pem: &str) -> Vec<String> {
+    let certificates = certificates(pem).unwrap_or_default();
+    certificates.iter().map(|der| usher_workers::fingerprint(&der.as_ref())).collect()
 }
 
 pub(crate) fn roots(pem: &str) -> Result<RootCertStore> {

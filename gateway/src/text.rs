@@ -2,11 +2,21 @@
 
 /// Control characters would make the API server drop a warning, or would drive a terminal.
 pub(crate) fn one_line(text: &str) -> String {
-    if !text.contains(char::is_control) {
+    if !text.contains(is_control) {
         return text.to_owned();
     }
-    let parts = text.split(char::is_control).map(str::trim).filter(|part| !part.is_empty());
+    let parts = text.split(is_control).map(str::trim).filter(|part| !part.is_empty());
     parts.collect::<Vec<_>>().join(" ")
+}
+
+/// Also Unicode's line breaks, and what reverses the direction of the text that follows.
+fn is_control(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// A message whose further lines are all indented, so that none can pass for another message.
+pub(crate) fn paragraph(text: &str) -> String {
+    text.split("\n  ").map(one_line).collect::<Vec<_>>().join("\n  ")
 }
 
 pub(crate) fn clipped(mut text: String, max_bytes: usize) -> String {
@@ -29,6 +39,8 @@ mod tests {
     #[test]
     fn control_characters_become_spaces() {
         assert_eq!(one_line("a\r\n  b\u{1b}[0m"), "a b [0m");
+        assert_eq!(one_line("a\u{2028}b\u{202e}c\u{85}d"), "a b c d");
+        assert_eq!(paragraph("a\nerror: b\n  c"), "a error: b\n  c");
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap, fmt};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::matching::{LabelSelector, Rule};
 
@@ -74,6 +74,10 @@ pub struct LedgerStatus {
     pub policy_hash: String,
     /// It has forgotten writes in flight, and admits no growth until they have all ended.
     pub recovering: bool,
+    /// Fields that a later release has added. A write keeps them.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown: Map<String, Value>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -89,6 +93,10 @@ pub struct Reservation {
     /// The version that the object grows from. Empty for a new object.
     pub resource_version: String,
     pub growth: Amount,
+    /// Fields that a later release has added. A write keeps them.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown: Map<String, Value>,
 }
 
 /// In thousandths, and never negative. Stored as a whole number, or else as a quantity such as `1500m`.
@@ -180,9 +188,10 @@ mod tests {
         let stored = json!({
             "unit": "vCPU", "capacity": 50, "nodes": 2, "used": "1500m", "reserved": 8, "recovering": false,
             "observedResourceVersion": "70", "observedResourceVersions": {"pods": "70"}, "policyHash": "0a1b",
+            "fromALaterRelease": {"a": 1},
             "reservations": [{
                 "id": "1", "resource": "pods", "namespace": "shop", "name": "web",
-                "uid": "u", "resourceVersion": "69", "growth": 8,
+                "uid": "u", "resourceVersion": "69", "growth": 8, "fromALaterRelease": "b",
             }],
         });
         let ledger: LedgerStatus = serde_json::from_value(stored.clone()).unwrap();

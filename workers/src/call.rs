@@ -81,29 +81,32 @@ impl Call {
         let mut call = Self::with(set, review, terms, |set, terms, request, namespace| {
             set.select(terms, request, known.then_some(namespace))
         });
-        if call.set.has_exceptions() {
+        if !call.set.exceptions.is_empty() && !call.matches_nothing() {
             call.apply_exceptions(known);
         }
         call
     }
 
     fn apply_exceptions(&mut self, namespace_is_known: bool) {
-        let (subject, namespace) =
-            (self.subject(None), namespace_is_known.then(|| root(self.namespace.as_deref())));
-        let excepted = self.selected.iter().filter_map(|(position, _)| {
-            let policy = self.policy(*position);
-            let exception = self
-                .set
-                .exceptions_to(policy)
-                .iter()
-                .find(|exception| exception.covers(policy, &subject, namespace))?;
-            // An exception to a policy that would not have applied has not been used.
-            Some((*position, exception.clone(), policy.may_apply(&subject, &Arena::default())))
-        });
-        for (position, exception, used) in excepted.collect::<Vec<_>>() {
-            self.selected.retain(|(selected, _)| *selected != position);
-            self.excepted.extend(used.then_some((position, exception)));
+        let subject = self.subject(None);
+        let namespace = namespace_is_known.then(|| root(self.namespace.as_deref()));
+        let lifting =
+            self.set.exceptions.find(&self.selected, self.set.policies(), &subject, namespace);
+        let arena = Arena::default();
+        let mut selected = Vec::new();
+        let mut excepted = Vec::new();
+        for (&(position, fit), exception) in self.selected.iter().zip(lifting) {
+            match exception {
+                None => selected.push((position, fit)),
+                Some(exception) if self.policy(position).may_apply(&subject, &arena) => {
+                    excepted.push((position, exception.clone()))
+                }
+                // An exception to a policy that would not have applied has not been used.
+                Some(_) => {}
+            }
         }
+        self.selected = selected;
+        self.excepted = excepted;
     }
 
     /// For a scan: only these policies, and only where their conditions hold.

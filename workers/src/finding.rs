@@ -61,6 +61,12 @@ pub(crate) enum Finding {
     },
     /// The policy is at fault, and trying again would not help: an expression failed, say.
     Error(String),
+    /// An error of an expression that reads nothing but the request, within its budget.
+    ObjectError(String),
+    /// An error that the stored object gives too. It is reported, and refuses nothing.
+    ExistingError(String),
+    /// The policy's conditions, or its lack of parameters, showed that it does not apply.
+    Unmatched,
     Fault(Fault),
     /// The policy cannot be judged without a cluster.
     Skipped(String),
@@ -98,8 +104,14 @@ impl Judgement {
             Finding::Violation { .. } | Finding::Wait { .. } => {
                 call.policy(*position).does(Action::Deny)
             }
-            Finding::Error(_) | Finding::Fault(_) => call.policy(*position).fails_closed(),
-            Finding::Warning(_) | Finding::Skipped(_) | Finding::Annotation { .. } => false,
+            Finding::Error(_) | Finding::ObjectError(_) | Finding::Fault(_) => {
+                call.policy(*position).fails_closed()
+            }
+            Finding::Warning(_)
+            | Finding::ExistingError(_)
+            | Finding::Unmatched
+            | Finding::Skipped(_)
+            | Finding::Annotation { .. } => false,
         })
     }
 

@@ -1,37 +1,38 @@
 //! The objects that policies look up: Namespaces, parameters and custom kinds' definitions.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use foldhash::HashMap;
 use parking_lot::RwLock;
 use usher_cel::json::Document;
 use usher_proto::policy::ParamKind;
 
-use crate::{mutations::Schemas, offline::Resources};
+use crate::{matching::Selector, mutations::Schemas, offline::Resources};
 
 /// Filled once from files, or kept current from a cluster.
 #[derive(Debug, Default)]
 pub struct Objects {
+    /// Its collections hold whole kinds, all of which the policies' own author wrote.
+    pub from_files: bool,
     pub namespaces: RwLock<HashMap<String, Arc<Document>>>,
     pub collections: HashMap<Query, Arc<RwLock<Collection>>>,
     pub schemas: RwLock<Schemas>,
     pub resources: RwLock<Resources>,
 }
 
-/// The objects that a policy needs, and no more: each query is a watch. Empty fields select all.
+/// The objects that a policy needs, and no more. Empty fields select all.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Query {
     pub kind: ParamKind,
     pub namespace: String,
     pub name: String,
-    /// A label selector, as the API server takes it.
-    pub labels: String,
+    pub labels: Selector,
 }
 
 impl Query {
     pub fn all(api_version: &str, kind: &str) -> Self {
         let kind = ParamKind { api_version: api_version.into(), kind: kind.into() };
-        Self { kind, namespace: String::new(), name: String::new(), labels: String::new() }
+        Self { kind, namespace: String::new(), name: String::new(), labels: Selector::default() }
     }
 
     pub(crate) fn one(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
@@ -50,19 +51,43 @@ impl Query {
         })
     }
 
-    /// The object of this name, from the cluster or else from the files.
+    /// The object of this name, from the cluster or else from the files. A file may leave the
+    /// namespace out.
     pub(crate) fn find_one(&self, sources: &[Arc<Objects>]) -> Result<Arc<Document>, String> {
         let watched = self.watched(sources).transpose()?.and_then(|mut found| found.pop());
-        let in_files = || {
-            let mut all = Self::all(&self.kind.api_version, &self.kind.kind)
-                .watched(sources)?
-                .ok()?
-                .into_iter();
-            all.find(|object| object.root().at(&["metadata", "name"]).as_str() == Some(&self.name))
+        let whole_kind = || Self::all(&self.kind.api_version, &self.kind.kind);
+        let in_files = |files: &Arc<Objects>| {
+            let collection = files.collections.get(&whole_kind())?.read();
+            let Collection::Loaded { objects, .. } = &*collection else { return None };
+            let is_wanted = |(namespace, name): &(String, String)| {
+                *name == self.name
+                    && (*namespace == self.namespace
+                        || namespace.is_empty()
+                        || self.namespace.is_empty())
+            };
+            objects.iter().find(|(key, _)| is_wanted(key)).map(|(_, object)| object.clone())
         };
         watched
-            .or_else(in_files)
-            .ok_or_else(|| format!("there is no {} {}", self.kind.kind, self.name))
+            .or_else(|| sources.iter().filter(|source| source.from_files).find_map(in_files))
+            .ok_or_else(|| format!("there is no {self}"))
+    }
+}
+
+/// As messages name it: `ConfigMap usher/limits`, or `ConfigMap with the labels a in (b) in usher`.
+impl fmt::Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind: ParamKind { kind, .. }, namespace, name, labels } = self;
+        match (namespace.as_str(), name.as_str()) {
+            (_, "") => {
+                f.write_str(kind)?;
+                if !labels.is_empty() {
+                    write!(f, " with the labels {labels}")?;
+                }
+                if namespace.is_empty() { Ok(()) } else { write!(f, " in {namespace}") }
+            }
+            ("", _) => write!(f, "{kind} {name}"),
+            _ => write!(f, "{kind} {namespace}/{name}"),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The compiled policies in force. Immutable: a change makes a new set.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use foldhash::HashMap;
 use usher_cel::json::{Document, Json};
@@ -8,8 +8,9 @@ use usher_cel::json::{Document, Json};
 use usher_proto::worker::PolicyVersion;
 
 use crate::{
-    Collection, Exception, Objects, Phase, Policy, Terms,
-    entries::{self, Entry},
+    Collection, Exception, Objects, Phase, Policy, Query, Terms,
+    entries::{self, Entry, Registration},
+    exception::Exceptions,
     matching::{Exemptions, Fit, Index},
     review::Attributes,
 };
@@ -18,10 +19,8 @@ use crate::{
 pub struct PolicySet {
     /// In name order, which is the order that mutators run in.
     policies: Vec<Arc<Policy>>,
-    /// By policy name.
-    exceptions: HashMap<String, Vec<Arc<Exception>>>,
-    exceptions_need_namespace: bool,
-    entries: Vec<Entry>,
+    pub(crate) exceptions: Exceptions,
+    registration: Registration,
     /// For each phase: all of its policies, and those of each entry.
     scopes: [(Scope, HashMap<String, Scope>); 2],
     pub(crate) exemptions: Exemptions,
@@ -33,8 +32,9 @@ pub struct PolicySet {
 #[derive(Debug, Default)]
 pub(crate) struct Scope {
     index: Index,
-    /// The API server has applied the namespaceSelector, to labels no older than ours.
     is_entry: bool,
+    /// The API server has applied the policies' namespaceSelector, to labels no older than ours.
+    is_preselected: bool,
     any_needs_namespace: bool,
 }
 
@@ -43,9 +43,10 @@ impl Scope {
         policies: &[Arc<Policy>],
         positions: impl Iterator<Item = usize>,
         phase: Phase,
-        is_entry: bool,
+        entry: Option<&Entry>,
     ) -> Self {
-        let mut scope = Self { is_entry, ..Self::default() };
+        let is_preselected = entry.is_some_and(|entry| !entry.is_widened);
+        let mut scope = Self { is_entry: entry.is_some(), is_preselected, ..Self::default() };
         for position in positions {
             scope.index.insert(position, &policies[position].matcher, phase == Phase::Validate);
             scope.any_needs_namespace |= scope.needs_namespace(&policies[position]);
@@ -54,53 +55,34 @@ impl Scope {
     }
 
     pub(crate) fn needs_namespace(&self, policy: &Policy) -> bool {
-        policy.reads_namespace || (!self.is_entry && policy.matcher.reads_namespace_labels())
+        policy.reads_namespace || (!self.is_preselected && policy.matcher.reads_namespace_labels())
     }
 }
 
 impl PolicySet {
     pub fn new(
         mut policies: Vec<Arc<Policy>>,
-        all_exceptions: Vec<Arc<Exception>>,
+        exceptions: Vec<Arc<Exception>>,
         exemptions: Exemptions,
         sources: Vec<Arc<Objects>>,
     ) -> Self {
         policies.sort_by(|a, b| a.name.cmp(&b.name));
-        let entries = if exemptions.is_registered() {
-            entries::derive(&policies, &exemptions)
+        let exceptions = Exceptions::new(exceptions, &policies);
+        let registration = if exemptions.is_registered() {
+            entries::derive(&policies, &exceptions, &exemptions)
         } else {
-            Vec::new()
+            Registration::default()
         };
         let scopes = [Phase::Validate, Phase::Mutate].map(|phase| {
             let all = (0..policies.len()).filter(|position| policies[*position].runs_in(phase));
             let own = |entry: &Entry| {
-                (
-                    entry.id.clone(),
-                    Scope::new(&policies, entry.positions.iter().copied(), phase, true),
-                )
+                let positions = entry.members.iter().map(|member| member.position);
+                (entry.id.clone(), Scope::new(&policies, positions, phase, Some(entry)))
             };
-            (
-                Scope::new(&policies, all, phase, false),
-                entries.iter().filter(|e| e.key.phase == phase).map(own).collect(),
-            )
+            let entries = registration.entries.iter().filter(|entry| entry.key.phase == phase);
+            (Scope::new(&policies, all, phase, None), entries.map(own).collect())
         });
-        let mut exceptions = HashMap::<String, Vec<_>>::default();
-        for exception in &all_exceptions {
-            exception.policy_names.iter().for_each(|name| {
-                exceptions.entry(name.clone()).or_default().push(exception.clone())
-            });
-        }
-        let exceptions_need_namespace =
-            all_exceptions.iter().any(|exception| exception.matcher.reads_namespace_labels());
-        Self {
-            policies,
-            exceptions,
-            exceptions_need_namespace,
-            entries,
-            scopes,
-            exemptions,
-            sources,
-        }
+        Self { policies, exceptions, registration, scopes, exemptions, sources }
     }
 
     pub fn policies(&self) -> &[Arc<Policy>] {
@@ -116,38 +98,50 @@ impl PolicySet {
             .map(|offset| first + offset)
     }
 
-    pub(crate) fn has_exceptions(&self) -> bool {
-        !self.exceptions.is_empty()
-    }
-
-    pub(crate) fn exceptions_to(&self, policy: &Policy) -> &[Arc<Exception>] {
-        self.exceptions.get(&policy.name).map_or(&[], Vec::as_slice)
+    /// The exception that switches this policy off altogether, for longest.
+    pub fn suspension(&self, position: usize, now: SystemTime) -> Option<&Arc<Exception>> {
+        let exceptions = self.exceptions.to(position).iter();
+        exceptions
+            .filter(|exception| exception.is_suspension() && !exception.has_expired(now))
+            .max_by_key(|exception| exception.expires_at)
     }
 
     /// What to register. Empty without a cluster.
     pub fn entries(&self) -> &[Entry] {
-        &self.entries
+        &self.registration.entries
     }
 
-    /// Why objects that a policy needs cannot be read.
+    /// Why this policy has no webhook, though it needs one.
+    pub fn unregistrable(&self, position: usize) -> Option<&str> {
+        self.registration.left_out.get(&position).map(String::as_str)
+    }
+
+    /// Why objects that a policy needs do not exist or cannot be read.
     pub fn missing_objects(&self, policy: &Policy) -> Option<String> {
-        policy.queries().iter().find_map(|query| {
-            match &*self.sources.iter().find_map(|source| source.collections.get(query))?.read() {
+        let unreadable = |query: &Query| {
+            let mut watched = self.sources.iter().filter(|source| !source.from_files);
+            match &*watched.find_map(|source| source.collections.get(query))?.read() {
                 Collection::Unavailable(why) => Some(why.clone()),
                 Collection::NoSuchKind if policy.spec.param_kind.as_ref() == Some(&query.kind) => {
                     Some(format!(
-                        "the cluster has no kind {:?} in {:?}",
+                        "the cluster has no kind {:?} in {:?}; install it, or name a version that is served",
                         query.kind.kind, query.kind.api_version
                     ))
                 }
                 _ => None,
             }
-        })
+        };
+        let absent = |query: &Query| {
+            query.find_one(&self.sources).err().map(|why| format!("{why}; create it"))
+        };
+        (policy.queries().iter().find_map(unreadable))
+            .or_else(|| policy.params_problem(&self.sources))
+            .or_else(|| policy.required_objects().iter().find_map(absent))
     }
 
     /// Whether the request's Namespace may matter and is not known: it may be newer than our watch.
     pub fn lacks_namespace(&self, terms: &Terms, request: &Attributes<'_>) -> bool {
-        (self.scope(terms).any_needs_namespace || self.exceptions_need_namespace)
+        (self.scope(terms).any_needs_namespace || self.exceptions.read_namespace_labels)
             && request.is_namespaced()
             && !self.exemptions.cover(request)
             && self.namespace(request).is_none()
@@ -164,7 +158,7 @@ impl PolicySet {
     }
 
     /// Whether the review came through an entry that was registered for other policies.
-    pub(crate) fn is_outdated(&self, terms: &Terms) -> bool {
+    pub fn is_outdated(&self, terms: &Terms) -> bool {
         self.exemptions.is_registered() && !terms.entry.is_empty() && !self.scope(terms).is_entry
     }
 
@@ -179,7 +173,7 @@ impl PolicySet {
             return Vec::new();
         }
         let (scope, vital) = (self.scope(terms), self.exemptions.is_vital(request));
-        let namespace = namespace.filter(|_| !scope.is_entry);
+        let namespace = namespace.filter(|_| !scope.is_preselected);
         let selected = scope.index.candidates(request, namespace).into_iter().filter_map(|position| {
             let matcher = &self.policies[position].matcher;
             let fit = matcher.fit(request, vital);

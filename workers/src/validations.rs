@@ -67,12 +67,12 @@ impl Validations {
                         why: check.message.clone().into(),
                     })
                 }
-                Err(Failure::Expression(message)) => findings.push(Finding::Error(message)),
                 Err(failure @ Failure::OutOfBudget) => {
                     findings.truncate(start);
                     findings.push(Finding::Error(failure.into()));
                     return Ok(());
                 }
+                Err(failure) => findings.push(check.holds.finding(failure)),
             }
         }
         if self.annotations.is_empty() { Ok(()) } else { self.annotate(inputs, pace, findings) }
@@ -94,11 +94,11 @@ impl Validations {
                         findings.push(Finding::Annotation { key: key.clone(), value });
                     }
                 }
-                Err(Failure::Expression(message)) => findings.push(Finding::Error(message)),
                 Err(failure @ Failure::OutOfBudget) => {
                     findings.push(Finding::Error(failure.into()));
                     break;
                 }
+                Err(failure) => findings.push(expression.finding(failure)),
             }
         }
         Ok(())

@@ -29,6 +29,8 @@ pub struct Verdict {
     pub patch: Vec<PatchOperation>,
     /// The mutators that made the patch.
     pub changed_by: Vec<Arc<Policy>>,
+    /// The positions of selected policies that turned out not to apply, in ascending order.
+    unmatched: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -82,7 +84,7 @@ impl Verdict {
             .collect();
         let mut verdict = Self { patch, changed_by, excepted, ..Self::default() };
         for (position, finding) in findings {
-            verdict.add(call.policy(position).clone(), finding);
+            verdict.add(call, position, finding);
         }
         if !verdict.allowed() {
             verdict.patch.clear();
@@ -90,8 +92,10 @@ impl Verdict {
         verdict
     }
 
-    fn add(&mut self, policy: Arc<Policy>, finding: Finding) {
+    fn add(&mut self, call: &Call, position: usize, finding: Finding) {
+        let policy = call.policy(position).clone();
         match finding {
+            Finding::Unmatched => self.unmatched.push(position),
             Finding::Violation { code, message, why } => {
                 self.violations.push(Violation { policy, code, message, why })
             }
@@ -106,7 +110,9 @@ impl Verdict {
                 message,
                 why: "it would have had to wait".into(),
             }),
-            Finding::Error(message) if policy.failure_policy() == FailurePolicy::Fail => {
+            Finding::Error(message) | Finding::ObjectError(message)
+                if policy.failure_policy() == FailurePolicy::Fail =>
+            {
                 self.violations.push(Violation {
                     policy,
                     code: Reason::Invalid.code(),
@@ -114,7 +120,9 @@ impl Verdict {
                     why: "the policy failed on this object".into(),
                 });
             }
-            Finding::Error(detail) => {
+            Finding::Error(detail)
+            | Finding::ObjectError(detail)
+            | Finding::ExistingError(detail) => {
                 self.failed_open.push(Lapse { policy, cause: "error", detail })
             }
             Finding::Fault(fault) => {
@@ -160,7 +168,7 @@ impl Verdict {
             )
     }
 
-    /// One for each policy of the call.
+    /// One for each policy that applied to the call, or would have but for an exception.
     pub fn standings<'a>(
         &'a self,
         call: &'a Call,
@@ -173,6 +181,7 @@ impl Verdict {
             .selected
             .iter()
             .map(|(position, _)| position)
+            .filter(|position| self.unmatched.binary_search(position).is_err())
             .chain(call.excepted.iter().map(|(position, _)| position));
         positions.map(|position| call.policy(*position)).map(move |policy| {
             (policy, worst.get(&Arc::as_ptr(policy)).copied().unwrap_or(Standing::Pass))

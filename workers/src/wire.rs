@@ -10,6 +10,10 @@ use usher_proto::worker::{self, JudgeRequest, JudgeResponse, finding::Kind};
 
 use crate::{Call, Fault, Judgement, Phase, PolicySet, Terms, finding::Finding, review::Review};
 
+/// The label of a warning that stands for `Finding::ExistingError`. As a kind of its own, the first
+/// release would take it for a fault, and refuse the request.
+const FAILED_OPEN: &str = "failed-open";
+
 impl Call {
     pub fn to_wire(&self) -> JudgeRequest {
         JudgeRequest {
@@ -59,13 +63,24 @@ pub fn call_of(
 
 impl Judgement {
     pub fn into_wire(self, call: &Call) -> JudgeResponse {
-        let findings = self.findings.into_iter().map(|(position, finding)| {
+        let mut response = JudgeResponse::default();
+        for (position, finding) in self.findings {
+            let policy = call
+                .selected
+                .iter()
+                .position(|(selected, _)| *selected == position)
+                .unwrap_or_default() as u32;
             let none = String::new;
             let (kind, text, label, number) = match finding {
+                Finding::Unmatched => {
+                    response.unmatched.push(policy);
+                    continue;
+                }
                 Finding::Violation { code, message, why } => {
                     (Kind::Violation, message, why.into_owned(), code.into())
                 }
-                Finding::Error(text) => (Kind::Error, text, none(), 0),
+                Finding::Error(text) | Finding::ObjectError(text) => (Kind::Error, text, none(), 0),
+                Finding::ExistingError(text) => (Kind::Warning, text, FAILED_OPEN.into(), 0),
                 Finding::Warning(text) => (Kind::Warning, text, none(), 0),
                 Finding::Annotation { key, value } => (Kind::Annotation, value, key, 0),
                 Finding::Wait { message, seconds } => (Kind::Wait, message, none(), seconds),
@@ -79,19 +94,18 @@ impl Judgement {
                     (Kind::Unavailable, text, none(), 0)
                 }
             };
-            let policy = call
-                .selected
-                .iter()
-                .position(|(selected, _)| *selected == position)
-                .unwrap_or_default() as u32;
-            worker::Finding { policy, kind: kind.into(), text, label, number }
-        });
-        let patch = if self.patch.is_empty() {
-            Vec::new()
-        } else {
-            serde_json::to_vec(&self.patch).unwrap_or_default()
-        };
-        JudgeResponse { findings: findings.collect(), patch: patch.into() }
+            response.findings.push(worker::Finding {
+                policy,
+                kind: kind.into(),
+                text,
+                label,
+                number,
+            });
+        }
+        if !self.patch.is_empty() {
+            response.patch = serde_json::to_vec(&self.patch).unwrap_or_default().into();
+        }
+        response
     }
 
     /// `None` if the response does not fit the call.
@@ -106,6 +120,7 @@ impl Judgement {
                     why: label.into(),
                 },
                 Kind::Error => Finding::Error(text),
+                Kind::Warning if label == FAILED_OPEN => Finding::ExistingError(text),
                 Kind::Warning => Finding::Warning(text),
                 Kind::Annotation => Finding::Annotation { key: label, value: text },
                 Kind::Wait => Finding::Wait { message: text, seconds: number },
@@ -117,6 +132,11 @@ impl Judgement {
             };
             Some((call.selected.get(policy as usize)?.0, finding))
         });
+        let unmatched = response.unmatched.into_iter();
+        let findings = findings.chain(
+            unmatched
+                .map(|policy| Some((call.selected.get(policy as usize)?.0, Finding::Unmatched))),
+        );
         let patch = if response.patch.is_empty() {
             Vec::new()
         } else {

@@ -51,7 +51,8 @@ rules:
     verbs: [list, watch, create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
-    resourceNames: [{{ $name }}]
+    # The further ones exist only while the webhooks do not fit in the first.
+    resourceNames: [{{ $name }}{{ range untilStep 1 32 1 }}, {{ printf "%s.part-%02d" $name . }}{{ end }}]
     verbs: [update, delete]
   {{- with .Values.rbac.extraRules }}
   {{- toYaml . | nindent 2 }}

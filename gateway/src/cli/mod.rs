@@ -17,7 +17,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
 use self::{connection::block_on, output::RED};
-use crate::{Handler, handler};
+use crate::{Handler, handler, text::paragraph};
 
 /// An admission webhook gateway for Kubernetes.
 #[derive(Parser)]
@@ -63,7 +63,8 @@ pub fn run(handlers: impl IntoIterator<Item = Handler>) -> ExitCode {
         Command::Check(args) => block_on(check::run(&args, handlers)),
     });
     outcome.unwrap_or_else(|error| {
-        _ = writeln!(anstream::stderr(), "{RED}error:{RED:#} {error:#}");
+        let message = paragraph(&format!("{error:#}"));
+        _ = writeln!(anstream::stderr(), "{RED}error:{RED:#} {message}");
         ExitCode::from(TROUBLE)
     })
 }

@@ -1,15 +1,24 @@
 //! `usher suspend`: switches a policy off by an exception, which GitOps has no reason to revert.
 
-use std::{process::ExitCode, time::Duration};
+use std::{io::Write, process::ExitCode, time::Duration};
 
 use anyhow::{Result, bail};
 use clap::builder::{FalseyValueParser, NonEmptyStringValueParser};
 use serde_json::json;
+use tokio::time::timeout;
 use usher_proto::{crd, exception::ExceptionSpec};
 use usher_workers::Exception;
 
-use super::{connection::ClusterFlags, flags::positive_duration, output::print};
-use crate::cluster::Target;
+use super::{
+    connection::{ClusterFlags, InstallationFlags},
+    flags::positive_duration,
+    output::{YELLOW, print},
+    status::found::running,
+};
+use crate::cluster::{Api, Target};
+
+const AUTHOR_ANNOTATION: &str = "usher.dev/suspended-by";
+const USER_TIME: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -48,10 +57,35 @@ pub(super) async fn run(
             "the cluster has no AdmissionPolicy {policy:?}; for a policy from a file or a handler, add --force"
         );
     }
-    let object = json!({"apiVersion": usher_proto::API_VERSION, "kind": crd::EXCEPTION.name, "metadata": {"name": name}, "spec": spec});
+    let mut object = json!({"apiVersion": usher_proto::API_VERSION, "kind": crd::EXCEPTION.name, "metadata": {"name": name}, "spec": spec});
+    if let Some(user) = user(&api).await {
+        object["metadata"]["annotations"] = json!({AUTHOR_ANNOTATION: user});
+    }
     api.apply(&Target::own(&crd::EXCEPTION).path_of(&name), &object).await?;
     print(&format!(
         "{policy} is suspended until {until}. To end that sooner: kubectl delete admissionexception {name}\n"
     ))?;
+    if has_no_replica(&api).await {
+        _ = writeln!(
+            anstream::stderr(),
+            "{YELLOW}warning:{YELLOW:#} no replica is running, so this lifts nothing until one is; `usher unregister` lifts every policy at once"
+        );
+    }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Who the API server takes us for. An emergency does not wait for the answer.
+async fn user(api: &Api) -> Option<String> {
+    let api_version = "authentication.k8s.io/v1";
+    let review = json!({"apiVersion": api_version, "kind": "SelfSubjectReview"});
+    let target = Target::new(api_version, "selfsubjectreviews");
+    let review = timeout(USER_TIME, api.create(&target, &review)).await.ok()?.ok()?;
+    review["status"]["userInfo"]["username"].as_str().map(String::from)
+}
+
+async fn has_no_replica(api: &Api) -> bool {
+    match InstallationFlags::default().look_for(api).await {
+        Ok(Some(installation)) => running(api, &installation).await.is_ok_and(|all| all.is_empty()),
+        found => found.is_ok(),
+    }
 }

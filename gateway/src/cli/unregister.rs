@@ -11,6 +11,7 @@ use super::{
 };
 use crate::cluster::{
     Api, Installation,
+    api::text,
     installation::{PHASES, configurations},
 };
 
@@ -57,11 +58,13 @@ pub(super) async fn run(args: &Args) -> Result<ExitCode> {
 
 pub(super) async fn remove_configurations(api: &Api, installation: &Installation) -> Result<()> {
     let mut foreign = None;
-    for path in PHASES.map(|phase| configurations(phase).path_of(&installation.name)) {
-        match api.get(&path).await?.map(|stored| installation.foreign(&stored)) {
-            Some(None) => _ = api.delete(&path, None).await?,
-            Some(cause) => foreign = cause,
-            None => {}
+    for phase in PHASES {
+        for stored in api.configurations_of(installation, phase).await? {
+            let path = configurations(phase).path_of(text(&stored, "/metadata/name"));
+            match installation.foreign(&stored) {
+                None => _ = api.delete(&path, None).await?,
+                cause => foreign = cause,
+            }
         }
     }
     match foreign {

@@ -56,7 +56,7 @@ enum State {
 pub(super) async fn run(args: &Args) -> Result<ExitCode> {
     let api = args.cluster.connect().await?;
     let wanted =
-        gather(&args.inputs, args.namespace.as_deref().unwrap_or(api.0.default_namespace()))?;
+        gather(&args.inputs, args.namespace.as_deref().unwrap_or(api.client.default_namespace()))?;
     let (total, deadline, api) = (wanted.len(), Instant::now() + args.timeout, &api);
     let warming = stream::iter(wanted).map(async |((image, namespace), labels)| {
         (warm(api, &namespace, &pod(&image, &labels), deadline).await, image)

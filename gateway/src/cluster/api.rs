@@ -1,18 +1,31 @@
 //! The Kubernetes API as JSON. Most of what Usher reads is of kinds that it learns of at run time.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use http::{HeaderMap, Method, Request};
+use http::{HeaderMap, Method, Request, Response, header::RETRY_AFTER, response::Parts};
+use http_body_util::BodyExt;
 use kube::client::Body;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
-use super::Target;
+use super::{Target, Transport, lenient, views::Views};
+use crate::text::{clipped, one_line};
 
-/// The API server answers a list's page or a write well within this, or not at all.
-const TIMEOUT: Duration = Duration::from_secs(20);
+/// A connection that says nothing for this long is taken for dead.
+pub(super) const SILENCE: Duration = Duration::from_secs(12);
+/// Several times the largest object that etcd stores.
+pub(super) const MAX_OBJECT_BYTES: usize = 32 << 20;
+const MAX_MESSAGE_BYTES: usize = 4096;
+/// For so long, our own write is newer than what a watch shows. After that the watch is believed
+/// even if its version is lower: etcd may have been restored.
+pub(crate) const WATCH_LAG: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
-pub(crate) struct Api(pub(crate) kube::Client);
+pub(crate) struct Api {
+    pub(crate) client: kube::Client,
+    /// How current each watch through this client is.
+    pub(crate) views: Arc<Views>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -20,35 +33,88 @@ pub(crate) struct ApiError {
     /// The HTTP status, or 0 if there was no answer.
     pub(crate) code: u16,
     pub(crate) message: String,
+    /// How long the API server has asked us to wait.
+    pub(crate) retry_after: Duration,
 }
 
 pub(crate) type ApiResult<T = Value> = Result<T, ApiError>;
 
 impl ApiError {
     pub(crate) fn local(message: impl ToString) -> Self {
-        Self { code: 0, message: message.to_string() }
+        Self { code: 0, message: message.to_string(), retry_after: Duration::ZERO }
+    }
+
+    pub(super) fn silence() -> Self {
+        Self::local("the API server did not answer")
+    }
+
+    /// From a Status object.
+    pub(super) fn of_status(status: &Value) -> Self {
+        let seconds = status["details"]["retryAfterSeconds"].as_u64().unwrap_or_default();
+        Self {
+            code: status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500),
+            message: clipped(one_line(text(status, "/message")), MAX_MESSAGE_BYTES),
+            retry_after: Duration::from_secs(seconds),
+        }
+    }
+
+    /// The HTTP status decides: a proxy, or a path that is gone, answers with no Status object.
+    fn of_response(head: &Parts, body: &Value) -> Self {
+        let mut error = Self { code: head.status.as_u16(), ..Self::of_status(body) };
+        if error.message.is_empty() {
+            error.message = head.status.to_string();
+        }
+        let header =
+            head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        error.retry_after = header.map_or(error.retry_after, Duration::from_secs);
+        error
     }
 
     pub(crate) fn is_conflict(&self) -> bool {
         self.code == 409
     }
-}
 
-impl From<kube::Error> for ApiError {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) => Self { code: status.code, message: status.message },
-            other => {
-                let cause = anyhow::Error::from(other);
-                Self::local(format!("cannot reach the API server: {}", cause.root_cause()))
-            }
+    /// The message, with the fix if Usher may not read something.
+    pub(crate) fn with_advice(&self) -> String {
+        match self.code {
+            403 => format!(
+                "{self}; grant Usher list and watch, with the chart's rbac.extraRules or a ClusterRole labelled usher.dev/aggregate-to"
+            ),
+            _ => self.message.clone(),
         }
     }
 }
 
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        let cause = anyhow::Error::from(error);
+        Self::local(format!("cannot reach the API server: {}", cause.root_cause()))
+    }
+}
+
 impl Api {
-    pub(crate) fn new(config: kube::Config) -> Result<Self, kube::Error> {
-        kube::Client::try_from(config).map(Self)
+    pub(crate) fn new(transport: &Transport) -> anyhow::Result<Self> {
+        Ok(Self { client: transport.client()?, views: Arc::default() })
+    }
+
+    async fn call(&self, request: http::Result<Request<Body>>) -> ApiResult<Response<Body>> {
+        let response = timeout(SILENCE, self.client.send(request.map_err(ApiError::local)?)).await;
+        Ok(response.map_err(|_| ApiError::silence())??)
+    }
+
+    /// The body of a GET that succeeds, unread.
+    pub(super) async fn open(&self, url: &str) -> ApiResult<Body> {
+        let (head, body) = self.call(Request::get(url).body(Body::empty())).await?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let body = collect(body, MAX_OBJECT_BYTES).await?.unwrap_or_default();
+        Err(ApiError::of_response(&head, &lenient::parse(&body)))
+    }
+
+    /// `None` if the body is larger than `max_bytes`.
+    pub(super) async fn read(&self, url: &str, max_bytes: usize) -> ApiResult<Option<Vec<u8>>> {
+        collect(self.open(url).await?, max_bytes).await
     }
 
     /// The headers come with an error too, since they hold the warnings.
@@ -62,22 +128,17 @@ impl Api {
         let request =
             Request::builder().method(method).uri(path).header("content-type", content_type);
         let body = body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into());
-        let exchange = async {
-            let (head, body) =
-                self.0.send(request.body(body).map_err(ApiError::local)?).await?.into_parts();
-            let value = super::lenient::parse(&body.collect_bytes().await?);
-            let message =
-                || value["message"].as_str().map_or_else(|| head.status.to_string(), String::from);
-            let failure = (!head.status.is_success() || !value.is_object())
-                .then(|| ApiError { code: head.status.as_u16(), message: message() });
-            Ok((head.headers, failure.map_or(Ok(value), Err)))
+        let (head, body) = self.call(request.body(body)).await?.into_parts();
+        let value = lenient::parse(&collect(body, MAX_OBJECT_BYTES).await?.unwrap_or_default());
+        let outcome = if head.status.is_success() && value.is_object() {
+            Ok(value)
+        } else {
+            Err(ApiError::of_response(&head, &value))
         };
-        tokio::time::timeout(TIMEOUT, exchange)
-            .await
-            .map_err(|_| ApiError::local("the API server did not answer"))?
+        Ok((head.headers, outcome))
     }
 
-    async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> ApiResult {
+    pub(crate) async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> ApiResult {
         self.exchange(method, path, "application/json", body).await?.1
     }
 
@@ -106,53 +167,18 @@ impl Api {
         let options = seen.map(|object| json!({"preconditions": {"resourceVersion": object["metadata"]["resourceVersion"]}}));
         Ok(absent_if_missing(self.send(Method::DELETE, path, options.as_ref()).await)?.is_some())
     }
-
-    /// One page of a consistent list. `from` is the last page's `metadata.continue`.
-    pub(crate) async fn page(&self, target: &Target, size: usize, from: &str) -> ApiResult<Page> {
-        let mut list = self
-            .send(
-                Method::GET,
-                &target.url(&[("limit", &size.to_string()), ("continue", from)]),
-                None,
-            )
-            .await?;
-        let mut items =
-            if let Value::Array(items) = list["items"].take() { items } else { Vec::new() };
-        // Built-in kinds' items come without their type.
-        let kind = text(&list, "/kind").trim_end_matches("List");
-        for item in items.iter_mut().filter_map(Value::as_object_mut) {
-            item.entry("kind").or_insert_with(|| kind.into());
-            item.entry("apiVersion").or_insert_with(|| list["apiVersion"].clone());
-        }
-        Ok(Page {
-            remaining: list["metadata"]["remainingItemCount"].as_u64().unwrap_or_default() as usize,
-            items,
-            version: version(&list),
-            next: text(&list, "/metadata/continue").to_owned(),
-        })
-    }
-
-    pub(crate) async fn list(&self, target: &Target) -> ApiResult<Vec<Value>> {
-        let mut page = self.page(target, PAGE_SIZE, "").await?;
-        let mut items = std::mem::take(&mut page.items);
-        while !page.next.is_empty() {
-            page = self.page(target, PAGE_SIZE, &page.next).await?;
-            items.append(&mut page.items);
-        }
-        Ok(items)
-    }
 }
 
-/// Small, since a page is held whole as a tree of JSON values.
-pub(crate) const PAGE_SIZE: usize = 250;
-
-pub(crate) struct Page {
-    pub(crate) items: Vec<Value>,
-    pub(crate) version: u64,
-    /// Empty on the last page.
-    pub(crate) next: String,
-    /// After this page, if the API server says.
-    pub(crate) remaining: usize,
+/// `None` if the body is larger than `max_bytes`.
+async fn collect(mut body: Body, max_bytes: usize) -> ApiResult<Option<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    while let Some(frame) = timeout(SILENCE, body.frame()).await.map_err(|_| ApiError::silence())? {
+        bytes.extend_from_slice(&frame?.into_data().unwrap_or_default());
+        if bytes.len() > max_bytes {
+            return Ok(None);
+        }
+    }
+    Ok(Some(bytes))
 }
 
 fn absent_if_missing(outcome: ApiResult) -> ApiResult<Option<Value>> {

@@ -3,13 +3,16 @@
 use serde_json::{Value, json};
 use usher_workers::{Phase, fingerprint};
 
-use super::{Target, api::text};
+use super::{Api, ApiResult, Target, api::text};
 
 /// On every object that Usher makes; the values are its installation's name and namespace.
 pub(crate) const NAME_LABEL: &str = "usher.dev/installation";
 const NAMESPACE_LABEL: &str = "usher.dev/namespace";
 /// Marks a developer's own instance, which other installations take no notice of.
 pub(crate) const DEV_LABEL: &str = "usher.dev/dev";
+
+/// Configurations for each phase. The chart's ClusterRole names every one.
+pub(crate) const MAX_PARTS: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub(crate) struct Installation {
@@ -71,6 +74,18 @@ impl Installation {
         format!("{}.{}.svc", self.name, self.namespace)
     }
 
+    /// The name of one of its webhook configurations. The API server calls them in name order, and
+    /// no installation's name has a dot.
+    pub(crate) fn configuration(&self, part: usize) -> String {
+        if part == 0 { self.name.clone() } else { format!("{}.part-{part:02}", self.name) }
+    }
+
+    /// Which of its configurations has this one's name.
+    pub(crate) fn part_of(&self, configuration: &Value) -> Option<usize> {
+        let name = text(configuration, "/metadata/name");
+        (0..MAX_PARTS).find(|part| self.configuration(*part) == name)
+    }
+
     /// Why this installation must leave a configuration of its name alone.
     pub(crate) fn foreign(&self, configuration: &Value) -> Option<String> {
         let name = text(configuration, "/metadata/name");
@@ -83,6 +98,36 @@ impl Installation {
                 "the webhook configuration {name} was not made by Usher; delete it or choose another --name"
             )),
         }
+    }
+}
+
+impl Api {
+    /// The stored configurations that have one of the installation's names, whoever owns them.
+    pub(crate) async fn configurations_of(
+        &self,
+        installation: &Installation,
+        phase: Phase,
+    ) -> ApiResult<Vec<Value>> {
+        let target = configurations(phase);
+        let further = target.clone().labelled(&format!("{NAME_LABEL}={}", installation.name));
+        let mut found = Vec::new();
+        match self.list(&further).await {
+            Ok(all) => found.extend(
+                all.into_iter().filter(|it| installation.part_of(it).is_some_and(|part| part > 0)),
+            ),
+            // The caller's role may name the objects, and then allows no list.
+            Err(error) if error.code == 403 => {
+                for part in 1..MAX_PARTS {
+                    match self.get(&target.path_of(&installation.configuration(part))).await {
+                        Err(error) if error.code == 403 => break,
+                        stored => found.extend(stored?),
+                    }
+                }
+            }
+            Err(error) => return Err(error),
+        }
+        found.extend(self.get(&target.path_of(&installation.name)).await?);
+        Ok(found)
     }
 }
 

@@ -1,12 +1,21 @@
 //! Puts the cluster's policies in force, together with the objects that they need.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
-use super::{Replica, changed, lookups::Feeds};
+use tokio::time::sleep;
+
+use super::{Replica, changed, feeds::Feeds};
 use crate::catalog::Part;
 
 /// Keeps the replica's Lease small.
 const MAX_UNCOMPILED: usize = 64;
+
+/// The wall clock may be set.
+const MAX_SLEEP: Duration = Duration::from_mins(1);
 
 pub(super) async fn keep_catalog_current(replica: &Replica) -> Infallible {
     let Replica { catalog, namespaces, members, metrics, .. } = replica;
@@ -42,16 +51,22 @@ pub(super) async fn keep_catalog_current(replica: &Replica) -> Infallible {
         let mut exceptions = from_files.exceptions;
         exceptions
             .extend(excepting.borrow_and_update().iter().flat_map(|all| all.values().cloned()));
+        // An exception changes what is registered, so its end must too.
+        let now = SystemTime::now();
+        exceptions.retain(|exception| !exception.has_expired(now));
+        let next_expiry = exceptions.iter().map(|exception| exception.expires_at).min();
+        let until_expiry = next_expiry.and_then(|expiry| expiry.duration_since(now).ok());
         if !loaded.as_ref().is_some_and(|loaded| {
             same(&loaded.policies, &policies) && same(&loaded.exceptions, &exceptions)
         }) {
             let collections =
-                feeds.provide(policies.iter().flat_map(|policy| policy.queries()).collect()).await;
+                feeds.provide(policies.iter().flat_map(|policy| policy.watches()).collect()).await;
             let sources = [namespaces.objects.clone(), Arc::new(collections)]
                 .into_iter()
                 .chain(from_files.sources)
                 .collect();
-            catalog.publish(loaded.insert(Part { policies, exceptions, sources }).clone());
+            let part = loaded.insert(Part { policies, exceptions, sources }).clone();
+            tokio::task::block_in_place(|| catalog.publish(part));
             members.change(|record| record.policies = version);
         } else {
             // Only a status has changed. That can go with the next renewal.
@@ -64,6 +79,7 @@ pub(super) async fn keep_catalog_current(replica: &Replica) -> Infallible {
             () = changed(&mut stored) => {}
             () = changed(&mut files) => {}
             () = changed(&mut excepting) => {}
+            () = sleep(until_expiry.map_or(MAX_SLEEP, |time| time.min(MAX_SLEEP))) => {}
         }
     }
 }

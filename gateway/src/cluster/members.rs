@@ -3,12 +3,16 @@
 
 use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::{sync::watch, time::Instant};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout, timeout_at},
+};
 
 use super::{
-    Api, Installation,
+    Api, ApiError, Installation,
     api::{text, version},
     mirror::{Key, Update, mirror},
 };
@@ -17,6 +21,8 @@ use crate::shard::Role;
 const RECORD_ANNOTATION: &str = "usher.dev/replica";
 /// A burst of changes makes one write.
 const WRITE_PAUSE: Duration = Duration::from_millis(50);
+
+const MIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Read by other versions of Usher during an upgrade: fields may be added, never changed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,23 +42,46 @@ pub(crate) struct Record {
     pub(crate) certificates: String,
     /// It serves with the Secret's certificate.
     pub(crate) managed: bool,
-    /// With a certificate of the user's own, its CA.
+    /// A CA that the webhooks must trust for this replica, beside those in the Secret.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) authority: Option<String>,
     /// When the serving certificate expires, once there is one.
     pub(crate) expiry: Option<jiff::Timestamp>,
+    /// It has learnt that its view of the cluster is out of date, and answers no review.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) behind: bool,
+    /// Some of the watches that fail though it reaches the API server.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) stale: Vec<StaleView>,
+    /// The name of its Pod, if it runs in one.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) pod: String,
     /// Only on the leader.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) report: Option<Report>,
 }
 
-/// What the leader has to tell `usher status`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct StaleView {
+    /// As `plural.group`.
+    pub(crate) resource: String,
+    /// Empty unless policies look it up.
+    pub(crate) kind: String,
+    pub(crate) namespace: String,
+    pub(crate) cause: String,
+}
+
+/// What the leader has to tell `usher status` and the other replicas.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Report {
     pub(crate) registered: bool,
     /// By duty.
     pub(crate) problems: BTreeMap<String, String>,
+    /// The fingerprints of the CAs that every stored webhook trusts. `None` if there is no webhook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) authorities: Option<Vec<String>>,
 }
 
 impl Record {
@@ -65,7 +94,7 @@ impl Record {
     }
 
     pub(crate) fn is_serving(&self) -> bool {
-        self.policies != 0 && self.expiry.is_some()
+        self.policies != 0 && self.expiry.is_some() && !self.behind
     }
 }
 
@@ -82,8 +111,10 @@ pub(crate) struct Members {
     pub(crate) id: String,
     pub(crate) own: watch::Sender<Record>,
     pub(crate) roster: watch::Sender<Roster>,
+    pub(crate) lifetime: Duration,
+    /// When the last renewal that succeeded was sent.
+    pub(crate) renewed: Mutex<Option<Instant>>,
     installation: Installation,
-    lifetime: Duration,
 }
 
 impl Members {
@@ -100,11 +131,16 @@ impl Members {
             if host.is_empty() { "replica" } else { &host },
             fastrand::u32(..1 << 24)
         );
-        let own = Record { version: env!("CARGO_PKG_VERSION").into(), ..Record::default() };
+        let own = Record {
+            version: env!("CARGO_PKG_VERSION").into(),
+            pod: std::env::var("POD_NAME").unwrap_or_default(),
+            ..Record::default()
+        };
         Self {
             id,
             own: watch::Sender::new(own),
             roster: watch::Sender::default(),
+            renewed: Mutex::default(),
             installation,
             lifetime,
         }
@@ -131,14 +167,21 @@ impl Members {
                 json!({RECORD_ANNOTATION: json!(*own.borrow_and_update()).to_string()});
             let now = format!("{:.6}", jiff::Timestamp::now());
             lease["spec"] = json!({"holderIdentity": self.id, "renewTime": now, "leaseDurationSeconds": self.lifetime.as_secs()});
-            let outcome = api.apply(&path, &lease).await;
+            // A dead connection must leave time to renew on another.
+            let sent = Instant::now();
+            let outcome =
+                timeout((self.lifetime / 3).max(MIN_TIMEOUT), api.apply(&path, &lease)).await;
+            let outcome = outcome.unwrap_or_else(|_| Err(ApiError::silence()));
+            if outcome.is_ok() {
+                *self.renewed.lock() = Some(sent);
+            }
             if let (false, Err(error)) =
                 (std::mem::replace(&mut failing, outcome.is_err()), outcome)
             {
                 tracing::warn!(error = error.message, "cannot renew this replica's Lease");
             }
             tokio::time::sleep(WRITE_PAUSE).await;
-            _ = tokio::time::timeout(self.lifetime / if failing { 15 } else { 3 }, own.changed())
+            _ = timeout_at(sent + self.lifetime / if failing { 15 } else { 3 }, own.changed())
                 .await;
         }
     }
@@ -170,26 +213,37 @@ impl Attendance {
         Self { own_lease, lifetime, clock: Duration::ZERO, last_tick: now, leases: BTreeMap::new() }
     }
 
+    /// What the clock would say if it ticked now. A replica must never be dated too early: it counts
+    /// on its whole lifetime to find out that it has been cut off.
+    fn reading(&self, now: Instant) -> Duration {
+        self.clock + (now - self.last_tick).min(self.lifetime / 3)
+    }
+
     fn note(&mut self, update: Update<Value>, now: Instant) {
         match update {
             Update::All(all) => {
                 let since = |key: &Key, lease: &Value| {
-                    self.leases
-                        .get(key)
-                        .filter(|(old, _)| version(old) == version(lease))
-                        .map(|(_, at)| *at)
+                    let known =
+                        self.leases.get(key).filter(|(old, _)| version(old) == version(lease));
+                    known.map_or(self.reading(now), |(_, at)| *at)
                 };
-                let dated = all
-                    .into_iter()
-                    .map(|(key, lease)| (since(&key, &lease).unwrap_or(self.clock), key, lease));
+                let dated = all.into_iter().map(|(key, lease)| (since(&key, &lease), key, lease));
                 self.leases = dated.map(|(at, key, lease)| (key, (lease, at))).collect();
             }
             Update::One(key, lease) => {
+                let reading = self.reading(now);
                 if key.1 == self.own_lease {
-                    self.clock +=
-                        (now - std::mem::replace(&mut self.last_tick, now)).min(self.lifetime / 3);
+                    // After an outage the others need time to reach the API server again too.
+                    if now - self.last_tick > self.lifetime {
+                        let alive = self.leases.values_mut().map(|(_, seen)| seen);
+                        alive
+                            .filter(|seen| **seen + self.lifetime > self.clock)
+                            .for_each(|seen| *seen = reading);
+                    }
+                    self.clock = reading;
+                    self.last_tick = now;
                 }
-                Update::One(key, lease.map(|lease| (lease, self.clock))).apply_to(&mut self.leases);
+                Update::One(key, lease.map(|lease| (lease, reading))).apply_to(&mut self.leases);
             }
             Update::Failed(_) => {}
         }
@@ -203,9 +257,10 @@ impl Attendance {
             let lifetime = lease["spec"]["leaseDurationSeconds"]
                 .as_u64()
                 .map_or(self.lifetime, Duration::from_secs);
-            if self.clock - *seen < lifetime {
+            let silence = self.clock.saturating_sub(*seen);
+            if silence < lifetime {
                 roster.live.insert(text(lease, "/spec/holderIdentity").to_owned(), record);
-            } else if self.clock - *seen >= 2 * lifetime {
+            } else if silence >= 2 * lifetime {
                 roster.abandoned.push(lease.clone());
             }
         }
@@ -230,6 +285,7 @@ mod tests {
         renew("other", 0);
         assert_eq!(renew("me", 3600), ["me", "other"]);
         assert_eq!(renew("me", 3605), ["me", "other"]);
-        assert_eq!(renew("me", 3610), ["me"]);
+        assert_eq!(renew("me", 3610), ["me", "other"]);
+        assert_eq!(renew("me", 3615), ["me"]);
     }
 }

@@ -1,24 +1,29 @@
 //! List and watch, keeping only a projection of each object. kube's own watcher hides the
 //! resourceVersion that a view is current at, which acknowledgements and ledgers rest on.
 
-use std::{collections::BTreeMap, convert::Infallible, pin::pin, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
-use futures_util::StreamExt;
-use http::Request;
-use kube::api::WatchEvent;
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 
 use super::{
     Api, ApiError, ApiResult, Target,
-    api::{PAGE_SIZE, text, version},
-    lenient::Object,
+    api::{SILENCE, text, version},
+    events::{Event, Events, WATCH_TIME},
+    views::Freshness,
 };
 
-/// The API server ends a watch after this. One that stays silent for longer has been cut off.
-const WATCH_SECONDS: u64 = 60;
-const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 10);
-const PAUSES: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(2));
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// While nothing answers, asking costs the API server nothing, and its return should be seen soon.
+const MAX_PAUSE_UNANSWERED: Duration = Duration::from_secs(1);
+const MAX_PAUSE: Duration = Duration::from_secs(5);
+const MAX_RETRY_AFTER: Duration = Duration::from_mins(2);
+/// A list is held back for so long, to see whether we may watch it too.
+const HOLD_BACK: Duration = Duration::from_secs(1);
 
 /// Namespace and name.
 pub(crate) type Key = (String, String);
@@ -47,30 +52,39 @@ pub(crate) async fn mirror<T>(
     api: &Api,
     target: &Target,
     project: impl Fn(Value) -> Option<T>,
-    mut sink: impl FnMut(Update<T>, u64),
+    sink: impl FnMut(Update<T>, u64),
 ) -> Infallible {
-    let (mut at, mut pause, mut reported) = (None, PAUSES.0, None);
+    let freshness = api.views.add(target);
+    let mut mirror =
+        Mirror { api, target, project, sink, freshness, at: None, is_forbidden: false };
+    let mut pauses = Pauses::new();
+    let mut reported = None;
     loop {
-        let outcome = match &mut at {
-            Some(at) => follow(api, target, at, &project, &mut sink).await,
-            None => list(api, target, &project)
-                .await
-                .map(|(all, version)| sink(Update::All(all), *at.insert(version))),
+        let error = match mirror.round().await {
+            Ok(Round::Full) => {
+                pauses = Pauses::new();
+                reported = None;
+                continue;
+            }
+            Ok(Round::Short) => {
+                sleep(pauses.after(None, false)).await;
+                continue;
+            }
+            Err(error) => error,
         };
-        let Err(error) = outcome else {
-            (pause, reported) = (PAUSES.0, None);
-            continue;
-        };
-        // Any refusal may mean that our version is of no use: too old, or from before a restore.
-        at = at.filter(|_| error.code == 0);
+        let pause = pauses.after(Some(&error), mirror.at.is_some());
+        mirror.is_forbidden = error.code == 403 && mirror.at.is_some();
+        // After any break etcd may have been restored. A watch from a version that it has yet to
+        // reach would be accepted, and stay silent.
+        mirror.at = mirror.at.filter(|_| [403, 429].contains(&error.code));
         if error.code != 410 {
             if reported.replace(error.code) != Some(error.code) {
                 tracing::warn!(resource = target.plural, error = error.message, "cannot watch");
             }
-            sink(Update::Failed(error), 0);
+            mirror.freshness.fail(error.with_advice());
+            (mirror.sink)(Update::Failed(error), 0);
         }
-        tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-        pause = (pause * 2).min(PAUSES.1);
+        sleep(pause).await;
     }
 }
 
@@ -103,62 +117,109 @@ fn trimmed(mut object: Value) -> Value {
     object
 }
 
-async fn list<T>(
-    api: &Api,
-    target: &Target,
-    project: impl Fn(Value) -> Option<T>,
-) -> ApiResult<(BTreeMap<Key, T>, u64)> {
-    let (mut all, mut from) = (BTreeMap::new(), String::new());
-    loop {
-        let page = api.page(target, PAGE_SIZE, &from).await?;
-        all.extend(
-            page.items
-                .into_iter()
-                .filter_map(|object| Some((key(&object), project(trimmed(object))?))),
-        );
-        if page.next.is_empty() {
-            return Ok((all, page.version));
+struct Mirror<'a, P, S> {
+    api: &'a Api,
+    target: &'a Target,
+    project: P,
+    sink: S,
+    freshness: Arc<Freshness>,
+    /// The version to watch from. `None` if the objects must be listed.
+    at: Option<u64>,
+    /// The watch was forbidden, so the sink may have dropped its objects.
+    is_forbidden: bool,
+}
+
+/// How a watch came to its orderly end.
+enum Round {
+    Full,
+    /// Before its time, as when the API server shuts down.
+    Short,
+}
+
+impl<T, P: Fn(Value) -> Option<T>, S: FnMut(Update<T>, u64)> Mirror<'_, P, S> {
+    async fn round(&mut self) -> ApiResult<Round> {
+        let events = match self.at {
+            Some(at) => self.api.watch(self.target, at).await?,
+            None => self.list_and_watch().await?,
+        };
+        if std::mem::take(&mut self.is_forbidden) {
+            self.at = None;
+            return Ok(Round::Full);
         }
-        from = page.next;
+        self.follow(events).await
+    }
+
+    async fn list_and_watch(&mut self) -> ApiResult<Events> {
+        let mut pages = self.api.pages(self.target);
+        let mut all = BTreeMap::new();
+        let mut at = 0;
+        while let Some(page) = pages.next().await? {
+            at = page.version();
+            let project = |object: Value| Some((key(&object), (self.project)(trimmed(object))?));
+            all.extend(page.into_objects().filter_map(project));
+        }
+        self.at = Some(at);
+        let mut opening = pin!(self.api.watch(self.target, at));
+        let early = timeout(HOLD_BACK, &mut opening).await.ok();
+        // Objects that can never be kept current must not pass for loaded, even for a moment.
+        if !matches!(early, Some(Err(ApiError { code: 403, .. }))) {
+            (self.sink)(Update::All(all), at);
+            self.freshness.confirm();
+        }
+        match early {
+            Some(opened) => opened,
+            None => opening.await,
+        }
+    }
+
+    async fn follow(&mut self, mut events: Events) -> ApiResult<Round> {
+        let mut heard = Duration::ZERO;
+        while let Some(event) = events.next().await? {
+            let (Event::Stored(object) | Event::Deleted(object) | Event::Bookmark(object)) = &event;
+            let at = version(object);
+            let key = key(object);
+            self.at = Some(at).filter(|at| *at != 0).or(self.at);
+            match event {
+                Event::Stored(object) => {
+                    let object = (self.project)(trimmed(object));
+                    (self.sink)(Update::One(key, object), at)
+                }
+                Event::Deleted(_) => (self.sink)(Update::One(key, None), at),
+                Event::Bookmark(_) => {}
+            }
+            self.freshness.confirm();
+            heard = events.age();
+        }
+        if events.age() > heard + SILENCE {
+            return Err(ApiError::local("this process was paused"));
+        } else if events.age() < WATCH_TIME / 2 {
+            return Ok(Round::Short);
+        }
+        self.freshness.confirm();
+        Ok(Round::Full)
     }
 }
 
-async fn follow<T>(
-    api: &Api,
-    target: &Target,
-    at: &mut u64,
-    project: impl Fn(Value) -> Option<T>,
-    mut sink: impl FnMut(Update<T>, u64),
-) -> ApiResult<()> {
-    let (from, seconds) = (at.to_string(), WATCH_SECONDS.to_string());
-    let url = target.url(&[
-        ("watch", "1"),
-        ("allowWatchBookmarks", "true"),
-        ("resourceVersion", &from),
-        ("timeoutSeconds", &seconds),
-    ]);
-    let request = Request::get(url).body(Vec::new()).map_err(ApiError::local)?;
-    let silent = |_| ApiError::local("the watch fell silent");
-    let events = tokio::time::timeout(SILENCE, api.0.request_events::<Object>(request))
-        .await
-        .map_err(silent)??;
-    let (mut events, floor) = (pin!(events), tokio::time::sleep(PAUSES.0));
-    while let Some(event) =
-        tokio::time::timeout(SILENCE, events.next()).await.map_err(silent)?.transpose()?
-    {
-        let (Object(object), present) = match event {
-            WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, true),
-            WatchEvent::Deleted(object) => (object, false),
-            WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
-            WatchEvent::Bookmark(mark) => {
-                *at = mark.metadata.resource_version.parse().unwrap_or(*at);
-                continue;
-            }
+/// They grow until a watch has run for its full time: a list that succeeds says nothing of that.
+struct Pauses {
+    unanswered: ExponentialBackoff,
+    other: ExponentialBackoff,
+}
+
+impl Pauses {
+    fn new() -> Self {
+        let growing = |max| {
+            let builder = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(max);
+            builder.with_jitter().without_max_times().build()
         };
-        *at = version(&object);
-        sink(Update::One(key(&object), present.then(|| project(trimmed(object))).flatten()), *at);
+        Self { unanswered: growing(MAX_PAUSE_UNANSWERED), other: growing(MAX_PAUSE) }
     }
-    // A server that is shutting down ends each watch at once.
-    floor.await;
-    Ok(())
+
+    /// `had_listed` says that the list worked, and would be a waste to repeat quickly.
+    fn after(&mut self, error: Option<&ApiError>, had_listed: bool) -> Duration {
+        let is_unanswered = !had_listed && error.is_some_and(|error| error.code == 0);
+        let backoff = if is_unanswered { &mut self.unanswered } else { &mut self.other };
+        let asked = error.map_or(Duration::ZERO, |error| error.retry_after.min(MAX_RETRY_AFTER));
+        backoff.next().unwrap_or(MAX_PAUSE).max(asked)
+    }
 }

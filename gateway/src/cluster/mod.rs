@@ -1,27 +1,38 @@
 //! What every replica does with the cluster. None of it waits for a leader.
 
 pub(crate) mod api;
+mod contact;
+mod events;
 pub(crate) mod exceptions;
+pub(crate) mod feeds;
 pub(crate) mod installation;
 mod lenient;
 mod loading;
-pub(crate) mod lookups;
 pub(crate) mod members;
 pub(crate) mod mirror;
+pub(crate) mod namespaces;
+mod pages;
 pub(crate) mod policies;
+pub(crate) mod proxy;
+pub(crate) mod rollout;
 pub(crate) mod secret;
+mod serving;
 mod target;
+mod transport;
+pub(crate) mod views;
 
 use std::{convert::Infallible, sync::Arc};
 
 use anyhow::Result;
 pub(crate) use api::{Api, ApiError, ApiResult};
 pub(crate) use installation::Installation;
+use parking_lot::Mutex;
 pub(crate) use target::Target;
-use tokio::sync::watch;
+use tokio::{sync::watch, time::Instant};
+pub(crate) use transport::Transport;
 
-use self::{lookups::Namespaces, members::Members, policies::Policies, secret::Certificates};
-use crate::{catalog::Catalog, server::tls::Tls, shard::Role, telemetry::Metrics};
+use self::{members::Members, namespaces::Namespaces, policies::Policies, secret::Certificates};
+use crate::{catalog::Catalog, server::tls::Tls, telemetry::Metrics};
 
 /// This replica's view of the cluster.
 pub(crate) struct Replica {
@@ -35,6 +46,8 @@ pub(crate) struct Replica {
     pub(crate) certificates: watch::Sender<Option<Certificates>>,
     /// The serving certificate is the user's, and the Secret's is only for peers.
     pub(crate) own_certificate: bool,
+    /// Since when its Lease and its essential watches have all been on time.
+    pub(crate) in_touch_since: Mutex<Option<Instant>>,
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) tls: Arc<Tls>,
     pub(crate) peer_tls: Arc<Tls>,
@@ -45,10 +58,13 @@ impl Replica {
     pub(crate) async fn run(&self) -> Infallible {
         tokio::select! {
             never = self.namespaces.follow() => never,
-            never = loading::keep_catalog_current(self) => never,
-
-            never = self.report_serving_certificate() => never,
+            never = self.keep_serving_certificate() => never,
         }
+    }
+
+    /// Apart from the rest, since a large set takes a while to build.
+    pub(crate) async fn load_policies(&self) -> Infallible {
+        loading::keep_catalog_current(self).await
     }
 
     /// Apart from the rest, since compiling may take seconds.
@@ -81,10 +97,7 @@ impl Replica {
 
     fn adopt(&self, certificates: Certificates) -> Result<()> {
         if !self.own_certificate {
-            self.tls.change(|material| {
-                material.authority = Some(certificates.trusted.clone());
-                material.identity = certificates.leaf.clone().or(material.identity.take());
-            })?;
+            self.tls.offer(certificates.leaf.clone(), certificates.trusted.clone())?;
         }
         self.peer_tls.change(|material| {
             material.client_authority = Some(certificates.trusted.clone());
@@ -94,20 +107,6 @@ impl Replica {
         self.members.change(|record| record.certificates = certificates.fingerprint());
         self.certificates.send_replace(Some(certificates));
         Ok(())
-    }
-
-    async fn report_serving_certificate(&self) -> Infallible {
-        let mut material = self.tls.subscribe();
-        loop {
-            self.members.change(|record| {
-                let material = material.borrow_and_update();
-                record.managed = !self.own_certificate && record.role != Role::Worker;
-                record.authority = material.authority.clone().filter(|_| self.own_certificate);
-                record.expiry =
-                    material.identity.as_ref().and_then(|leaf| leaf.expiry().ok()?.try_into().ok());
-            });
-            changed(&mut material).await;
-        }
     }
 }
 

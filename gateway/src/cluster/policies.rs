@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
 use serde_json::Value;
 use tokio::sync::watch;
 use usher_proto::{crd, status::PolicyStatus};
-use usher_workers::{Environment, FieldError, Policy, read_spec};
+use usher_workers::{Environment, FieldError, Policy, fingerprint, read_spec};
 
 use super::{
     Api, Target,
@@ -18,6 +18,8 @@ use super::{
 pub(crate) struct Stored {
     pub(crate) metadata: Value,
     pub(crate) generation: i64,
+    /// The spec's fingerprint. After a restore of etcd, one generation can come twice.
+    spec: String,
     /// A replica that has read this resourceVersion has this generation.
     pub(crate) since: u64,
     pub(crate) status: PolicyStatus,
@@ -78,8 +80,11 @@ impl Stored {
         let build = |spec: Value| {
             compile(&name, &spec, environment).map(|policy| (Arc::new(policy), Arc::new(spec)))
         };
+        let spec_hash = fingerprint(&spec);
         let mut stored = match known {
-            Some(known) if known.generation == generation => Self { metadata, status, ..known },
+            Some(known) if known.generation == generation && known.spec == spec_hash => {
+                Self { metadata, status, since: known.since.min(since), ..known }
+            }
             known => {
                 let built = build(spec).map_err(|error| error.to_string());
                 if let Err(error) = &built {
@@ -90,6 +95,7 @@ impl Stored {
                 Self {
                     metadata,
                     generation,
+                    spec: spec_hash,
                     since,
                     status,
                     enforced: built.ok().or(last_good),

@@ -39,11 +39,9 @@ impl Certificates {
         };
         let (trusted, signer) =
             (text("ca.crt").filter(|pem| pki::roots(pem).is_ok())?, identity("signer")?);
-        trusted.contains(signer.chain.trim()).then(|| Self {
-            trusted,
-            signer,
-            leaf: identity("tls"),
-        })
+        // Another tool may write its own certificate here, which no caller would trust.
+        let leaf = identity("tls").filter(|leaf| leaf.chains_to(&trusted));
+        trusted.contains(signer.chain.trim()).then_some(Self { trusted, signer, leaf })
     }
 
     pub(crate) fn data(&self) -> Value {

@@ -1,14 +1,18 @@
 //! Where a kind's objects are in the API.
 
-use usher_workers::Query;
+use serde_json::Value;
+use usher_proto::policy::ParamKind;
+use usher_workers::{Query, capacity::resource_name};
 
 use super::api::{Api, ApiResult, text};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Target {
     api_version: String,
     pub(crate) plural: String,
-    namespace: String,
+    /// Known only for a target that was discovered by its kind.
+    pub(crate) kind: String,
+    pub(crate) namespace: String,
     name: String,
     labels: String,
 }
@@ -34,20 +38,29 @@ impl Target {
         Self { labels: selector.into(), ..self }
     }
 
-    /// Also whether the kind is namespaced. `None` if the cluster has no such kind.
-    pub(crate) async fn discover(api: &Api, query: &Query) -> ApiResult<Option<(Self, bool)>> {
-        let listed = api.get(&Self::root(&query.kind.api_version)).await?.unwrap_or_default();
-        let mut resources = listed["resources"].as_array().into_iter().flatten();
-        let found = resources.find(|resource| {
-            resource["kind"] == *query.kind.kind && !text(resource, "/name").contains('/')
-        });
-        Ok(found.map(|resource| {
+    /// All of a kind's objects in `namespace`, and whether the kind is namespaced. `None` if the
+    /// cluster has no such kind.
+    pub(crate) async fn discover(
+        api: &Api,
+        ParamKind { api_version, kind }: &ParamKind,
+        namespace: &str,
+    ) -> ApiResult<Option<(Self, bool)>> {
+        let resources = api.resources(api_version).await?;
+        Ok(resources.iter().find(|resource| resource["kind"] == **kind).map(|resource| {
             let namespaced = resource["namespaced"] == true;
-            let target = Self::new(&query.kind.api_version, text(resource, "/name"))
-                .named(&query.name)
-                .labelled(&query.labels);
-            (target.within(if namespaced { &query.namespace } else { "" }), namespaced)
+            let target =
+                Self { kind: kind.clone(), ..Self::new(api_version, text(resource, "/name")) };
+            (target.within(if namespaced { namespace } else { "" }), namespaced)
         }))
+    }
+
+    pub(crate) fn narrowed_to(self, query: &Query) -> Self {
+        self.named(&query.name).labelled(&query.labels.to_string())
+    }
+
+    /// As `plural.group`.
+    pub(crate) fn resource(&self) -> String {
+        resource_name(self.api_version.split_once('/').unwrap_or_default().0, &self.plural)
     }
 
     pub(crate) fn api_version(group: &str, version: &str) -> String {
@@ -55,7 +68,7 @@ impl Target {
     }
 
     /// Where an API version lists its resources.
-    pub(crate) fn root(api_version: &str) -> String {
+    fn root(api_version: &str) -> String {
         match api_version.split_once('/') {
             Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),
             None => format!("/api/{}", escape(api_version)),
@@ -87,6 +100,28 @@ impl Target {
             .map(|(key, value)| format!("{key}={}", escape(value)))
             .collect();
         format!("{}?{}", self.path(), query.join("&"))
+    }
+}
+
+impl Api {
+    /// The resources of one API version, without their subresources. Empty if it is not served.
+    pub(crate) async fn resources(&self, api_version: &str) -> ApiResult<Vec<Value>> {
+        let listed = self.get(&Target::root(api_version)).await?.unwrap_or_default();
+        let resources = listed["resources"].as_array().into_iter().flatten();
+        Ok(resources.filter(|resource| !text(resource, "/name").contains('/')).cloned().collect())
+    }
+
+    /// Groups and versions, each group's preferred version first.
+    pub(crate) async fn served_versions(&self) -> ApiResult<Vec<(String, String)>> {
+        let listing = self.get("/apis").await?.unwrap_or_default();
+        let mut served = vec![(String::new(), "v1".to_owned())];
+        for group in listing["groups"].as_array().into_iter().flatten() {
+            let versions = group["versions"].as_array().into_iter().flatten();
+            served.extend(versions.map(|version| {
+                (text(group, "/name").to_owned(), text(version, "/version").to_owned())
+            }));
+        }
+        Ok(served)
     }
 }
 

@@ -1,11 +1,11 @@
 //! Keeps the catalog equal to the policy files, or to their last good version.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
 use usher_workers::{
     Environment,
-    files::{Bundle, SourceFile},
+    files::{Bundle, SourceFile, manifests},
 };
 
 use super::Watch;
@@ -53,10 +53,14 @@ pub(crate) fn load(
     Ok(bundle)
 }
 
-/// A save that was cut off, by a full disk say, leaves an empty file.
+/// A save that was cut off, by a full disk say, leaves a file that is blank or only a comment.
 fn refuse_emptied(before: &[SourceFile], after: &[SourceFile]) -> Result<()> {
-    for file in after.iter().filter(|file| file.bytes.is_empty()) {
-        let emptied = before.iter().any(|old| old.name == file.name && !old.bytes.is_empty());
+    let is_empty = |file: &SourceFile| manifests(file).is_ok_and(|found| found.is_empty());
+    let before: HashMap<&str, &SourceFile> =
+        before.iter().map(|old| (old.name.as_str(), old)).collect();
+    for file in after {
+        let changed_from = before.get(file.name.as_str()).filter(|old| old.bytes != file.bytes);
+        let emptied = changed_from.is_some_and(|old| is_empty(file) && !is_empty(old));
         ensure!(!emptied, "{} has become empty; delete it to drop its policies", file.name);
     }
     Ok(())

@@ -10,6 +10,9 @@ use super::listing;
 
 /// Files are read once they have looked the same twice, so that a save in progress is let finish.
 const INTERVAL: Duration = Duration::from_millis(250);
+/// More files than this are looked at less often, so that polling stays near 1% of a core.
+const FILES_PER_INTERVAL: usize = 200;
+const MAX_INTERVALS: usize = 20;
 
 /// Each file's path and, if it exists, its inode, size and time of change.
 type Stamp = Vec<(PathBuf, Option<(u64, u64, i64, i64)>)>;
@@ -34,7 +37,10 @@ impl Watch {
         let poll = move || {
             let (mut before, mut unreadable) = (self.loaded.clone(), None);
             loop {
-                thread::sleep(INTERVAL);
+                let files = if before == self.loaded { before.len() } else { 0 };
+                thread::sleep(
+                    INTERVAL * (files / FILES_PER_INTERVAL).clamp(1, MAX_INTERVALS) as u32,
+                );
                 let now = stamp(&self.paths);
                 if now == before && (now != self.loaded || unreadable.is_some()) {
                     let files = listing::read(&self.paths);

@@ -18,7 +18,7 @@ use usher_workers::{
 
 use crate::{
     catalog::Catalog,
-    cluster::{Api, ApiResult, Target, api::PAGE_SIZE, changed},
+    cluster::{Api, ApiResult, Target, changed},
 };
 
 /// Of a registry's eight turns, so that admission always has most.
@@ -179,21 +179,20 @@ async fn running(
     api: &Api,
     wanted: impl Fn(&Reference) -> bool,
 ) -> ApiResult<HashMap<String, Vec<Reference>>> {
-    let (mut found, mut from) = (HashSet::new(), String::new());
-    loop {
-        let page = api.page(&Target::new("v1", "pods"), PAGE_SIZE, &from).await?;
-        let unfinished = page.items.iter().filter(|pod| {
+    let target = Target::new("v1", "pods");
+    let mut pages = api.pages(&target);
+    let mut found = HashSet::new();
+    while found.len() < MAX_RUNNING
+        && let Some(page) = pages.next().await?
+    {
+        let unfinished = page.into_objects().filter(|pod| {
             pod["status"]["phase"] != "Succeeded" && pod["status"]["phase"] != "Failed"
         });
-        for pod in unfinished.filter_map(|pod| Document::from_value(pod).ok()) {
+        for pod in unfinished.filter_map(|pod| Document::from_value(&pod).ok()) {
             found.extend(
                 uses(pod.root()).filter_map(|used| Reference::parse(used.image)).filter(&wanted),
             );
         }
-        if page.next.is_empty() || found.len() >= MAX_RUNNING {
-            break;
-        }
-        from = page.next;
     }
     let mut by_registry = HashMap::<String, Vec<_>>::new();
     for image in found {

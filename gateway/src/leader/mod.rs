@@ -18,13 +18,14 @@ use usher_workers::images::Verifier;
 
 use self::registration::{Endpoint, Progress};
 use crate::{
-    cluster::{Replica, changed},
+    cluster::{Replica, changed, rollout::Rollout},
     images::prefetch,
     ledgers::Ledgers,
 };
 
 /// Duties wake on events. This is for what only time changes, and for trying again.
 const TICK: Duration = Duration::from_millis(500);
+const ROLLOUT_PAUSE: Duration = Duration::from_secs(30);
 
 /// What the duties work with, in any term.
 pub(crate) struct Settings {
@@ -61,6 +62,7 @@ pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: T
         never = prefetch::keep(&leader.replica.catalog, &leader.settings.verifier, Some(&leader.replica.api)) => never,
         never = readiness::keep(&leader) => never,
         never = leader.sweep_leases() => never,
+        never = leader.watch_rollout() => never,
     }
 }
 
@@ -96,6 +98,21 @@ impl Leader {
                 None => _ = report.problems.remove(duty),
             }
         });
+    }
+
+    /// An upgrade that is stuck leaves the old replicas serving, so nothing else would show it.
+    async fn watch_rollout(&self) -> Infallible {
+        let Replica { api, installation, metrics, .. } = &*self.replica;
+        loop {
+            match Rollout::read(api, installation).await {
+                Ok(rollout) => metrics
+                    .rollout_problems
+                    .with_label_values(&[""; 0])
+                    .set(rollout.problems().len() as f64),
+                Err(_) => metrics.rollout_problems.reset(),
+            }
+            tokio::time::sleep(ROLLOUT_PAUSE).await;
+        }
     }
 
     async fn sweep_leases(&self) -> Infallible {

@@ -3,6 +3,7 @@
 //! Each write swaps a version that was read earlier, and is sent only while the term surely holds.
 //! So that version predates every write of a successor, and a deposed leader can undo none of them.
 
+use http::Method;
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::Instant};
 
@@ -66,6 +67,23 @@ impl Term {
         json_patch::merge(&mut metadata, &object["metadata"]);
         object["metadata"] = metadata;
         self.api.replace(&target.path_of(text(seen, "/metadata/name")), &object).await
+    }
+
+    /// What `write` would be answered. Nothing is stored.
+    pub(super) async fn dry_run(
+        &self,
+        target: &Target,
+        seen: Option<&Value>,
+        mut object: Value,
+    ) -> ApiResult {
+        let (method, path) = match seen {
+            Some(seen) => {
+                object["metadata"]["resourceVersion"] = seen["metadata"]["resourceVersion"].clone();
+                (Method::PUT, target.path_of(text(seen, "/metadata/name")))
+            }
+            None => (Method::POST, target.path()),
+        };
+        self.api.send(method, &format!("{path}?dryRun=All"), Some(&object)).await
     }
 
     /// `object` carries the resourceVersion that its status was made from.

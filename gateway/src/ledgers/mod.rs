@@ -1,6 +1,7 @@
 //! Every replica's access to the CapacityLedgers. Each ledger's writes go through the worker that
 //! owns it, so that they can share one compare-and-swap.
 
+mod newest;
 mod writer;
 
 use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
@@ -25,6 +26,7 @@ use usher_workers::{
     },
 };
 
+pub(crate) use self::newest::Newest;
 use self::writer::{Change, Writer};
 use crate::{
     cluster::{
@@ -124,13 +126,16 @@ impl Ledgers {
     fn writer(&self, policy: &str) -> Option<mpsc::Sender<Change>> {
         let (view, mut writers) = (self.view.borrow(), self.writers.lock());
         writers.retain(|policy, writer| !writer.is_closed() && Ledger::of(policy, &view).is_some());
-        let ledger = Ledger::of(policy, &view)?;
+        Ledger::of(policy, &view)?;
         let writer = writers.entry(policy.to_owned()).or_insert_with(|| {
             let (sender, changes) = mpsc::channel(QUEUE);
-            tokio::spawn(
-                Writer { replica: self.replica.clone(), view: self.view.subscribe(), ledger }
-                    .run(changes),
-            );
+            let writer = Writer {
+                replica: self.replica.clone(),
+                view: self.view.subscribe(),
+                policy: policy.to_owned(),
+                newest: Newest::default(),
+            };
+            tokio::spawn(writer.run(changes));
             sender
         });
         Some(writer.clone())

@@ -6,7 +6,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use usher_proto::capacity::Reservation;
 use usher_workers::capacity::ledger::{self, Decision};
 
-use super::{Ledger, QUEUE};
+use super::{Ledger, Newest, QUEUE};
 use crate::cluster::{ApiResult, Replica, mirror::View};
 
 pub(super) struct Change {
@@ -19,8 +19,8 @@ pub(super) struct Change {
 pub(super) struct Writer {
     pub(super) replica: Arc<Replica>,
     pub(super) view: watch::Receiver<View<Arc<Ledger>>>,
-    /// The newest version known, from the watch or from our own last write.
-    pub(super) ledger: Arc<Ledger>,
+    pub(super) policy: String,
+    pub(super) newest: Newest,
 }
 
 impl Writer {
@@ -48,12 +48,12 @@ impl Writer {
 
     /// `None` if another writer came first.
     async fn swap(&mut self, batch: &[Change]) -> ApiResult<Option<Vec<Decision>>> {
-        if let Some(watched) = Ledger::of(&self.ledger.policy, &self.view.borrow())
-            .filter(|watched| watched.version > self.ledger.version)
-        {
-            self.ledger = watched;
-        }
-        let mut status = self.ledger.status.clone();
+        let api = &self.replica.api;
+        let watched = Ledger::of(&self.policy, &self.view.borrow());
+        let Some(stored) = self.newest.get(api, watched).await? else {
+            return Ok(Some(vec![Decision::Unbuilt; batch.len()]));
+        };
+        let mut status = stored.status.clone();
         let decisions: Vec<Decision> = batch
             .iter()
             .map(|change| match change.withdraw {
@@ -63,24 +63,25 @@ impl Writer {
                 false => ledger::reserve(&mut status, &change.policy_hash, &change.reservation),
             })
             .collect();
-        if status == self.ledger.status {
+        if status == stored.status {
             return Ok(Some(decisions));
         }
-        let (api, path) = (&self.replica.api, self.ledger.path());
-        let written =
-            api.replace(&format!("{path}/status"), &self.ledger.with_status(&status)).await;
+        let path = format!("{}/status", stored.path());
+        let written = api.replace(&path, &stored.with_status(&status)).await;
         self.replica
             .metrics
             .ledger_writes
             .with_label_values(&[if written.is_ok() { "ok" } else { "failed" }])
             .inc();
-        let (stored, decisions) = match written {
-            Ok(stored) => (Some(stored), Some(decisions)),
-            Err(error) if error.is_conflict() || error.code == 404 => (api.get(&path).await?, None),
-            Err(error) => return Err(error),
-        };
-        let Some(stored) = stored else { return Ok(Some(vec![Decision::Unbuilt; batch.len()])) };
-        self.ledger = Arc::new(Ledger::read(stored));
-        Ok(decisions)
+        match written {
+            Ok(written) => {
+                self.newest.set(written);
+                Ok(Some(decisions))
+            }
+            Err(error) if error.is_conflict() || error.code == 404 => {
+                self.newest.read_again(api).await.map(|()| None)
+            }
+            Err(error) => Err(error),
+        }
     }
 }

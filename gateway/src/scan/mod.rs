@@ -16,7 +16,7 @@ use usher_workers::{
     review::Review,
 };
 
-use crate::cluster::{Api, ApiResult, Target, api::PAGE_SIZE};
+use crate::cluster::{Api, ApiResult, Target};
 
 const TIME_PER_OBJECT: Duration = Duration::from_secs(30);
 /// Few, since they take the same places in a remote's limit as admissions do.
@@ -68,26 +68,24 @@ impl Scanner<'_> {
     ) -> ApiResult<()> {
         let target =
             Target::new(&Target::api_version(&resource.group, &resource.version), &resource.plural);
-        let (mut from, mut done) = (String::new(), 0);
-        loop {
-            let (page, mut due) = (self.api.page(&target, PAGE_SIZE, &from).await?, Instant::now());
-            let total = done + page.items.len() + page.remaining;
-            let judging = page.items.into_iter().map(|object| {
+        let mut pages = self.api.pages(&target);
+        let mut done = 0;
+        while let Some(page) = pages.next().await? {
+            let total = done + page.objects_left();
+            let mut due = Instant::now();
+            let judging = stream::iter(page.into_objects()).map(|object| {
                 due += Duration::from_secs(1) / self.per_second as u32;
                 self.judge(object, resource, positions, due)
             });
-            let mut judged = stream::iter(judging.collect::<Vec<_>>()).buffered(AT_ONCE);
+            let mut judged = judging.buffered(AT_ONCE);
             while let Some(outcome) = judged.next().await {
                 done += 1;
                 outcome.into_iter().for_each(|(call, verdict)| {
                     each(Scanned { resource, call, verdict, progress: (done, total) })
                 });
             }
-            if page.next.is_empty() {
-                return Ok(());
-            }
-            from = page.next;
         }
+        Ok(())
     }
 
     async fn judge(

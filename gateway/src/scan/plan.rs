@@ -20,39 +20,31 @@ pub(super) async fn plan(
     gaps: &mut Vec<Gap>,
 ) -> ApiResult<Vec<(ResourceType, Vec<usize>)>> {
     let (mut plan, mut planned) = (Vec::new(), BTreeSet::new());
-    for (group, version) in served_versions(api).await? {
+    for (group, version) in api.served_versions().await? {
         let rules = rules_for(set, &group, &version);
         if rules.is_empty() {
             continue;
         }
         // An aggregated API that is away must not stop the rest.
         let api_version = Target::api_version(&group, &version);
-        let discovered = api.get(&Target::root(&api_version)).await.unwrap_or_else(|error| {
+        let discovered = api.resources(&api_version).await.unwrap_or_else(|error| {
             gaps.extend(rules.iter().map(|(at, _)| {
                 (set.policies()[*at].name.clone(), format!("cannot read {api_version}: {error}"))
             }));
-            None
+            Vec::new()
         });
-        let discovered = discovered.unwrap_or_default();
-        for resource in discovered["resources"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|resource| is_listable(resource))
-        {
-            let plural = text(resource, "/name").to_owned();
-            let naming = rules
-                .iter()
-                .filter(|(_, rule)| names(rule, &plural))
-                .map(|(position, _)| *position);
-            let positions: Vec<usize> = naming
-                .filter(|position| planned.insert((*position, group.clone(), plural.clone())))
-                .collect();
+        for resource in discovered.iter().filter(|resource| is_listable(resource)) {
             let kind = ResourceType {
-                plural,
+                plural: text(resource, "/name").to_owned(),
                 namespaced: resource["namespaced"] == true,
                 ..ResourceType::guess(&api_version, text(resource, "/kind"))
             };
+            let naming = rules.iter().filter(|(_, rule)| names(rule, &kind.plural));
+            let positions: Vec<usize> = naming
+                .map(|(position, _)| *position)
+                .filter(|position| set.policies()[*position].matcher.covers_creating(&kind))
+                .filter(|position| planned.insert((*position, group.clone(), kind.plural.clone())))
+                .collect();
             plan.extend((!positions.is_empty()).then_some((kind, positions)));
         }
     }
@@ -82,21 +74,7 @@ fn names(rule: &Rule, plural: &str) -> bool {
 }
 
 fn is_listable(resource: &Value) -> bool {
-    !text(resource, "/name").contains('/')
-        && resource["verbs"].as_array().is_some_and(|verbs| verbs.contains(&"list".into()))
-}
-
-/// Groups and versions, each group's preferred version first.
-async fn served_versions(api: &Api) -> ApiResult<Vec<(String, String)>> {
-    let (listing, mut served) =
-        (api.get("/apis").await?.unwrap_or_default(), vec![(String::new(), "v1".to_owned())]);
-    for group in listing["groups"].as_array().into_iter().flatten() {
-        let versions = group["versions"].as_array().into_iter().flatten();
-        served.extend(versions.map(|version| {
-            (text(group, "/name").to_owned(), text(version, "/version").to_owned())
-        }));
-    }
-    Ok(served)
+    resource["verbs"].as_array().is_some_and(|verbs| verbs.contains(&"list".into()))
 }
 
 pub(super) fn is_for_creating(rule: &Rule) -> bool {

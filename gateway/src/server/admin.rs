@@ -1,6 +1,6 @@
 //! Probes and metrics, on a thread of their own so that they never wait behind reviews.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::VecDeque, convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -8,14 +8,18 @@ use http::{HeaderValue, Request, Response, StatusCode, header};
 use http_body_util::Full;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::{net::TcpListener, sync::Semaphore};
-
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
 use usher_workers::images::Verifier;
 
 use super::{Lifecycle, accept, tls::Tls};
-use crate::{catalog::Catalog, telemetry::Metrics};
+use crate::{
+    catalog::{Catalog, Currency},
+    cluster::views::Views,
+    telemetry::{Metrics, logs},
+};
 
-const MAX_CONNECTIONS: usize = 256;
+pub(super) const MAX_CONNECTIONS: usize = 128;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Admin {
@@ -24,6 +28,8 @@ pub(crate) struct Admin {
     pub(crate) lifecycle: Arc<Lifecycle>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) verifier: Arc<Verifier>,
+    /// Empty without a cluster.
+    pub(crate) views: Arc<Views>,
 }
 
 impl Admin {
@@ -42,8 +48,8 @@ impl Admin {
     }
 
     async fn serve(self: Arc<Self>, listener: TcpListener) {
-        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Ok(place) = places.clone().acquire_owned().await {
+        let mut connections = VecDeque::<AbortOnDropHandle<_>>::new();
+        loop {
             let (stream, admin) = (accept(&listener).await, self.clone());
             let service = service_fn(move |request| {
                 std::future::ready(Ok::<_, Infallible>(admin.answer(&request)))
@@ -51,13 +57,23 @@ impl Admin {
             let mut builder = http1::Builder::new();
             builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
             let connection = builder.serve_connection(TokioIo::new(stream), service);
-            tokio::spawn(async move { (connection.await, place) });
+            connections.retain(|connection| !connection.is_finished());
+            // The oldest makes way, so that idle connections never keep a probe waiting.
+            if connections.len() >= MAX_CONNECTIONS {
+                connections.pop_front();
+            }
+            connections.push_back(AbortOnDropHandle::new(tokio::spawn(connection)));
+            tokio::task::yield_now().await;
         }
     }
 
     fn answer<B>(&self, request: &Request<B>) -> Response<Full<Bytes>> {
         let missing = |text: &str| (StatusCode::NOT_FOUND, format!("{text}\n"));
         let outcome = match request.uri().path() {
+            "/livez" | "/readyz" if self.lifecycle.is_stuck() => Err((
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the threads that answer reviews are stuck\n".into(),
+            )),
             "/livez" => Ok("ok\n".to_owned()),
             "/readyz" => self.unready().map_or(Ok("ok\n".into()), |why| {
                 Err((StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")))
@@ -90,6 +106,12 @@ impl Admin {
                 self.metrics.open_circuits.with_label_values(&[&policy.name]).set(*open as i64)
             });
         }
+        self.metrics.view_age.reset();
+        for (resource, age) in self.views.by_resource() {
+            self.metrics.view_age.with_label_values(&[resource]).set(age.as_secs_f64());
+        }
+        let dropped = &self.metrics.log_lines_dropped;
+        dropped.inc_by(logs::dropped_lines().saturating_sub(dropped.get()));
         self.metrics.render()
     }
 
@@ -98,6 +120,8 @@ impl Admin {
             Some("draining")
         } else if self.catalog.current().is_none() {
             Some("the policies are not loaded yet")
+        } else if self.catalog.currency() == Currency::Behind {
+            Some("cut off from the API server, while other replicas are not")
         } else if !self.tls.is_ready() {
             Some("there is no serving certificate yet")
         } else {

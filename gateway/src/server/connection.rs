@@ -124,6 +124,8 @@ impl Watchdog<'_> {
             let mid_request = !self.is_http2 && matches!(activity, Activity::Reading(_));
             let patience = if self.server.lifecycle.closing().is_cancelled() {
                 LAST_CALL
+            } else if self.server.is_full.load(Relaxed) {
+                self.server.read_timeout
             } else {
                 IDLE_TIMEOUT
             };

@@ -1,13 +1,21 @@
 //! From a signal to the exit: go unready, keep accepting while endpoints catch up, then close.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Duration,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+
+const PULSE: Duration = Duration::from_secs(1);
+/// By then the API server has given up on the reviews that were waiting.
+const STUCK: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(crate) struct Lifecycle {
@@ -15,9 +23,22 @@ pub(crate) struct Lifecycle {
     draining: AtomicBool,
     drain_began: CancellationToken,
     closing: CancellationToken,
+    /// When the runtime that serves reviews last ran a task of ours.
+    pulse: Mutex<Option<Instant>>,
 }
 
 impl Lifecycle {
+    pub(crate) async fn keep_pulse(self: Arc<Self>) {
+        loop {
+            *self.pulse.lock() = Some(Instant::now());
+            tokio::time::sleep(PULSE).await;
+        }
+    }
+
+    pub(crate) fn is_stuck(&self) -> bool {
+        self.pulse.lock().is_some_and(|last| last.elapsed() > STUCK)
+    }
+
     pub(crate) fn is_draining(&self) -> bool {
         self.draining.load(Relaxed)
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod admin;
 mod connection;
+pub(crate) mod descriptors;
 mod lifecycle;
 pub(crate) mod tls;
 mod traffic;
@@ -9,14 +10,18 @@ mod traffic;
 use std::{
     convert::Infallible,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::Arc,
-    time::Duration,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
 use http::{Request, Response};
 use hyper::body::Incoming;
 pub(crate) use lifecycle::Lifecycle;
+use parking_lot::Mutex;
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
     sync::Semaphore,
@@ -31,6 +36,7 @@ use crate::stack::ResponseBody;
 const BACKLOG: u32 = 4096;
 /// An accept fails when file descriptors have run out, and trying at once would only spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+const WARNING_PAUSE: Duration = Duration::from_secs(10);
 
 pub(crate) trait Responder:
     Service<Request<Incoming>, Response = Response<ResponseBody>, Error = Infallible, Future: Send>
@@ -61,6 +67,8 @@ pub(crate) struct Server {
     pub(crate) read_timeout: Duration,
     pub(crate) max_age: Duration,
     pub(crate) max_connections: usize,
+    /// While it is, idle connections make way for new ones.
+    pub(crate) is_full: AtomicBool,
 }
 
 pub(crate) fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
@@ -79,10 +87,15 @@ pub(crate) fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
 }
 
 pub(crate) async fn accept(listener: &TcpListener) -> TcpStream {
+    static WARNED: Mutex<Option<Instant>> = Mutex::new(None);
     loop {
-        match listener.accept().await {
+        let error = match listener.accept().await {
             Ok((stream, _)) => return stream,
-            Err(error) => tracing::warn!(error = error.to_string(), "cannot accept a connection"),
+            Err(error) => error,
+        };
+        if WARNED.lock().is_none_or(|warned| warned.elapsed() > WARNING_PAUSE) {
+            *WARNED.lock() = Some(Instant::now());
+            tracing::warn!(error = error.to_string(), "cannot accept a connection");
         }
         tokio::time::sleep(ACCEPT_PAUSE).await;
     }
@@ -99,7 +112,9 @@ impl Server {
         };
         let accepting = async {
             while let Ok(place) = places.clone().acquire_owned().await {
+                server.is_full.store(false, Relaxed);
                 start(accept(&listener).await, Some(place));
+                server.is_full.store(places.available_permits() == 0, Relaxed);
             }
         };
         server.lifecycle.closing().run_until_cancelled(accepting).await;

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use rustls::{ServerConfig, server::WebPkiClientVerifier};
@@ -38,6 +38,31 @@ pub(crate) struct Material {
     /// What callers need to trust the identity, if it is known.
     pub(crate) authority: Option<String>,
     pub(crate) client_authority: Option<String>,
+    /// The next identity and its authority, while callers may not trust it yet.
+    pub(crate) successor: Option<(Identity, String)>,
+}
+
+impl Material {
+    /// The CA that issued the identity in use.
+    pub(crate) fn issuer(&self) -> Option<String> {
+        self.identity.as_ref()?.issuer_in(self.authority.as_ref()?)
+    }
+
+    /// What callers need to trust both the identity and its successor.
+    pub(crate) fn authorities(&self) -> Option<String> {
+        match &self.successor {
+            Some((_, next)) => Some(self.with_issuer(next)),
+            None => self.authority.clone(),
+        }
+    }
+
+    fn with_issuer(&self, authority: &str) -> String {
+        let in_use = self.identity.as_ref().and(self.authority.clone());
+        match self.issuer().or(in_use) {
+            Some(old) if !authority.contains(old.trim()) => format!("{}\n{authority}", old.trim()),
+            _ => authority.to_owned(),
+        }
+    }
 }
 
 impl Tls {
@@ -55,16 +80,12 @@ impl Tls {
         self.material.subscribe()
     }
 
-    pub(crate) fn serves(&self, identity: &Identity) -> bool {
-        self.material.borrow().identity.as_ref() == Some(identity)
-    }
-
     pub(crate) fn is_ready(&self) -> bool {
         self.config.load().is_some()
     }
 
     pub(crate) fn authority(&self) -> Option<String> {
-        self.material.borrow().authority.clone()
+        self.material.borrow().authorities()
     }
 
     /// Nothing changes if the result is not usable.
@@ -94,6 +115,37 @@ impl Tls {
         }
         self.material.send_replace(next);
         Ok(())
+    }
+
+    /// Takes a new authority at once, and keeps a new identity back until it is promoted.
+    pub(crate) fn offer(&self, identity: Option<Identity>, authority: String) -> Result<()> {
+        pki::roots(&authority)?;
+        if let Some(identity) = &identity {
+            identity.to_der()?;
+            ensure!(identity.is_whole(), "the key does not fit the certificate");
+        }
+        self.change(|material| match identity {
+            Some(new) if material.identity.as_ref().is_some_and(|current| *current != new) => {
+                material.successor = Some((new, authority))
+            }
+            unchanged => {
+                material.authority = Some(material.with_issuer(&authority));
+                material.identity = unchanged.or(material.identity.take());
+                material.successor = None;
+            }
+        })
+    }
+
+    /// Does nothing if another successor has been offered meanwhile.
+    pub(crate) fn promote(&self, successor: &(Identity, String)) -> Result<()> {
+        self.change(|material| {
+            if let Some((identity, authority)) =
+                material.successor.take_if(|next| next == successor)
+            {
+                material.identity = Some(identity);
+                material.authority = Some(authority);
+            }
+        })
     }
 
     pub(crate) fn make_own(&self, names: &[String]) -> Result<()> {

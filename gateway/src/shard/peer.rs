@@ -21,7 +21,7 @@ use tokio::{
 use tokio_rustls::TlsConnector;
 use tonic::body::Body;
 use tower::{service_fn, util::BoxCloneSyncService};
-use usher_proto::worker::{PingRequest, worker_client::WorkerClient};
+use usher_proto::worker::{PingRequest, PingResponse, worker_client::WorkerClient};
 
 use crate::{cluster::secret::Certificates, pki};
 
@@ -96,6 +96,11 @@ impl Peer {
             .max_decoding_message_size(self.dialler.max_message_bytes))
     }
 
+    pub(super) async fn ping(&self) -> Option<PingResponse> {
+        let ping = async { self.client().await.ok()?.ping(PingRequest {}).await.ok() };
+        Some(timeout(CONNECT_TIMEOUT + PING_TIMEOUT / 2, ping).await.ok()??.into_inner())
+    }
+
     pub(super) fn doubt(self: &Arc<Self>, cause: &str) {
         if self.suspect.swap(true, Relaxed) {
             return;
@@ -105,8 +110,7 @@ impl Peer {
         tokio::spawn(async move {
             // Ends too when the worker leaves the roster.
             while let Some(peer) = watched.upgrade() {
-                let ping = async { peer.client().await.ok()?.ping(PingRequest {}).await.ok() };
-                if let Ok(Some(_)) = timeout(CONNECT_TIMEOUT + PING_TIMEOUT, ping).await {
+                if peer.ping().await.is_some() {
                     return peer.suspect.store(false, Relaxed);
                 }
                 drop(peer);

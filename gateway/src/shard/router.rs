@@ -11,8 +11,10 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
+use futures_util::future::join_all;
 use tokio::time::Instant;
 use tonic::{Code, Request, Response, Status};
+use usher_proto::worker::Contact;
 use usher_workers::{Fault, hedge::first_success};
 
 use super::{
@@ -92,6 +94,13 @@ impl Router {
                 .set((self.peers.load().len() + usize::from(self.role != Role::Gateway)) as i64);
             changed(&mut roster).await;
         }
+    }
+
+    /// How recently each worker that answers has heard from the API server.
+    pub(crate) async fn contacts(&self) -> Vec<Contact> {
+        let peers = self.peers.load_full();
+        let answers = join_all(peers.iter().map(|peer| peer.ping())).await;
+        answers.into_iter().filter_map(|answer| answer?.contact).collect()
     }
 
     /// `None` stands for this process.

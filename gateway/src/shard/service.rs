@@ -18,6 +18,7 @@ use usher_workers::{
 };
 
 use crate::{
+    catalog::Currency,
     cluster::Replica,
     ledgers::Ledgers,
     server::Responder,
@@ -46,6 +47,9 @@ impl Service {
     }
 
     fn policies(&self) -> Result<Arc<PolicySet>, Status> {
+        if self.replica.catalog.currency() == Currency::Behind {
+            return Err(Status::failed_precondition("this worker is cut off from the API server"));
+        }
         self.replica
             .catalog
             .current()
@@ -56,7 +60,7 @@ impl Service {
 #[tonic::async_trait]
 impl Worker for Service {
     async fn ping(&self, _: Request<PingRequest>) -> Result<Response<PingResponse>, Status> {
-        Ok(Response::new(PingResponse {}))
+        Ok(Response::new(PingResponse { contact: self.replica.contact() }))
     }
 
     async fn judge(

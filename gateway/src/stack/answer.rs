@@ -13,7 +13,9 @@ use crate::text::{clipped, one_line};
 
 /// Past this, a denial only names the remaining policies.
 const MAX_DENIAL_BYTES: usize = 32 << 10;
-/// The API server keeps 4096 characters of warnings in all.
+/// Past this total, the API server cuts each warning short and drops the last ones.
+const MAX_WARNINGS_BYTES: usize = 4096;
+const SHORT_WARNING_BYTES: usize = 256;
 const MAX_WARNING_BYTES: usize = 1024;
 const MAX_WARNINGS: usize = 32;
 /// The API server's own limits for audit annotations.
@@ -43,8 +45,10 @@ fn denial(verdict: &Verdict) -> Option<Status> {
     for Violation { policy, message, .. } in verdict.with_action(Action::Deny) {
         bytes += message.len();
         let message = if bytes > MAX_DENIAL_BYTES && !parts.is_empty() { "..." } else { message };
-        parts.push(format!("{}: {message}", policy.name));
-        parts.dedup();
+        let part = format!("{}: {}", policy.name, one_line(message));
+        if parts.last() != Some(&part) {
+            parts.push(part);
+        }
     }
     Some(Status { code, reason: reason_for(code).into(), message: parts.join("; "), details: None })
 }
@@ -56,7 +60,7 @@ fn not_now(verdict: &Verdict) -> Option<Status> {
         reason: reason_for(429).into(),
         message: format!(
             "not now, try again: {}",
-            clipped(by_detail(lapses).join("; "), MAX_DENIAL_BYTES)
+            clipped(one_line(&by_detail(lapses).join("; ")), MAX_DENIAL_BYTES)
         ),
         details: Some(StatusDetails {
             retry_after_seconds: verdict.retry_after_seconds.max(RETRY_AFTER_SECONDS),
@@ -79,12 +83,26 @@ fn warnings(verdict: &Verdict) -> Vec<String> {
     let lapsed =
         by_detail(&verdict.failed_open).into_iter().map(|text| format!("not checked by {text}"));
     let remarks = verdict.warnings.iter().map(|(policy, text)| format!("{}: {text}", policy.name));
-    let mut all = lapsed
-        .chain(violated)
-        .chain(remarks)
-        .map(|text| clipped(one_line(&text), MAX_WARNING_BYTES));
-    let mut warnings: Vec<String> = all.by_ref().take(MAX_WARNINGS).collect();
-    if let more @ 1.. = all.count() {
+    fit_warnings(lapsed.chain(violated).chain(remarks))
+}
+
+/// As many as the API server will pass on whole, and how many more there are.
+pub(super) fn fit_warnings(all: impl Iterator<Item = String>) -> Vec<String> {
+    const LAST_LINE_BYTES: usize = 32;
+    let bytes = |warnings: &[String]| warnings.iter().map(String::len).sum::<usize>();
+    let mut all = all.fuse();
+    let first = all.by_ref().take(MAX_WARNINGS);
+    let mut warnings: Vec<_> =
+        first.map(|text| clipped(one_line(&text), MAX_WARNING_BYTES)).collect();
+    let mut more = all.count();
+    if bytes(&warnings) + LAST_LINE_BYTES > MAX_WARNINGS_BYTES {
+        warnings = warnings.into_iter().map(|text| clipped(text, SHORT_WARNING_BYTES)).collect();
+    }
+    while bytes(&warnings) + LAST_LINE_BYTES > MAX_WARNINGS_BYTES {
+        warnings.pop();
+        more += 1;
+    }
+    if more > 0 {
         warnings.push(format!("and {more} more warnings"));
     }
     warnings

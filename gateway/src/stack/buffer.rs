@@ -21,6 +21,9 @@ use super::{
 };
 use crate::telemetry::Metrics;
 
+/// A body takes its room once this much has come, so that a caller that only announces one holds none.
+const FIRST_BYTES: usize = 4 << 10;
+
 pub(super) struct Buffer {
     limits: Limits,
     /// Bytes. Ordinary reviews have their own share, so that a few huge ones cannot keep them out.
@@ -65,9 +68,9 @@ impl Buffer {
         if declared.is_some_and(|size| size > max) {
             return Err(Refusal::TooLarge(max));
         }
-        let mut room = self.room(declared.unwrap_or(LARGE_BYTES), deadline).await?;
+        let mut room = self.room(0, deadline).await?;
         let mut bytes = Vec::new();
-        let since = Instant::now();
+        let mut since = Instant::now();
         while let Some(frame) = body.frame().await {
             let Ok(data) = frame.map_err(|error| self.broken(&error))?.into_data() else {
                 continue;
@@ -81,14 +84,21 @@ impl Buffer {
             }
             if size > max {
                 return Err(Refusal::TooLarge(max));
-            } else if bytes.is_empty() && Some(size) == declared {
-                return Ok((data, room));
-            } else if size > room.num_permits() {
-                // All at once: bodies that each grew by steps could hold one another up for good.
-                room = self.room(max, deadline).await?;
             }
-            bytes.reserve(declared.unwrap_or(size).saturating_sub(bytes.len()));
+            if size > room.num_permits() && (size > FIRST_BYTES || Some(size) == declared) {
+                // All at once: bodies that each grew by steps could hold one another up for good.
+                let whole = declared.unwrap_or(if size > LARGE_BYTES { max } else { LARGE_BYTES });
+                room = self.room(whole, deadline).await?;
+                since = Instant::now();
+                if bytes.is_empty() && Some(size) == declared {
+                    return Ok((data, room));
+                }
+                bytes.reserve(declared.unwrap_or(size).saturating_sub(bytes.len()));
+            }
             bytes.extend_from_slice(&data);
+        }
+        if bytes.len() > room.num_permits() {
+            room = self.room(bytes.len(), deadline).await?;
         }
         // A body of unknown length has taken more room than it needs.
         drop(room.split(room.num_permits().saturating_sub(bytes.len())));

@@ -42,7 +42,7 @@ use self::{
     trace::Trace,
 };
 pub(crate) use self::{deadline::MAX_TIMEOUT, parser::Parser};
-use crate::{catalog::Catalog, cluster::lookups::Namespaces, telemetry::Metrics};
+use crate::{catalog::Catalog, cluster::namespaces::Namespaces, telemetry::Metrics};
 
 pub(crate) type ResponseBody = UnsyncBoxBody<Bytes, io::Error>;
 type Answered = Response<Full<Bytes>>;

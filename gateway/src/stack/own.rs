@@ -1,55 +1,76 @@
 //! The two entries that Usher registers for itself: the probe, and the check of its own kinds.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
+use futures_util::future::join_all;
+use tokio::time::timeout;
 use usher_proto::{
     crd,
     review::{AdmissionResponse, Status},
 };
-use usher_workers::{Environment, Exception, review::Review};
+use usher_workers::{FieldError, Query, review::Review};
 
+use super::answer::fit_warnings;
 use crate::{
-    cluster::{exceptions, policies},
-    text::one_line,
+    catalog::Catalog,
+    cluster::{Api, Target, exceptions, policies},
 };
 
 pub(crate) const PROBE: &str = "probe-";
 pub(crate) const OWN_KINDS: &str = "own-kinds";
 const MAX_PROBE_ID: usize = 64;
+/// For finding out whether Usher may read what a policy looks up. Only a warning depends on it.
+const RIGHTS_TIME: Duration = Duration::from_secs(1);
+const MAX_QUERIES: usize = 8;
 
 pub(super) fn is_probe(entry: &str) -> bool {
     entry.starts_with(PROBE) && entry.len() <= MAX_PROBE_ID
 }
 
-/// For `OWN_KINDS` it compiles a policy, so it does not belong on an async thread.
-pub(super) fn answer(entry: &str, review: &Review, environment: &Environment) -> AdmissionResponse {
-    let admit =
-        |warnings| AdmissionResponse { allowed: true, warnings, ..AdmissionResponse::default() };
+pub(super) fn admit(warnings: Vec<String>) -> AdmissionResponse {
+    AdmissionResponse { allowed: true, warnings, ..AdmissionResponse::default() }
+}
+
+/// A policy or an exception that compiles.
+#[derive(Default)]
+pub(super) struct Checked {
+    name: String,
+    cautions: Vec<String>,
+    queries: Vec<Query>,
+}
+
+/// It compiles a policy, so it does not belong on an async thread.
+pub(super) fn check(review: &Review, catalog: &Catalog) -> Result<Checked, FieldError> {
     let request = review.attributes();
     let spec = request.object.at(&["spec"]);
-    if entry != OWN_KINDS {
-        return admit(vec![entry.to_owned()]);
-    } else if spec == request.old_object.at(&["spec"]) {
-        // A broken policy can still be labelled, and lose its finalizers.
-        return admit(Vec::new());
+    let mut checked = Checked { name: request.name.to_owned(), ..Checked::default() };
+    // A broken policy can still be labelled, and lose its finalizers.
+    if spec == request.old_object.at(&["spec"]) {
+        return Ok(checked);
     }
-    let cautions = if request.resource.name == crd::EXCEPTION.plural {
-        let expired = |exception: Exception| {
-            exception.has_expired(SystemTime::now()).then(|| "has already expired".to_owned())
-        };
-        exceptions::compile(request.name, &spec.to_value())
-            .map(|exception| Vec::from_iter(expired(exception)))
+    if request.resource.name == crd::EXCEPTION.plural {
+        let exception = exceptions::compile(request.name, &spec.to_value())?;
+        if exception.has_expired(SystemTime::now()) {
+            checked.cautions.push("has already expired".into());
+        }
     } else {
-        policies::compile(request.name, &spec.to_value(), environment)
-            .map(|policy| policy.cautions())
-    };
-    match cautions {
-        Ok(cautions) => admit(
-            cautions
-                .iter()
-                .map(|caution| one_line(&format!("{} {caution}", request.name)))
-                .collect(),
-        ),
+        let policy = policies::compile(request.name, &spec.to_value(), &catalog.environment)?;
+        checked.cautions = policy.cautions();
+        checked.queries = policy.watches().into_iter().take(MAX_QUERIES).collect();
+        let too_wide = catalog.unregistrable(policy);
+        checked.cautions.extend(too_wide.map(|why| format!("will not be enforced: {why}")));
+    }
+    Ok(checked)
+}
+
+pub(super) async fn answer(checked: Result<Checked, FieldError>, api: &Api) -> AdmissionResponse {
+    match checked {
+        Ok(Checked { name, cautions, queries }) => {
+            let tries = join_all(queries.iter().map(|query| forbidden(api, query)));
+            let forbidden = timeout(RIGHTS_TIME, tries).await.unwrap_or_default();
+            let cautions = cautions.into_iter().chain(forbidden.into_iter().flatten());
+            admit(fit_warnings(cautions.map(|caution| format!("{name} {caution}"))))
+        }
         Err(error) => {
             let status = Status {
                 code: 422,
@@ -60,4 +81,10 @@ pub(super) fn answer(entry: &str, review: &Review, environment: &Environment) ->
             AdmissionResponse { status: Some(status), ..AdmissionResponse::default() }
         }
     }
+}
+
+async fn forbidden(api: &Api, query: &Query) -> Option<String> {
+    let (all, _) = Target::discover(api, &query.kind, &query.namespace).await.ok()??;
+    let error = api.may_follow(&all.narrowed_to(query)).await.err()?;
+    (error.code == 403).then(|| format!("cannot read its {query}: {}", error.with_advice()))
 }

@@ -33,6 +33,8 @@ pub(crate) enum Refusal {
     NotAReview(#[from] ReviewError),
     #[error("the policies are not loaded yet")]
     NotLoaded,
+    #[error("this replica is cut off from the API server, and its policies may be out of date")]
+    Behind,
     #[error("the review could not be read")]
     Crashed,
 }
@@ -44,7 +46,7 @@ impl Refusal {
             Self::Method => StatusCode::METHOD_NOT_ALLOWED,
             Self::ContentType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             Self::TooLarge(_) | Self::NoRoom => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::NotLoaded => StatusCode::SERVICE_UNAVAILABLE,
+            Self::NotLoaded | Self::Behind => StatusCode::SERVICE_UNAVAILABLE,
             Self::Crashed => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,
         }
@@ -62,7 +64,7 @@ impl Refusal {
         set(header::CONTENT_TYPE, "text/plain; charset=utf-8");
         match self {
             // The API server repeats such a call at once, on a new connection: to another replica.
-            Self::NotLoaded => {
+            Self::NotLoaded | Self::Behind => {
                 _ = (set(header::RETRY_AFTER, "0"), set(header::CONNECTION, "close"))
             }
             Self::Method => _ = set(header::ALLOW, "POST"),

@@ -3,7 +3,8 @@
 use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
-use usher_workers::{Call, Environment, review::Review};
+use usher_proto::review::AdmissionResponse;
+use usher_workers::{Call, PolicySet, Terms, review::Review};
 
 use super::{
     Answered, Parser,
@@ -14,7 +15,10 @@ use super::{
     reply,
     stage::{Next, Stage},
 };
-use crate::{catalog::Catalog, cluster::lookups::Namespaces};
+use crate::{
+    catalog::{Catalog, Currency},
+    cluster::namespaces::Namespaces,
+};
 
 pub(super) struct Select {
     pub(super) catalog: Arc<Catalog>,
@@ -35,16 +39,18 @@ impl<N: Next<Arc<Call>, Result<Answered, Infallible>>> Stage<(Arrival, Bytes), N
         next: &N,
     ) -> Result<Answered, Refusal> {
         let set = self.catalog.current().ok_or(Refusal::NotLoaded)?;
+        if self.is_behind(&set, &terms) {
+            return Err(Refusal::Behind);
+        }
         let review = self.parser.parse(body).await?;
         if let Some(namespaces) = &self.namespaces {
             if own::is_probe(&terms.entry) {
-                return answer_own(&terms.entry, &review, &self.catalog.environment);
+                return answer_own(&review, own::admit(vec![terms.entry]));
             } else if terms.entry == own::OWN_KINDS {
                 let catalog = self.catalog.clone();
-                return self
-                    .compiler
-                    .on_thread(move || answer_own(&terms.entry, &review, &catalog.environment))
-                    .await?;
+                let check = move || (own::check(&review, &catalog), review);
+                let (checked, review) = self.compiler.on_thread(check).await?;
+                return answer_own(&review, Box::pin(own::answer(checked, &namespaces.api)).await);
             }
             namespaces.complete(&set, &review, &mut terms).await;
         }
@@ -53,12 +59,20 @@ impl<N: Next<Arc<Call>, Result<Answered, Infallible>>> Stage<(Arrival, Bytes), N
     }
 }
 
-fn answer_own(
-    entry: &str,
-    review: &Review,
-    environment: &Environment,
-) -> Result<Answered, Refusal> {
-    let response = own::answer(entry, review, environment);
+impl Select {
+    /// A webhook that we do not know shows that a leader has heard what we have not.
+    fn is_behind(&self, set: &PolicySet, terms: &Terms) -> bool {
+        match self.catalog.currency() {
+            Currency::Current => false,
+            Currency::Unknown => {
+                set.is_outdated(terms) && terms.entry.bytes().all(|byte| byte.is_ascii_hexdigit())
+            }
+            Currency::Behind => true,
+        }
+    }
+}
+
+fn answer_own(review: &Review, response: AdmissionResponse) -> Result<Answered, Refusal> {
     let outcome = if response.allowed { Outcome::Allowed } else { Outcome::Denied };
     reply::encode(review, response, outcome).map_err(|_| Refusal::Crashed)
 }

@@ -1,14 +1,25 @@
 //! Logs go to standard error. Users' text is always logged as a string field, which both formats
 //! quote and escape.
 
-use std::io::{IsTerminal, stderr};
+use std::{
+    io::{IsTerminal, Write, stderr},
+    sync::{OnceLock, mpsc},
+    time::Duration,
+};
 
 use anyhow::Result;
 use clap::ValueEnum;
 use tracing::level_filters::LevelFilter;
+use tracing_appender::non_blocking::{NonBlocking, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::{
     Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt,
 };
+
+/// Lines wait here for a thread of their own. If nobody reads them, the newest are dropped.
+static QUEUE: OnceLock<NonBlocking> = OnceLock::new();
+/// Users' text in a line is clipped, so these take a few MiB at most.
+const MAX_QUEUED_LINES: usize = 4096;
+const FLUSH_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub(crate) enum Format {
@@ -16,8 +27,11 @@ pub(crate) enum Format {
     Json,
 }
 
-pub(crate) fn start(format: Format, level: LevelFilter) -> Result<()> {
-    let lines = fmt::layer().with_writer(stderr).with_target(false);
+pub(crate) fn start(format: Format, level: LevelFilter) -> Result<Logs> {
+    let builder = NonBlockingBuilder::default().buffered_lines_limit(MAX_QUEUED_LINES);
+    let (queue, guard) = builder.thread_name("logs").finish(stderr());
+    let queue = QUEUE.get_or_init(|| queue).clone();
+    let lines = fmt::layer().with_writer(queue).with_target(false);
     let coloured = stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let lines = match format {
         Format::Text => lines.with_ansi(coloured).boxed(),
@@ -32,5 +46,27 @@ pub(crate) fn start(format: Format, level: LevelFilter) -> Result<()> {
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!(at = panic.location().map(ToString::to_string), "panicked");
     }));
-    Ok(())
+    Ok(Logs(Some(guard)))
+}
+
+/// Text for people, in its place among the lines.
+pub(crate) fn print(text: &str) {
+    _ = QUEUE.get().map(|queue| queue.clone().write_all(text.as_bytes()));
+}
+
+pub(crate) fn dropped_lines() -> u64 {
+    QUEUE.get().map_or(0, |queue| queue.error_counter().dropped_lines() as u64)
+}
+
+/// Writes the last lines when it is dropped.
+pub(crate) struct Logs(Option<WorkerGuard>);
+
+impl Drop for Logs {
+    /// The guard complains on standard output when it cannot flush, and that may be stuck too.
+    fn drop(&mut self) {
+        let guard = self.0.take();
+        let (running, ended) = mpsc::channel::<()>();
+        _ = std::thread::Builder::new().spawn(move || drop((guard, running)));
+        _ = ended.recv_timeout(FLUSH_TIME);
+    }
 }

@@ -41,6 +41,7 @@ metrics! {
     policy_duration: HistogramVec = "usher_policy_duration_seconds" ["policy"] "Time that each policy took.";
     policy_results: IntCounterVec = "usher_policy_results_total" ["policy", "result"] "What each policy came to.";
     decisions_dropped: IntCounter = "usher_decisions_dropped_total" [] "Lines left out of the decision log by its rate.";
+    log_lines_dropped: IntCounter = "usher_log_lines_dropped_total" [] "Lines left out of the log because nothing read it.";
     open_circuits: IntGaugeVec = "usher_remote_open_circuits" ["policy"] "A remote's endpoints that are being passed over.";
     in_flight: IntGauge = "usher_reviews_in_flight" [] "Reviews being read, queued or judged.";
     queue_length: IntGauge = "usher_queue_length" [] "Reviews waiting under the concurrency limit.";
@@ -65,6 +66,12 @@ metrics! {
     scan_violations: GaugeVec = "usher_scan_violations" ["policy"] "On the leader: stored objects that violate each policy.";
     scan_completed: GaugeVec = "usher_scan_completed_timestamp_seconds" [] "On the leader: when the last scan ended.";
     scan_dropped: IntCounter = "usher_scan_dropped_results_total" [] "Results that did not fit in the reports.";
+    view_age: GaugeVec = "usher_view_age_seconds" ["resource"] "Time since each watch was last known to be current.";
+    behind: IntGauge = "usher_replica_behind" [] "1 while this replica alone is cut off from the API server, and answers no review.";
+    policy_not_ready: GaugeVec = "usher_policy_not_ready" ["policy", "reason"] "On the leader: 1 for each policy that is not Ready.";
+    registration_failing: GaugeVec = "usher_registration_failing" []
+        "On the leader: 1 while the webhook configurations cannot be written.";
+    rollout_problems: GaugeVec = "usher_rollout_problems" [] "On the leader: Usher's own Pods and Deployments that are stuck.";
     leader: IntGauge = "usher_leader" [] "1 on the leader.";
     registered: GaugeVec = "usher_registered" [] "On the leader: 1 if the policies' webhooks are stored.";
     probe_age: GaugeVec = "usher_probe_age_seconds" []
@@ -106,6 +113,9 @@ impl Metrics {
         [
             &self.registered,
             &self.probe_age,
+            &self.policy_not_ready,
+            &self.registration_failing,
+            &self.rollout_problems,
             &self.capacity,
             &self.scan_violations,
             &self.scan_completed,

@@ -23,7 +23,11 @@ struct Series {
 }
 
 impl Meters {
-    pub(crate) fn attach(&mut self, policies: &[Arc<Policy>], metrics: &Arc<Metrics>) {
+    pub(crate) fn attach<'a>(
+        &mut self,
+        policies: impl Iterator<Item = &'a Arc<Policy>>,
+        metrics: &Arc<Metrics>,
+    ) {
         let mut gone = std::mem::take(&mut self.0);
         for policy in policies {
             let new = || {

@@ -27,6 +27,21 @@ impl Measure {
         Ok(Self { expression: Expression::compile(&scope, source, Expect::Any, at)?, scope })
     }
 
+    /// For an amount that is worked out when an object changes, and must hold until the next change.
+    pub(super) fn compile_for_stored(
+        source: &str,
+        input: Input,
+        at: &FieldPath,
+    ) -> Result<Self, FieldError> {
+        let measure = Self::compile(source, input, at)?;
+        let is_timeless = !measure.expression.program.reads_clock();
+        at.require(
+            is_timeless,
+            "may not call now(): a stored object is measured only when it changes",
+        )?;
+        Ok(measure)
+    }
+
     pub(super) fn of(
         &self,
         inputs: &Inputs<'_>,

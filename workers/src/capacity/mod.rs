@@ -7,7 +7,6 @@ pub mod tally;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use serde_json::Value;
 use tokio::time::Instant;
 use usher_cel::{
     Input, Inputs,
@@ -111,7 +110,7 @@ impl Capacity {
                     nodes.selector.as_ref(),
                     &at.field("nodes").field("selector"),
                 )?,
-                measure: Measure::compile(
+                measure: Measure::compile_for_stored(
                     &nodes.supply,
                     Input::Node,
                     &at.field("nodes").field("supply"),
@@ -136,7 +135,7 @@ impl Capacity {
         Ok(Self {
             unit: spec.unit.clone().unwrap_or_else(|| "units".into()),
             hash: fingerprint(&(&policy.match_constraints, &policy.match_resources, &spec.demand)),
-            demand: Measure::compile(&spec.demand, Input::Object, &at.field("demand"))?,
+            demand: Measure::compile_for_stored(&spec.demand, Input::Object, &at.field("demand"))?,
             prechecks: prechecks.collect::<Result<_, _>>()?,
             supply,
             counted,
@@ -192,8 +191,7 @@ impl Capacity {
     }
 
     /// What a stored object holds. `None` if `demand` fails on it.
-    pub fn holding(&self, [group, version, name]: [&str; 3], object: &Value) -> Option<Amount> {
-        let object = Document::from_value(object).ok()?;
+    pub fn holding(&self, [group, version, name]: [&str; 3], object: &Document) -> Option<Amount> {
         let (metadata, resource) = (
             object.root().at(&["metadata"]),
             crate::review::Resource { group, version, name, subresource: "" },
@@ -212,7 +210,7 @@ impl Capacity {
         };
         let counts =
             self.counted.fit(&request, false) != Fit::No && self.counted.selects_object(&request);
-        if counts { self.demand.of_stored(&object) } else { Some(Amount::ZERO) }
+        if counts { self.demand.of_stored(object) } else { Some(Amount::ZERO) }
     }
 
     /// A namespace that is not known yet is counted, to be safe.
@@ -251,7 +249,7 @@ impl Capacity {
             (Ok(new), old) => Ok(Some(new.saturating_sub(old.unwrap_or_default()))
                 .filter(|amount| *amount != Amount::ZERO)
                 .map(|amount| Growth { amount, counted })),
-            (Err(_), Err(_)) => Ok(None),
+            (Err(error), Err(_)) => Err(Finding::ExistingError(error)),
             (Err(error), Ok(_)) => Err(Finding::Error(error)),
         })
     }
@@ -295,8 +293,8 @@ impl Capacity {
 
 impl NodeSupply {
     /// `None` if `supply` fails on it.
-    pub fn of(&self, node: &Value) -> Option<Amount> {
-        self.measure.of_stored(&Document::from_value(node).ok()?)
+    pub fn of(&self, node: &Document) -> Option<Amount> {
+        self.measure.of_stored(node)
     }
 }
 

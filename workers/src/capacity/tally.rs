@@ -14,62 +14,83 @@ const DELETIONS_KEPT: usize = 4096;
 /// Namespace and name.
 pub type Key = (String, String);
 
+/// Tells one pool's amounts from another's, where several count the same objects.
+pub type PoolId = u64;
+
+/// One stored object, and how much it holds of each pool that it is part of.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Holding {
     pub uid: Box<str>,
     pub version: u64,
-    pub demand: Amount,
+    pub amounts: Box<[(PoolId, Amount)]>,
 }
 
-/// By resource.
+/// What the stored objects of one resource hold, for all pools together.
 #[derive(Clone, Default)]
-pub struct Tally(BTreeMap<String, Counted>);
-
-#[derive(Clone, Default)]
-struct Counted {
+pub struct Usage {
+    /// The resourceVersion that it is current at. 0 for a kind that the cluster does not have.
     version: u64,
     objects: BTreeMap<Key, Holding>,
-    by_namespace: BTreeMap<String, Amount>,
+    /// By pool and namespace.
+    sums: BTreeMap<PoolId, BTreeMap<String, Amount>>,
     deleted: VecDeque<Box<str>>,
 }
 
-impl Tally {
-    pub fn resources(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn replace(&mut self, resource: &str, objects: BTreeMap<Key, Holding>, version: u64) {
-        let mut by_namespace = BTreeMap::<String, Amount>::new();
+impl Usage {
+    pub fn new(objects: BTreeMap<Key, Holding>, version: u64) -> Self {
+        let mut usage = Self { version, ..Self::default() };
         for ((namespace, _), holding) in &objects {
-            let sum = by_namespace.entry(namespace.clone()).or_default();
-            *sum = *sum + holding.demand;
+            usage.change_sums(namespace, holding, |sum, amount| sum + amount);
         }
-        self.0.insert(
-            resource.to_owned(),
-            Counted { version, objects, by_namespace, deleted: VecDeque::new() },
-        );
+        Self { objects, ..usage }
     }
 
-    pub fn update(&mut self, resource: &str, key: Key, holding: Option<Holding>, version: u64) {
-        let Some(counted) = self.0.get_mut(resource) else { return };
-        let (namespace, gone, added) = (
-            key.0.clone(),
-            holding.is_none(),
-            holding.as_ref().map_or(Amount::ZERO, |new| new.demand),
-        );
-        let old = match holding {
-            Some(holding) => counted.objects.insert(key, holding),
-            None => counted.objects.remove(&key),
-        };
-        let removed = old.as_ref().map_or(Amount::ZERO, |old| old.demand);
-        let sum = (counted.by_namespace.remove(&namespace).unwrap_or_default() + added)
-            .saturating_sub(removed);
-        counted.by_namespace.extend((sum != Amount::ZERO).then_some((namespace, sum)));
-        counted.deleted.extend(old.filter(|_| gone).map(|old| old.uid));
-        counted.deleted.drain(..counted.deleted.len().saturating_sub(DELETIONS_KEPT));
-        counted.version = version;
+    /// `holding` is `None` if the object has gone.
+    pub fn update(&mut self, key: Key, holding: Option<Holding>, version: u64) {
+        if let Some(old) = self.objects.remove(&key) {
+            self.change_sums(&key.0, &old, Amount::saturating_sub);
+            self.deleted.extend(holding.is_none().then_some(old.uid));
+            self.deleted.drain(..self.deleted.len().saturating_sub(DELETIONS_KEPT));
+        }
+        if let Some(new) = holding {
+            self.change_sums(&key.0, &new, |sum, amount| sum + amount);
+            self.objects.insert(key, new);
+        }
+        self.version = version;
     }
 
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// The amount of each object that is part of a pool.
+    pub fn amounts(&self, pool: PoolId) -> impl Iterator<Item = Amount> {
+        let amounts = self.objects.values().flat_map(|holding| &holding.amounts);
+        amounts.filter(move |(of, _)| *of == pool).map(|(_, amount)| *amount)
+    }
+
+    fn change_sums(
+        &mut self,
+        namespace: &str,
+        holding: &Holding,
+        change: fn(Amount, Amount) -> Amount,
+    ) {
+        for (pool, amount) in &holding.amounts {
+            let sums = self.sums.entry(*pool).or_default();
+            let sum = change(sums.remove(namespace).unwrap_or_default(), *amount);
+            sums.extend((sum != Amount::ZERO).then(|| (namespace.to_owned(), sum)));
+        }
+    }
+}
+
+/// One pool's view of the resources that it counts.
+pub struct Tally<'a> {
+    pub pool: PoolId,
+    /// By `plural.group`.
+    pub resources: BTreeMap<&'a str, &'a Usage>,
+}
+
+impl Tally<'_> {
     /// The ledger with this tally's sum, less the reservations that the sum now includes and those
     /// that have `lapsed`. `None` if the ledger has been written from a newer view than this.
     pub fn settle(
@@ -79,11 +100,11 @@ impl Tally {
         lapsed: &HashSet<String>,
     ) -> Option<LedgerStatus> {
         let mut next = ledger.clone();
-        // Version 0 stands for a kind that the cluster does not have.
-        for (resource, counted) in self.0.iter().filter(|(_, counted)| counted.version != 0) {
+        for (resource, counted) in self.resources.iter().filter(|(_, counted)| counted.version != 0)
+        {
             let recorded = next
                 .observed_resource_versions
-                .insert(resource.clone(), counted.version.to_string());
+                .insert((*resource).to_owned(), counted.version.to_string());
             (recorded.is_none_or(|recorded| number(&recorded) <= counted.version)).then_some(())?;
         }
         next.observed_resource_version = next
@@ -93,7 +114,7 @@ impl Tally {
             .max()
             .unwrap_or_default()
             .to_string();
-        let sums = self.0.values().flat_map(|counted| &counted.by_namespace);
+        let sums = self.resources.values().filter_map(|usage| usage.sums.get(&self.pool)).flatten();
         next.used =
             sums.filter(|(namespace, _)| counts_namespace(namespace)).map(|(_, sum)| *sum).sum();
         next.reservations
@@ -104,9 +125,10 @@ impl Tally {
 
     /// By version, never by amount: after 8, 2, 8 a lagging view would take the old 8 for the new.
     fn includes(&self, reservation: &Reservation) -> bool {
-        let (Some(counted), from) =
-            (self.0.get(&reservation.resource), number(&reservation.resource_version))
-        else {
+        let (Some(counted), from) = (
+            self.resources.get(reservation.resource.as_str()),
+            number(&reservation.resource_version),
+        ) else {
             return false;
         };
         match counted.objects.get(&(reservation.namespace.clone(), reservation.name.clone())) {

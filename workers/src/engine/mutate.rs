@@ -43,6 +43,7 @@ impl Engine {
         for &(position, fit) in &call.selected {
             // A deletion has nothing to patch, yet a remote or a handler may refuse it.
             if original.is_null() && !call.policy(position).body.waits() {
+                progress.judgement.record(position, vec![Finding::Unmatched]);
                 continue;
             }
             if let Some(obstacle) = call.obstacle(position, fit, progress.object.as_deref()) {
@@ -90,6 +91,12 @@ impl Engine {
             } else {
                 turn.findings.push(withheld(&diff(before, changed.root())));
             }
+        }
+        if !turn.ran
+            && turn.findings.is_empty()
+            && !progress.judgement.changed_by.contains(&position)
+        {
+            turn.findings.push(Finding::Unmatched);
         }
         progress.judgement.record(position, turn.findings);
         call.measure(position, start);

@@ -53,7 +53,9 @@ impl Engine {
         for &(position, fit) in &call.selected {
             let counts = call.policy(position).capacity().is_some()
                 && call.obstacle(position, fit, None).is_none();
-            if !counts || !matches!(self.growth(call, position).await, Ok(None)) {
+            if !counts
+                || !matches!(self.growth(call, position).await, Ok(None) | Err(Finding::Unmatched))
+            {
                 return false;
             }
         }
@@ -68,7 +70,7 @@ impl Engine {
                 Some(capacity) if policy.conditions_hold(&subject.inputs, pace, &mut failed)? => {
                     capacity.growth(&subject, pace)
                 }
-                _ => Ok(failed.pop().map_or(Ok(None), Err)),
+                _ => Ok(Err(failed.pop().unwrap_or(Finding::Unmatched))),
             }
         });
         measured.await.map_err(Finding::Fault)?
@@ -141,5 +143,6 @@ fn reservation(call: &Call, growth: Amount) -> Reservation {
         ),
         resource_version: field(request.old_object, "resourceVersion"),
         growth,
+        ..Reservation::default()
     }
 }

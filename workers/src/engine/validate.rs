@@ -51,7 +51,8 @@ impl Engine {
 
     async fn judge_slowly(&self, call: &Arc<Call>, position: usize) -> Vec<Finding> {
         if call.policy(position).body.waits() {
-            return self.wait_for(call, position, None).await.unwrap_or_default().findings;
+            let outcome = self.wait_for(call, position, None).await;
+            return outcome.unwrap_or_else(|| Finding::Unmatched.into()).findings;
         }
         let job = move |call: &Call, pace: Pace<'_>| {
             judge(call.policy(position), &call.subject(None), pace)
@@ -101,17 +102,23 @@ fn judge(
         (unchanged.request.object, unchanged.inputs.object) =
             (subject.request.old_object, subject.request.old_object);
         if policy.matcher.selects_object(&unchanged.request) {
-            for existing in findings_on(policy, &unchanged, pace)?
-                .iter()
-                .filter(|found| matches!(found, Finding::Violation { .. } | Finding::Error(_)))
-            {
-                if let Some(at) = findings.iter().position(|found| found == existing) {
-                    findings.remove(at);
-                }
+            for existing in findings_on(policy, &unchanged, pace)? {
+                forgive(&mut findings, existing);
             }
         }
     }
     Ok(findings)
+}
+
+/// Lets one finding pass that equals `existing`. An error of configuration or of budget is the same
+/// for every object, and says nothing of what the update adds, so it stays.
+fn forgive(findings: &mut Vec<Finding>, existing: Finding) {
+    let Some(at) = findings.iter().position(|found| *found == existing) else { return };
+    match existing {
+        Finding::Violation { .. } => _ = findings.remove(at),
+        Finding::ObjectError(message) => findings[at] = Finding::ExistingError(message),
+        _ => {}
+    }
 }
 
 fn findings_on(
@@ -121,13 +128,18 @@ fn findings_on(
 ) -> Result<Vec<Finding>, Interrupted> {
     let mut findings = Vec::new();
     let Body::Validations(validations) = &policy.body else { return Ok(findings) };
+    let mut applied = false;
     policy.for_each_param(subject, pace, &mut findings, |params, findings| {
         let inputs = Inputs { params, ..subject.inputs };
         if policy.conditions_hold(&inputs, pace, findings)? {
+            applied = true;
             validations.judge(&inputs, pace, findings)?;
         }
         Ok(())
     })?;
+    if !applied && findings.is_empty() {
+        findings.push(Finding::Unmatched);
+    }
     Ok(findings)
 }
 

@@ -7,14 +7,18 @@ use usher_proto::matching::{MatchPolicy, Operation, Operator, Requirement, Rule,
 use super::rules::covering;
 use crate::{
     Policy,
-    matching::{API_SERVER_USER, Exemptions, RuleSet, Selector, VITAL_RESOURCES, split_resource},
+    matching::{
+        API_SERVER_USER, Exemptions, RuleSet, Selector, VITAL_RESOURCES, exclusion_policy,
+        split_resource,
+    },
 };
 
-/// Kubernetes' limit. Leaving a condition out only sends Usher more than it needs.
-const MAX_CONDITIONS: usize = 64;
+/// Kubernetes' limit.
+pub(super) const MAX_CONDITIONS: usize = 64;
 const NAME: &str = "request.?name.orValue('')";
-const NAMESPACE: &str = "request.?namespace.orValue('')";
+pub(super) const NAMESPACE: &str = "request.?namespace.orValue('')";
 
+/// None of these can fail.
 pub(super) fn of(policy: &Policy, rules: &[Rule], exemptions: &Exemptions) -> Vec<String> {
     let prefixes = exemptions
         .prefixes()
@@ -29,12 +33,12 @@ pub(super) fn of(policy: &Policy, rules: &[Rule], exemptions: &Exemptions) -> Ve
             if include.iter().any(|rule| !rule.resource_names.is_empty()) {
                 conditions.extend(any_of(include.iter().map(|rule| matches(rule, *policy))));
             }
-            conditions.extend(none_of(exclude.iter().map(|rule| matches(rule, *policy))));
+            conditions.extend(none_of(
+                exclude.iter().map(|rule| matches(rule, exclusion_policy(rule, *policy))),
+            ));
         }
         conditions.extend(selected_by(&policy.matcher.more_objects));
-        conditions.extend(policy.portable_conditions().map(String::from));
     }
-    conditions.truncate(MAX_CONDITIONS);
     conditions
 }
 

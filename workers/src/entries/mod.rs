@@ -1,20 +1,31 @@
-//! Derives webhook entries from policies, so that with every replica dead the API server refuses
-//! only what a policy that fails closed would have matched.
+//! Derives webhooks from policies. Registration never changes what a policy means, and with every
+//! replica dead the API server refuses only what a policy that fails closed would have matched.
 
-mod conditions;
+mod conditions; // Exemptions and exclusions, as match conditions.
+mod guards; // Which of a policy's own conditions the API server may evaluate.
 mod rules;
+mod sharing; // Which policies share a webhook.
+mod time; // How long webhooks that fail open may take together.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+pub use guards::without_policy_names;
+pub use rules::MAX_BYTES;
 use serde::Serialize;
 use usher_proto::{
     matching::{MatchPolicy, Requirement, Rule},
     policy::ReinvocationPolicy,
 };
 
-use crate::{Phase, Policy, fingerprint, matching::Exemptions};
+use self::guards::Guard;
+use crate::{
+    Phase, Policy,
+    exception::Exceptions,
+    matching::{Exemptions, Selector},
+};
 
-/// What policies must agree on to share an entry.
+/// What policies must agree on to share a webhook. Its JSON is hashed into the webhook's path,
+/// which replicas of two releases must agree on.
 #[derive(Clone, Debug, Serialize)]
 pub struct Key {
     pub phase: Phase,
@@ -26,88 +37,127 @@ pub struct Key {
     pub conditions: Vec<String>,
 }
 
+/// One webhook.
 #[derive(Debug)]
 pub struct Entry {
-    /// Changes with the key and with the policies' names.
+    /// The end of its path. Changes with the key and with the policies' names.
     pub id: String,
     /// Stays when policies come and go, since the API server labels its metrics with it.
     pub name: String,
     pub key: Key,
-    pub rules: Vec<Rule>,
+    /// In name order.
+    pub members: Vec<Member>,
     /// The longest that any of its policies asks for.
     pub timeout: Option<Duration>,
-    pub positions: Vec<usize>,
+    /// Its share of a write's time, if it fails open.
+    pub time_limit: Option<Duration>,
+    /// Its selectors match more than those of some of its policies.
+    pub(crate) is_widened: bool,
 }
 
-/// In the order of each entry's first policy, which keeps mutators in name order where it can.
-pub(crate) fn derive(policies: &[Arc<Policy>], exemptions: &Exemptions) -> Vec<Entry> {
-    let mut by_key: BTreeMap<String, Vec<Entry>> = BTreeMap::new();
+/// One policy's part in a webhook.
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub position: usize,
+    pub name: String,
+    pub rules: Vec<Rule>,
+    guards: Vec<Guard>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Registration {
+    /// In the order in which the API server is to call them.
+    pub(crate) entries: Vec<Entry>,
+    /// By position: why a policy cannot be registered.
+    pub(crate) left_out: BTreeMap<usize, String>,
+}
+
+/// What one policy needs of a webhook, in one phase.
+#[derive(Clone)]
+struct Need<'a> {
+    policy: &'a Policy,
+    /// Without the member's guards.
+    key: Key,
+    member: Member,
+    /// It shares a webhook whatever its selectors.
+    is_widened: bool,
+}
+
+pub(crate) fn derive(
+    policies: &[Arc<Policy>],
+    exceptions: &Exceptions,
+    exemptions: &Exemptions,
+) -> Registration {
+    let mut left_out = BTreeMap::new();
+    let mut needs = Vec::new();
     for (position, policy) in policies.iter().enumerate() {
-        for phase in
-            [Phase::Validate, Phase::Mutate].into_iter().filter(|phase| policy.runs_in(*phase))
-        {
-            let rules = rules::of(&policy.matcher, exemptions);
-            let rules = if phase == Phase::Mutate && policy.images().is_some() {
-                rules::within(&rules, &crate::images::pod_rule())
-            } else {
-                rules
-            };
-            if rules.is_empty() {
-                continue;
-            }
-            let key = key(policy, phase, &rules, exemptions);
-            let hash = fingerprint(&key);
-            let entries = by_key.entry(hash.clone()).or_default();
-            let at = entries
-                .iter()
-                .position(|entry| !rules::differ_in_version(&entry.rules, &rules))
-                .unwrap_or(entries.len());
-            if at == entries.len() {
-                let name = format!(
-                    "{}-{}-{at}",
-                    if key.fails_closed { "fail" } else { "ignore" },
-                    &hash[..8]
-                );
-                entries.push(Entry {
-                    id: hash,
-                    name,
-                    key,
-                    rules: Vec::new(),
-                    timeout: None,
-                    positions: Vec::new(),
-                });
-            }
-            let entry = &mut entries[at];
-            rules::extend(&mut entry.rules, rules);
-            entry.timeout = entry.timeout.max(policy.timeout());
-            entry.positions.push(position);
+        let phases = [Phase::Validate, Phase::Mutate].into_iter().filter(|at| policy.runs_in(*at));
+        let own = phases.map(|phase| Need::of(position, policy, phase, exceptions, exemptions));
+        match own.collect::<Option<Vec<_>>>() {
+            Some(own) => needs.extend(own.into_iter().filter(|need| !need.member.rules.is_empty())),
+            None => _ = left_out.insert(position, too_wide()),
         }
     }
-    let mut entries: Vec<Entry> = by_key.into_values().flatten().collect();
-    for entry in &mut entries {
-        let names: Vec<&str> =
-            entry.positions.iter().map(|position| policies[*position].name.as_str()).collect();
-        entry.id = fingerprint(&(&entry.id, &entry.name, names));
+    guards::pool(&mut needs);
+    let mut entries = sharing::group(&needs, policies, exemptions);
+    if time::widen_crowded(&entries, &mut needs, exemptions) {
+        entries = sharing::group(&needs, policies, exemptions);
     }
-    entries.sort_by_key(|entry| entry.positions.first().copied());
-    entries
+    time::share_out(&mut entries, &mut left_out);
+    Registration { entries, left_out }
 }
 
-fn key(policy: &Policy, phase: Phase, rules: &[Rule], exemptions: &Exemptions) -> Key {
-    let matcher = &policy.matcher;
-    Key {
-        phase,
-        fails_closed: policy.fails_closed(),
-        namespaces: matcher
-            .namespaces
-            .requirements()
-            .iter()
-            .cloned()
-            .chain(exemptions.requirements())
-            .collect(),
-        objects: matcher.objects.requirements().to_vec(),
-        match_policy: matcher.constraints.policy,
-        reinvocation: policy.reinvocation().filter(|_| phase == Phase::Mutate).unwrap_or_default(),
-        conditions: conditions::of(policy, rules, exemptions),
+fn too_wide() -> String {
+    format!(
+        "its rules and conditions would take more than {} KiB in a webhook; name fewer groups and resources, or split it",
+        MAX_BYTES >> 10
+    )
+}
+
+impl<'a> Need<'a> {
+    /// `None` if it is too large to be stored.
+    fn of(
+        position: usize,
+        policy: &'a Policy,
+        phase: Phase,
+        exceptions: &Exceptions,
+        exemptions: &Exemptions,
+    ) -> Option<Self> {
+        let rules = rules::of(policy, phase, exemptions)?;
+        let conditions = conditions::of(policy, &rules, exemptions);
+        let guards = guards::of(policy, phase, &rules, exceptions.to(position), conditions.len());
+        let key = Key {
+            phase,
+            fails_closed: policy.fails_closed(),
+            namespaces: with_exemptions(&policy.matcher.namespaces, exemptions),
+            objects: policy.matcher.objects.requirements().to_vec(),
+            match_policy: policy.matcher.constraints.policy,
+            reinvocation: policy
+                .reinvocation()
+                .filter(|_| phase == Phase::Mutate)
+                .unwrap_or_default(),
+            conditions,
+        };
+        let guard_bytes: usize = guards.iter().map(|guard| guard.expression.len()).sum();
+        let bytes = rules::json_len(&(&key, &rules)) + guard_bytes;
+        let member = Member { position, name: policy.name.clone(), rules, guards };
+        (bytes <= MAX_BYTES).then_some(Self { policy, key, member, is_widened: false })
+    }
+}
+
+fn with_exemptions(selector: &Selector, exemptions: &Exemptions) -> Vec<Requirement> {
+    selector.requirements().iter().cloned().chain(exemptions.requirements()).collect()
+}
+
+impl Entry {
+    /// The rules of these members, each once.
+    pub fn rules<'a>(members: &[&'a Member]) -> Vec<&'a Rule> {
+        let mut seen = foldhash::HashSet::default();
+        members.iter().flat_map(|member| &member.rules).filter(|rule| seen.insert(*rule)).collect()
+    }
+
+    /// Its match conditions, less those that an API server has `refused` to compile.
+    pub fn conditions(&self, members: &[&Member], refused: &[String]) -> Vec<String> {
+        guards::render(&self.key.conditions, members, refused)
     }
 }

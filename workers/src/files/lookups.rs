@@ -14,7 +14,7 @@ pub(super) fn gather(
     has_cluster: bool,
     notes: &mut Vec<FileError>,
 ) -> Result<Objects, FileError> {
-    let mut objects = Objects::default();
+    let mut objects = Objects { from_files: true, ..Objects::default() };
     for source in others {
         let (manifest, value) = (&source.manifest, &source.manifest.value);
         let query = Query::all(manifest.text("/apiVersion"), manifest.text("/kind"));

@@ -7,7 +7,7 @@ use usher_proto::matching::Operator;
 use super::{Matcher, NAME_LABEL, Selector, split_resource};
 use crate::review::Attributes;
 
-/// Positions of policies, by the resource that they name.
+/// Positions of policies or of exceptions, by the resource that they name.
 #[derive(Debug, Default)]
 pub(crate) struct Index {
     named: HashMap<String, Bucket>,
@@ -31,8 +31,12 @@ struct ByLabel {
 impl Index {
     /// `object_is_final` is false for mutators: an earlier one may add the label they select on.
     pub(crate) fn insert(&mut self, position: usize, matcher: &Matcher, object_is_final: bool) {
-        let patterns = matcher.constraints.include.iter().flat_map(|rule| &rule.resources);
+        let Matcher { constraints, narrowing, .. } = matcher;
+        // An exception has no constraints, and perhaps no rules at all.
+        let rules = if constraints.include.is_empty() { narrowing } else { constraints };
+        let patterns = rules.include.iter().flat_map(|rule| &rule.resources);
         let mut names: Vec<&str> = patterns.map(|pattern| split_resource(pattern).0).collect();
+        names.extend(names.is_empty().then_some("*"));
         names.sort_unstable();
         names.dedup();
         for name in names {

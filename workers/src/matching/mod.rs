@@ -7,7 +7,7 @@ mod selector;
 
 pub use exemptions::Exemptions;
 pub(crate) use index::Index;
-pub(crate) use rules::{API_SERVER_USER, check as check_rules};
+pub(crate) use rules::{API_SERVER_USER, check as check_rules, event_groups, exclusion_policy};
 pub use rules::{Fit, VITAL_RESOURCES, listed, split_resource};
 pub use selector::Selector;
 use usher_cel::json::Json;
@@ -15,7 +15,8 @@ use usher_proto::matching::{MatchPolicy, MatchResources, Operation, Rule};
 
 use crate::{
     field::{FieldError, FieldPath},
-    review::Attributes,
+    offline::ResourceType,
+    review::{Attributes, Resource},
 };
 
 /// The label that the API server keeps on every Namespace.
@@ -42,7 +43,10 @@ pub struct RuleSet {
 
 impl RuleSet {
     pub(crate) fn excludes(&self, request: &Attributes<'_>) -> bool {
-        rules::best_fit(&self.exclude, self.policy, request, true) != Fit::No
+        self.exclude.iter().any(|rule| {
+            let fit = |policy| rules::best_fit(std::slice::from_ref(rule), policy, request, true);
+            fit(self.policy) != Fit::No && fit(exclusion_policy(rule, self.policy)) != Fit::No
+        })
     }
 
     fn fit(&self, request: &Attributes<'_>, wildcards: bool) -> Fit {
@@ -90,6 +94,40 @@ impl Matcher {
         }
     }
 
+    /// Whether its rules match the creation of some object of this resource, in this version.
+    pub fn covers_creating(&self, resource: &ResourceType) -> bool {
+        let sent = Resource {
+            group: &resource.group,
+            version: &resource.version,
+            name: &resource.plural,
+            subresource: "",
+        };
+        let rules = self.constraints.include.iter().chain(&self.narrowing.include);
+        let mut names = rules.flat_map(|rule| &rule.resource_names).map(String::as_str).chain([""]);
+        names.any(|name| {
+            let request = Attributes {
+                operation: Operation::Create,
+                resource: sent,
+                original: sent,
+                namespace: if resource.namespaced { "any" } else { "" },
+                name,
+                object: Json::null(),
+                old_object: Json::null(),
+                whole: Json::null(),
+            };
+            self.fit(&request, false) == Fit::Exact
+        })
+    }
+
+    /// Whether it matches every request.
+    pub(crate) fn is_empty(&self) -> bool {
+        [&self.constraints, &self.narrowing]
+            .iter()
+            .all(|rules| rules.include.is_empty() && rules.exclude.is_empty())
+            && self.namespaces.is_empty()
+            && self.objects.is_empty()
+    }
+
     pub(crate) fn selects_object(&self, request: &Attributes<'_>) -> bool {
         let is_met = |selector: &Selector| {
             // The options of a CONNECT have no metadata, and so match no selector.
@@ -113,7 +151,9 @@ impl Matcher {
         let (described, name) = match request.operation {
             _ if request.is_namespaced() => (namespace, request.namespace),
             _ if !request.is_namespace() => return true,
+            // Only a write to the Namespace itself is matched on its new labels.
             Operation::Delete => (request.old_object, request.name),
+            _ if !request.resource.subresource.is_empty() => (request.old_object, request.name),
             _ => (request.object, request.name),
         };
         let labels = described.at(&["metadata", "labels"]);
@@ -154,11 +194,16 @@ fn parts(
     let at = FieldPath::spec().field(field);
     rules::check(&spec.resource_rules, &at.field("resourceRules"))?;
     rules::check(&spec.exclude_resource_rules, &at.field("excludeResourceRules"))?;
-    let rules = RuleSet {
+    let mut rules = RuleSet {
         include: spec.resource_rules.clone(),
         exclude: spec.exclude_resource_rules.clone(),
         policy: spec.match_policy.unwrap_or_default(),
     };
+    if rules.policy == MatchPolicy::Equivalent {
+        rules
+            .exclude
+            .extend(spec.exclude_resource_rules.iter().filter_map(rules::equivalent_for_events));
+    }
     Ok((
         rules,
         Selector::compile(spec.namespace_selector.as_ref(), &at.field("namespaceSelector"))?,

@@ -5,6 +5,7 @@ use usher_proto::matching::{MatchPolicy, Operation, Rule, RuleScope};
 
 use crate::{
     field::{FieldError, FieldPath},
+    offline,
     review::{Attributes, Resource},
 };
 
@@ -56,6 +57,42 @@ pub(super) fn best_fit(
         best = best.max(fit);
     }
     best
+}
+
+/// The match policy that an exclusion has in effect. Only a version that is served has
+/// equivalents, so excluding `configmaps` in `v1beta1` excludes nothing.
+pub(crate) fn exclusion_policy(rule: &Rule, policy: MatchPolicy) -> MatchPolicy {
+    let may_be_served = |group: &str, version: &str| {
+        !offline::has_only_stable_versions(group)
+            || ["*", "v1"].contains(&version)
+            || (group, version) == ("autoscaling", "v2")
+    };
+    let mut groups = rule.api_groups.iter();
+    if groups.any(|group| rule.api_versions.iter().any(|version| may_be_served(group, version))) {
+        policy
+    } else {
+        MatchPolicy::Exact
+    }
+}
+
+/// Events are one resource in two API groups.
+pub(crate) const EVENT_GROUPS: [&str; 2] = ["", "events.k8s.io"];
+
+/// Which of the two groups' Events a rule covers.
+pub(crate) fn event_groups(rule: &Rule) -> [bool; 2] {
+    let has_events =
+        rule.resources.iter().any(|name| ["events", "*"].contains(&split_resource(name).0));
+    EVENT_GROUPS.map(|group| has_events && listed(&rule.api_groups, group))
+}
+
+/// For a rule on one group's Events, the same rule on the other's.
+pub(super) fn equivalent_for_events(rule: &Rule) -> Option<Rule> {
+    let group = match event_groups(rule) {
+        [true, false] => EVENT_GROUPS[1],
+        [false, true] => EVENT_GROUPS[0],
+        _ => return None,
+    };
+    Some(Rule { api_groups: vec![group.into()], resources: vec!["events".into()], ..rule.clone() })
 }
 
 fn covers_request(rule: &Rule, request: &Attributes<'_>) -> bool {

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Requirements that must all hold, in a canonical order.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector(Vec<Requirement>);
 
 impl Selector {
@@ -33,6 +33,31 @@ impl Selector {
         Ok(Self(requirements).and(Self::default()))
     }
 
+    pub(crate) fn label(key: &str, value: &str) -> Self {
+        Self(vec![Requirement {
+            key: key.into(),
+            operator: Operator::In,
+            values: vec![value.into()],
+        }])
+    }
+
+    /// A selector that matches whatever either does, and as little else as one selector can.
+    pub fn or(&self, other: &Self) -> Self {
+        let widened = |ours: &Requirement| {
+            if other.0.contains(ours) {
+                return Some(ours.clone());
+            }
+            let theirs = other.0.iter().find(|theirs| {
+                theirs.key == ours.key && [theirs.operator, ours.operator] == [Operator::In; 2]
+            })?;
+            let mut values = [ours.values.as_slice(), &theirs.values].concat();
+            values.sort();
+            values.dedup();
+            Some(Requirement { values, ..ours.clone() })
+        };
+        Self(self.0.iter().filter_map(widened).collect())
+    }
+
     pub(crate) fn and(mut self, other: Self) -> Self {
         self.0.extend(other.0);
         self.0.sort();
@@ -44,16 +69,16 @@ impl Selector {
         &self.0
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(crate) fn matches_object(&self, object: Json<'_>) -> bool {
+    pub fn matches_object(&self, object: Json<'_>) -> bool {
         let labels = object.at(&["metadata", "labels"]);
         self.matches(|key| labels.get(key).and_then(Json::as_str))
     }
 
-    pub(crate) fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+    pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|Requirement { key, operator, values }| {
             let value = label(key);
             let listed = || value.is_some_and(|value| values.iter().any(|listed| listed == value));

@@ -4,6 +4,7 @@ mod resources;
 mod workloads;
 
 pub use resources::{ResourceType, Resources};
+pub(crate) use resources::{has_only_stable_versions, is_built_in_and_namespaced};
 use serde_json::{Value, json};
 pub use workloads::pod_of;
 

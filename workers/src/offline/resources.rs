@@ -1,6 +1,6 @@
 //! From a kind to its resource, which is what rules match on.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use serde_json::Value;
 
@@ -36,14 +36,37 @@ impl Resources {
     }
 }
 
-/// Kubernetes' own kinds. A test keeps the file equal to what a real API server publishes.
+/// Kubernetes' own kinds: group, kind, plural and whether namespaced. A test keeps the file equal
+/// to what a real API server publishes.
+fn built_in_resources()
+-> impl Iterator<Item = &'static (&'static str, &'static str, &'static str, bool)> {
+    static ALL: LazyLock<Vec<(&str, &str, &str, bool)>> = LazyLock::new(|| {
+        let read = |line: &'static str| {
+            let (group, rest) = line.split_once('/')?;
+            let (kind, rest) = rest.split_once(' ')?;
+            let (plural, scope) = rest.split_once(' ')?;
+            Some((group, kind, plural, scope == "Namespaced"))
+        };
+        include_str!("built-in-resources.txt").lines().filter_map(read).collect()
+    });
+    ALL.iter()
+}
+
 fn built_in(group: &str, kind: &str) -> Option<(String, bool)> {
-    include_str!("built-in-resources.txt").lines().find_map(|line| {
-        let rest =
-            line.strip_prefix(group)?.strip_prefix('/')?.strip_prefix(kind)?.strip_prefix(' ')?;
-        let (plural, scope) = rest.split_once(' ')?;
-        Some((plural.to_owned(), scope == "Namespaced"))
-    })
+    let found = built_in_resources().find(|(own, name, ..)| (*own, *name) == (group, kind));
+    found.map(|(_, _, plural, namespaced)| ((*plural).to_owned(), *namespaced))
+}
+
+/// Whether `group` is Kubernetes' own, and serves no alpha or beta version by default.
+pub(crate) fn has_only_stable_versions(group: &str) -> bool {
+    const WITH_BETAS: [&str; 2] = ["flowcontrol.apiserver.k8s.io", "resource.k8s.io"];
+    !WITH_BETAS.contains(&group) && built_in_resources().any(|(own, ..)| *own == group)
+}
+
+/// Whether this is a resource of Kubernetes' own whose objects are in namespaces.
+pub(crate) fn is_built_in_and_namespaced(group: &str, plural: &str) -> bool {
+    built_in_resources()
+        .any(|(own, _, name, namespaced)| *namespaced && (*own, *name) == (group, plural))
 }
 
 impl ResourceType {

@@ -5,6 +5,11 @@ use usher_proto::matching::Operation;
 use super::{Body, Policy};
 use crate::matching::{VITAL_RESOURCES, listed, split_resource};
 
+/// Fields that an ephemeral container cannot have, and some that it can.
+const LASTING_FIELDS: [&str; 4] = ["resources", "Probe", "ports", "lifecycle"];
+const EPHEMERAL_FIELDS: [&str; 6] =
+    ["image", "securityContext", "command", "args", "env", "volume"];
+
 impl Policy {
     pub fn cautions(&self) -> Vec<String> {
         let rules = &self.matcher.constraints.include;
@@ -33,14 +38,18 @@ impl Policy {
             })
         };
         let checks = self.spec.validations.iter().map(|check| &check.expression);
-        let mut sources =
-            checks.chain(self.spec.variables.iter().map(|variable| &variable.expression));
+        let sources: Vec<&String> =
+            checks.chain(self.spec.variables.iter().map(|variable| &variable.expression)).collect();
+        let mention = |fields: &[&str]| {
+            sources.iter().any(|source| fields.iter().any(|field| source.contains(field)))
+        };
         matches!(self.body, Body::Validations(_))
             && matches(&["pods"], Operation::Create)
             && !matches(
                 &["pods/ephemeralcontainers", "pods/*", "*/*", "*/ephemeralcontainers"],
                 Operation::Update,
             )
-            && sources.any(|source| source.contains("spec.containers"))
+            && sources.iter().any(|source| source.contains("spec.containers"))
+            && (mention(&EPHEMERAL_FIELDS) || !mention(&LASTING_FIELDS))
     }
 }

@@ -46,14 +46,8 @@ impl Conditions {
         self.expressions.iter().any(|expression| expression.program.reads(input))
     }
 
-    pub(crate) fn portable(&self) -> impl Iterator<Item = &str> {
-        let portable = |expression: &&Expression| {
-            let program = &expression.program;
-            program.is_portable()
-                && !program.reads(Input::Params)
-                && !program.reads(Input::NamespaceObject)
-        };
-        self.expressions.iter().filter(portable).map(|expression| expression.source.trim())
+    pub(crate) fn expressions(&self) -> &[Expression] {
+        &self.expressions
     }
 
     /// A false condition outranks one that fails.
@@ -72,7 +66,9 @@ impl Conditions {
             match expression.eval(&mut stage)? {
                 Ok(value) if value.as_bool() == Some(false) => return Ok(Ok(false)),
                 Ok(_) => {}
-                Err(Failure::Expression(message)) => errors.push(message),
+                Err(Failure::Expression(message) | Failure::TooCostly(message)) => {
+                    errors.push(message)
+                }
                 Err(failure) => return Ok(Err(failure.into())),
             }
         }

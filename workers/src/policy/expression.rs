@@ -1,9 +1,12 @@
 //! A policy's CEL expressions, with Kubernetes' budgets and its wording for their failures.
 
-use usher_cel::{Arena, EvalError, Evaluation, Expect, Inputs, Program, Scope, Value};
+use usher_cel::{Arena, EvalError, Evaluation, Expect, Input, Inputs, Program, Scope, Value};
 use usher_proto::matching::NamedExpression;
 
-use crate::field::{FieldError, FieldPath};
+use crate::{
+    field::{FieldError, FieldPath},
+    finding::Finding,
+};
 
 /// The cost that one stage of a policy may have, as in Kubernetes.
 pub(crate) const STAGE_BUDGET: u64 = 10_000_000;
@@ -39,6 +42,8 @@ impl<'a> Pace<'a> {
 pub(crate) enum Failure {
     /// This expression failed; the stage goes on.
     Expression(String),
+    /// This expression passed its own cost limit; the stage goes on.
+    TooCostly(String),
     /// The stage is over.
     OutOfBudget,
 }
@@ -46,7 +51,7 @@ pub(crate) enum Failure {
 impl From<Failure> for String {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Expression(message) => message,
+            Failure::Expression(message) | Failure::TooCostly(message) => message,
             Failure::OutOfBudget => OUT_OF_BUDGET.to_owned(),
         }
     }
@@ -77,10 +82,22 @@ impl Expression {
             Ok(value) => Ok(Ok(value)),
             Err(EvalError::Interrupted) => Err(Interrupted),
             Err(EvalError::OutOfBudget) => Ok(Err(Failure::OutOfBudget)),
-            Err(EvalError::Failed(cause)) => {
-                let message = format!("expression '{}' resulted in error: {cause}", self.source);
-                Ok(Err(Failure::Expression(message)))
-            }
+            Err(EvalError::Failed(cause)) => Ok(Err(Failure::Expression(self.failed(&cause)))),
+            Err(EvalError::TooCostly(cause)) => Ok(Err(Failure::TooCostly(self.failed(&cause)))),
+        }
+    }
+
+    fn failed(&self, cause: &str) -> String {
+        format!("expression '{}' resulted in error: {cause}", self.source)
+    }
+
+    /// The finding for a failure of this expression.
+    pub(crate) fn finding(&self, failure: Failure) -> Finding {
+        let reads_configuration =
+            self.program.reads(Input::Params) || self.program.reads(Input::NamespaceObject);
+        match failure {
+            Failure::Expression(message) if !reads_configuration => Finding::ObjectError(message),
+            other => Finding::Error(other.into()),
         }
     }
 }

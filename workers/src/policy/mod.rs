@@ -19,7 +19,7 @@ use usher_proto::{
 
 pub(crate) use self::{body::Body, conditions::Conditions};
 use self::{
-    expression::{Interrupted, Pace},
+    expression::{Expression, Interrupted, Pace},
     params::ParamLookup,
 };
 use crate::{
@@ -116,6 +116,17 @@ impl Policy {
         if let Body::Images(images) = &self.body { Some(images) } else { None }
     }
 
+    /// The objects to watch for it in a cluster. Usher's own Secrets and ConfigMaps are left out
+    /// when its namespace is not known, or a watch would find any tenant's object of that name.
+    pub fn watches(&self) -> Vec<Query> {
+        let unplaced: Vec<Query> = self
+            .required_objects()
+            .into_iter()
+            .filter(|query| query.namespace.is_empty())
+            .collect();
+        self.queries().into_iter().filter(|query| !unplaced.contains(query)).collect()
+    }
+
     pub fn set_meter(&self, meter: Arc<dyn Meter>) {
         _ = self.meter.set(meter);
     }
@@ -159,12 +170,32 @@ impl Policy {
         self.spec.reinvocation_policy.or(self.images().map(|_| ReinvocationPolicy::IfNeeded))
     }
 
-    /// The match conditions that an API server can evaluate for a webhook.
-    pub(crate) fn portable_conditions(&self) -> impl Iterator<Item = &str> {
-        self.conditions.portable()
+    pub(crate) fn conditions(&self) -> &[Expression] {
+        self.conditions.expressions()
     }
 
-    /// The objects to watch for it.
+    /// Whether it is passed over, conditions and all, when it finds no parameters.
+    pub(crate) fn may_lack_params(&self) -> bool {
+        self.params.as_ref().is_some_and(|params| !params.required)
+    }
+
+    /// What is wrong with its parameters, whatever the request.
+    pub(crate) fn params_problem(&self, sources: &[Arc<Objects>]) -> Option<String> {
+        self.params.as_ref()?.problem(sources)
+    }
+
+    /// The Secrets and ConfigMaps in Usher's namespace, and the Service, that it cannot do without.
+    pub(crate) fn required_objects(&self) -> Vec<Query> {
+        let mut queries = match &self.body {
+            Body::Remote(remote) => remote.queries(),
+            Body::Images(images) => images.queries().to_vec(),
+            _ => Vec::new(),
+        };
+        queries.retain(|query| !query.name.is_empty());
+        queries
+    }
+
+    /// The objects that it looks up.
     pub fn queries(&self) -> Vec<Query> {
         let mut queries: Vec<Query> =
             self.params.iter().map(|params| params.query.clone()).collect();

@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use parking_lot::RwLock;
 use usher_cel::json::Document;
 use usher_proto::policy::{NotFoundAction, ParamKind, PolicySpec};
 
 use super::Subject;
 use crate::{
-    Collection, Query,
+    Collection, Objects, Query,
     field::{FieldError, FieldPath},
     finding::{Fault, Finding},
     matching::Selector,
@@ -18,8 +19,7 @@ pub(super) struct ParamLookup {
     pub(super) query: Query,
     /// Files are not searched by query: they hold each kind whole.
     whole_kind: Query,
-    selector: Selector,
-    required: bool,
+    pub(super) required: bool,
 }
 
 impl ParamLookup {
@@ -41,8 +41,7 @@ impl ParamLookup {
         let selector = Selector::compile(reference.selector.as_ref(), &at.field("selector"))?;
         Ok(Some(Self {
             whole_kind: Query::all(&kind.api_version, &kind.kind),
-            query: Query { kind, namespace, name, labels: selector.to_string() },
-            selector,
+            query: Query { kind, namespace, name, labels: selector },
             required: reference.parameter_not_found_action != Some(NotFoundAction::Allow),
         }))
     }
@@ -50,26 +49,72 @@ impl ParamLookup {
     pub(super) fn find(&self, subject: &Subject<'_>) -> Result<Vec<Arc<Document>>, Finding> {
         let mut problem = None;
         for source in subject.sources {
-            let params = source
-                .collections
-                .get(&self.query)
-                .or_else(|| source.collections.get(&self.whole_kind));
-            match params.map(|params| self.find_in(&params.read(), subject)) {
+            let params = self.collection(source);
+            match params
+                .map(|params| self.find_in(source, &params.read(), subject.request.namespace))
+            {
                 Some(Ok(found)) if !found.is_empty() => return Ok(found),
                 Some(Err(finding)) => problem = problem.or(Some(finding)),
                 _ => {}
             }
         }
-        let not_found = "no params found for policy binding with `Deny` parameterNotFoundAction";
-        problem
-            .or_else(|| self.required.then(|| misconfigured(not_found)))
-            .map_or(Ok(Vec::new()), Err)
+        let not_found = || {
+            misconfigured(&format!(
+                "no params found for policy binding with `Deny` parameterNotFoundAction: there is no {}",
+                self.query
+            ))
+        };
+        problem.or_else(|| self.required.then(not_found)).map_or(Ok(Vec::new()), Err)
+    }
+
+    /// Why no request at all would find its parameters.
+    pub(super) fn problem(&self, sources: &[Arc<Objects>]) -> Option<String> {
+        let Query { kind: ParamKind { kind, .. }, namespace, name, labels } = &self.query;
+        let is_wanted = |((at, called), object): (&(String, String), &Arc<Document>)| {
+            (namespace.is_empty() || at.is_empty() || at == namespace)
+                && (name.is_empty() || name == called)
+                && labels.matches_object(object.root())
+        };
+        for source in sources {
+            let Some(collection) = self.collection(source) else { continue };
+            let Collection::Loaded { namespaced, objects } = &*collection.read() else { continue };
+            if self.misplaces(source, *namespaced) {
+                return Some(format!("{kind} is cluster-scoped; remove paramRef.namespace"));
+            } else if objects.iter().any(is_wanted) {
+                return None;
+            }
+        }
+        self.required.then(|| {
+            format!(
+                "its parameter is missing: there is no {}; create it, or set paramRef.parameterNotFoundAction to Allow",
+                self.query
+            )
+        })
+    }
+
+    fn collection<'a>(&self, source: &'a Objects) -> Option<&'a Arc<RwLock<Collection>>> {
+        source.collections.get(if source.from_files { &self.whole_kind } else { &self.query })
+    }
+
+    /// Whether the reference names a namespace for a kind that is known to have none.
+    fn misplaces(&self, source: &Objects, namespaced: bool) -> bool {
+        let ParamKind { api_version, kind } = &self.query.kind;
+        let is_cluster_scoped = || {
+            !source.from_files
+                || source
+                    .resources
+                    .read()
+                    .find(api_version, kind)
+                    .is_some_and(|kind| !kind.namespaced)
+        };
+        !namespaced && !self.query.namespace.is_empty() && is_cluster_scoped()
     }
 
     fn find_in(
         &self,
+        source: &Objects,
         params: &Collection,
-        subject: &Subject<'_>,
+        request_namespace: &str,
     ) -> Result<Vec<Arc<Document>>, Finding> {
         let ParamKind { api_version, kind } = &self.query.kind;
         let (namespaced, objects) = match params {
@@ -84,14 +129,15 @@ impl ParamLookup {
                 )));
             }
         };
-        let namespace = if self.query.namespace.is_empty() {
-            subject.request.namespace
-        } else {
-            &self.query.namespace
-        };
+        let namespace =
+            if self.query.namespace.is_empty() { request_namespace } else { &self.query.namespace };
         if namespaced && namespace.is_empty() {
             return Err(misconfigured(
                 "cannot use namespaced paramRef in policy binding that matches cluster-scoped resources",
+            ));
+        } else if self.misplaces(source, namespaced) {
+            return Err(misconfigured(
+                "paramRef.namespace must not be provided for a cluster-scoped `paramKind`",
             ));
         }
         // An object without a namespace is cluster-scoped, or from a file that leaves it open.
@@ -104,7 +150,7 @@ impl ParamLookup {
         };
         let by_name: BTreeMap<_, _> = within("").chain(within(namespace)).collect();
         let selected =
-            by_name.into_values().filter(|found| self.selector.matches_object(found.root()));
+            by_name.into_values().filter(|found| self.query.labels.matches_object(found.root()));
         Ok(selected.cloned().collect())
     }
 }

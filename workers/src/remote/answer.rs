@@ -14,6 +14,8 @@ use crate::{
 
 /// The API server would keep only a fraction of more.
 const MAX_REMARKS: usize = 32;
+/// kubectl would sleep for as long as it is told to.
+const MAX_RETRY_AFTER_SECONDS: u32 = 60;
 const MAX_TEXT_BYTES: usize = 5 << 10;
 
 /// `object` is what the webhook was shown. An error quotes nothing of the answer.
@@ -52,7 +54,9 @@ pub(super) fn read(
         let message =
             said.map_or_else(|| "denied without explanation".into(), |text| bounded(text));
         findings.push(match status.details.map(|details| details.retry_after_seconds) {
-            Some(seconds @ 1..) if status.code == 429 => Finding::Wait { message, seconds },
+            Some(seconds @ 1..) if status.code == 429 => {
+                Finding::Wait { message, seconds: seconds.min(MAX_RETRY_AFTER_SECONDS) }
+            }
             _ => Finding::Violation {
                 code: status.code.clamp(400, 599),
                 message,

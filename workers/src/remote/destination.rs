@@ -11,6 +11,7 @@ use usher_proto::remote::{BundleKind, RemoteSpec, ServiceRef};
 use crate::{
     Objects, Query,
     field::{FieldError, FieldPath},
+    matching::Selector,
     names,
     net::{Client, Trust, decode_bundle},
 };
@@ -161,7 +162,7 @@ impl Service {
             path.starts_with('/') && is_usable(&format!("https://host{path}")),
             "must be like /validate",
         )?;
-        let labels = format!("kubernetes.io/service-name={name}");
+        let labels = Selector::label("kubernetes.io/service-name", name);
         Ok(Self {
             host: format!("{name}.{namespace}.svc"),
             port: port.unwrap_or(443),

@@ -7,9 +7,10 @@ use foldhash::HashSet;
 use usher_proto::capacity::{Amount, LedgerStatus, Reservation};
 use usher_workers::capacity::{
     ledger::{self, Decision},
-    tally::{Holding, Key, Tally, has_lapsed},
+    tally::{Holding, Key, Tally, Usage, has_lapsed},
 };
 
+const POOL: u64 = 7;
 const CAPACITY: u32 = 18;
 /// In steps: a write lands within the first or never, and its reservation is kept for the second.
 const WRITE_LIMIT: u32 = 34;
@@ -27,6 +28,10 @@ fn amount(units: u32) -> Amount {
     Amount::from_millis(i128::from(units) * 1000).unwrap()
 }
 
+fn demand_of(holding: &Holding) -> Amount {
+    holding.amounts[0].1
+}
+
 fn key(reservation: &Reservation) -> Key {
     (String::new(), reservation.name.clone())
 }
@@ -40,7 +45,7 @@ struct Write {
 
 #[derive(Default)]
 struct Leader {
-    tally: Tally,
+    usage: Usage,
     events_seen: usize,
     first_seen: BTreeMap<String, u32>,
     lapsed: HashSet<String>,
@@ -69,7 +74,7 @@ impl World {
         let holding = holding.map(|(uid, demand)| Holding {
             uid: uid.into(),
             version: self.events.len() as u64 + 2,
-            demand,
+            amounts: [(POOL, demand), (POOL + 1, amount(1))].into(),
         });
         self.objects.remove(&key);
         self.objects.extend(holding.clone().map(|holding| (key.clone(), holding)));
@@ -87,7 +92,7 @@ impl World {
             name,
             uid: old.map_or_else(|| format!("uid-{}", self.now), |old| old.uid.to_string()),
             resource_version: old.map(|old| old.version.to_string()).unwrap_or_default(),
-            growth: demand.saturating_sub(old.map_or(Amount::ZERO, |old| old.demand)),
+            growth: demand.saturating_sub(old.map_or(Amount::ZERO, demand_of)),
             ..Reservation::default()
         };
         if intent.growth != Amount::ZERO {
@@ -127,7 +132,7 @@ impl World {
     fn watch(&self, leader: &mut Leader, events: usize) {
         for (key, holding) in self.events.iter().skip(leader.events_seen).take(events) {
             leader.events_seen += 1;
-            leader.tally.update("vms", key.clone(), holding.clone(), leader.events_seen as u64 + 1);
+            leader.usage.update(key.clone(), holding.clone(), leader.events_seen as u64 + 1);
         }
     }
 
@@ -145,7 +150,7 @@ impl World {
                 Some(Flaw::ExpiresWithoutReading) => due,
                 Some(Flaw::SettlesByAmount)
                     if seen.is_some_and(|seen| {
-                        *seen.uid == held.uid && seen.demand >= self.targets[&held.id]
+                        *seen.uid == held.uid && demand_of(seen) >= self.targets[&held.id]
                     }) =>
                 {
                     true
@@ -157,11 +162,12 @@ impl World {
         if self.flaw == Some(Flaw::WritesOlderSums) {
             ledger.observed_resource_versions.clear();
         }
-        self.ledgers.extend(leader.tally.settle(&ledger, |_| true, &leader.lapsed));
+        let tally = Tally { pool: POOL, resources: [("vms", &leader.usage)].into() };
+        self.ledgers.extend(tally.settle(&ledger, |_| true, &leader.lapsed));
     }
 
     fn held(&self) -> Amount {
-        self.objects.values().map(|holding| holding.demand).sum()
+        self.objects.values().map(demand_of).sum()
     }
 }
 
@@ -177,7 +183,7 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<usize, String> {
         policy_hash: "hash".into(),
         ..LedgerStatus::default()
     });
-    leaders.iter_mut().for_each(|leader| leader.tally.replace("vms", BTreeMap::new(), 1));
+    leaders.iter_mut().for_each(|leader| leader.usage = Usage::new(BTreeMap::new(), 1));
     let mut stalled = false;
     while world.now < 1500 {
         world.now += 1;
@@ -195,7 +201,7 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<usize, String> {
             (13..16, leader) if !stalled => world.watch(leader, random.usize(1..3)),
             (16, leader) if random.u8(0..10) == 0 => {
                 *leader = Leader { events_seen: world.events.len(), ..Leader::default() };
-                leader.tally.replace("vms", world.objects.clone(), world.events.len() as u64 + 1);
+                leader.usage = Usage::new(world.objects.clone(), world.events.len() as u64 + 1);
             }
             (17.., leader) => world.keep_books(leader),
             _ => {}

@@ -11,10 +11,7 @@ use usher_workers::{Engine, PolicySet, files::Bundle};
 
 use super::{Args, judge::Outcome, report::Report};
 use crate::{
-    cluster::{
-        Api, Installation, Target, exceptions,
-        lookups::{Feeds, Namespaces},
-    },
+    cluster::{Api, Installation, Target, exceptions, feeds::Feeds, namespaces::Namespaces},
     scan::{Scanned, Scanner, is_scanned},
 };
 
@@ -41,7 +38,7 @@ pub(super) async fn check(
     namespaces.read_once().await?;
     let mut feeds = Feeds::new(api.clone(), namespaces.objects.clone());
     let collections =
-        feeds.provide(policies.iter().flat_map(|policy| policy.queries()).collect()).await;
+        feeds.provide(policies.iter().flat_map(|policy| policy.watches()).collect()).await;
     for policy in policies.iter().filter(|policy| !is_scanned(policy)) {
         report.gap(&policy.name, "only what validates a CREATE can be judged on stored objects");
     }

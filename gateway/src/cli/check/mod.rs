@@ -18,7 +18,7 @@ use super::{
     connection::{ClusterFlags, InstallationFlags},
     flags::{ExemptionFlags, Output, positive},
 };
-use crate::disk;
+use crate::{disk, text::paragraph};
 
 const REFUSED: u8 = 1;
 const SKIPPED: u8 = 3;
@@ -82,7 +82,12 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     );
     let api = if args.cluster { Some(args.connection.connect().await?) } else { None };
     let installed = match &api {
-        Some(api) => InstallationFlags::default().find(api).await.ok(),
+        Some(api) => InstallationFlags::default().look_for(api).await.unwrap_or_else(|error| {
+            note(format!(
+                "Usher's own namespace is judged too, and its Secrets are not used: {error:#}"
+            ));
+            None
+        }),
         None => None,
     };
     let namespace =
@@ -130,5 +135,5 @@ async fn check_files(args: &Args, bundle: Bundle, report: &mut Report) -> Result
 }
 
 fn note(text: impl std::fmt::Display) {
-    _ = writeln!(anstream::stderr(), "note: {text}");
+    _ = writeln!(anstream::stderr(), "note: {}", paragraph(&text.to_string()));
 }

@@ -73,6 +73,8 @@ fn describe(outcome: &Outcome) -> String {
         (true, false) => (YELLOW, "not fully judged"),
         (true, true) => (GREEN, "admitted"),
     };
+    // A request for a Namespace has that as its namespace too.
+    let namespace = if kind == "Namespace" && namespace == name { "" } else { namespace };
     let slash = if namespace.is_empty() { "" } else { "/" };
     let place = if file.is_empty() { String::new() } else { format!("{file}:{line}: ") };
     let subject = one_line(&format!("{place}{kind} {namespace}{slash}{name}"));

@@ -1,10 +1,8 @@
 //! Which certificate the flags ask for.
 
 use std::{
-    io::Write,
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
-    time::Duration,
 };
 
 use anyhow::Result;
@@ -14,10 +12,11 @@ use super::Args;
 use crate::{
     pki::Identity,
     server::tls::Tls,
-    telemetry::{Metrics, logs::Format},
+    telemetry::{
+        Metrics,
+        logs::{self, Format},
+    },
 };
-
-const TIME_TO_REGISTER: Duration = Duration::from_secs(5);
 
 pub(super) fn load(args: &Args, metrics: Arc<Metrics>) -> Result<Arc<Tls>> {
     let (tls, flags) = (Arc::new(Tls::new("serving", metrics)), &args.tls);
@@ -30,9 +29,8 @@ pub(super) fn load(args: &Args, metrics: Arc<Metrics>) -> Result<Arc<Tls>> {
     if let (Some((chain, key)), Some(authority), true) =
         (own.clone(), flags.tls_ca.clone(), args.cluster.cluster)
     {
-        let mut issuer = None;
-        tls.follow([chain, key, authority], move |tls, [chain, key, authority]| {
-            succeed(tls, Identity { chain, key }, authority, &mut issuer)
+        tls.follow([chain, key, authority], |tls, [chain, key, authority]| {
+            tls.offer(Some(Identity { chain, key }), authority)
         })?;
         return Ok(tls);
     }
@@ -48,29 +46,6 @@ pub(super) fn load(args: &Args, metrics: Arc<Metrics>) -> Result<Arc<Tls>> {
         tls.make_own(&["localhost", "127.0.0.1", "::1", &own].map(String::from))?;
     }
     Ok(tls)
-}
-
-/// A new CA is registered beside `issuer`, that of the certificate in use, before its own is served.
-fn succeed(
-    tls: &Tls,
-    identity: Identity,
-    authority: String,
-    issuer: &mut Option<String>,
-) -> Result<()> {
-    let is_settled = tls.serves(&identity) && identity.chains_to(&authority);
-    if let Some(old) = issuer.as_ref().filter(|old| **old != authority && !is_settled) {
-        let both = format!("{}\n{authority}", old.trim_end());
-        tls.change(|material| material.authority = Some(both))?;
-        if tls.serves(&identity) {
-            return Ok(());
-        }
-        std::thread::sleep(TIME_TO_REGISTER);
-    }
-    tls.change(|material| {
-        (material.identity, material.authority) = (Some(identity), Some(authority.clone()))
-    })?;
-    *issuer = Some(authority);
-    Ok(())
 }
 
 pub(super) fn show_how_to_try(args: &Args, listen: SocketAddr, admin: SocketAddr) {
@@ -89,12 +64,9 @@ pub(super) fn show_how_to_try(args: &Args, listen: SocketAddr, admin: SocketAddr
     );
     match args.log_format {
         Format::Json => tracing::info!(try_it = format!("{fetch} && {send}"), "made a certificate"),
-        Format::Text => {
-            _ = writeln!(
-                std::io::stderr(),
-                "\nUsher made its own certificate. Try it:\n\n  {fetch}\n  {send}\n"
-            )
-        }
+        Format::Text => logs::print(&format!(
+            "\nUsher made its own certificate. Try it:\n\n  {fetch}\n  {send}\n\n"
+        )),
     }
 }
 

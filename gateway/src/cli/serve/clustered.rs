@@ -8,7 +8,7 @@ use tokio::{sync::watch, task::JoinSet, time::timeout};
 use super::{Args, Parts};
 use crate::{
     cli::unregister::remove_configurations,
-    cluster::{Api, Installation, Replica, lookups::Namespaces, members::Members},
+    cluster::{Api, Installation, Replica, Transport, members::Members, namespaces::Namespaces},
     images,
     leader::{self, Lifetimes, Settings, election::Election, registration::Endpoint},
     ledgers::Ledgers,
@@ -20,7 +20,7 @@ use crate::{
 const FAREWELL: Duration = Duration::from_secs(3);
 
 pub(super) struct Joining {
-    config: kube::Config,
+    transport: Transport,
     pub(super) installation: Installation,
 }
 
@@ -44,17 +44,18 @@ impl Joining {
             shortest >= 6 * flags.ca_settle_time,
             "certificates must live at least 6 times --ca-settle-time, to be renewed in time"
         );
-        let config = flags.connection.config().await?;
-        let namespace = flags.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        let transport = flags.connection.transport().await?;
+        let namespace =
+            flags.namespace.clone().unwrap_or_else(|| transport.config.default_namespace.clone());
         let name = flags
             .name
             .clone()
             .unwrap_or_else(|| if flags.dev { dev_name(&namespace) } else { "usher".into() });
-        Ok(Self { config, installation: Installation { namespace, name, dev: flags.dev } })
+        Ok(Self { transport, installation: Installation { namespace, name, dev: flags.dev } })
     }
 
     pub(super) fn join(self, args: &Args, parts: &Parts) -> Result<Joined> {
-        let (flags, api) = (&args.cluster, Api::new(self.config.clone())?);
+        let (flags, api) = (&args.cluster, Api::new(&self.transport)?);
         let lease_duration = Duration::from_secs(flags.lease_duration.as_secs());
         let endpoint = flags.url.clone().map_or(Endpoint::Service, Endpoint::Url);
         if flags.dev && !parts.tls.is_ready() {
@@ -69,6 +70,7 @@ impl Joining {
             exceptions: watch::Sender::default(),
             certificates: watch::Sender::default(),
             own_certificate: parts.tls.is_ready(),
+            in_touch_since: Default::default(),
             catalog: parts.catalog.clone(),
             tls: parts.tls.clone(),
             peer_tls: Arc::new(Tls::new("peer", parts.metrics.clone())),
@@ -104,13 +106,21 @@ impl Joining {
         tracing::info!(installation = %replica.installation, replica = replica.members.id, "{scope}");
 
         Ok(Joined {
-            election: Election::new(replica.clone(), Api::new(self.config)?, lease_duration),
+            election: Election::new(replica.clone(), Api::new(&self.transport)?, lease_duration),
             router,
             role: flags.role,
             replica,
             settings,
         })
     }
+}
+
+fn spawn<T, F: Future<Output = Infallible> + Send + 'static>(
+    tasks: &mut JoinSet<Infallible>,
+    shared: &Arc<T>,
+    task: impl FnOnce(Arc<T>) -> F,
+) {
+    tasks.spawn(task(shared.clone()));
 }
 
 /// The same after a crash, so that what was left behind is reused.
@@ -131,17 +141,21 @@ impl Joined {
         parts: &Parts,
         serving: impl Future<Output = Result<()>>,
     ) -> Result<()> {
-        let (replica, mut tasks) = (&self.replica, JoinSet::<Infallible>::new());
-        let ([a, b, c], router) = ([(); 3].map(|()| replica.clone()), self.router.clone());
-        tasks.spawn(async move { a.run().await });
-        tasks.spawn(async move { router.follow_roster().await });
+        let replica = &self.replica;
+        let mut tasks = JoinSet::<Infallible>::new();
+        spawn(&mut tasks, replica, |replica| async move { replica.run().await });
+        spawn(&mut tasks, replica, |replica| async move { replica.load_policies().await });
+        spawn(&mut tasks, &self.router, |router| async move { router.follow_roster().await });
         if replica.installation.dev {
-            tasks.spawn(async move { b.stand_alone().await });
+            spawn(&mut tasks, replica, |replica| async move { replica.stand_alone().await });
         } else {
-            tasks.spawn(async move { b.follow_policies().await });
-            tasks.spawn(async move { c.take_part().await });
-            let ledgers = self.settings.ledgers.clone();
-            tasks.spawn(async move { ledgers.follow().await });
+            let (router, ledgers) = (self.router.clone(), &self.settings.ledgers);
+            spawn(&mut tasks, replica, |replica| async move { replica.follow_policies().await });
+            spawn(&mut tasks, replica, |replica| async move { replica.take_part().await });
+            spawn(&mut tasks, ledgers, |ledgers| async move { ledgers.follow().await });
+            spawn(&mut tasks, replica, |replica| async move {
+                replica.keep_in_touch(|| router.contacts()).await
+            });
         }
         let served = tokio::select! {
             served = async { tokio::try_join!(serving, self.hold_office(parts)) } => served.map(drop),

@@ -54,6 +54,7 @@ pub(super) fn open(
         lifecycle: lifecycle.clone(),
         metrics: metrics.clone(),
         verifier: verifier.clone(),
+        views: joined.map(|joined| joined.replica.api.views.clone()).unwrap_or_default(),
     }
     .start(admin)?;
     let engine = Arc::new(
@@ -72,12 +73,14 @@ pub(super) fn open(
     });
     let (limits, parser) = (args.limits.for_stack(args.decision_log_rate), Parser::new());
     let judge = stack::guard(limits, metrics.clone(), judge);
+    let max_connections = server::descriptors::room_for(args.limits.max_connections);
     let server = |tls: &Arc<Tls>, max_age| Server {
         tls: tls.clone(),
         lifecycle: lifecycle.clone(),
         read_timeout: limits.read_timeout,
         max_age,
-        max_connections: args.limits.max_connections,
+        max_connections,
+        is_full: Default::default(),
     };
     let peers = peers.zip(joined).map(|(listener, Joined { replica, settings, .. })| {
         let address = advertised(args, &listener)?;

@@ -40,7 +40,7 @@ pub(super) fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
         reads_cluster || flags.role == Role::All,
         "--role needs --cluster, and does not go with --dev"
     );
-    logs::start(args.log_format, args.log_level)?;
+    let _logs = logs::start(args.log_format, args.log_level)?;
     let runtime = tokio::runtime::Runtime::new()?;
     let tracer = traces::start(runtime.handle().clone())?;
     let served = runtime.block_on(serve(args, handlers));
@@ -54,6 +54,7 @@ async fn serve(args: &Args, handlers: Handlers) -> Result<()> {
     let parts = Parts::load(args, handlers, joining.as_ref().map(|joining| &joining.installation))?;
     let joined = joining.map(|joining| joining.join(args, &parts)).transpose()?;
     let signals = parts.lifecycle.follow_signals(args.shutdown_delay)?;
+    tokio::spawn(parts.lifecycle.clone().keep_pulse());
     let listeners = listeners::open(args, &parts, joined.as_ref())?;
     let serving = async { tokio::join!(listeners, signals).0 };
     match joined {

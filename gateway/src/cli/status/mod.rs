@@ -1,25 +1,22 @@
 //! `usher status`: reads what the replicas have recorded, so it works when none is running.
 
+pub(super) mod found;
 mod summary;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use usher_proto::crd;
 
-use self::summary::{Found, Pool, Summary};
+use self::{
+    found::Found,
+    summary::{Pool, Summary},
+};
 use super::{
     connection::{ClusterFlags, InstallationFlags},
     flags::Output,
     output::{GREEN, RED, print},
 };
-use crate::{
-    cluster::{
-        Target,
-        installation::{PHASES, configurations},
-    },
-    text::{count, one_line},
-};
+use crate::text::{count, one_line};
 
 #[derive(clap::Args)]
 #[command(
@@ -38,21 +35,7 @@ pub(super) struct Args {
 pub(super) async fn run(args: &Args) -> Result<ExitCode> {
     let api = args.cluster.connect().await?;
     let installation = args.installation.find(&api).await?;
-    let mut found = Found {
-        leases: api.list(&installation.leases()).await?,
-        leader_lease: api
-            .get(&installation.leases().path_of(&installation.leader_lease()))
-            .await?
-            .unwrap_or_default(),
-        policies: api.list(&Target::own(&crd::POLICY)).await.map_err(|error| error.message),
-        ledgers: api.list(&Target::own(&crd::LEDGER)).await.unwrap_or_default(),
-        configurations: Vec::new(),
-    };
-    for phase in PHASES {
-        found
-            .configurations
-            .extend(api.get(&configurations(phase).path_of(&installation.name)).await?);
-    }
+    let found = Found::read(&api, &installation).await?;
     let summary = Summary::of(installation, &found, jiff::Timestamp::now());
     print(&match args.output {
         Output::Json => format!("{}\n", serde_json::to_string_pretty(&summary)?),
@@ -87,7 +70,7 @@ fn describe(summary: &Summary) -> String {
         "Certificate",
         summary
             .certificate_expiry
-            .map_or_else(|| "none".into(), |expiry| format!("valid until {expiry:.0}")),
+            .map_or_else(|| "none in use".into(), |expiry| format!("valid until {expiry:.0}")),
     );
     let ready = summary.policies.iter().filter(|policy| policy.ready).count();
     row("Policies", format!("{ready} of {} ready", summary.policies.len()));

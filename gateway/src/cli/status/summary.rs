@@ -1,27 +1,21 @@
 //! What is wrong with an installation, from its objects. The types are `usher status -o json`.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 use usher_proto::{capacity::Amount, status::PolicyStatus};
 
+use super::found::Found;
 use crate::{
-    cluster::{Installation, api::text, members::Record},
+    cluster::{
+        Installation,
+        api::text,
+        members::{Record, StaleView},
+    },
     leader::registration::webhooks::stored_in,
     ledgers::Ledger,
     shard::Role,
 };
-
-/// Our clock and the replicas' may differ, and one look cannot show whether a record is changing.
-const CLOCK_ALLOWANCE: SignedDuration = SignedDuration::from_secs(5);
-
-pub(super) struct Found {
-    pub(super) leases: Vec<Value>,
-    pub(super) leader_lease: Value,
-    pub(super) configurations: Vec<Value>,
-    pub(super) ledgers: Vec<Value>,
-    pub(super) policies: Result<Vec<Value>, String>,
-}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -73,14 +67,8 @@ pub(super) struct Pool {
 
 impl Summary {
     pub(super) fn of(installation: Installation, found: &Found, now: Timestamp) -> Self {
-        let live = found.leases.iter().filter(|lease| is_current(lease, now));
-        let records: Vec<(&str, Record)> = live
-            .filter_map(|lease| Some((text(lease, "/spec/holderIdentity"), Record::of(lease)?)))
-            .collect();
-        let holder = text(&found.leader_lease, "/spec/holderIdentity");
-        let leader = records
-            .iter()
-            .find(|(name, _)| *name == holder && is_current(&found.leader_lease, now));
+        let records = &found.records;
+        let leader = records.iter().find(|(name, _)| Some(name) == found.holder.as_ref());
         let ours =
             found.configurations.iter().filter(|stored| installation.foreign(stored).is_none());
         let sizes: Vec<usize> = ours.map(|stored| stored_in(stored).len()).collect();
@@ -88,71 +76,82 @@ impl Summary {
             registered: sizes.iter().any(|size| *size > 1),
             webhooks: sizes.iter().sum(),
         };
-        let policies: Vec<Policy> = found.policies.iter().flatten().map(Policy::of).collect();
-        let certificate_expiry = records.iter().filter_map(|(_, record)| record.expiry).min();
-
+        // A status stays as the last leader left it.
+        let lapse = match (registration.registered, records.is_empty()) {
+            (false, _) => Some(("NotRegistered", "the webhooks are not registered")),
+            (_, true) => Some(("Pending", "no replica is running")),
+            _ => None,
+        };
+        let policies = found.policies.iter().flatten().map(|object| Policy::of(object, lapse));
         let mut reported =
             leader.and_then(|(_, record)| record.report.clone()).unwrap_or_default().problems;
-        let notes = reported.remove("exclusions").into_iter().collect();
-        let mut problems: Vec<String> = reported.into_values().collect();
-        let pods = format!("see `kubectl -n {} get pods` and their logs", installation.namespace);
-        let unregistered = found
-            .leases
-            .iter()
-            .any(|lease| text(lease, "/metadata/name") == installation.unregistered_mark());
-        match (records.is_empty(), leader.is_some(), registration.registered) {
+        let mut summary = Self {
+            installation,
+            healthy: false,
+            leader: leader.map(|(name, _)| name.clone()),
+            replicas: records.iter().map(|(name, record)| Replica::of(name, record)).collect(),
+            registration,
+            certificate_expiry: records.iter().filter_map(|(_, record)| record.expiry).min(),
+            policies: policies.collect(),
+            capacity: found.ledgers.iter().cloned().map(Ledger::read).map(Pool::from).collect(),
+            notes: reported.remove("exclusions").into_iter().collect(),
+            problems: reported.into_values().collect(),
+        };
+        summary.add_problems_of_replicas(found, now);
+        summary.add_problems_of_policies(found, lapse.map(|(_, message)| message));
+        summary.healthy = summary.problems.is_empty();
+        summary
+    }
+
+    fn add_problems_of_replicas(&mut self, found: &Found, now: Timestamp) {
+        let (problems, records) = (&mut self.problems, &found.records);
+        let pods =
+            format!("see `kubectl -n {} get pods` and their logs", self.installation.namespace);
+        match (records.is_empty(), self.leader.is_some(), self.registration.registered) {
             (true, _, true) => problems.push(format!("no replica is running, so writes that a Fail policy matches are refused; {pods}. `usher unregister` lifts the block")),
             (true, ..) => problems.push(format!("no replica is running; {pods}")),
             (_, false, _) => problems.push(format!("there is no leader, so policies and certificates are not kept up; {pods}")),
             (.., false) if problems.is_empty() => problems.push("the webhooks are not registered yet".into()),
             _ => {}
         }
+        problems.extend(found.rollout.problems());
         if !records.is_empty() && records.iter().all(|(_, record)| record.role == Role::Gateway) {
             problems.push(format!("no worker is running, so no policy can be judged; {pods}"));
         }
-        if unregistered && leader.is_none() {
+        if found.is_unregistered && self.leader.is_none() {
             problems.push("the webhooks are kept off until `usher unregister --undo`".into());
         }
-        for (name, _) in records.iter().filter(|(_, record)| !record.is_serving()) {
-            problems.push(format!(
-                "the replica {name} has no policies or no certificate yet; its log says why"
-            ));
+        for (name, record) in records {
+            if record.behind {
+                problems.push(format!("the replica {name} is not serving, since its watches have fallen behind the other replicas'; its log says why"));
+            } else if !record.is_serving() {
+                problems.push(format!(
+                    "the replica {name} has no policies or no certificate yet; its log says why"
+                ));
+            }
+            problems.extend(record.stale.iter().map(|StaleView { resource, cause, .. }| {
+                format!("the replica {name} cannot watch {resource}: {cause}")
+            }));
         }
-        if certificate_expiry.is_some_and(|expiry| expiry <= now) {
+        if self.certificate_expiry.is_some_and(|expiry| expiry <= now) {
             problems.push(
                 "the serving certificate has expired; renew it, or let Usher make its own".into(),
             );
         }
-        problems.extend(found.policies.as_ref().err().map(|error| format!("cannot read the policies ({error}); `usher crds | kubectl apply -f -` installs their definition")));
-        let unready =
-            policies.iter().filter(|policy| !policy.ready && policy.reason != "NotRegistered");
-        problems.extend(
-            unready.map(|policy| {
-                format!("the policy {} is not ready: {}", policy.name, policy.message)
-            }),
-        );
-        Self {
-            installation,
-            healthy: problems.is_empty(),
-            leader: leader.map(|(name, _)| (*name).to_owned()),
-            replicas: records.iter().map(|(name, record)| Replica::of(name, record)).collect(),
-            registration,
-            certificate_expiry,
-            policies,
-            capacity: found.ledgers.iter().cloned().map(Ledger::read).map(Pool::from).collect(),
-            problems,
-            notes,
-        }
     }
-}
 
-fn is_current(lease: &Value, now: Timestamp) -> bool {
-    let duration = SignedDuration::from_secs(
-        lease["spec"]["leaseDurationSeconds"].as_i64().unwrap_or_default(),
-    );
-    text(lease, "/spec/renewTime")
-        .parse()
-        .is_ok_and(|renewed| now.duration_since(renewed) < duration + CLOCK_ALLOWANCE)
+    /// What keeps all of them from being ready is said once, and not for each.
+    fn add_problems_of_policies(&mut self, found: &Found, lapse: Option<&str>) {
+        let is_said =
+            |message: &String| Some(message.as_str()) == lapse || self.problems.contains(message);
+        let unready =
+            self.policies.iter().filter(|policy| !policy.ready && !is_said(&policy.message));
+        let unready: Vec<String> = unready
+            .map(|policy| format!("the policy {} is not ready: {}", policy.name, policy.message))
+            .collect();
+        self.problems.extend(found.policies.as_ref().err().map(|error| format!("cannot read the policies ({error}); `usher crds | kubectl apply -f -` installs their definition")));
+        self.problems.extend(unready);
+    }
 }
 
 impl Replica {
@@ -160,6 +159,7 @@ impl Replica {
         let state = match (record.draining, record.is_serving()) {
             (true, _) => "draining",
             (_, true) => "serving",
+            _ if record.behind => "behind",
             _ => "starting",
         };
         Self { name: name.to_owned(), version: record.version.clone(), role: record.role, state }
@@ -179,18 +179,22 @@ impl From<Ledger> for Pool {
 }
 
 impl Policy {
-    fn of(object: &Value) -> Self {
+    /// `lapse` is the reason and message that hold whatever its status says.
+    fn of(object: &Value, lapse: Option<(&str, &str)>) -> Self {
         let status: PolicyStatus =
             serde_json::from_value(object["status"].clone()).unwrap_or_default();
         let generation = object["metadata"]["generation"].as_i64().unwrap_or_default();
         let (reason, message) =
-            match status.ready().filter(|_| status.observed_generation == generation) {
-                Some(ready) => (ready.reason.clone(), ready.message.clone()),
-                None => ("Pending".into(), "the leader has not seen this version yet".into()),
+            match (status.ready().filter(|_| status.observed_generation == generation), lapse) {
+                (Some(ready), Some((reason, message))) if ready.status == "True" => {
+                    (reason.into(), message.into())
+                }
+                (Some(ready), _) => (ready.reason.clone(), ready.message.clone()),
+                (None, _) => ("Pending".into(), "the leader has not seen this version yet".into()),
             };
         Self {
             name: text(object, "/metadata/name").to_owned(),
-            ready: status.is_ready_at(generation),
+            ready: status.is_ready_at(generation) && lapse.is_none(),
             reason,
             message,
         }

@@ -1,6 +1,7 @@
 //! Keeps one policy's ledger.
 
 use std::{
+    collections::BTreeMap,
     convert::Infallible,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
@@ -11,11 +12,16 @@ use tokio::time::{Instant, sleep, timeout};
 use usher_proto::{capacity::LedgerStatus, crd};
 use usher_workers::{Policy, capacity::Capacity};
 
-use super::{CLOSED, expiry::Expiry, snapshot::Snapshot};
+use super::{
+    CLOSED, close,
+    counters::Counters,
+    expiry::Expiry,
+    snapshot::{Counted, Snapshot, Uncounted},
+};
 use crate::{
-    cluster::{ApiResult, Target},
+    cluster::{ApiResult, Target, api::WATCH_LAG},
     leader::{Leader, TICK},
-    ledgers::Ledger,
+    ledgers::{Ledger, Newest},
 };
 
 /// Between writes, so that a burst settles in few, and leaves the ledger's owner room for its own.
@@ -23,11 +29,12 @@ const WRITE_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct Books<'a> {
     leader: &'a Leader,
-    policy: &'a Policy,
+    policy: &'a Arc<Policy>,
     capacity: &'a Capacity,
     expiry: Expiry,
-    /// Our own last read or write, which the watch may not have shown yet.
-    latest: Option<Arc<Ledger>>,
+    newest: Newest,
+    /// Since when the ledger has been at versions that our count has not reached.
+    ahead: Option<(BTreeMap<String, String>, Instant)>,
     /// The uid of a ledger that is recovering, and since when we have known.
     recovering: Option<(String, Instant)>,
     /// The uid of a ledger that is known to be the policy's first.
@@ -43,30 +50,36 @@ enum Next {
 }
 
 impl<'a> Books<'a> {
-    pub(super) fn new(leader: &'a Leader, policy: &'a Policy, capacity: &'a Capacity) -> Self {
+    pub(super) fn new(leader: &'a Leader, policy: &'a Arc<Policy>, capacity: &'a Capacity) -> Self {
         Self {
             leader,
             policy,
             capacity,
             expiry: Expiry::default(),
-            latest: None,
+            newest: Newest::default(),
+            ahead: None,
             recovering: None,
             first: None,
         }
     }
 
     /// Tells `report` whether the ledger is open, and if not, why.
-    pub(super) async fn keep(mut self, report: impl Fn(Result<(), String>)) -> Infallible {
-        let (api, capacity) = (&self.leader.replica.api, self.capacity);
+    pub(super) async fn keep(
+        mut self,
+        counters: &Counters,
+        report: impl Fn(Result<(), String>),
+    ) -> Infallible {
+        let api = &self.leader.replica.api;
         loop {
-            let (snapshot, began) = (Snapshot::default(), Instant::now());
+            let began = Instant::now();
+            let snapshot = Snapshot::new(self.policy, self.capacity, counters);
             let tend = async {
                 loop {
                     match self.step(&snapshot, began).await {
                         Ok(Next::CountAfresh) => return,
                         Ok(Next::Wait) => {}
                         Ok(Next::GoOn(state)) => report(state),
-                        Err(error) if error.is_conflict() => self.refresh().await,
+                        Err(error) if error.is_conflict() => _ = self.newest.read_again(api).await,
                         Err(error) => report(Err(format!("cannot write its ledger: {error}"))),
                     }
                     sleep(WRITE_PAUSE.mul_f64(0.5 + fastrand::f64())).await;
@@ -74,33 +87,22 @@ impl<'a> Books<'a> {
                 }
             };
             tokio::select! {
-                never = snapshot.follow(api, capacity) => return never,
+                never = snapshot.follow(api) => return never,
                 () = tend => {}
             }
         }
     }
 
-    async fn refresh(&mut self) {
-        if let Some(ledger) = &self.latest
-            && let Ok(stored) = self.leader.replica.api.get(&ledger.path()).await
-        {
-            self.latest = stored.map(|stored| Arc::new(Ledger::read(stored)));
-        }
+    async fn stored(&mut self) -> ApiResult<Option<Arc<Ledger>>> {
+        let watched = Ledger::of(&self.policy.name, &self.leader.settings.ledgers.view.borrow());
+        self.newest.get(&self.leader.replica.api, watched).await
     }
 
-    /// The newest that is known. One that the watch does not have is looked for, or made.
     async fn ledger(&mut self) -> ApiResult<Arc<Ledger>> {
-        let watched = Ledger::of(&self.policy.name, &self.leader.settings.ledgers.view.borrow());
-        if watched.is_none() {
-            self.refresh().await;
+        match self.stored().await? {
+            Some(ledger) => Ok(ledger),
+            None => self.create().await,
         }
-        let newest =
-            watched.into_iter().chain(self.latest.take()).max_by_key(|ledger| ledger.version);
-        let ledger = match newest {
-            Some(ledger) => ledger,
-            None => self.create().await?,
-        };
-        Ok(self.latest.insert(ledger).clone())
     }
 
     /// A mark outlives the ledger, to tell a policy's first ledger from one that was deleted.
@@ -119,28 +121,49 @@ impl<'a> Books<'a> {
             Err(error) if error.is_conflict() => false,
             marked => marked.map(|_| true)?,
         };
-        let ledger = Ledger::read(term.write(&Target::own(&crd::LEDGER), None, object).await?);
+        let ledger = self.newest.set(term.write(&Target::own(&crd::LEDGER), None, object).await?);
         self.first = first.then(|| ledger.metadata["uid"].to_string());
-        Ok(Arc::new(ledger))
+        Ok(ledger)
     }
 
-    async fn step(&mut self, snapshot: &Snapshot, counting_began: Instant) -> ApiResult<Next> {
-        let (leader, capacity, pending) =
-            (self.leader, self.capacity, |why: &str| Ok(Next::GoOn(Err(why.to_owned()))));
-        let (supply, nodes) = match snapshot.supply(capacity) {
-            Ok(Some(supply)) if leader.settings.ledgers.view.borrow().is_some() => supply,
-            Ok(_) => return Ok(Next::Wait),
-            Err(cause) => return pending(&cause),
+    /// A ledger that nobody can keep up is closed.
+    async fn uncounted(&mut self, uncounted: Uncounted) -> ApiResult<Next> {
+        let Uncounted::Lasting(cause) = uncounted else { return Ok(Next::Wait) };
+        if let Some(ledger) = self.stored().await?.filter(|it| !it.status.policy_hash.is_empty()) {
+            close(self.leader, &ledger).await?;
+        }
+        Ok(Next::GoOn(Err(cause)))
+    }
+
+    async fn step(&mut self, snapshot: &Snapshot<'_>, counting_began: Instant) -> ApiResult<Next> {
+        let (leader, capacity) = (self.leader, self.capacity);
+        let targets = match snapshot.counted() {
+            Ok(_) if leader.settings.ledgers.view.borrow().is_none() => return Ok(Next::Wait),
+            Ok(counted) => counted.targets,
+            Err(uncounted) => return self.uncounted(uncounted).await,
         };
         let reservations = self.ledger().await?.status.reservations.clone();
         self.expiry
-            .review(&leader.replica.api, capacity, &reservations, leader.settings.ledgers.expiry)
+            .review(&leader.replica.api, &targets, &reservations, leader.settings.ledgers.expiry)
             .await;
         let ledger = self.ledger().await?;
+        // A watch may have broken off meanwhile.
+        let Ok(Counted { supply, nodes, .. }) = snapshot.counted() else { return Ok(Next::Wait) };
         let (uid, mut base) = (ledger.metadata["uid"].to_string(), ledger.status.clone());
         // Its reservations still hold, and nothing is written until all has been counted again.
         base.policy_hash = base.policy_hash.trim_start_matches(CLOSED).to_owned();
-        if base.policy_hash != capacity.hash {
+        let ahead =
+            self.ahead.take().filter(|(versions, _)| *versions == base.observed_resource_versions);
+        let settle = |base: &LedgerStatus| {
+            let namespaces = leader.replica.namespaces.objects.namespaces.read();
+            let counts =
+                |name: &str| capacity.counts_namespace(namespaces.get(name).map(AsRef::as_ref));
+            snapshot.settle(base, counts, &self.expiry.lapsed)
+        };
+        // A list that began later and is still older shows that the ledger is from another etcd.
+        let is_foreign = ahead.as_ref().is_some_and(|(_, since)| *since < counting_began)
+            && settle(&base).is_none();
+        if base.policy_hash != capacity.hash || is_foreign {
             let recovering = self.first.as_ref() != Some(&uid) || !base.policy_hash.is_empty();
             (base, self.recovering) = (
                 LedgerStatus {
@@ -162,30 +185,23 @@ impl<'a> Books<'a> {
                 return Ok(Next::CountAfresh);
             }
         }
-        let settled = {
-            let namespaces = leader.replica.namespaces.objects.namespaces.read();
-            let counts =
-                |name: &str| capacity.counts_namespace(namespaces.get(name).map(AsRef::as_ref));
-            snapshot.tally.lock().settle(&base, counts, &self.expiry.lapsed)
+        let Some(settled) = settle(&base) else {
+            let ahead = ahead.unwrap_or_else(|| (base.observed_resource_versions, Instant::now()));
+            let has_waited = self.ahead.insert(ahead).1.elapsed() > WATCH_LAG;
+            return Ok(if has_waited { Next::CountAfresh } else { Next::Wait });
         };
-        let Some(settled) = settled else { return Ok(Next::Wait) };
         let status =
             LedgerStatus { unit: capacity.unit.clone(), capacity: supply, nodes, ..settled };
         self.publish(&ledger, &status, snapshot).await?;
-        if status.recovering {
-            pending(
-                "its ledger was lost or counts differently now, and waits for the writes in flight to end",
-            )
-        } else {
-            Ok(Next::GoOn(Ok(())))
-        }
+        let why = "its ledger was lost or counts differently now, and waits for the writes in flight to end";
+        Ok(Next::GoOn(if status.recovering { Err(why.into()) } else { Ok(()) }))
     }
 
     async fn publish(
         &mut self,
         ledger: &Ledger,
         status: &LedgerStatus,
-        snapshot: &Snapshot,
+        snapshot: &Snapshot<'_>,
     ) -> ApiResult<()> {
         let LedgerStatus { observed_resource_version, observed_resource_versions, .. } =
             ledger.status.clone();
@@ -202,7 +218,8 @@ impl<'a> Books<'a> {
                 .term
                 .write_status(&Target::own(&crd::LEDGER), &ledger.with_status(status))
                 .await?;
-            (self.latest, self.first) = (Some(Arc::new(Ledger::read(written))), None);
+            self.newest.set(written);
+            self.first = None;
         }
         for (state, amount) in
             [("capacity", status.capacity), ("used", status.used), ("reserved", status.reserved)]

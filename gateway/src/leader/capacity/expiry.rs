@@ -1,16 +1,15 @@
 //! An admitted write may never happen, and nothing says so.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use foldhash::HashSet;
 use futures_util::future::join_all;
 use tokio::time::{Duration, Instant};
 use usher_proto::capacity::Reservation;
-use usher_workers::capacity::{Capacity, resource_name, tally::has_lapsed};
+use usher_workers::capacity::tally::has_lapsed;
 
-use super::snapshot::{served, target};
 use crate::cluster::{
-    Api,
+    Api, Target,
     api::{text, version},
 };
 
@@ -27,7 +26,7 @@ impl Expiry {
     pub(super) async fn review(
         &mut self,
         api: &Api,
-        capacity: &Capacity,
+        targets: &BTreeMap<String, Target>,
         reservations: &[Reservation],
         lifetime: Duration,
     ) {
@@ -45,30 +44,20 @@ impl Expiry {
             .iter()
             .filter(is_due)
             .take(READS_AT_ONCE)
-            .map(|held| lapse(api, capacity, held));
+            .map(|held| lapse(api, targets.get(&held.resource), held));
         let lapsed = join_all(reads.collect::<Vec<_>>()).await;
         self.lapsed.extend(lapsed.into_iter().flatten());
     }
 }
 
 /// Its id, if a consistent read shows that its write did not land.
-async fn lapse(api: &Api, capacity: &Capacity, held: &Reservation) -> Option<String> {
-    let resource = capacity
-        .resources()
-        .into_iter()
-        .find(|[group, _, plural]| resource_name(group, plural) == held.resource);
-    let stored = match resource.filter(|_| !held.name.is_empty()) {
-        Some(resource) => {
-            match api
-                .list(
-                    &target(served(api, capacity, resource).await)
-                        .within(&held.namespace)
-                        .named(&held.name),
-                )
-                .await
-            {
-                Err(error) if ![400, 404].contains(&error.code) => return None,
-                listed => listed.unwrap_or_default().pop(),
+async fn lapse(api: &Api, target: Option<&Target>, held: &Reservation) -> Option<String> {
+    let stored = match target.filter(|_| !held.name.is_empty()) {
+        Some(target) => {
+            match api.list(&target.clone().within(&held.namespace).named(&held.name)).await {
+                // No object can have such a name. A 404 says only that the version has gone.
+                Err(error) if error.code == 400 => None,
+                listed => listed.ok()?.pop(),
             }
         }
         None => None,

@@ -1,8 +1,10 @@
 //! Keeps a ledger for each capacity policy, and for no other.
 
 mod books;
+mod counters;
 mod expiry;
 mod snapshot;
+mod versions;
 
 use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
@@ -12,9 +14,12 @@ use tokio_util::task::AbortOnDropHandle;
 use usher_proto::{capacity::LedgerStatus, crd, worker::PolicyVersion};
 use usher_workers::Policy;
 
-use self::books::Books;
+use self::{books::Books, counters::Counters};
 use super::{Leader, TICK};
-use crate::cluster::{Target, changed};
+use crate::{
+    cluster::{ApiResult, Target, changed},
+    ledgers::Ledger,
+};
 
 /// Before the hash of a ledger whose figures nobody keeps up, so that it grants nothing.
 const CLOSED: &str = "closed-";
@@ -27,6 +32,7 @@ pub(super) async fn keep(leader: &Arc<Leader>) -> Infallible {
         (leader.replica.catalog.changes(), leader.registration.subscribe());
     let (mut running, mut unneeded) =
         (HashMap::<String, (PolicyVersion, AbortOnDropHandle<()>)>::new(), HashMap::new());
+    let counters = Arc::new(Counters::new(leader.replica.api.clone()));
     loop {
         let set = leader
             .replica
@@ -54,6 +60,7 @@ pub(super) async fn keep(leader: &Arc<Leader>) -> Infallible {
                     AbortOnDropHandle::new(tokio::spawn(keep_books(
                         leader.clone(),
                         Arc::clone(policy),
+                        counters.clone(),
                     ))),
                 )
             };
@@ -70,7 +77,7 @@ pub(super) async fn keep(leader: &Arc<Leader>) -> Infallible {
     }
 }
 
-async fn keep_books(leader: Arc<Leader>, policy: Arc<Policy>) {
+async fn keep_books(leader: Arc<Leader>, policy: Arc<Policy>, counters: Arc<Counters>) {
     let Some(capacity) = policy.capacity() else { return };
     let report = |state: Result<(), String>| {
         let state = (policy.version(), state);
@@ -78,7 +85,7 @@ async fn keep_books(leader: Arc<Leader>, policy: Arc<Policy>) {
             states.insert(policy.name.clone(), state.clone()) != Some(state)
         });
     };
-    Books::new(&leader, &policy, capacity).keep(report).await;
+    Books::new(&leader, &policy, capacity).keep(&counters, report).await;
 }
 
 fn forget(leader: &Leader, policy: &str) {
@@ -87,6 +94,15 @@ fn forget(leader: &Leader, policy: &str) {
     for state in ["capacity", "used", "reserved"] {
         _ = leader.replica.metrics.capacity.remove_label_values(&[policy, state]);
     }
+}
+
+async fn close(leader: &Leader, ledger: &Ledger) -> ApiResult<()> {
+    if !ledger.status.policy_hash.starts_with(CLOSED) {
+        let policy_hash = format!("{CLOSED}{}", ledger.status.policy_hash);
+        let closed = ledger.with_status(&LedgerStatus { policy_hash, ..ledger.status.clone() });
+        leader.term.write_status(&Target::own(&crd::LEDGER), &closed).await?;
+    }
+    Ok(())
 }
 
 /// A ledger outlives its policy by the expiry period, in case that comes straight back.
@@ -108,11 +124,7 @@ async fn sweep(
         .collect();
     unneeded.retain(|policy, _| orphans.iter().any(|ledger| ledger.policy == *policy));
     for ledger in orphans {
-        if !ledger.status.policy_hash.starts_with(CLOSED) {
-            let policy_hash = format!("{CLOSED}{}", ledger.status.policy_hash);
-            let closed = ledger.with_status(&LedgerStatus { policy_hash, ..ledger.status.clone() });
-            _ = leader.term.write_status(&Target::own(&crd::LEDGER), &closed).await;
-        }
+        _ = close(leader, &ledger).await;
         if unneeded.entry(ledger.policy.clone()).or_insert_with(Instant::now).elapsed()
             >= leader.settings.ledgers.expiry
             && leader

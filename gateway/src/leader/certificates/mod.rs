@@ -70,6 +70,7 @@ async fn step(
         lifetimes: leader.settings.lifetimes,
         names: &leader.settings.endpoint.certificate_names(&replica.installation),
         in_effect: in_effect.as_ref().map(|(_, since)| since.elapsed()),
+        published: &published,
         anyone_serving: roster
             .live
             .values()

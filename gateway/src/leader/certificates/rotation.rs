@@ -21,6 +21,8 @@ pub(super) struct Facts<'a> {
     pub(super) names: &'a [String],
     /// For how long every replica and the webhook configurations have had what is stored.
     pub(super) in_effect: Option<Duration>,
+    /// The CA bundles in the stored webhooks.
+    pub(super) published: &'a [String],
     /// Whether any replica has a certificate in use.
     pub(super) anyone_serving: bool,
 }
@@ -44,30 +46,28 @@ pub(super) fn next(stored: &Certificates, facts: &Facts<'_>) -> Result<Option<Ce
         let leaf = stored.signer.issue(names, now, now + lifetimes.leaf.min(signer_left))?;
         Ok(Some(Certificates { leaf: Some(leaf), ..stored.clone() }))
     };
-    let with_new_signer = |trusted: &str| {
+    let with_new_signer = |trusted: &str, leaf: Option<Identity>| {
         let signer = Identity::authority(now, now + lifetimes.authority)?;
-        Ok(Some(Certificates {
-            trusted: format!("{trusted}{}", signer.chain),
-            signer,
-            leaf: stored.leaf.clone(),
-        }))
+        Ok(Some(Certificates { trusted: format!("{trusted}{}", signer.chain), signer, leaf }))
     };
     if signer_left.is_zero() {
-        return with_new_signer("");
+        return with_new_signer("", None);
     }
     let Some(leaf) = stored.leaf.as_ref().filter(|leaf| leaf.is_issued_by(&stored.signer)) else {
-        // A replica that never answers must not hold the switch up until the old leaf has expired.
-        let expiring = stored
-            .leaf
-            .as_ref()
-            .map(left)
-            .transpose()?
-            .is_some_and(|left| left <= lifetimes.settle);
-        return if settled || expiring || !facts.anyone_serving {
-            with_new_leaf()
-        } else {
-            Ok(None)
+        let is_trusted =
+            facts.published.iter().all(|bundle| bundle.contains(stored.signer.chain.trim()));
+        let may_switch = match stored.leaf.as_ref().map(left).transpose()? {
+            Some(Duration::ZERO) => true,
+            // A replica that never answers must not hold the switch up until the old leaf has expired.
+            Some(left) => {
+                is_trusted && (settled || left <= lifetimes.settle || !facts.anyone_serving)
+            }
+            None => {
+                !facts.anyone_serving
+                    || (is_trusted && (settled || stored.trusted == stored.signer.chain))
+            }
         };
+        return if may_switch { with_new_leaf() } else { Ok(None) };
     };
     let leaf_left = left(leaf)?;
     if (leaf_left < lifetimes.leaf / 3 && leaf_left < signer_left) || !leaf.covers(names) {
@@ -75,7 +75,10 @@ pub(super) fn next(stored: &Certificates, facts: &Facts<'_>) -> Result<Option<Ce
     } else if stored.trusted != stored.signer.chain && settled {
         Ok(Some(Certificates { trusted: stored.signer.chain.clone(), ..stored.clone() }))
     } else if signer_left < lifetimes.authority / 3 {
-        with_new_signer(&stored.signer.chain)
+        // The old CA's key goes now. Its last leaf lasts as long as it does, in case the webhooks
+        // cannot be given the new CA for a while.
+        let last_leaf = stored.signer.issue(names, now, now + signer_left)?;
+        with_new_signer(&stored.signer.chain, Some(last_leaf))
     } else {
         Ok(None)
     }
@@ -97,6 +100,7 @@ mod tests {
             names: &names,
             in_effect,
             anyone_serving,
+            published: &[],
         };
         let mut stored = first("", &facts(0, None, false)).unwrap();
         let (mut callers, mut replica, mut since, mut rotations) =
@@ -127,6 +131,30 @@ mod tests {
             );
         }
         assert_eq!(rotations, 3);
+    }
+
+    #[test]
+    fn while_the_webhooks_cannot_be_written_the_old_ca_serves_to_its_last_day() {
+        let (names, start) = (["usher.svc".to_owned()], SystemTime::now());
+        let lifetimes = Lifetimes { authority: 300 * DAY, leaf: 30 * DAY, settle: DAY };
+        let mut facts = Facts {
+            now: start,
+            lifetimes,
+            names: &names,
+            in_effect: None,
+            published: &[],
+            anyone_serving: false,
+        };
+        let mut stored = first("", &facts).unwrap();
+        let (old, published) = (stored.signer.clone(), [stored.trusted.clone()]);
+        facts.published = &published;
+        for day in 1..300 {
+            facts.now = start + day * DAY;
+            facts.anyone_serving = day % 2 == 0;
+            stored = next(&stored, &facts).unwrap().unwrap_or(stored);
+            let leaf = stored.leaf.as_ref().unwrap();
+            assert!(leaf.is_issued_by(&old) && facts.now < leaf.expiry().unwrap(), "day {day}");
+        }
     }
 
     #[test]

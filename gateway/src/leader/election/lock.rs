@@ -4,41 +4,34 @@
 //! expiry by wall clocks. Here each of its patches carries the version that the move was decided
 //! on, and a lease that has run out on our own clock is first marked vacant, in the crate's terms.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::SeqCst},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use http::{Method, Request};
+use http::{Method, Request, Response};
 use kube::client::Body;
 use kube_leader_election::{LeaseLock, LeaseLockParams, LeaseLockResult};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tower::{BoxError, service_fn};
 
 use crate::cluster::{Api, Installation, api::version};
 
+/// The lease as it was last read or written. `None` if it did not exist.
+type Known = Arc<Mutex<Option<Value>>>;
+
 pub(super) struct Lock {
     api: Api,
     path: String,
     lock: LeaseLock,
-    decided_on: Arc<AtomicU64>,
+    known: Known,
 }
 
 impl Lock {
     /// `api` is the lease's own client, so that renewals never queue behind lists.
     pub(super) fn new(api: Api, installation: &Installation, me: &str, duration: Duration) -> Self {
-        let decided_on = Arc::new(AtomicU64::default());
-        let (client, expected) = (api.0.clone(), decided_on.clone());
-        let guarded = service_fn(move |request| {
-            let (client, expected) = (client.clone(), expected.load(SeqCst));
-            async move {
-                Ok::<_, BoxError>(client.send(with_precondition(request, expected).await?).await?)
-            }
-        });
+        let known = Known::default();
+        let (client, shared) = (api.client.clone(), known.clone());
+        let guarded = service_fn(move |request| relay(request, client.clone(), shared.clone()));
         let params = LeaseLockParams {
             lease_name: installation.leader_lease(),
             holder_id: me.to_owned(),
@@ -49,18 +42,17 @@ impl Lock {
             &installation.namespace,
             params,
         );
-        Self {
-            api,
-            path: installation.leases().path_of(&installation.leader_lease()),
-            lock,
-            decided_on,
-        }
+        Self { api, path: installation.leases().path_of(&installation.leader_lease()), lock, known }
     }
 
-    pub(super) async fn read(&self) -> Result<Option<Value>> {
+    pub(super) fn known(&self) -> Option<Value> {
+        self.known.lock().clone()
+    }
+
+    pub(super) async fn read(&self) -> Result<()> {
         let lease = self.api.get(&self.path).await?;
-        self.decided_on.store(lease.as_ref().map_or(1, version), SeqCst);
-        Ok(lease)
+        *self.known.lock() = lease;
+        Ok(())
     }
 
     pub(super) async fn vacate(&self, mut lease: Value) -> Result<()> {
@@ -68,7 +60,8 @@ impl Lock {
         lease["spec"] = json!({
             "holderIdentity": "", "renewTime": "2000-01-01T00:00:00.000000Z", "leaseDurationSeconds": 1, "leaseTransitions": terms,
         });
-        self.decided_on.store(version(&self.api.replace(&self.path, &lease).await?), SeqCst);
+        let vacant = self.api.replace(&self.path, &lease).await?;
+        *self.known.lock() = Some(vacant);
         Ok(())
     }
 
@@ -87,6 +80,28 @@ impl Lock {
         self.read().await?;
         Ok(self.lock.step_down().await?)
     }
+}
+
+/// Answers the crate's reads from what is known, so that a renewal is one request.
+async fn relay(
+    request: Request<Body>,
+    client: kube::Client,
+    known: Known,
+) -> Result<Response<Body>, BoxError> {
+    let decided_on = known.lock().clone();
+    if request.method() == Method::GET {
+        let code = if decided_on.is_some() { 200 } else { 404 };
+        let missing = || json!({"status": "Failure", "reason": "NotFound", "code": code});
+        let body = decided_on.unwrap_or_else(missing).to_string().into_bytes();
+        return Ok(Response::builder().status(code).body(body.into())?);
+    }
+    let request = with_precondition(request, decided_on.as_ref().map_or(1, version)).await?;
+    let (head, body) = client.send(request).await?.into_parts();
+    let body = body.collect_bytes().await?;
+    if head.status.is_success() {
+        *known.lock() = Some(serde_json::from_slice(&body)?);
+    }
+    Ok(Response::from_parts(head, body.into()))
 }
 
 async fn with_precondition(

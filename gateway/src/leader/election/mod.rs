@@ -56,28 +56,29 @@ impl Election {
     }
 
     async fn campaign(&self, tenure: &watch::Sender<Tenure>) -> Infallible {
-        let (mut observer, mut failing) = (Observer::default(), false);
+        let mut observer = Observer::default();
+        let mut is_failing = false;
+        let mut is_leading = false;
         loop {
-            // Others count the term from when they see this write, which is later than now.
-            let safe_until = Instant::now() + self.duration * 2 / 3;
-            let outcome = timeout(self.duration / 3, self.step(&mut observer))
-                .await
-                .map_err(Into::into)
-                .flatten();
-            match (std::mem::replace(&mut failing, outcome.is_err()), outcome) {
-                (_, Ok(term)) => _ = tenure.send_replace(term.map(|term| (term, safe_until))),
+            let outcome = self.step(&mut observer, is_leading).await;
+            is_leading = matches!(outcome, Ok(Some(_)));
+            match (std::mem::replace(&mut is_failing, outcome.is_err()), outcome) {
+                (_, Ok(held)) => _ = tenure.send_replace(held),
                 (false, Err(error)) => {
                     tracing::info!(error = error.to_string(), "cannot take or renew the lease")
                 }
                 (true, Err(_)) => {}
             }
-            let leading = tenure.borrow().is_some() && !failing;
-            sleep(self.duration / if leading { 7 } else { 15 }).await;
+            sleep(self.duration / if is_leading { 7 } else { 15 }).await;
         }
     }
 
-    async fn step(&self, observer: &mut Observer) -> Result<Option<(String, i32)>> {
-        let lease = self.lock.read().await?;
+    async fn step(&self, observer: &mut Observer, is_leading: bool) -> Result<Tenure> {
+        let patience = self.duration / 3;
+        if !is_leading {
+            timeout(patience, self.lock.read()).await??;
+        }
+        let lease = self.lock.known();
         let record = lease.as_ref().map(|lease| Record {
             holder: text(lease, "/spec/holderIdentity").to_owned(),
             spec: lease["spec"].to_string(),
@@ -87,10 +88,12 @@ impl Election {
         });
         match (observer.next_move(record, &self.replica.members.id, Instant::now()), lease) {
             (Move::Wait, _) => return Ok(None),
-            (Move::Contend, Some(lease)) => self.lock.vacate(lease).await?,
+            (Move::Contend, Some(lease)) => timeout(patience, self.lock.vacate(lease)).await??,
             _ => {}
         }
-        self.lock.hold().await
+        // Others count the term from when they see this write, which is later than now.
+        let safe_until = Instant::now() + self.duration * 2 / 3;
+        Ok(timeout(patience, self.lock.hold()).await??.map(|term| (term, safe_until)))
     }
 
     async fn govern<F: Future<Output = Infallible> + Send + 'static>(

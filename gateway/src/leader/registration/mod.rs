@@ -1,23 +1,31 @@
 //! Keeps the webhook configurations equal to what the policies need.
 
+mod layout;
+mod plan;
 mod probe;
 mod reconcile;
+mod rejections;
 mod repairs;
+mod store;
+mod stored;
 pub(crate) mod webhooks;
+mod writer;
 
-use std::{collections::BTreeSet, convert::Infallible};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    sync::Arc,
+};
 
 use serde_json::Value;
 use tokio::sync::watch;
 use usher_workers::Phase;
 pub(crate) use webhooks::Endpoint;
 
-use self::{probe::Probed, reconcile::Reconciler};
+use self::{probe::Probed, reconcile::Reconciler, stored::Stored};
 use super::{Leader, TICK};
 use crate::cluster::{
-    Installation,
-    api::text,
-    changed,
+    Installation, changed,
     installation::configurations,
     mirror::{View, observe},
 };
@@ -31,27 +39,31 @@ pub(super) struct Progress {
     pub(super) confirmed: Option<Confirmed>,
     /// Why nothing can be confirmed.
     pub(super) obstacle: Option<String>,
+    /// By policy: why its own webhook is not stored.
+    pub(super) unregistered: Arc<BTreeMap<String, String>>,
+    /// Another pass is due at once.
+    is_changing: bool,
     /// Of several installations, only the oldest writes to the policies.
     pub(super) writes_status: bool,
 }
 
 /// The set whose entries the API server is using.
 #[derive(Clone, Debug)]
-pub(super) struct Confirmed(pub(super) std::sync::Arc<usher_workers::PolicySet>);
+pub(super) struct Confirmed(pub(super) Arc<usher_workers::PolicySet>);
 
 impl PartialEq for Confirmed {
     fn eq(&self, other: &Self) -> bool {
-        std::sync::Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
 pub(super) async fn keep(leader: &Leader) -> Infallible {
-    let (api, name) = (&leader.replica.api, &leader.replica.installation.name);
+    let (api, installation) = (&leader.replica.api, &leader.replica.installation);
     let (views, to_probe, probed) =
-        <([watch::Sender<View<Value>>; 2], watch::Sender<_>, watch::Sender<_>)>::default();
+        <([watch::Sender<View<Stored>>; 2], watch::Sender<_>, watch::Sender<_>)>::default();
     let relevant = |object: Value| {
-        (text(&object, "/metadata/name") == name || Installation::owner_of(&object).is_some())
-            .then_some(object)
+        (installation.part_of(&object).is_some() || Installation::owner_of(&object).is_some())
+            .then(|| Stored::new(object))
     };
     let targets = [Phase::Validate, Phase::Mutate].map(configurations);
     tokio::select! {
@@ -64,7 +76,7 @@ pub(super) async fn keep(leader: &Leader) -> Infallible {
 
 async fn tend(
     leader: &Leader,
-    [mut validating, mut mutating]: [watch::Receiver<View<Value>>; 2],
+    [mut validating, mut mutating]: [watch::Receiver<View<Stored>>; 2],
     to_probe: &watch::Sender<Vec<String>>,
     mut probed: watch::Receiver<Probed>,
 ) -> Infallible {
@@ -74,6 +86,7 @@ async fn tend(
     let (mut roster, mut reconciler) =
         (replica.members.roster.subscribe(), Reconciler::new(leader));
     loop {
+        let mut pause = 2 * TICK;
         let stored =
             validating.borrow_and_update().clone().zip(mutating.borrow_and_update().clone());
         if let Some((validating, mutating)) = stored {
@@ -81,6 +94,7 @@ async fn tend(
             let stored = [validating, mutating].map(|all| all.into_values().collect());
             let (progress, ids) = reconciler.step(&stored, &probed, bundle(leader)).await;
             to_probe.send_if_modified(|current| std::mem::replace(current, ids) != *current);
+            pause = if progress.is_changing { TICK / 5 } else { pause };
             leader
                 .registration
                 .send_if_modified(|current| std::mem::replace(current, progress) != *current);
@@ -92,24 +106,26 @@ async fn tend(
             () = changed(&mut certificates) => {}
             () = changed(&mut roster) => {}
             () = changed(&mut probed) => {}
-            () = tokio::time::sleep(2 * TICK) => {}
+            () = tokio::time::sleep(pause) => {}
         }
     }
 }
 
-/// With the user's own certificate, the CA of every live replica: their files change one by one.
+/// Usher's own CAs, and any other that a live replica serves under: users' files change one by one.
 fn bundle(leader: &Leader) -> Option<String> {
     let replica = &leader.replica;
-    let roster = replica.members.roster.borrow();
-    let own: BTreeSet<&str> =
-        roster.live.values().filter_map(|record| record.authority.as_deref()).collect();
-    let own = own.into_iter().map(|pem| format!("{}\n", pem.trim_end()));
-    let managed_in_use =
-        !replica.own_certificate || roster.live.values().any(|record| record.managed);
-    let managed = if managed_in_use {
-        replica.certificates.borrow().as_ref()?.trusted.clone()
-    } else {
-        String::new()
-    };
-    (!roster.live.is_empty()).then(|| own.fold(managed, |bundle, pem| bundle + &pem))
+    let (roster, own) = (replica.members.roster.borrow(), replica.members.own.borrow());
+    let records = || roster.live.values().chain([&*own]);
+    let mut bundle = String::new();
+    if !replica.own_certificate || records().any(|record| record.managed) {
+        bundle.clone_from(&replica.certificates.borrow().as_ref()?.trusted);
+    }
+    let others: BTreeSet<&str> =
+        records().filter_map(|record| record.authority.as_deref()).collect();
+    for pem in others.into_iter().map(str::trim_end) {
+        if !bundle.contains(pem) {
+            bundle += &format!("{pem}\n");
+        }
+    }
+    (!roster.live.is_empty()).then_some(bundle)
 }

@@ -1,258 +1,149 @@
-//! One pass over the two configurations.
+//! One pass over the configurations, and what it has to tell the other duties.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use serde_json::{Value, json};
 use tokio::time::Instant;
-use usher_workers::{Phase, PolicySet};
 
 use super::{
     Confirmed, Progress,
     probe::Probed,
-    repairs::Repairs,
-    webhooks::{Plan, bundle_of, conditions_named_in, id_of, stored_in, tolerated},
+    store::{Inputs, Outcome, Store},
+    stored::{Place, Stored},
+    webhooks::{id_of, stored_in},
 };
 use crate::{
-    cluster::{
-        ApiResult, Installation, Target,
-        api::{text, version},
-        installation::{PHASES, configurations},
-    },
+    cluster::{Installation, api::text, installation::configurations},
     leader::Leader,
+    pki,
 };
+
+const UNREGISTERED: &str = "the webhooks were removed by `usher unregister`, so nothing is enforced; `usher unregister --undo` brings them back";
 
 pub(super) struct Reconciler<'a> {
     leader: &'a Leader,
+    /// Probes that came back earlier do not count.
     since: Instant,
-    /// For each phase: what was last known to be stored, and its version.
-    settled: [(Vec<Value>, u64); 2],
-    repairs: Repairs,
-    /// Conditions that this API server cannot compile. Without them it only sends Usher more.
-    refused: Vec<String>,
+    store: Store<'a>,
 }
-
-/// Why the configurations are not as planned. `None` if they are about to be.
-type Hindrance = Option<String>;
 
 impl<'a> Reconciler<'a> {
     pub(super) fn new(leader: &'a Leader) -> Self {
-        Self {
-            leader,
-            since: Instant::now(),
-            settled: Default::default(),
-            repairs: Repairs::default(),
-            refused: Vec::new(),
-        }
+        Self { leader, since: Instant::now(), store: Store::new(leader) }
     }
 
     /// Also returns the probe ids to look for. `all` holds every Usher's configurations, by phase.
     pub(super) async fn step(
         &mut self,
-        all: &[Vec<Value>; 2],
+        all: &[Vec<Stored>; 2],
         probed: &Probed,
         bundle: Option<String>,
     ) -> (Progress, Vec<String>) {
-        let (leader, installation) = (self.leader, &self.leader.replica.installation);
-        let named = all.each_ref().map(|all| {
-            all.iter().find(|object| text(object, "/metadata/name") == installation.name)
-        });
-        let ours =
-            named.map(|object| object.filter(|object| installation.foreign(object).is_none()));
-        let webhooks = ours.map(|object| object.map_or(&[][..], stored_in));
-        let ids: Vec<String> = webhooks
-            .iter()
-            .filter_map(|webhooks| webhooks.first())
-            .map(|probe| id_of(probe).to_owned())
-            .collect();
-        let registered = webhooks.iter().any(|webhooks| webhooks.len() > 1);
+        let replica = &self.leader.replica;
+        let installation = &replica.installation;
+        let mut ours = self.store.own_writes.apply_to(all, installation);
+        let foreign = ours.values().find_map(|stored| installation.foreign(&stored.object));
+        ours.retain(|_, stored| installation.foreign(&stored.object).is_none());
+        let webhooks = || ours.values().map(|stored| stored_in(&stored.object));
+        let ids: Vec<String> =
+            webhooks().filter_map(|all| Some(id_of(all.first()?).to_owned())).collect();
+        let is_registered = webhooks().any(|all| all.len() > 1);
+        // Once rules are stored they stay, whatever probes say: enforcement must not lapse.
+        let is_verified =
+            is_registered || (probed.last_success >= Some(self.since) && probed.failure.is_none());
 
-        let outcome = match (
-            named.iter().flatten().find_map(|object| installation.foreign(object)),
-            leader.replica.catalog.current(),
-            bundle,
-        ) {
-            (Some(foreign), ..) => Err(Some(foreign)),
-            _ if leader.replica.members.roster.borrow().unregistered => self.remove(ours).await,
-            (None, Some(set), Some(bundle)) => {
-                // Once rules are stored they stay, whatever probes say: enforcement must not lapse.
-                let verified = registered
-                    || (probed.last_success >= Some(self.since) && probed.failure.is_none());
-                self.store(ours, &set, &bundle, verified)
-                    .await
-                    .map(|()| (verified && probed.ids == ids).then_some(Confirmed(set)))
-            }
-            _ => Err(None),
-        };
-        let obstacle = outcome.clone().err().flatten().or(probed.failure.clone());
         let senior = senior(&all[0]).filter(|senior| senior != installation && !installation.dev);
-        leader.report("registration", obstacle.clone());
-        leader.report(
-            "status",
-            senior.as_ref().map(|senior| {
-                format!("the policies' status is written by the older installation {senior}")
-            }),
-        );
-        leader.replica.members.change(|record| {
-            record.report.iter_mut().for_each(|report| report.registered = registered)
-        });
-        leader
-            .replica
-            .metrics
-            .registered
-            .with_label_values(&[""; 0])
-            .set(f64::from(u8::from(registered)));
+        let mut progress = Progress {
+            writes_status: senior.is_none() && foreign.is_none(),
+            ..Progress::default()
+        };
+        let is_unregistered = replica.members.roster.borrow().unregistered;
+        let mut failure = None;
+        if foreign.is_some() {
+            failure.clone_from(&foreign);
+            progress.obstacle = foreign;
+        } else if is_unregistered {
+            progress.obstacle = Some(self.remove(&ours).await);
+        } else if let Some((set, bundle)) = replica.catalog.current().zip(bundle) {
+            let inputs = Inputs { set: set.clone(), bundle, is_verified };
+            let Outcome { is_changing, failure: cause, unregistered } =
+                self.store.store(&ours, inputs).await;
+            let is_confirmed = is_registered && !is_changing && probed.ids == ids;
+            progress.confirmed = is_confirmed.then_some(Confirmed(set));
+            progress.unregistered = Arc::new(unregistered);
+            progress.obstacle = cause.clone().filter(|_| !is_registered);
+            progress.is_changing = is_changing;
+            failure = cause;
+        }
+        progress.obstacle = progress.obstacle.or(probed.failure.clone());
+        let bundles: BTreeSet<&String> =
+            ours.values().flat_map(|stored| &*stored.bundles).collect();
+        progress.bundles = Some(bundles.into_iter().cloned().collect());
+
+        self.report(&progress, failure, senior, is_registered);
         let contact = probed.last_success.unwrap_or(self.since).elapsed();
-        leader.replica.metrics.probe_age.with_label_values(&[""; 0]).set(contact.as_secs_f64());
-        let bundles =
-            Some(webhooks.iter().filter_map(|webhooks| webhooks.last()).map(bundle_of).collect());
-        let writes_status = senior.is_none() && named[0] == ours[0];
-        (Progress { bundles, confirmed: outcome.ok().flatten(), obstacle, writes_status }, ids)
+        replica.metrics.probe_age.with_label_values(&[""; 0]).set(contact.as_secs_f64());
+        (progress, ids)
     }
 
-    async fn remove(&mut self, ours: [Option<&Value>; 2]) -> Result<Option<Confirmed>, Hindrance> {
+    /// Returns why nothing is registered.
+    async fn remove(&mut self, ours: &BTreeMap<Place, Stored>) -> String {
         // What was learnt before says nothing of whether Usher can be reached afterwards.
-        (self.settled, self.since) = (Default::default(), Instant::now());
-        for (phase, stored) in PHASES.into_iter().zip(ours) {
-            if let Some(stored) = stored {
-                hindrance(self.leader.term.delete(&configurations(phase), stored).await)?;
+        *self = Self::new(self.leader);
+        for (place, stored) in ours {
+            match self.leader.term.delete(&configurations(place.phase), &stored.object).await {
+                Err(error) if !error.is_conflict() => {
+                    return format!("cannot remove the webhook configurations: {error}");
+                }
+                _ => {}
             }
         }
-        Err(Some("the webhooks were removed by `usher unregister`, so nothing is enforced; `usher unregister --undo` brings them back".into()))
+        UNREGISTERED.into()
     }
 
-    async fn store(
-        &mut self,
-        ours: [Option<&Value>; 2],
-        set: &Arc<PolicySet>,
-        bundle: &str,
-        verified: bool,
-    ) -> Result<(), Hindrance> {
-        let Leader { replica, settings, .. } = self.leader;
-        let (installation, endpoint) = (&replica.installation, &settings.endpoint);
-        self.refused.retain(|condition| {
-            set.entries().iter().any(|entry| entry.key.conditions.contains(condition))
-        });
-        let refused = &self.refused.clone();
-        let plan = Plan {
-            refused,
-            installation,
-            endpoint,
-            bundle,
-            timeout: settings.webhook_timeout,
-            entries: set.entries(),
-        };
-        let mut hindered: Option<Hindrance> = None;
-        let mut exclusions = Vec::new();
-        for (phase, stored) in PHASES.into_iter().zip(ours) {
-            let wanted = plan.webhooks(phase, verified);
-            match tolerated(&wanted, stored.map_or(&[], stored_in))
-                .filter(|_| stored.is_none_or(|stored| self.has_owner(stored)))
-            {
-                Some(added) => {
-                    exclusions.extend(added);
-                    self.settled[phase as usize] = (wanted, stored.map_or(0, version));
-                }
-                None => {
-                    hindered = Some(
-                        hindered.flatten().or(self
-                            .change(phase, stored, wanted)
-                            .await
-                            .err()
-                            .flatten()),
-                    )
-                }
-            }
-        }
-        exclusions.dedup();
+    fn report(
+        &self,
+        progress: &Progress,
+        failure: Option<String>,
+        senior: Option<Installation>,
+        is_registered: bool,
+    ) {
+        let (leader, metrics) = (self.leader, &self.leader.replica.metrics);
+        let gauge = |holds: bool| f64::from(u8::from(holds));
+        metrics.registered.with_label_values(&[""; 0]).set(gauge(is_registered));
+        metrics.registration_failing.with_label_values(&[""; 0]).set(gauge(failure.is_some()));
+        leader.report("registration", failure.or(progress.obstacle.clone()));
+        let older =
+            |senior| format!("the policies' status is written by the older installation {senior}");
+        leader.report("status", senior.map(older));
+        let labels = self.store.settled.values().flat_map(|settled| &settled.exclusions);
+        let labels = Vec::from_iter(labels.cloned().collect::<BTreeSet<_>>()).join(", ");
         let note = format!(
-            "another writer has excluded namespaces from the webhooks, by the labels {}",
-            exclusions.join(", ")
+            "another writer has excluded namespaces from the webhooks, by the labels {labels}"
         );
-        self.leader.report("exclusions", (!exclusions.is_empty()).then_some(note));
-        hindered.map_or(Ok(()), Err)
-    }
-
-    fn has_owner(&self, stored: &Value) -> bool {
-        self.leader
-            .settings
-            .owner
-            .as_ref()
-            .is_none_or(|owner| text(stored, "/metadata/ownerReferences/0/name") == owner)
-    }
-
-    async fn change(
-        &mut self,
-        phase: Phase,
-        stored: Option<&Value>,
-        wanted: Vec<Value>,
-    ) -> Result<(), Hindrance> {
-        let (Leader { replica, term, .. }, target) = (self.leader, configurations(phase));
-        if let (Some(stored), true) = (stored, wanted.is_empty()) {
-            return hindrance(term.delete(&target, stored).await).map(drop);
-        }
-        let (settled, settled_version) = &self.settled[phase as usize];
-        if stored.is_some_and(|stored| version(stored) < *settled_version) {
-            return Ok(()); // The watch has yet to show our own write.
-        }
-        let metadata = self.metadata().await?;
-        if *settled == wanted && !self.repairs.allow(Instant::now()) {
-            let name = &replica.installation.name;
-            return Err(Some(format!(
-                "another writer keeps changing the webhook configuration {name}, so it is repaired less and less often; \
-                 `kubectl get {} {name} -o yaml --show-managed-fields` shows who",
-                target.plural
-            )));
-        }
-        let kind = if phase == Phase::Validate {
-            "ValidatingWebhookConfiguration"
-        } else {
-            "MutatingWebhookConfiguration"
-        };
-        let object = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": metadata, "webhooks": wanted});
-        let written = term.write(&target, stored, object).await;
-        if let Err(error) = &written {
-            self.refused.extend(conditions_named_in(&error.message, &wanted));
-        }
-        let written = hindrance(written)?;
-        tracing::info!(kind, webhooks = wanted.len(), "wrote a webhook configuration");
-        self.settled[phase as usize] = (wanted, version(&written));
-        Ok(())
-    }
-
-    /// Reads afresh whether we may be registered at all: the watches may be behind an uninstall.
-    async fn metadata(&self) -> Result<Value, Hindrance> {
-        let (api, installation) = (&self.leader.replica.api, &self.leader.replica.installation);
-        if hindrance(
-            api.get(&installation.leases().path_of(&installation.unregistered_mark())).await,
-        )?
-        .is_some()
-        {
-            return Err(None);
-        }
-        let annotations = json!({"admissions.enforcer/disabled": "true"}); // Asks AKS to leave the selectors alone.
-        let mut metadata = json!({"name": installation.name, "labels": installation.labels(), "annotations": annotations});
-        if let Some(name) = &self.leader.settings.owner {
-            let (api_version, gone) = (
-                "rbac.authorization.k8s.io/v1",
-                format!("the ClusterRole {name} is gone, so Usher takes itself to be uninstalled"),
-            );
-            let owner =
-                hindrance(api.get(&Target::new(api_version, "clusterroles").path_of(name)).await)?
-                    .ok_or(Some(gone))?;
-            metadata["ownerReferences"] = json!([{"apiVersion": api_version, "kind": "ClusterRole", "name": name, "uid": owner["metadata"]["uid"]}]);
-        }
-        Ok(metadata)
+        leader.report("exclusions", (!labels.is_empty()).then_some(note));
+        let authorities = trusted_by_all(progress.bundles.as_deref().unwrap_or_default());
+        leader.replica.members.change(|record| {
+            if let Some(report) = &mut record.report {
+                report.registered = is_registered;
+                report.authorities = authorities;
+            }
+        });
     }
 }
 
-fn hindrance<T>(outcome: ApiResult<T>) -> Result<T, Hindrance> {
-    outcome.map_err(|error| {
-        (!error.is_conflict()).then(|| format!("cannot write the webhook configurations: {error}"))
+/// The fingerprints of the CAs that every bundle has.
+fn trusted_by_all(bundles: &[String]) -> Option<Vec<String>> {
+    bundles.iter().map(|bundle| pki::fingerprints(bundle)).reduce(|mut common, these| {
+        common.retain(|fingerprint| these.contains(fingerprint));
+        common
     })
 }
 
-fn senior(validating: &[Value]) -> Option<Installation> {
-    let dated = validating.iter().filter_map(|object| {
+fn senior(validating: &[Stored]) -> Option<Installation> {
+    let dated = validating.iter().filter_map(|Stored { object, .. }| {
         Some((text(object, "/metadata/creationTimestamp"), Installation::owner_of(object)?))
     });
     dated.filter(|(_, owner)| !owner.dev).min().map(|(_, owner)| owner)

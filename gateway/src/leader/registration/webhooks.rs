@@ -1,12 +1,17 @@
 //! The webhooks that should be stored, with every default filled in so that they compare equal.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Uri;
 use serde_json::{Value, json};
 use usher_proto::crd;
-use usher_workers::{Phase, entries::Entry, fingerprint, matching::NAME_LABEL};
+use usher_workers::{
+    Phase,
+    entries::{Entry, Member, without_policy_names},
+    fingerprint,
+    matching::NAME_LABEL,
+};
 
 use crate::{
     cluster::{Installation, api::text},
@@ -39,33 +44,32 @@ impl Endpoint {
     }
 }
 
-pub(super) struct Plan<'a> {
+/// What all of an installation's webhooks have in common.
+#[derive(Clone, Copy)]
+pub(super) struct Template<'a> {
     pub(super) installation: &'a Installation,
     pub(super) endpoint: &'a Endpoint,
     pub(super) bundle: &'a str,
     pub(super) timeout: Duration,
-    pub(super) entries: &'a [Entry],
     /// Conditions to leave out.
     pub(super) refused: &'a [String],
 }
 
-impl Plan<'_> {
+impl Template<'_> {
     /// The probe's entry comes first, and its path names all the rest. So a probe that comes back
-    /// shows which configuration the API server is using. Unverified, there is nothing else.
-    pub(super) fn webhooks(&self, phase: Phase, verified: bool) -> Vec<Value> {
-        let entries = self.entries.iter().filter(|entry| verified && entry.key.phase == phase);
-        let mut webhooks: Vec<Value> = entries.map(|entry| self.entry(entry)).collect();
-        if phase == Phase::Validate && verified && !self.installation.dev {
-            webhooks.push(self.own_kinds());
-        }
-        if phase == Phase::Validate || !webhooks.is_empty() {
-            let id = format!(
-                "{PROBE}{}",
-                fingerprint(&(&webhooks, self.webhook(phase, "", "", PROBE_TIMEOUT)))
-            );
-            webhooks.insert(0, self.probe(phase, &id));
-        }
+    /// shows which configuration the API server is using.
+    pub(super) fn with_probe(&self, phase: Phase, mut webhooks: Vec<Value>) -> Vec<Value> {
+        let id = fingerprint(&(&webhooks, self.webhook(phase, "", "", PROBE_TIMEOUT)));
+        webhooks.insert(0, self.probe(phase, &format!("{PROBE}{id}")));
         webhooks
+    }
+
+    /// At most what a webhook takes in etcd, which holds its CAs decoded. That leaves room for the
+    /// second CA of a rotation.
+    pub(super) fn stored_bytes(&self, webhook: &Value) -> usize {
+        let authorities = self.bundle.matches("-----BEGIN").count();
+        let bundle = self.bundle.len() * if authorities == 1 { 2 } else { 1 };
+        webhook.to_string().len() - text(webhook, "/clientConfig/caBundle").len() + bundle
     }
 
     fn webhook(&self, phase: Phase, name: &str, id: &str, timeout: Duration) -> Value {
@@ -93,14 +97,16 @@ impl Plan<'_> {
         webhook
     }
 
-    fn entry(&self, entry: &Entry) -> Value {
+    /// The entry's webhook, for only these of its members.
+    pub(super) fn entry(&self, entry: &Entry, members: &[&Member]) -> Value {
         // A policy's own timeout must fit beside the margin that Usher keeps back.
         let timeout = entry.timeout.map_or(self.timeout, |own| {
             self.timeout.max(own.saturating_add(Duration::from_secs(2)))
         });
+        let timeout = timeout.min(entry.time_limit.unwrap_or(timeout));
         let (key, mut webhook) =
             (&entry.key, self.webhook(entry.key.phase, &entry.name, &entry.id, timeout));
-        webhook["rules"] = json!(entry.rules);
+        webhook["rules"] = json!(Entry::rules(members));
         webhook["matchPolicy"] = json!(key.match_policy);
         if key.fails_closed {
             webhook["failurePolicy"] = "Fail".into();
@@ -115,8 +121,7 @@ impl Plan<'_> {
                 webhook[field]["matchExpressions"] = json!(requirements);
             }
         }
-        let conditions: Vec<&String> =
-            key.conditions.iter().filter(|condition| !self.refused.contains(condition)).collect();
+        let conditions = entry.conditions(members, self.refused);
         if !conditions.is_empty() {
             let named = conditions.iter().zip(1..).map(|(expression, number)| json!({"name": format!("condition-{number}"), "expression": expression}));
             webhook["matchConditions"] = named.collect();
@@ -133,7 +138,7 @@ impl Plan<'_> {
         webhook
     }
 
-    fn own_kinds(&self) -> Value {
+    pub(super) fn own_kinds(&self) -> Value {
         let mut webhook = self.webhook(Phase::Validate, OWN_KINDS, OWN_KINDS, OWN_KINDS_TIMEOUT);
         webhook["rules"] = json!([{
             "apiGroups": [usher_proto::GROUP], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"],
@@ -158,15 +163,19 @@ pub(super) fn conditions_named_in(refusal: &str, webhooks: &[Value]) -> Vec<Stri
         webhooks.get(webhook.parse::<usize>().ok()?)?["matchConditions"]
             [condition.parse::<usize>().ok()?]["expression"]
             .as_str()
-            .map(String::from)
+            .map(|stored| without_policy_names(stored).to_owned())
     };
     places.filter_map(condition).collect()
 }
 
-pub(super) fn bundle_of(webhook: &Value) -> String {
-    let decoded =
-        BASE64_STANDARD.decode(text(webhook, "/clientConfig/caBundle")).unwrap_or_default();
-    String::from_utf8_lossy(&decoded).into_owned()
+/// Each distinct CA bundle in a configuration.
+pub(super) fn bundles_in(configuration: &Value) -> Vec<String> {
+    let encoded =
+        stored_in(configuration).iter().map(|webhook| text(webhook, "/clientConfig/caBundle"));
+    let decode = |encoded| {
+        String::from_utf8_lossy(&BASE64_STANDARD.decode(encoded).unwrap_or_default()).into_owned()
+    };
+    BTreeSet::from_iter(encoded).into_iter().map(decode).collect()
 }
 
 pub(crate) fn stored_in(configuration: &Value) -> &[Value] {

@@ -132,17 +132,14 @@ impl Reports {
     }
 }
 
-/// Our reports' metadata, by namespace. In small pages, since each may be large.
+/// Our reports' metadata, by namespace.
 async fn stored(leader: &Leader, target: &Target) -> ApiResult<BTreeMap<String, Value>> {
     let name = &leader.replica.installation.name;
-    let (target, mut found, mut from) = (
-        target.clone().named(name).labelled(&format!("{NAME_LABEL}={name}")),
-        BTreeMap::new(),
-        String::new(),
-    );
-    loop {
-        let page = leader.replica.api.page(&target, 5, &from).await?;
-        for mut report in page.items {
+    let target = target.clone().named(name).labelled(&format!("{NAME_LABEL}={name}"));
+    let mut pages = leader.replica.api.pages(&target);
+    let mut found = BTreeMap::new();
+    while let Some(page) = pages.next().await? {
+        for mut report in page.into_objects() {
             report["metadata"]
                 .as_object_mut()
                 .and_then(|metadata| metadata.remove("managedFields"));
@@ -151,9 +148,6 @@ async fn stored(leader: &Leader, target: &Target) -> ApiResult<BTreeMap<String, 
                 json!({"metadata": report["metadata"].take()}),
             );
         }
-        if page.next.is_empty() {
-            return Ok(found);
-        }
-        from = page.next;
     }
+    Ok(found)
 }

@@ -143,6 +143,7 @@ impl<'s, 'a> Checker<'s, 'a> {
             }
             _ => return Err(self.no_overload(id, name, is_method, &types)),
         };
+        self.traits.reads_clock |= name == "now";
         self.lower(id, name, &functions, args, result)
     }
 

@@ -8,6 +8,7 @@ mod lower; // The cheapest node for a call.
 mod macros;
 mod names; // Identifiers and fields.
 mod parse;
+mod presence; // Whether a condition can fail.
 mod program;
 
 use std::sync::Arc;

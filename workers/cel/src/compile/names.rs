@@ -182,6 +182,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         self.reach(id, traits.depth)?;
         self.traits.reads |= traits.reads;
         self.traits.resolves_instancetypes |= traits.resolves_instancetypes;
+        self.traits.reads_clock |= traits.reads_clock;
         self.traits.portable = false;
         Ok(Typed::new(Node::at(Root::Variable(index)), traits.result.of_variable()))
     }

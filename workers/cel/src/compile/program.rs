@@ -1,11 +1,11 @@
 //! A compiled expression, with the memory that its constants live in.
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use bumpalo::Bump;
 use self_cell::{MutBorrow, self_cell};
 
-use super::{CompileError, Expect, Scope, checker::Checker, parse::Syntax};
+use super::{CompileError, Expect, Scope, checker::Checker, parse::Syntax, presence};
 use crate::{Input, eval::node::Node, types::Type};
 
 self_cell!(
@@ -23,6 +23,7 @@ pub(super) struct Traits {
     pub(super) reads: u8,
     pub(super) portable: bool,
     pub(super) resolves_instancetypes: bool,
+    pub(super) reads_clock: bool,
     /// The most loop variables that are in scope at once.
     pub(super) locals: usize,
     /// How deep evaluation can recurse, through variables too.
@@ -36,6 +37,7 @@ impl Default for Traits {
             reads: 0,
             portable: true,
             resolves_instancetypes: false,
+            reads_clock: false,
             locals: 0,
             depth: 0,
         }
@@ -46,6 +48,7 @@ impl Default for Traits {
 pub struct Program {
     tree: Arc<Tree>,
     pub(super) traits: Traits,
+    required_fields: Option<BTreeSet<String>>,
 }
 
 impl Program {
@@ -60,7 +63,9 @@ impl Program {
             traits = learned;
             Ok(root)
         })?;
-        Ok(Program { tree: Arc::new(tree), traits })
+        let required_fields =
+            traits.portable.then(|| presence::required_fields(&syntax.root)).flatten();
+        Ok(Program { tree: Arc::new(tree), traits, required_fields })
     }
 
     /// Whether the expression, or a variable that it uses, names `input`.
@@ -76,6 +81,17 @@ impl Program {
     /// Whether the expression, or a variable that it uses, calls `kubevirt.vcpus`.
     pub fn resolves_instancetypes(&self) -> bool {
         self.traits.resolves_instancetypes
+    }
+
+    /// Whether the expression, or a variable that it uses, calls `now`.
+    pub fn reads_clock(&self) -> bool {
+        self.traits.reads_clock
+    }
+
+    /// The fields, such as `request.name`, whose presence ensures that this portable condition
+    /// does not fail. `None` if nothing is known to ensure that.
+    pub fn required_fields(&self) -> Option<impl Iterator<Item = &str>> {
+        Some(self.required_fields.as_ref()?.iter().map(String::as_str))
     }
 
     pub(crate) fn root(&self) -> &Node<'_> {

@@ -36,6 +36,13 @@ impl Cause<'_> {
     pub(crate) fn is_fatal(&self) -> bool {
         matches!(self, Cause::ExpressionLimit | Cause::OutOfBudget | Cause::Interrupted)
     }
+
+    fn is_expression_limit(&self) -> bool {
+        match self {
+            Cause::InVariable(_, cause) => cause.is_expression_limit(),
+            other => matches!(other, Cause::ExpressionLimit),
+        }
+    }
 }
 
 impl fmt::Display for Cause<'_> {
@@ -97,9 +104,11 @@ fn clip(text: &str) -> &str {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EvalError {
-    /// The expression failed, or passed the cost limit of a single expression.
     #[error("{0}")]
     Failed(String),
+    /// The expression, or a variable that it uses, passed the cost limit of a single expression.
+    #[error("{0}")]
+    TooCostly(String),
     /// The stage's budget is spent.
     #[error(
         "validation failed due to running out of cost budget, no further validation rules will be run"
@@ -115,6 +124,7 @@ impl From<Fault<'_>> for EvalError {
         match fault {
             Cause::OutOfBudget => EvalError::OutOfBudget,
             Cause::Interrupted => EvalError::Interrupted,
+            cause if cause.is_expression_limit() => EvalError::TooCostly(cause.to_string()),
             cause => EvalError::Failed(cause.to_string()),
         }
     }

@@ -40,9 +40,16 @@ fn equal_entries(
     if a.len() != b.len() {
         return Ok(false);
     }
-    for (key, value) in a {
+    for ((key, value), (beside, its_value)) in a.iter().zip(b) {
         meter.work(map::lookup_work(key))?;
-        match map::get(b, key) {
+        // Equal maps nearly always have one order. Searching a large one takes many steps.
+        let other = if matches!((key, beside), (Val::Str(a), Val::Str(b)) if same_text(a, b)) {
+            Some(its_value)
+        } else {
+            meter.work(map::lookup_work(key) * b.len().ilog2() as usize)?;
+            map::get(b, key)
+        };
+        match other {
             Some(other) if equal_within(meter, value, other, depth)? => {}
             _ => return Ok(false),
         }

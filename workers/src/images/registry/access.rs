@@ -10,7 +10,7 @@ use usher_proto::images::ImagesSpec;
 use crate::{
     Objects, Query,
     field::{FieldError, FieldPath},
-    images::reference::canonical_host,
+    images::reference::{canonical_host, matches},
     names,
     net::{Client, Trust, decode_bundle},
     remote::destination::stored_value,
@@ -61,7 +61,7 @@ impl Access {
         repository: &str,
         sources: &[Arc<Objects>],
     ) -> Result<Option<String>, String> {
-        let mut found: Vec<(usize, String)> = Vec::new();
+        let mut found: Vec<(usize, Result<String, String>)> = Vec::new();
         for query in &self.secrets {
             let secret = query.find_one(sources)?;
             let config =
@@ -72,25 +72,40 @@ impl Access {
             let entries = entries.ok_or_else(|| {
                 format!("the Secret {} holds no readable .dockerconfigjson", query.name)
             })?;
-            found.extend(
-                entries
-                    .as_object()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(|(place, entry)| Some((fit(place, repository)?, basic(entry)?))),
-            );
+            for (place, entry) in entries.as_object().into_iter().flatten() {
+                // Such an entry's password is empty, and the registry would only say "unauthorized".
+                let has_token =
+                    entry["identitytoken"].as_str().is_some_and(|token| !token.is_empty());
+                let login = match basic(entry) {
+                    _ if has_token && entry["password"].as_str().is_none_or(str::is_empty) => {
+                        Some(Err(format!(
+                            "the Secret {} has an identitytoken for {place}, which the kubelet cannot use either; give a username and a password",
+                            query.name
+                        )))
+                    }
+                    login => login.map(Ok),
+                };
+                found.extend(fit(place, repository).zip(login));
+            }
         }
-        Ok(found.into_iter().rev().max_by_key(|(fit, _)| *fit).map(|(_, header)| header))
+        found.into_iter().rev().max_by_key(|(fit, _)| *fit).map(|(_, header)| header).transpose()
     }
 }
 
-/// How much of the repository an entry's key names.
+/// How much of the repository an entry's key names. As for the kubelet, `*` stands for any part of
+/// one label of the host.
 fn fit(place: &str, repository: &str) -> Option<usize> {
     let place = place.rsplit("://").next()?.trim_end_matches('/');
     let (host, path) = place.split_once('/').unwrap_or((place, ""));
     let path = if ["v1", "v2", ""].contains(&path) { String::new() } else { format!("{path}/") };
-    let prefix = format!("{}/{path}", canonical_host(host)?);
-    format!("{repository}/").starts_with(&prefix).then_some(prefix.len())
+    let host = if host.contains('*') { host.to_ascii_lowercase() } else { canonical_host(host)? };
+    let (registry, name) = repository.split_once('/')?;
+    let as_path = |host: &str| host.replace(['.', ':'], "/");
+    let fits = !host.contains("**")
+        && matches(&as_path(&host), &as_path(registry))
+        && host.contains(':') == registry.contains(':')
+        && format!("{name}/").starts_with(&path);
+    fits.then(|| host.replace('*', "").len() + path.len())
 }
 
 fn basic(entry: &Value) -> Option<String> {
@@ -107,4 +122,21 @@ fn basic(entry: &Value) -> Option<String> {
         .map(String::from)
         .or_else(pair)
         .map(|encoded| format!("Basic {encoded}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fit;
+
+    #[test]
+    fn a_wildcard_stands_for_one_label_and_yields_to_a_name() {
+        let repository = "eu.example.com/shop/app";
+        assert!(
+            fit("*.example.com", repository).unwrap() < fit("eu.example.com", repository).unwrap()
+        );
+        assert!(fit("https://e*.*.com/shop", repository).is_some());
+        for other in ["*.com", "*", "**", "*.example.com:5000", "*.example.com/sho", "eu.example"] {
+            assert_eq!(fit(other, repository), None, "{other}");
+        }
+    }
 }

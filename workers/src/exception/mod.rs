@@ -1,14 +1,17 @@
 //! An exception to policies. In any doubt it does not apply.
 
+mod index;
+
 use std::time::SystemTime;
 
 use usher_cel::{Arena, Input, Scope, json::Json};
-use usher_proto::exception::ExceptionSpec;
+use usher_proto::{exception::ExceptionSpec, matching::Operator};
 
+pub(crate) use self::index::Exceptions;
 use crate::{
     Policy,
     field::{FieldError, FieldPath},
-    matching::{Fit, Matcher},
+    matching::{Fit, Matcher, NAME_LABEL},
     names,
     policy::{Conditions, Subject, expression::Pace},
     review::Attributes,
@@ -20,7 +23,7 @@ const POLLS: u32 = 10;
 pub struct Exception {
     pub name: String,
     pub policy_names: Vec<String>,
-    expires_at: SystemTime,
+    pub expires_at: SystemTime,
     pub(crate) matcher: Matcher,
     conditions: Conditions,
 }
@@ -55,6 +58,19 @@ impl Exception {
         now >= self.expires_at
     }
 
+    /// Whether it lifts its policies for every request.
+    pub fn is_suspension(&self) -> bool {
+        self.matcher.is_empty() && self.conditions.expressions().is_empty()
+    }
+
+    /// The only namespaces in which it can apply, if it names them.
+    pub(crate) fn namespaces(&self) -> Option<&[String]> {
+        let mut requirements = self.matcher.namespaces.requirements().iter();
+        let by_name =
+            requirements.find(|term| term.key == NAME_LABEL && term.operator == Operator::In);
+        by_name.map(|term| term.values.as_slice())
+    }
+
     /// Images and capacity follow a Pod into its subresources unasked, so their exceptions do too.
     fn rules_cover(&self, policy: &Policy, request: &Attributes<'_>) -> bool {
         if self.matcher.fit(request, false) != Fit::No {
@@ -67,10 +83,10 @@ impl Exception {
             && self.matcher.fit(&parent, false) != Fit::No
     }
 
-    /// `namespace` is `None` if its labels cannot be known.
-    pub(crate) fn covers(
+    /// Whether all but its rules hold, which is the same for each of its policies. `namespace` is
+    /// `None` if its labels cannot be known.
+    fn selects(
         &self,
-        policy: &Policy,
         Subject { request, inputs, .. }: &Subject<'_>,
         namespace: Option<Json<'_>>,
     ) -> bool {
@@ -80,7 +96,6 @@ impl Exception {
             interrupt: &|| polls.replace(polls.get() + 1) >= POLLS,
         };
         !self.has_expired(inputs.now)
-            && self.rules_cover(policy, request)
             && (self.matcher.namespaces.is_empty()
                 || request.is_namespaced()
                 || request.is_namespace())

@@ -1,0 +1,101 @@
+//! The cluster's Namespaces, from a watch and, for one that it has yet to show, from a read.
+
+use std::{convert::Infallible, sync::Arc};
+
+use serde_json::{Value, json};
+use tokio::{sync::Semaphore, time::Instant};
+use tokio_util::sync::CancellationToken;
+use usher_cel::json::Document;
+use usher_workers::{Objects, PolicySet, Terms, names, review::Review};
+
+use super::{
+    Api, Target,
+    mirror::{Update, mirror},
+};
+
+/// Reviews that name unknown namespaces must not become a flood of reads.
+const NAMESPACE_READS: usize = 16;
+
+pub(crate) struct Namespaces {
+    pub(crate) objects: Arc<Objects>,
+    pub(super) synced: CancellationToken,
+    pub(crate) api: Api,
+    reads: Semaphore,
+}
+
+impl Namespaces {
+    pub(crate) fn new(api: Api) -> Self {
+        Self {
+            objects: Arc::default(),
+            synced: CancellationToken::new(),
+            api,
+            reads: Semaphore::new(NAMESPACE_READS),
+        }
+    }
+
+    pub(super) async fn follow(&self) -> Infallible {
+        mirror(&self.api, &Target::new("v1", "namespaces"), namespace_document, |update, _| {
+            let mut namespaces = self.objects.namespaces.write();
+            match update {
+                Update::All(all) => {
+                    *namespaces =
+                        all.into_iter().map(|((_, name), namespace)| (name, namespace)).collect();
+                    self.synced.cancel();
+                }
+                Update::One((_, name), Some(namespace)) => _ = namespaces.insert(name, namespace),
+                Update::One((_, name), None) => _ = namespaces.remove(&name),
+                Update::Failed(_) => {}
+            }
+        })
+        .await
+    }
+
+    /// In place of following them.
+    pub(crate) async fn read_once(&self) -> super::ApiResult<()> {
+        let listed = self.api.list(&Target::new("v1", "namespaces")).await?.into_iter();
+        *self.objects.namespaces.write() = listed
+            .filter_map(|namespace| {
+                Some((super::mirror::key(&namespace).1, namespace_document(namespace)?))
+            })
+            .collect();
+        Ok(())
+    }
+
+    /// Adds the request's Namespace, if it matters and the watch has not shown it yet.
+    pub(crate) async fn complete(&self, set: &PolicySet, review: &Review, terms: &mut Terms) {
+        if set.lacks_namespace(terms, &review.attributes()) {
+            terms.namespace =
+                Box::pin(self.fetch(review.attributes().namespace, terms.deadline)).await;
+        }
+    }
+
+    /// `None` if there is no such namespace.
+    async fn fetch(&self, name: &str, deadline: Instant) -> Option<Result<Arc<Document>, String>> {
+        if !names::is_namespace(name) {
+            return None;
+        }
+        let read = async {
+            let _turn = self.reads.acquire().await;
+            self.api
+                .get(&Target::new("v1", "namespaces").path_of(name))
+                .await
+                .map_err(|error| error.message)
+        };
+        let read =
+            tokio::time::timeout(deadline.saturating_duration_since(Instant::now()) / 2, read)
+                .await;
+        match read.unwrap_or_else(|_| Err("the API server is slow".into())) {
+            Ok(namespace) => namespace_document(namespace?).map(Ok),
+            Err(cause) => Some(Err(format!("cannot read the namespace: {cause}"))),
+        }
+    }
+}
+
+/// What Kubernetes shows a policy as `namespaceObject`.
+fn namespace_document(mut namespace: Value) -> Option<Arc<Document>> {
+    namespace["metadata"]
+        .as_object_mut()?
+        .retain(|field, _| !["managedFields", "ownerReferences"].contains(&field.as_str()));
+    let shown = json!({"metadata": namespace["metadata"], "spec": namespace["spec"], "status": namespace["status"]});
+    Document::from_value(&shown).ok().map(Arc::new)
+}
