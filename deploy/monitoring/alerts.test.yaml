@@ -178,6 +178,111 @@ tests:
               summary: "A policy does not compile and is outdated."
               runbook_url: docs/runbook.md#broken-policy
       - {alertname: UsherPolicyBroken, eval_time: 230m, exp_alerts: []}
+  - name: UsherPolicyNotReady
+    interval: 1m
+    input_series:
+      - series: 'usher_policy_not_ready{policy="limits",reason="MissingObjects"}'
+        values: '_x60 1x119 stale _x60'
+    alert_rule_test:
+      - {alertname: UsherPolicyNotReady, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherPolicyNotReady
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: limits, reason: MissingObjects}
+            exp_annotations:
+              summary: "The policy limits is not ready (MissingObjects)."
+              runbook_url: docs/runbook.md#policy-not-ready
+      - {alertname: UsherPolicyNotReady, eval_time: 230m, exp_alerts: []}
+  - name: UsherPolicySuspended
+    interval: 1m
+    input_series:
+      - series: 'usher_policy_not_ready{policy="limits",reason="Suspended"}'
+        values: '_x60 1x119 stale _x60'
+    alert_rule_test:
+      - {alertname: UsherPolicySuspended, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherPolicySuspended
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: limits}
+            exp_annotations:
+              summary: "The policy limits is suspended."
+              runbook_url: docs/runbook.md#policy-not-ready
+      - {alertname: UsherPolicySuspended, eval_time: 230m, exp_alerts: []}
+  - name: UsherRegistrationFailing
+    interval: 1m
+    input_series:
+      - series: 'usher_registration_failing'
+        values: '0x59 1x119 0x60'
+    alert_rule_test:
+      - {alertname: UsherRegistrationFailing, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherRegistrationFailing
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "The webhook configurations cannot be written, so changes to policies and CAs do not take effect."
+              runbook_url: docs/runbook.md#not-registered
+      - {alertname: UsherRegistrationFailing, eval_time: 230m, exp_alerts: []}
+  - name: UsherViewStale
+    interval: 1m
+    input_series:
+      - series: 'usher_view_age_seconds{resource="namespaces"}'
+        values: '5x59 70+60x119 5x60'
+    alert_rule_test:
+      - {alertname: UsherViewStale, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherViewStale
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning, resource: namespaces}
+            exp_annotations:
+              summary: "A replica cannot watch namespaces, and uses what it last saw."
+              runbook_url: docs/runbook.md#stale-view
+      - {alertname: UsherViewStale, eval_time: 230m, exp_alerts: []}
+  - name: UsherReplicaBehind
+    interval: 1m
+    input_series:
+      - series: 'usher_replica_behind{pod="a"}'
+        values: '0x59 1x119 0x60'
+    alert_rule_test:
+      - {alertname: UsherReplicaBehind, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherReplicaBehind
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a}
+            exp_annotations:
+              summary: "The replica a is cut off from the API server, and has stopped serving."
+              runbook_url: docs/runbook.md#stale-view
+      - {alertname: UsherReplicaBehind, eval_time: 230m, exp_alerts: []}
+  - name: UsherRolloutStuck
+    interval: 1m
+    input_series:
+      - series: 'usher_rollout_problems'
+        values: '0x59 1x119 0x60'
+    alert_rule_test:
+      - {alertname: UsherRolloutStuck, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherRolloutStuck
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Some of Usher's own Pods do not start."
+              runbook_url: docs/runbook.md#stuck-rollout
+      - {alertname: UsherRolloutStuck, eval_time: 230m, exp_alerts: []}
+  - name: UsherLogLinesDropped
+    interval: 1m
+    input_series:
+      - series: 'usher_log_lines_dropped_total{pod="a"}'
+        values: '0x59 0+5x119 600x60'
+    alert_rule_test:
+      - {alertname: UsherLogLinesDropped, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherLogLinesDropped
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a}
+            exp_annotations:
+              summary: "Nothing reads the log of a, so lines are dropped."
+              runbook_url: docs/runbook.md#dropped-log-lines
+      - {alertname: UsherLogLinesDropped, eval_time: 230m, exp_alerts: []}
   - name: UsherCertificateExpiring
     interval: 1m
     input_series:

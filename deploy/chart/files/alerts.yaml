@@ -104,6 +104,55 @@ groups:
         annotations:
           summary: "A policy does not compile and is {{ $labels.state }}."
           runbook_url: docs/runbook.md#broken-policy
+      - alert: UsherPolicyNotReady
+        expr: max by (namespace, job, policy, reason) (usher_policy_not_ready{reason!~"Suspended|Outdated|NotEnforced"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The policy {{ $labels.policy }} is not ready ({{ $labels.reason }})."
+          runbook_url: docs/runbook.md#policy-not-ready
+      - alert: UsherPolicySuspended
+        expr: max by (namespace, job, policy) (usher_policy_not_ready{reason="Suspended"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The policy {{ $labels.policy }} is suspended."
+          runbook_url: docs/runbook.md#policy-not-ready
+      - alert: UsherRegistrationFailing
+        expr: max by (namespace, job) (usher_registration_failing) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The webhook configurations cannot be written, so changes to policies and CAs do not take effect."
+          runbook_url: docs/runbook.md#not-registered
+      - alert: UsherViewStale
+        expr: max by (namespace, job, resource) (usher_view_age_seconds) > 60
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A replica cannot watch {{ $labels.resource }}, and uses what it last saw."
+          runbook_url: docs/runbook.md#stale-view
+      - alert: UsherReplicaBehind
+        expr: max by (namespace, job, pod) (usher_replica_behind) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The replica {{ $labels.pod }} is cut off from the API server, and has stopped serving."
+          runbook_url: docs/runbook.md#stale-view
+      - alert: UsherRolloutStuck
+        expr: max by (namespace, job) (usher_rollout_problems) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some of Usher's own Pods do not start."
+          runbook_url: docs/runbook.md#stuck-rollout
+      - alert: UsherLogLinesDropped
+        expr: sum by (namespace, job, pod) (rate(usher_log_lines_dropped_total[5m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing reads the log of {{ $labels.pod }}, so lines are dropped."
+          runbook_url: docs/runbook.md#dropped-log-lines
       - alert: UsherCertificateExpiring
         expr: min by (namespace, job, certificate) (usher_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
         for: 15m
