@@ -2,8 +2,10 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 export PYTHONDONTWRITEBYTECODE := 1
 
 RELEASE := target/release/usher
+# The last release, which an upgrade must be able to start from and go back to.
+RELEASED := 670d052be3335b3f55e0e7dca61555f86369c892
 
-.PHONY: test tools lint cluster release bench drills dist
+.PHONY: test tools lint cluster release bench drills scale upgrade dist
 
 test: tools
 	cargo test --workspace --locked --no-fail-fast
@@ -30,6 +32,16 @@ bench: tools release
 
 drills: tools release
 	deploy/dev/cluster loadtest/drills/run $(RELEASE) $(ARGS)
+
+scale: tools
+	cargo test --workspace --locked --test blackbox -- --ignored five_thousand
+
+upgrade: tools target/$(RELEASED)/usher
+	USHER_RELEASED=$(CURDIR)/target/$(RELEASED) cargo test --workspace --locked --test blackbox -- --ignored cluster::upgrade
+
+target/$(RELEASED)/usher:
+	mkdir -p $(@D) && git archive $(RELEASED) | tar -x -C $(@D)
+	cd $(@D) && cargo build --locked --bin usher --target-dir target && cp target/debug/usher .
 
 dist: tools release
 	rm -rf target/dist && mkdir -p target/dist/completions

@@ -5,12 +5,15 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    time::Instant,
+};
 use tokio_util::sync::CancellationToken;
 
 const PULSE: Duration = Duration::from_secs(1);
@@ -70,5 +73,21 @@ impl Lifecycle {
             }
             self.closing.cancel();
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_runtime_that_no_longer_runs_the_pulse_is_stuck() {
+        let lifecycle = Arc::new(Lifecycle::default());
+        let pulse = tokio::spawn(lifecycle.clone().keep_pulse());
+        tokio::time::sleep(3 * STUCK).await;
+        assert!(!lifecycle.is_stuck());
+        pulse.abort();
+        tokio::time::sleep(STUCK + 2 * PULSE).await;
+        assert!(lifecycle.is_stuck());
     }
 }

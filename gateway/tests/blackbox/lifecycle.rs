@@ -1,10 +1,13 @@
-//! Starting and stopping.
+//! Starting, stopping, and what must not stop a replica.
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 
 use crate::harness::{
-    Client, Failure, Folder, Load, Ran, Usher, assert_contains, expect, fixtures::*, program,
-    until, usher,
+    Client, Failure, Folder, Load, Process, Ran, Usher, assert_contains, command, expect,
+    fixtures::*, free_port, program, until, usher,
 };
 
 /// Sends violating Pods, each of which must be refused, until nothing is listening.
@@ -135,4 +138,88 @@ async fn a_bad_start_names_its_cause() {
         assert_eq!(ran.code, 2);
         assert_contains(&ran.err, cause);
     }
+}
+
+#[tokio::test]
+async fn a_log_that_nobody_reads_loses_lines_and_holds_nothing_up() {
+    let (files, (_unread, pipe)) = (Folder::new(), std::io::pipe().unwrap());
+    let [listen, admin] = [free_port(), free_port()].map(|port| format!("127.0.0.1:{port}"));
+    let mut serve = command();
+    serve.args(["serve", "--policies", &files.write("p.yaml", shipped("team-label"))]);
+    serve.args([
+        "--listen",
+        &listen,
+        "--admin-listen",
+        &admin,
+        "--shutdown-delay=0",
+        "--decision-log-rate=1000000",
+    ]);
+    let mut process = Process::with_stderr(&mut serve, Some(pipe.into()));
+    let admin = Client::plain(admin.parse().unwrap());
+    let authority = until("usher to be ready", async || {
+        expect(admin.get("/readyz").await.is_ok_and(|reply| reply.is_success()), "unready")?;
+        Ok(admin.get("/ca.crt").await.unwrap().text)
+    })
+    .await;
+    let load = violations(&Client::tls(listen.parse().unwrap(), &authority, None));
+    load.let_run(5000).await;
+    load.finish().await;
+    let metrics = admin.get("/metrics").await.unwrap().text;
+    assert_contains(&metrics, "\nusher_log_lines_dropped_total ");
+    assert!(!metrics.contains("\nusher_log_lines_dropped_total 0\n"));
+    process.signal("TERM");
+    assert_eq!(process.exit().await.code(), Some(0));
+}
+
+/// A replica under a shell's `ulimit` with these flags.
+async fn limited(flags: &str, files: &Folder) -> Usher {
+    let mut shell = program("sh").unwrap();
+    shell.args([
+        "-c",
+        &format!(r#"ulimit {flags} && exec "$0" "$@""#),
+        env!("CARGO_BIN_EXE_usher"),
+    ]);
+    let policies = files.write("p.yaml", shipped("team-label"));
+    Usher::start(shell, &["--policies", &policies, "--read-timeout=10m"]).await
+}
+
+async fn idle_connections(address: std::net::SocketAddr, count: usize) -> Vec<TcpStream> {
+    let connecting = (0..count).map(async |_| TcpStream::connect(address).await.unwrap());
+    futures_util::future::join_all(connecting).await
+}
+
+/// Fails where a caller would wait for ever.
+async fn soon<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(std::time::Duration::from_secs(60), work).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_low_limit_on_open_files_is_raised_or_else_leaves_room_for_probes() {
+    let files = Folder::new();
+    let raised = limited("-S -n 200", &files).await;
+    let idle = idle_connections(raised.address, 300).await;
+    assert_eq!(soon(raised.ask("/validate", &creation(good_pod()))).await["allowed"], true);
+    drop(idle);
+
+    let held = limited("-n 200", &files).await;
+    let _idle = idle_connections(held.address, 300).await;
+    held.until_logged("the limit on open files has no room for --max-connections").await;
+    assert_eq!(soon(held.admin.get("/livez")).await.unwrap().status, 200);
+}
+
+#[tokio::test]
+async fn idle_admin_connections_make_way_for_a_probe() {
+    let usher = Usher::with_policies(&shipped("team-label"), &[]).await;
+    let mut first = idle_connections(usher.admin.address, 1).await.remove(0);
+    first.write_all(b"GET /livez HTTP/1.1\r\n\r\n").await.unwrap();
+    first.read_u8().await.unwrap();
+    let _idle = idle_connections(usher.admin.address, 300).await;
+    // The first is never idle for long, so only the others' coming can end it.
+    until("the oldest connection to be ended", async || {
+        _ = first.write_all(b"GET /livez HTTP/1.1\r\n\r\n").await;
+        let read = first.read(&mut [0; 4096]).await;
+        expect(!matches!(read, Ok(1..)), read)
+    })
+    .await;
+    assert_eq!(usher.admin.get("/livez").await.unwrap().status, 200);
 }

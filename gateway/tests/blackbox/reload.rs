@@ -62,7 +62,10 @@ async fn a_broken_edit_keeps_the_last_good_version_and_says_why() {
             r#"policy.yaml:14: AdmissionPolicy "team-label": spec.validatons: unknown field"#,
         ),
         (Some(String::new()), "has become empty"),
-        (Some("# nothing\n".into()), "holds no policy"),
+        (Some("\n".into()), "has become empty"),
+        (Some("\u{feff}".into()), "has become empty"),
+        (Some("---\n".into()), "has become empty"),
+        (Some("# Every Pod names its te".into()), "has become empty"),
         (None, "No such file"),
     ];
     for (count, (edit, cause)) in (1..).zip(edits) {

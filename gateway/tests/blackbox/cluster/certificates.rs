@@ -2,19 +2,20 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use crate::harness::{
-    ApiServer, Authority, Folder, Installation, VALIDATING, command, expect, fixtures::*, until,
+    ApiServer, Authority, BASE_ROLE, Folder, Installation, VALIDATING, command, expect,
+    fixtures::*, until,
 };
 
 const SECRET: &str = "/api/v1/namespaces/usher/secrets/usher-certificates";
 /// So that each write needs a handshake, and a wrong certificate shows at once.
-const FRESH_CONNECTIONS: &str = "--max-connection-age=0";
+pub const FRESH_CONNECTIONS: &str = "--max-connection-age=0";
 
-async fn published(api: &ApiServer) -> String {
+pub async fn published(api: &ApiServer) -> String {
     let bundle = api.webhooks(VALIDATING).await[0]["clientConfig"]["caBundle"].clone();
     String::from_utf8(BASE64_STANDARD.decode(bundle.as_str().unwrap()).unwrap()).unwrap()
 }
 
-async fn until_replaced(api: &ApiServer, old: &str) {
+pub async fn until_replaced(api: &ApiServer, old: &str) {
     until("the old CA to be dropped", async || {
         let now = published(api).await;
         expect(now.matches("BEGIN").count() == 1 && !old.contains(&now), now)
@@ -62,6 +63,16 @@ async fn a_lost_secret_heals_and_an_api_server_restart_is_ridden_out() {
         })
         .await;
     }
+    // As from a cert-manager Certificate that is aimed at this Secret.
+    let (certificate, key) = Authority::new().issue(&["0.0.0.0", "usher.usher.svc"]);
+    let foreign = json!({"tls.crt": BASE64_STANDARD.encode(certificate), "tls.key": BASE64_STANDARD.encode(key)});
+    usher.api.patch(SECRET, &json!({"data": foreign})).await.ok();
+    until("a certificate of its own CA", async || {
+        let stored = usher.api.get(SECRET).await.ok()["data"]["tls.crt"].clone();
+        expect(stored.is_string() && stored != foreign["tls.crt"], stored)
+    })
+    .await;
+    load.let_run(20).await;
     load.finish().await;
 
     usher.api.stop();
@@ -103,7 +114,11 @@ async fn your_own_certificate_and_its_successor_are_registered() {
     assert_eq!(published(&usher.api).await, first.pem());
 
     let load = usher.api.continuous_writes();
+    let rights = usher.api.forbid_registration().await;
     install(&second);
+    usher.api.until_problem("cannot write the webhook configuration").await;
+    load.let_run(100).await;
+    usher.api.patch(BASE_ROLE, &rights).await.ok();
     until_replaced(&usher.api, &first.pem()).await;
     assert_eq!(published(&usher.api).await, second.pem());
     load.let_run(20).await;

@@ -103,6 +103,10 @@ async fn the_chart_lives_through_upgrades_evictions_and_a_total_outage() {
 async fn the_split_chart_upgrades_under_load_and_reaches_a_services_endpoints() {
     let Some(api) = on_a_node().await else { return };
     let split = "workers.enabled=true,replicas=2,workers.replicas=2,autoscaling.enabled=false,workers.autoscaling.enabled=false";
+    let (unpullable, cannot_pull) =
+        ("image.tag=nope,image.pullPolicy=Never", "cannot pull the image localhost/usher:nope");
+    install(&format!("{split},{unpullable}")).await;
+    api.until_problem(cannot_pull).await;
     install(&format!("{split},podLabels.release=one")).await;
     until_pods(&api, 4, "one").await;
 
@@ -128,6 +132,8 @@ async fn the_split_chart_upgrades_under_load_and_reaches_a_services_endpoints() 
     api.enforce(&policy("outside", json!({"remote": {"service": service, "sideEffects": "None", "caBundleRef": {"kind": "ConfigMap", "name": "webhook"}}}))).await;
 
     let load = api.continuous_writes();
+    install(&format!("{split},{unpullable}")).await;
+    api.until_problem(cannot_pull).await;
     install(&format!("{split},podLabels.release=two")).await;
     until_pods(&api, 4, "two").await;
     say(&format!(

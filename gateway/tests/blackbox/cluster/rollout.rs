@@ -8,12 +8,10 @@ use serde_json::{Value, json};
 use crate::{
     check::check,
     harness::{
-        ApiServer, Installation, POLICIES, Usher, assert_contains, command, expect, fixtures::*,
-        free_port, shared, until,
+        ApiServer, EXCEPTIONS, Installation, POLICIES, Usher, assert_contains, command, expect,
+        fixtures::*, free_port, shared, until,
     },
 };
-
-const EXCEPTIONS: &str = "/apis/usher.dev/v1/admissionexceptions";
 
 async fn until_scanned(api: &ApiServer, expected: Value) {
     until("a scan", async || {

@@ -19,7 +19,7 @@ pub struct ApiServer {
     /// `None` while it is stopped, and on a node, where it is not ours.
     server: Option<Process>,
     command: Option<Command>,
-    _etcd: Option<Process>,
+    etcd: Option<(Process, Command)>,
     pub client: Client,
     pub kubeconfig: String,
     pub files: Folder,
@@ -62,11 +62,11 @@ impl ApiServer {
         command.args(FLAGS).args(flags).env("GOGC", "400");
         let client =
             Client::tls(([127, 0, 0, 1], port).into(), &authority.pem(), None).with_token(TOKEN);
-        let (_etcd, authority) = (Some(Process::start(&mut etcd)), authority.pem());
+        let (etcd, authority) = (Some((Process::start(&mut etcd), etcd)), authority.pem());
         let mut api = Self {
             server: None,
             command: Some(command),
-            _etcd,
+            etcd,
             client,
             kubeconfig: String::new(),
             files,
@@ -85,7 +85,7 @@ impl ApiServer {
         Self {
             server: None,
             command: None,
-            _etcd: None,
+            etcd: None,
             client,
             kubeconfig: format!("{folder}/kubeconfig"),
             files: Folder::new(),
@@ -109,15 +109,48 @@ impl ApiServer {
         }
     }
 
+    pub async fn back_up_etcd(&self) {
+        let (etcd, _) = self.etcd.as_ref().unwrap();
+        let (data, backup) = (self.files.path("etcd"), self.files.path("backup"));
+        etcd.signal("STOP");
+        Ran::of(Command::new("cp"), &["-a", &data, &backup], "").await.ok();
+        etcd.signal("CONT");
+    }
+
+    /// Goes back to the backup, revision and all.
+    pub async fn restore_etcd(&mut self) {
+        self.stop();
+        let (etcd, mut command) = self.etcd.take().unwrap();
+        drop(etcd);
+        std::fs::remove_dir_all(self.files.path("etcd")).unwrap();
+        std::fs::rename(self.files.path("backup"), self.files.path("etcd")).unwrap();
+        self.etcd = Some((Process::start(&mut command), command));
+        self.resume().await;
+    }
+
+    /// The sum of its own series of this name that have all of these labels.
+    pub async fn metric(&self, name: &str, labels: &[&str]) -> f64 {
+        let text = self.get("/metrics").await.text;
+        let is_wanted =
+            |line: &&str| line.starts_with(name) && labels.iter().all(|label| line.contains(label));
+        let value = |line: &str| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap();
+        text.lines().filter(is_wanted).map(value).sum()
+    }
+
     pub fn kubeconfig_with(&self, token: &str) -> String {
-        let cluster = json!({
-            "server": format!("https://{}", self.client.address),
-            "certificate-authority-data": BASE64_STANDARD.encode(&self.authority),
-        });
+        self.kubeconfig_for(json!({}), json!({"token": token}))
+    }
+
+    /// `cluster` has the fields to add or replace.
+    pub fn kubeconfig_for(&self, mut cluster: Value, user: Value) -> String {
+        cluster["certificate-authority-data"] = BASE64_STANDARD.encode(&self.authority).into();
+        if cluster["server"].is_null() {
+            cluster["server"] = format!("https://{}", self.client.address).into();
+        }
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "test",
             "clusters": [{"name": "test", "cluster": cluster}],
-            "users": [{"name": "test", "user": {"token": token}}],
+            "users": [{"name": "test", "user": user}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
         });
         self.files.write(&format!("kubeconfig-{}", fastrand::u32(..)), config.to_string())
@@ -185,10 +218,14 @@ impl ApiServer {
         self.create(&format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), pod).await
     }
 
-    /// Nothing tells when the API server has taken up a configuration, except trying it.
     pub async fn until_pod_gets(&self, status: u16, namespace: &str, pod: &Value) -> Reply {
-        until(&format!("a Pod to get {status}"), async || {
-            let reply = self.try_pod(namespace, pod).await;
+        self.until_gets(status, &format!("/api/v1/namespaces/{namespace}/pods"), pod).await
+    }
+
+    /// Nothing tells when the API server has taken up a configuration, except trying it.
+    pub async fn until_gets(&self, status: u16, collection: &str, object: &Value) -> Reply {
+        until(&format!("a dry run in {collection} to get {status}"), async || {
+            let reply = self.create(&format!("{collection}?dryRun=All"), object).await;
             if reply.status == status { Ok(reply) } else { Err(reply.text) }
         })
         .await

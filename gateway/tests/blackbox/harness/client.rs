@@ -181,15 +181,13 @@ impl Client {
 
     /// Passes a request on as it is.
     pub async fn forward(&self, request: Request<Bytes>) -> Response<Bytes> {
-        let (head, body) = self
-            .open()
-            .await
-            .unwrap()
-            .send_request(request.map(Full::new))
-            .await
-            .unwrap()
-            .into_parts();
+        let (head, body) = self.stream(request).await.into_parts();
         Response::from_parts(head, body.collect().await.unwrap().to_bytes())
+    }
+
+    /// The same, for an answer that may never end.
+    pub async fn stream(&self, request: Request<Bytes>) -> Response<Incoming> {
+        self.open().await.unwrap().send_request(request.map(Full::new)).await.unwrap()
     }
 
     pub async fn get(&self, path: &str) -> Result<Reply, Failure> {

@@ -90,3 +90,31 @@ pub fn review_in(namespace: &str, mut review: Value) -> Value {
     review["request"]["namespace"] = namespace.into();
     review
 }
+
+pub const OWN_MAPS: &str = "/api/v1/namespaces/usher/configmaps";
+pub const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
+
+pub fn config_map(name: &str, data: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
+}
+
+/// A spec that denies Pods unless the ConfigMap `usher/<name>` has `open: "yes"`.
+pub fn switched_by(name: &str) -> Value {
+    json!({
+        "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}, "paramRef": {"namespace": "usher", "name": name},
+        "validations": requiring("params.data.open == 'yes'"),
+    })
+}
+
+/// A policy that lets the ConfigMaps outside Usher's namespace have a `size` of 10 together.
+pub fn pool(name: &str) -> Value {
+    let capacity = json!({"demand": "int(object.?data.?size.orValue('0'))", "limit": 10});
+    policy(
+        name,
+        json!({"matchConstraints": rules(&["CREATE", "UPDATE"], &["configmaps"]), "capacity": capacity}),
+    )
+}
+
+pub fn patching(expression: &str) -> Value {
+    json!([{"patchType": "JSONPatch", "jsonPatch": {"expression": expression}}])
+}

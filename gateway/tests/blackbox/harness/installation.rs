@@ -10,6 +10,8 @@ use super::{
 };
 
 pub const POLICIES: &str = "/apis/usher.dev/v1/admissionpolicies";
+pub const BASE_ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/usher-base";
+pub const EXCEPTIONS: &str = "/apis/usher.dev/v1/admissionexceptions";
 pub const VALIDATING: &str =
     "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/usher";
 pub const MUTATING: &str =
@@ -117,6 +119,15 @@ impl Installation {
         .await
     }
 
+    /// Waits until the leader exports that a policy is not ready, and returns the message of that.
+    pub async fn until_unready(&self, policy: &str, reason: &str) -> String {
+        let ready = self.api.until_reason(policy, reason).await;
+        let series = format!(r#"usher_policy_not_ready{{policy="{policy}",reason="{reason}"}}"#);
+        self.replicas[self.leader().await].until_metric(&series, |value| value == 1.0).await;
+        self.api.until_problem(&format!("the policy {policy} is not ready")).await;
+        ready["message"].as_str().unwrap().to_owned()
+    }
+
     pub async fn until_healthy(&self) -> Value {
         self.api
             .until_status(|status| {
@@ -162,6 +173,52 @@ impl ApiServer {
         self.put(POLICIES, policy).await.ok();
         self.until_reason(policy["metadata"]["name"].as_str().unwrap(), "Enforced").await;
         start.elapsed().as_secs_f64()
+    }
+
+    /// Takes Usher's right to write its webhooks. Returns the patch of `BASE_ROLE` that undoes it.
+    pub async fn forbid_registration(&self) -> Value {
+        let before = json!({"rules": self.get(BASE_ROLE).await.ok()["rules"]});
+        let mut reduced = before.clone();
+        for rule in reduced["rules"].as_array_mut().unwrap() {
+            if rule["apiGroups"] == json!(["admissionregistration.k8s.io"]) {
+                rule["verbs"] = json!(["list", "watch"]);
+            }
+        }
+        self.patch(BASE_ROLE, &reduced).await.ok();
+        let question = [
+            "auth",
+            "can-i",
+            "update",
+            "validatingwebhookconfigurations/usher",
+            "--as=system:serviceaccount:usher:usher",
+        ];
+        until("the right to go", async || {
+            expect(self.kubectl(&question, "").await.code == 1, "yes")
+        })
+        .await;
+        before
+    }
+
+    pub async fn until_ledger(&self, policy: &str, used: u32) {
+        until("the ledger", async || {
+            let ledger =
+                self.get(&format!("/apis/usher.dev/v1/capacityledgers/{policy}")).await.json();
+            let status = &ledger["status"];
+            let is_settled = status["reservations"] == json!([]) && status["recovering"] == false;
+            expect(status["used"] == used && is_settled, status)
+        })
+        .await;
+    }
+
+    /// Also the exceptions. Returns once their webhooks are gone.
+    pub async fn delete_policies(&self) {
+        self.delete(POLICIES).await.ok();
+        self.delete(EXCEPTIONS).await.ok();
+        until("the webhooks to go", async || {
+            let left = self.webhooks(VALIDATING).await.len() + self.webhooks(MUTATING).await.len();
+            expect(left <= 2, left)
+        })
+        .await;
     }
 
     /// The policy's Ready condition, once it has this reason for the stored generation.

@@ -10,6 +10,7 @@ mod load;
 pub mod node;
 mod process;
 mod registry;
+mod relay;
 mod stub;
 mod usher;
 
@@ -23,10 +24,13 @@ pub use api::{ApiServer, TOKEN};
 pub use balancer::Balancer;
 pub use certificates::Authority;
 pub use client::{Client, Failure};
-pub use installation::{Installation, MUTATING, POLICIES, VALIDATING, render_chart};
+pub use installation::{
+    BASE_ROLE, EXCEPTIONS, Installation, MUTATING, POLICIES, VALIDATING, render_chart,
+};
 pub use load::Load;
 pub use process::{Process, Ran, free_port, program};
 pub use registry::{Proxy, Registry};
+pub use relay::{Greeting, Relay};
 pub use stub::Stub;
 pub use usher::{Usher, command, example, usher};
 
@@ -41,6 +45,21 @@ macro_rules! need {
             Err(why) => return crate::harness::skip(&why),
         }
     };
+}
+
+/// Runs several tests on one installation, which takes seconds to start, and names all that fail.
+macro_rules! in_turn {
+    ($usher:expr, $($test:ident),+ $(,)?) => {{
+        let mut failed: Vec<&str> = Vec::new();
+        $(
+            let run = std::panic::AssertUnwindSafe($test(&$usher));
+            if futures_util::FutureExt::catch_unwind(run).await.is_err() {
+                failed.push(stringify!($test));
+            }
+            $usher.api.delete_policies().await;
+        )+
+        assert!(failed.is_empty(), "failed: {failed:?}");
+    }};
 }
 
 pub fn skip(why: &str) {

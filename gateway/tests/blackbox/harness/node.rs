@@ -1,6 +1,6 @@
 //! A real one-node cluster. It has its own network, so a test runs itself again inside it.
 
-use std::process::Command;
+use std::{path::Path, process::Command};
 
 use super::{ApiServer, Ran, program, project, say, skip};
 
@@ -22,8 +22,12 @@ pub async fn on_a_node() -> Option<ApiServer> {
     }
     let (_turn, test) =
         (ONE_AT_A_TIME.lock().await, std::thread::current().name().unwrap().to_owned());
-    let inside =
-        [std::env::current_exe().unwrap().to_str().unwrap().to_owned(), "--exact".into(), test];
+    let inside = [
+        std::env::current_exe().unwrap().to_str().unwrap().to_owned(),
+        "--include-ignored".into(),
+        "--exact".into(),
+        test,
+    ];
     let ran = Ran::of(
         Command::new(project("deploy/dev/cluster")),
         &inside.each_ref().map(String::as_str),
@@ -38,12 +42,12 @@ pub async fn on_a_node() -> Option<ApiServer> {
 
 /// Installs or upgrades the chart, with the binary under test.
 pub async fn install(settings: &str) {
-    let script = Command::new(project("deploy/dev/install-usher"));
-    Ran::of(
-        script,
-        &[env!("CARGO_BIN_EXE_usher"), "--set", &format!("webhookTimeout=30s,{settings}")],
-        "",
-    )
-    .await
-    .ok();
+    install_from(&project(""), env!("CARGO_BIN_EXE_usher"), settings).await;
+}
+
+/// The same, with the chart of any checkout.
+pub async fn install_from(checkout: &Path, program: &str, settings: &str) {
+    let script = Command::new(checkout.join("deploy/dev/install-usher"));
+    let settings = format!("webhookTimeout=30s,{settings}");
+    Ran::of(script, &[program, "--set", &settings], "").await.ok();
 }

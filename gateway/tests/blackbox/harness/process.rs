@@ -49,9 +49,14 @@ pub struct Process {
 
 impl Process {
     pub fn start(command: &mut Command) -> Self {
+        Self::with_stderr(command, None)
+    }
+
+    pub fn with_stderr(command: &mut Command, stderr: Option<Stdio>) -> Self {
         let log = tempfile::NamedTempFile::new().unwrap();
         let file = || File::options().append(true).open(log.path()).unwrap();
-        let child = command.stdin(Stdio::null()).stdout(file()).stderr(file()).spawn().unwrap();
+        let stderr = stderr.unwrap_or_else(|| file().into());
+        let child = command.stdin(Stdio::null()).stdout(file()).stderr(stderr).spawn().unwrap();
         Self {
             child,
             log,
@@ -68,6 +73,12 @@ impl Process {
             .args(["-c", "kill -s $0 $1", name, &self.child.id().to_string()])
             .status();
         assert!(sent.unwrap().success());
+    }
+
+    pub fn peak_mebibytes(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() >> 10
     }
 
     pub fn assert_running(&mut self) {

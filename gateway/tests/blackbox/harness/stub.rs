@@ -10,9 +10,14 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper::{
+    body::{Body, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
 use hyper_util::rt::TokioIo;
 use tokio::{net::TcpListener, task::JoinSet};
 
@@ -29,6 +34,16 @@ impl Stub {
     where
         F: Future<Output = Response<Bytes>> + Send,
     {
+        Self::streaming(move |request| answer(request).map(|whole| whole.map(Full::new))).await
+    }
+
+    pub async fn streaming<F, B>(
+        answer: impl Fn(Request<Bytes>) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Response<B>> + Send,
+        B: Body<Data = Bytes, Error: Into<tower::BoxError>> + Send + 'static,
+    {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (address, requests, mut task) =
             (listener.local_addr().unwrap(), Arc::<AtomicUsize>::default(), JoinSet::new());
@@ -38,7 +53,7 @@ impl Stub {
             counter.fetch_add(1, SeqCst);
             async move {
                 let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
-                Ok::<_, Infallible>(answer(Request::from_parts(head, body)).await.map(Full::new))
+                Ok::<_, Infallible>(answer(Request::from_parts(head, body)).await)
             }
         });
         task.spawn(async move {
