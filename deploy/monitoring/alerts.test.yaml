@@ -268,6 +268,21 @@ tests:
               summary: "Some of Usher's own Pods do not start."
               runbook_url: docs/runbook.md#stuck-rollout
       - {alertname: UsherRolloutStuck, eval_time: 230m, exp_alerts: []}
+  - name: UsherPolicyFilesRefused
+    interval: 1m
+    input_series:
+      - series: 'usher_policy_reloads_total{pod="a",result="error"}'
+        values: '0x149 1x90'
+    alert_rule_test:
+      - {alertname: UsherPolicyFilesRefused, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherPolicyFilesRefused
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a}
+            exp_annotations:
+              summary: "a refused a change to its policy files, and kept the policies that it had."
+              runbook_url: docs/runbook.md#broken-policy
+      - {alertname: UsherPolicyFilesRefused, eval_time: 230m, exp_alerts: []}
   - name: UsherLogLinesDropped
     interval: 1m
     input_series:

@@ -11,10 +11,12 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use serde_json::{Value, json};
 use usher_workers::{
-    Call, Engine, Phase, PolicySet, Terms, Verdict,
+    Call, Engine, Exception, FieldError, Phase, PolicySet, Terms, Verdict,
     files::{Bundle, SourceFile},
     matching::Exemptions,
+    read_spec,
     review::Review,
 };
 
@@ -37,14 +39,10 @@ async fn main() -> Outcome {
         });
     }
     let bundle = Bundle::load(&files, &Default::default(), false)?;
-    let (set, engine) = (
-        Arc::new(PolicySet::new(bundle.policies, Vec::new(), Exemptions::system(), Vec::new())),
-        Engine::new(1),
-    );
-    println!("{} bytes, {} policies; best of 20 rounds", body.len(), set.policies().len());
+    println!("{} bytes, {} policies; best of 20 rounds", body.len(), bundle.policies.len());
 
     time("parse into serde_json::Value, for scale", async || {
-        black_box(serde_json::from_slice::<serde_json::Value>(&body)?);
+        black_box(serde_json::from_slice::<Value>(&body)?);
         Ok(())
     })
     .await?;
@@ -53,13 +51,48 @@ async fn main() -> Outcome {
         Ok(())
     })
     .await?;
+    let with = |exceptions| {
+        PolicySet::new(bundle.policies.clone(), exceptions, Exemptions::system(), Vec::new())
+    };
+    time_judging("parse, match and evaluate", with(Vec::new()), &body).await?;
+
+    let names = Vec::from_iter(bundle.policies.iter().map(|policy| policy.name.as_str()));
+    let by_condition = |other: &str| json!({"matchConditions": [{"name": "other", "expression": format!("request.name == '{other}'")}]});
+    let by_namespace = |other: &str| json!({"matchResources": {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": other}}}});
+    for (what, exceptions) in [
+        ("a condition and one policy", exceptions(&names[..1], by_condition)?),
+        ("a condition and every policy", exceptions(&names, by_condition)?),
+        ("a namespace and every policy", exceptions(&names, by_namespace)?),
+    ] {
+        let what = format!("the same with 1,000 exceptions, each with {what}");
+        time_judging(&what, with(exceptions), &body).await?;
+    }
+    Ok(())
+}
+
+/// None of them applies. `narrowing` gives the part of the spec that says so.
+fn exceptions(
+    policies: &[&str],
+    narrowing: impl Fn(&str) -> Value,
+) -> Result<Vec<Arc<Exception>>, FieldError> {
+    let compile = |number| {
+        let name = format!("other-{number}");
+        let mut spec = narrowing(&name);
+        spec["policyNames"] = json!(policies);
+        spec["reason"] = "A benchmark".into();
+        spec["expiresAt"] = "2999-01-01T00:00:00Z".into();
+        Exception::compile(&name, read_spec(&spec)?).map(Arc::new)
+    };
+    (0..1000).map(compile).collect()
+}
+
+async fn time_judging(what: &str, set: PolicySet, body: &[u8]) -> Outcome {
+    let set = Arc::new(set);
+    let engine = Engine::new(1);
     let deadline = tokio::time::Instant::now() + Duration::from_hours(1);
-    time("parse, match and evaluate", async || {
-        let call = Arc::new(Call::new(
-            set.clone(),
-            Review::parse(&body)?,
-            Terms::new(Phase::Validate, deadline, SystemTime::now()),
-        ));
+    time(what, async || {
+        let terms = Terms::new(Phase::Validate, deadline, SystemTime::now());
+        let call = Arc::new(Call::new(set.clone(), Review::parse(body)?, terms));
         let admitted = Verdict::of(&call, Ok(engine.judge(&call).await)).allowed();
         if admitted && !call.matches_nothing() {
             Ok(())

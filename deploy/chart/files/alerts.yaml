@@ -104,6 +104,12 @@ groups:
         annotations:
           summary: "A policy does not compile and is {{ $labels.state }}."
           runbook_url: docs/runbook.md#broken-policy
+      - alert: UsherPolicyFilesRefused
+        expr: sum by (namespace, job, pod) (increase(usher_policy_reloads_total{result="error"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} refused a change to its policy files, and kept the policies that it had."
+          runbook_url: docs/runbook.md#broken-policy
       - alert: UsherPolicyNotReady
         expr: max by (namespace, job, policy, reason) (usher_policy_not_ready{reason!~"Suspended|Outdated|NotEnforced"}) > 0
         for: 5m

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::harness::{Authority, Client, Folder, Usher, assert_contains, fixtures::*};
+use crate::harness::{
+    Authority, Client, Folder, Usher, assert_contains, expect, fixtures::*, until,
+};
 
 const JSON: &str = "application/json";
 
@@ -128,21 +130,21 @@ async fn large_reviews_that_fill_the_buffer_leave_room_for_ordinary_ones() {
     let usher = Usher::with_policies(&shipped("team-label"), &limits).await;
     let client = usher.client().await;
     let mut holder = client.connect("http/1.1").await.unwrap();
-    holder
-        .write_all(
-            format!("{HEAD}expect: 100-continue\r\ncontent-length: 1000000\r\n\r\n").as_bytes(),
-        )
-        .await
-        .unwrap();
+    let head = format!("{HEAD}expect: 100-continue\r\ncontent-length: 1000000\r\n\r\n");
+    holder.write_all(head.as_bytes()).await.unwrap();
     assert_eq!(holder.read_u8().await.unwrap(), b'H');
 
     let mut large = creation(bad_pod());
     large["padding"] = json!(" ".repeat(500_000));
-    let refused = client.post("/validate?timeout=1s", &large).await.unwrap();
-    assert_eq!(
-        (refused.status, refused.text.as_str()),
-        (413, "too many bytes of other reviews are being held; try again\n")
-    );
+    // A body that is only announced holds no room.
+    assert_eq!(usher.ask("/validate?timeout=4s", &large).await["allowed"], false);
+    holder.write_all(&[b' '; 8192]).await.unwrap();
+    until("the buffer to be full", async || {
+        let reply = client.post("/validate?timeout=1s", &large).await.unwrap();
+        let is_full = reply.text == "too many bytes of other reviews are being held; try again\n";
+        expect(reply.status == 413 && is_full, reply)
+    })
+    .await;
     still_serves(&usher).await;
     drop(holder);
     assert_eq!(usher.ask("/validate?timeout=30s", &large).await["allowed"], false);

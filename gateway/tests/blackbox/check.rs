@@ -53,6 +53,39 @@ async fn text_output_gives_file_and_line() {
 }
 
 #[tokio::test]
+async fn a_namespace_is_not_shown_as_lying_in_itself() {
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}});
+    let ran = check(shipped("team-label"), namespace.to_string(), &[]).await;
+    assert_contains(&ran.out, "Namespace shop: admitted");
+}
+
+#[tokio::test]
+async fn a_files_name_cannot_forge_a_line_or_drive_the_terminal() {
+    let files = Folder::new();
+    let broken = files.write("a\nerror: b\u{202e}.yaml", "{");
+    let ran = check(shipped("team-label"), "", &[&broken]).await;
+    assert_contains(&ran.err, "a error: b .yaml");
+}
+
+#[tokio::test]
+async fn only_what_an_ephemeral_container_can_have_draws_the_warning_about_them() {
+    for (field, is_warned_of) in [("securityContext", true), ("readinessProbe", false)] {
+        let expression = format!("object.spec.containers.all(c, has(c.{field}))");
+        let policy = policy("p", json!({"validations": requiring(&expression)}));
+        let ran = check(policy.to_string(), good_pod().to_string(), &[]).await;
+        assert_eq!(ran.err.contains("kubectl debug"), is_warned_of, "{}", ran.err);
+    }
+}
+
+#[tokio::test]
+async fn a_demand_cannot_depend_on_the_time() {
+    let mut timed = pool("p");
+    timed["spec"]["capacity"]["demand"] = "now().getHours()".into();
+    let ran = check(timed.to_string(), good_pod().to_string(), &[]).await;
+    assert_contains(&ran.err, "may not call now()");
+}
+
+#[tokio::test]
 async fn folders_lists_and_reviews_are_read_in_order() {
     let files = Folder::new();
     files.write(
@@ -256,7 +289,7 @@ async fn parameters_variables_and_the_namespace_reach_expressions() {
     assert_eq!(
         messages(&outcomes[1]),
         [
-            "failed to configure binding: no params found for policy binding with `Deny` parameterNotFoundAction"
+            "failed to configure binding: no params found for policy binding with `Deny` parameterNotFoundAction: there is no ConfigMap with the labels limit in (yes)"
         ]
     );
 }

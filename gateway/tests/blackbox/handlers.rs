@@ -61,6 +61,11 @@ async fn the_example_registers_and_enforces_itself() {
 
     let _without_handlers = usher.launch(command(), &[]).await;
     assert_contains(&api.until_reason("gently", "Pending").await.to_string(), "cannot compile it");
+
+    api.delete_policies().await;
+    until_empty_widget_gets(api, "default", 422).await;
+    let denials = r#"usher_policy_results_total{policy="check-items",result="deny"}"#;
+    assert_ne!(usher.replicas[0].metric(denials).await, 0.0);
 }
 
 #[tokio::test]

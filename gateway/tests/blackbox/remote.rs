@@ -144,6 +144,10 @@ async fn misbehave(request: Request<Bytes>) -> Response<Bytes> {
         "huge" => json!({"warnings": ["x".repeat(6 << 20)]}),
         "uid" => json!({"uid": "another"}),
         "nothing" => patch(Value::Null),
+        "busy" => {
+            let details = json!({"retryAfterSeconds": 2_000_000_000});
+            json!({"allowed": false, "status": {"code": 429, "message": "a\nb\u{1b}", "details": details}})
+        }
         "protected" => json!({"allowed": false}),
         "half-patch" => json!({"patchType": "JSONPatch"}),
         "bad-patch" => patch(json!([{"op": "remove", "path": "/absent"}])),
@@ -205,6 +209,9 @@ async fn a_bad_answer_is_a_fault_of_that_policy_alone() {
         usher.ask("/mutate", &deletion).await["status"]["message"],
         "a-remote: denied without explanation"
     );
+    let busy = usher.ask("/validate", &creation(pod("busy", json!({})))).await["status"].take();
+    assert_eq!(busy["details"]["retryAfterSeconds"], 60);
+    assert!(busy["message"].as_str().unwrap().ends_with("strict: a b"), "{busy}");
     let status = usher.ask("/validate", &creation(good_pod())).await["status"].clone();
     assert_eq!(
         status["message"],

@@ -83,6 +83,26 @@ async fn a_failing_expression_follows_the_failure_policy() {
 }
 
 #[tokio::test]
+async fn a_policy_whose_condition_is_false_is_not_counted_as_passed() {
+    let condition = json!([{"name": "good", "expression": "object.metadata.name == 'good'"}]);
+    let spec = json!({"matchConditions": condition, "validations": requiring("true")});
+    let usher = Usher::with_policies(&policy("p", spec).to_string(), &[]).await;
+    for pod in [good_pod(), bad_pod()] {
+        assert_eq!(usher.ask("/validate", &creation(pod)).await["allowed"], true);
+    }
+    assert_eq!(usher.metric("usher_policy_results_total").await, 1.0);
+}
+
+#[tokio::test]
+async fn a_denial_passes_on_no_control_character_from_the_object() {
+    let spec = json!({"validations": requiring("object.spec[object.metadata.labels.key] == 1")});
+    let usher = Usher::with_policies(&policy("p", spec).to_string(), &[]).await;
+    let review = creation(pod("web", json!({"key": "a\nb\u{1b}[2J"})));
+    let message = usher.ask("/validate", &review).await["status"]["message"].take();
+    assert_contains(message.as_str().unwrap(), "no such key: a b [2J");
+}
+
+#[tokio::test]
 async fn exempt_and_labelled_namespaces_are_passed_over() {
     let skipped = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "legacy", "labels": {"webhook-skip": "true"}}});
     let policies = shipped("team-label") + &documents([skipped]);

@@ -1,6 +1,8 @@
 //! The engine, through the crate's own API.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod entries;
+mod exceptions;
 mod gate;
 mod ledger;
 mod matching;
@@ -34,16 +36,19 @@ fn rule(changes: Value) -> Value {
     json!([rule])
 }
 
+fn compile(name: &str, spec: &Value) -> Arc<Policy> {
+    Arc::new(Policy::compile(name, read_spec(spec).unwrap(), &Default::default()).unwrap())
+}
+
 async fn judge(spec: &Value, phase: Phase, review: Review) -> Verdict {
-    let policy = Policy::compile("p", read_spec(spec).unwrap(), &Default::default()).unwrap();
-    let set = Arc::new(PolicySet::new(
-        vec![Arc::new(policy)],
-        Vec::new(),
-        Exemptions::system(),
-        Vec::new(),
-    ));
+    let policies = vec![compile("p", spec)];
+    let set = PolicySet::new(policies, Vec::new(), Exemptions::system(), Vec::new());
+    judge_by(set, phase, review).await
+}
+
+async fn judge_by(set: PolicySet, phase: Phase, review: Review) -> Verdict {
     let call = Arc::new(Call::new(
-        set,
+        Arc::new(set),
         review,
         Terms::new(phase, Instant::now() + Duration::from_secs(600), SystemTime::now()),
     ));

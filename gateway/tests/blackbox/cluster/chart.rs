@@ -24,6 +24,12 @@ async fn it_renders_the_same_every_time_and_refuses_a_misspelt_value() {
 }
 
 #[tokio::test]
+async fn it_accepts_what_a_parent_chart_passes_down() {
+    let from_parent = need!(render_chart(&["--set", "enabled=true,global.region=eu"]).await);
+    assert_eq!(from_parent.ok().out, need!(render_chart(&[]).await).out);
+}
+
+#[tokio::test]
 async fn every_option_gives_valid_objects_and_no_access_to_other_secrets() {
     let api = need!(ApiServer::start().await);
     api.create_namespace("usher", json!({})).await;

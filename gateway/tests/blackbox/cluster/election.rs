@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, time::Instant};
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{ApiServer, Installation, Usher, VALIDATING, expect, fixtures::*, say, until},
+    harness::{ApiServer, Installation, Stub, Usher, VALIDATING, expect, fixtures::*, say, until},
     lifecycle::violations,
 };
 
@@ -120,4 +120,32 @@ async fn a_killed_leader_is_replaced_and_a_stopped_one_hands_over() {
         expect(leases == 2, leases)
     })
     .await;
+}
+
+#[tokio::test]
+async fn an_api_server_that_takes_two_seconds_a_request_still_has_a_leader() {
+    let api = need!(ApiServer::start().await);
+    let mut usher = need!(Installation::prepare(api, &["--lease-duration=15s"]).await);
+    let client = usher.api.client.clone();
+    let slow = Stub::streaming(move |request: http::Request<bytes::Bytes>| {
+        let client = client.clone();
+        async move {
+            if request.uri().path().starts_with(LEASES) {
+                tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+            }
+            client.stream(request).await
+        }
+    })
+    .await;
+    let token = json!({"token": usher.api.token_of("usher", "usher").await});
+    usher.kubeconfig = usher.api.kubeconfig_for(json!({"server": slow.url("")}), token);
+    usher.add_replicas(1).await;
+    usher.leader().await;
+    let mut renewals = std::collections::BTreeSet::new();
+    until("two renewals", async || {
+        renewals.insert(lease(&usher.api).await["renewTime"].to_string());
+        expect(renewals.len() > 2, &renewals)
+    })
+    .await;
+    usher.leader().await;
 }

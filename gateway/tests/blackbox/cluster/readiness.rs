@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::harness::{
     Authority, BASE_ROLE, EXCEPTIONS, Installation, POLICIES, Usher, VALIDATING, assert_contains,
-    fixtures::*,
+    expect, fixtures::*, until,
 };
 
 #[tokio::test]
@@ -13,6 +13,7 @@ async fn what_is_not_enforced_is_reported_and_harms_no_other_policy() {
     in_turn!(
         usher,
         a_missing_parameter_is_named,
+        parameters_that_usher_may_not_read_draw_a_warning,
         a_suspended_policy_is_not_ready,
         a_policy_that_is_too_wide_fails_alone,
         a_configuration_that_cannot_be_written_is_reported,
@@ -45,6 +46,22 @@ async fn a_missing_parameter_is_named(usher: &Installation) {
     api.create(OWN_MAPS, &config_map("switch", json!({"open": "yes"}))).await.ok();
     usher.until_healthy().await;
     usher.replicas[0].until_metric("usher_policy_not_ready", |policies| policies == 0.0).await;
+}
+
+async fn parameters_that_usher_may_not_read_draw_a_warning(usher: &Installation) {
+    let mut spec = switched_by("switch");
+    spec["paramRef"]["namespace"] = "default".into();
+    let unreadable = policy("unreadable", spec);
+    // The warning is left out if the API server is slow to say.
+    until("the warning", async || {
+        let reply = usher.api.create(&format!("{POLICIES}?dryRun=All"), &unreadable).await;
+        let warning = reply.header("warning").unwrap_or_default();
+        expect(warning.contains("cannot read its ConfigMap default/switch"), warning)
+    })
+    .await;
+    usher.api.put(POLICIES, &unreadable).await.ok();
+    let message = usher.until_unready("unreadable", "MissingObjects").await;
+    assert_contains(&message, "usher.dev/aggregate-to");
 }
 
 async fn a_suspended_policy_is_not_ready(usher: &Installation) {

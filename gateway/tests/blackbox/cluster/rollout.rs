@@ -210,6 +210,31 @@ async fn an_update_that_adds_no_new_violation_may_pass() {
 }
 
 #[tokio::test]
+async fn an_existing_error_is_excused_only_if_the_object_causes_it_and_never_silently() {
+    let mut lacks_key = switched_by("switch");
+    lacks_key["validations"] = requiring("params.data.absent == object.metadata.name");
+    let costly = "lists.range(2000).all(a, lists.range(2000).all(b, object.kind != ''))";
+    let mut switch = config_map("switch", json!({"open": "yes"}));
+    switch["metadata"]["namespace"] = "usher".into();
+    for (mut spec, is_excused) in [
+        (switched_by("absent"), false),
+        (lacks_key, false),
+        (json!({"validations": requiring(costly)}), false),
+        (json!({"validations": requiring("object.spec.absent == 1")}), true),
+    ] {
+        spec["matchConstraints"] = rules(&["UPDATE"], &["pods"]);
+        spec["allowExistingViolations"] = true.into();
+        let files = documents([policy("p", spec.clone()), switch.clone()]);
+        let usher = Usher::with_policies(&files, &[]).await;
+        let update = review("UPDATE", "pods", good_pod(), good_pod());
+        let response = usher.ask("/validate?timeout=30s", &update).await;
+        assert_eq!(response["status"]["code"] == 422, !is_excused, "{spec}: {response}");
+        let is_reported = response["auditAnnotations"]["failed-open"].is_string();
+        assert_eq!(is_reported, is_excused, "{spec}: {response}");
+    }
+}
+
+#[tokio::test]
 async fn a_broken_resource_or_a_terminating_namespace_does_not_spoil_the_scan() {
     let definitions = need!(shared("corpora/openreports/config/crd"));
     let usher = need!(Installation::start(1, &["--scan-interval=500ms"]).await);

@@ -73,8 +73,8 @@ async fn silent_connections_are_replaced_and_a_replica_that_is_cut_off_stops_ser
     let client = remote.client().await;
     // The code of its answer, or else its HTTP status.
     let code_for = async |name: &str| {
-        let reply = client.post("/validate", &review_in("default", creation(pod(name, json!({})))));
-        let reply = reply.await.unwrap();
+        let review = review_in("default", creation(pod(name, json!({}))));
+        let reply = client.post("/validate", &review).await.unwrap();
         let answer: Value = serde_json::from_str(&reply.text).unwrap_or_default();
         answer["response"]["status"]["code"].as_u64().unwrap_or(reply.status.into())
     };

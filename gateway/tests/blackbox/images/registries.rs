@@ -13,9 +13,13 @@ use crate::harness::{
 
 const LOGIN: &str = "Basic YWRhOmh1bnRlcjI=";
 
-fn with_login(mut policy: Value, host: &str) -> String {
+fn with_login(policy: Value, host: &str) -> String {
+    with_entry(policy, host, json!({"username": "ada", "password": "hunter2"}))
+}
+
+fn with_entry(mut policy: Value, host: &str, login: Value) -> String {
     policy["spec"]["images"]["imagePullSecrets"] = json!([{"name": "pull"}]);
-    let config = json!({"auths": {format!("https://{host}/v1/"): {"username": "ada", "password": "hunter2"}, "elsewhere.example.com": {"auth": "b3RoZXI="}}});
+    let config = json!({"auths": {format!("https://{host}/v1/"): login, "elsewhere.example.com": {"auth": "b3RoZXI="}}});
     documents([
         policy,
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "pull"}, "data": {".dockerconfigjson": BASE64_STANDARD.encode(config.to_string())}}),
@@ -101,6 +105,19 @@ async fn basic_authentication_works_and_an_oversize_answer_is_no_verdict() {
     .await;
     assert_eq!(verdict(&usher, &front.name(&format!("app@{digest}"))).await, "admitted");
     assert!(verdict(&usher, &front.name(&format!("huge@{digest}"))).await.starts_with("not now"));
+}
+
+#[tokio::test]
+async fn a_login_by_identity_token_is_refused_with_its_cause() {
+    let registry = need!(Registry::start().await);
+    let (key, front) = (registry.key("ours").await, Proxy::start(&registry).await);
+    front.intercept(|_| answer(401, ("www-authenticate", r#"Basic realm="test""#), String::new()));
+    let login = json!({"username": "ada", "identitytoken": "refresh"});
+    let files =
+        with_entry(signed_by(front.stub.address, &key), &front.stub.address.to_string(), login);
+    let usher = Usher::with_policies(&files, &[]).await;
+    let said = verdict(&usher, &front.name(&format!("app@sha256:{:064}", 0))).await;
+    assert!(said.contains("the Secret pull has an identitytoken"), "{said}");
 }
 
 #[tokio::test]

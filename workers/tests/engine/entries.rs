@@ -1,0 +1,71 @@
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use usher_proto::policy::ReinvocationPolicy;
+use usher_workers::{Phase, PolicySet, entries::Entry, matching::Exemptions};
+
+use crate::{compile, rule};
+
+const RESOURCES: [&str; 3] = ["pods", "secrets", "configmaps"];
+
+fn any_spec(random: &mut fastrand::Rng, resource: &str) -> Value {
+    let mut constraints = json!({"resourceRules": rule(json!({"resources": [resource]}))});
+    if random.bool() {
+        constraints["objectSelector"] =
+            json!({"matchLabels": {"tier": random.u8(..6).to_string()}});
+    }
+    let mut spec = json!({
+        "matchConstraints": constraints, "failurePolicy": random.choice(["Fail", "Ignore", "Ignore"]),
+    });
+    if random.u8(..4) == 0 {
+        spec["validations"] = json!([{"expression": "true"}]);
+    } else {
+        spec["mutations"] = json!([{"patchType": "JSONPatch", "jsonPatch": {"expression": "[]"}}]);
+        spec["reinvocationPolicy"] = json!(random.choice(["Never", "Never", "IfNeeded"]));
+    }
+    spec
+}
+
+#[test]
+fn mutators_keep_their_order_and_webhooks_that_fail_open_leave_a_write_its_time() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..100 {
+        let resources = Vec::from_iter((0..random.usize(..80)).map(|_| {
+            if random.u8(..8) == 0 { "*" } else { RESOURCES[random.usize(..RESOURCES.len())] }
+        }));
+        let policies = resources.iter().enumerate().map(|(position, resource)| {
+            compile(&format!("p{position:02}"), &any_spec(&mut random, resource))
+        });
+        let mut exemptions = Exemptions::system();
+        exemptions.spare_installation("usher");
+        let set = PolicySet::new(policies.collect(), Vec::new(), exemptions, Vec::new());
+
+        for position in 0..resources.len() {
+            let members = set.entries().iter().flat_map(|entry| &entry.members);
+            let places = members.filter(|member| member.position == position).count();
+            assert_eq!(places, usize::from(set.unregistrable(position).is_none()));
+        }
+        for resource in RESOURCES {
+            let matching = |entry: &Entry| {
+                let positions = entry.members.iter().map(|member| member.position);
+                Vec::from_iter(positions.filter(|at| ["*", resource].contains(&resources[*at])))
+            };
+            let called = |phase| {
+                let entries = set.entries().iter().filter(move |entry| entry.key.phase == phase);
+                entries.filter(|entry| !matching(entry).is_empty())
+            };
+            assert!(called(Phase::Mutate).flat_map(matching).is_sorted(), "{resource}");
+
+            let time_taken = |entry: &Entry| match (entry.key.fails_closed, entry.key.reinvocation)
+            {
+                (true, _) => Duration::ZERO,
+                (_, ReinvocationPolicy::IfNeeded) => 2 * entry.time_limit.unwrap(),
+                _ => entry.time_limit.unwrap(),
+            };
+            let mutating: Duration = called(Phase::Mutate).map(time_taken).sum();
+            let validating = called(Phase::Validate).map(time_taken).max().unwrap_or_default();
+            assert!(mutating + validating <= Duration::from_secs(30), "{resource}");
+        }
+        assert!(set.entries().iter().all(|entry| entry.time_limit != Some(Duration::ZERO)));
+    }
+}

@@ -1,0 +1,55 @@
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde_json::json;
+use usher_workers::{Exception, Phase, PolicySet, matching::Exemptions, read_spec};
+
+use crate::{compile, judge_by, review, rule};
+
+const POLICIES: [&str; 4] = ["a", "b", "c", "d"];
+
+#[tokio::test]
+async fn the_index_finds_just_the_exceptions_that_apply() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let denying = json!({"matchConstraints": {"resourceRules": rule(json!({}))}, "validations": [{"expression": "false"}]});
+    let policies = POLICIES.map(|name| compile(name, &denying));
+    for _ in 0..300 {
+        let mut expected = BTreeSet::from(POLICIES);
+        let mut exceptions = Vec::new();
+        for _ in 0..random.usize(..6) {
+            let mut applies = true;
+            // One of two values, of which the first is the request's.
+            let mut pick = |values: [&'static str; 2]| {
+                let picked = random.bool().then(|| values[random.usize(..2)])?;
+                applies &= picked == values[0];
+                Some(picked)
+            };
+            let (mut narrowing, mut conditions) = (json!({}), Vec::new());
+            if let Some(resource) = pick(["pods", "secrets"]) {
+                narrowing["resourceRules"] = rule(json!({"resources": [resource]}));
+            }
+            if let Some(name) = pick(["shop", "billing"]) {
+                narrowing["namespaceSelector"] =
+                    json!({"matchLabels": {"kubernetes.io/metadata.name": name}});
+            }
+            if let Some(tier) = pick(["web", "batch"]) {
+                narrowing["objectSelector"] = json!({"matchLabels": {"tier": tier}});
+            }
+            if let Some(expression) = pick(["request.name == 'web'", "object.absent"]) {
+                conditions.push(json!({"name": "condition", "expression": expression}));
+            }
+            let count = random.usize(1..=2);
+            let names = random.choose_multiple(POLICIES, count);
+            expected.retain(|name| !(applies && names.contains(name)));
+            let spec = json!({
+                "policyNames": names, "matchResources": narrowing, "matchConditions": conditions,
+                "reason": "A test", "expiresAt": "2999-01-01T00:00:00Z",
+            });
+            exceptions.push(Arc::new(Exception::compile("e", read_spec(&spec).unwrap()).unwrap()));
+        }
+        let set = PolicySet::new(policies.to_vec(), exceptions, Exemptions::system(), Vec::new());
+        let request = review(json!({"object": {"metadata": {"labels": {"tier": "web"}}}}));
+        let verdict = judge_by(set, Phase::Validate, request).await;
+        let denied = verdict.violations.iter().map(|violation| violation.policy.name.as_str());
+        assert_eq!(BTreeSet::from_iter(denied), expected);
+    }
+}
