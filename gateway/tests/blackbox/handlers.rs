@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::harness::{
-    ApiServer, Folder, Installation, Ran, Usher, VALIDATING, assert_contains, command, example,
-    expect, fixtures::*, free_port, until,
+    ApiServer, Folder, Installation, POLICIES, Ran, Usher, VALIDATING, assert_contains, command,
+    example, expect, fixtures::*, free_port, until,
 };
 
 fn widget(name: &str, items: &[&str]) -> Value {
@@ -62,7 +62,7 @@ async fn the_example_registers_and_enforces_itself() {
     let _without_handlers = usher.launch(command(), &[]).await;
     assert_contains(&api.until_reason("gently", "Pending").await.to_string(), "cannot compile it");
 
-    api.delete_policies().await;
+    api.delete(POLICIES).await.ok();
     until_empty_widget_gets(api, "default", 422).await;
     let denials = r#"usher_policy_results_total{policy="check-items",result="deny"}"#;
     assert_ne!(usher.replicas[0].metric(denials).await, 0.0);

@@ -86,7 +86,12 @@ async fn a_paused_leader_wakes_deposed_and_undoes_nothing() {
     sleeper.process.signal("CONT");
     sleeper.until_metric("usher_leader", |leads| leads == 0.0).await;
     sleeper.until_metric("usher_policies_loaded", |policies| policies == 1.0).await;
-    assert_eq!(sleeper.ask("/validate", &creation(bad_pod())).await["allowed"], false);
+    // It may first find itself behind its peer, and answer nothing until it has caught up.
+    let answer = until("an answer", async || {
+        let reply = sleeper.client().await.post("/validate", &creation(bad_pod())).await.unwrap();
+        expect(reply.is_success(), &reply).map(|()| reply.json())
+    });
+    assert_eq!(answer.await["response"]["allowed"], false);
     assert_eq!(
         (
             usher.api.get(VALIDATING).await.text,

@@ -52,7 +52,7 @@ async fn proxies_and_old_client_certificates_work_as_for_kubectl() {
 
     let mut shell = need!(program("sh"));
     shell.current_dir(api.files.path(""));
-    let version_one = "openssl req -new -newkey rsa:2048 -nodes -subj /CN=u -keyout u.key | openssl x509 -req -key u.key -out u.crt";
+    let version_one = "openssl req -new -newkey rsa:2048 -nodes -subj /CN=u -keyout u.key -out u.csr && openssl x509 -req -in u.csr -key u.key -out u.crt";
     Ran::of(shell, &["-c", version_one], "").await.ok();
     let user = json!({"token": TOKEN, "client-certificate": api.files.path("u.crt"), "client-key": api.files.path("u.key")});
     assert_reached(&api, json!({}), user, &[]).await;

@@ -135,7 +135,11 @@ async fn a_refused_watch_is_tried_again_when_the_server_says_and_without_another
     let kubeconfig = files.write("kubeconfig", config.to_string());
     let _usher =
         Usher::serve(&["--cluster", "--namespace=usher", "--kubeconfig", &kubeconfig]).await;
-    until("three watches", async || expect(seen.lock().len() >= 4, seen.lock())).await;
+    until("three watches", async || {
+        let requests = seen.lock();
+        expect(requests.len() >= 4, &requests)
+    })
+    .await;
     let (are_watches, times): (Vec<bool>, Vec<Instant>) = seen.lock()[..4].iter().copied().unzip();
     assert_eq!(are_watches, [false, true, true, true]);
     assert!(times[3] - times[1] >= Duration::from_secs(4));

@@ -76,7 +76,8 @@ async fn a_role_that_grants_single_objects_is_still_enough(usher: &Installation)
         "two",
         "--verb=get,list,watch",
         "--resource=configmaps",
-        "--resource-name=a,b",
+        "--resource-name=a",
+        "--resource-name=b",
     ];
     api.kubectl(&role, "").await.ok();
     api.kubectl(

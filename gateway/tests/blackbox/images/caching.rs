@@ -29,7 +29,9 @@ async fn a_cold_image_deploys_at_once_though_its_registry_is_slower_than_the_tim
     let metrics = api.get("/metrics").await.text;
     let rejections: Vec<&str> = metrics
         .lines()
-        .filter(|line| line.contains("webhook_rejection_count{") && line.contains("name=\"fail-"))
+        .filter(|line| {
+            line.contains("webhook_rejection_count{") && line.contains("name=\"policies-")
+        })
         .collect();
     assert!(
         !rejections.is_empty()

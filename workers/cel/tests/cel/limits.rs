@@ -5,7 +5,7 @@ use std::{cell::Cell, thread};
 use serde_json::json;
 use usher_cel::{Arena, EvalError, Evaluation, Expect, json::Document};
 
-use crate::support::{BUDGET, Outcome, document, failed, run, scope, with_object};
+use crate::support::{BUDGET, Outcome, document, run, scope, with_object};
 
 fn large_object() -> Document {
     let mut random = fastrand::Rng::with_seed(1);
@@ -80,7 +80,8 @@ fn a_small_expression_never_asks_whether_to_stop() {
 #[test]
 fn one_expression_has_a_limit_of_its_own() {
     let outcome = run(&scope(), &runaways()[0], Expect::Bool, &with_object(&large_object()));
-    assert_eq!(outcome, failed("operation cancelled: actual cost limit exceeded"));
+    let message = "operation cancelled: actual cost limit exceeded";
+    assert_eq!(outcome, Outcome::Error(EvalError::TooCostly(message.into())));
 }
 
 #[test]
