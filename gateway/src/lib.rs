@@ -8,23 +8,24 @@
 //! ```
 #![warn(missing_docs)]
 
-mod catalog;
+mod api;
 mod cli;
 mod cluster;
+mod controllers;
 mod disk;
 mod handler;
-mod images;
-mod leader;
-mod ledgers;
+mod host;
+mod peers;
 mod pki;
 #[cfg(test)]
 mod released;
 mod scan;
 mod server;
-mod shard;
 mod stack;
+mod store;
 mod telemetry;
 mod text;
+mod tls;
 
 pub use cli::run;
 pub use handler::{Handler, Operation, Refusal, Request};

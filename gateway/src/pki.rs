@@ -73,7 +73,7 @@ impl Identity {
             self.inspect(|leaf| leaf.issuer().to_string()),
             authority.inspect(|ca| ca.subject().to_string()),
         );
-        matches!(names, (Ok(issuer), Ok(subject)) if issuer == subject)
+        matches!(names, (Ok(issuer), Ok(input)) if issuer == input)
     }
 
     /// Whether a client that trusts `bundle` accepts it now, or did until it expired.
@@ -147,7 +147,7 @@ pub(crate) fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>> {
 /// One for each certificate in `pem`.
 pub(crate) fn fingerprints(pem: &str) -> Vec<String> {
     let certificates = certificates(pem).unwrap_or_default();
-    certificates.iter().map(|der| usher_workers::fingerprint(&der.as_ref())).collect()
+    certificates.iter().map(|der| usher_workers::runtime::fingerprint(&der.as_ref())).collect()
 }
 
 pub(crate) fn roots(pem: &str) -> Result<RootCertStore> {

@@ -4,9 +4,9 @@
 use serde_json::json;
 
 use crate::{
-    cluster::{Installation, members::Record, secret::Certificates},
+    cluster::{Installation, members::MemberInfo, secret::Certificates},
+    peers::ring::score,
     pki::Identity,
-    shard::ring::score,
 };
 
 #[test]
@@ -27,7 +27,7 @@ fn a_replicas_lease_opens_whole() {
         "report": {"registered": true, "problems": {"scan": "failed"}},
     });
     let lease = json!({"metadata": {"annotations": {"usher.dev/replica": stored.to_string()}}});
-    let record = Record::of(&lease).unwrap();
+    let record = MemberInfo::of(&lease).unwrap();
     assert!(record.is_serving());
     assert_eq!(json!(record), stored);
 }

@@ -13,11 +13,12 @@ use std::{
 
 use serde_json::{Value, json};
 use usher_workers::{
-    Call, Engine, Exception, FieldError, Phase, PolicySet, Terms, Verdict,
-    files::{Bundle, SourceFile},
+    admission::{Phase, Review},
+    engine::{Admission, Decision, Engine, Options, PolicySet},
+    formats::{Bundle, document::SourceFile},
+    kubernetes::field::{FieldError, read_spec},
     matching::Exemptions,
-    read_spec,
-    review::Review,
+    policy::Exception,
 };
 
 #[global_allocator]
@@ -70,14 +71,14 @@ async fn main() -> Outcome {
     Ok(())
 }
 
-/// None of them applies. `narrowing` gives the part of the spec that says so.
+/// None of them applies. `match_resources` gives the part of the spec that says so.
 fn exceptions(
     policies: &[&str],
-    narrowing: impl Fn(&str) -> Value,
+    match_resources: impl Fn(&str) -> Value,
 ) -> Result<Vec<Arc<Exception>>, FieldError> {
     let compile = |number| {
         let name = format!("other-{number}");
-        let mut spec = narrowing(&name);
+        let mut spec = match_resources(&name);
         spec["policyNames"] = json!(policies);
         spec["reason"] = "A benchmark".into();
         spec["expiresAt"] = "2999-01-01T00:00:00Z".into();
@@ -91,10 +92,10 @@ async fn time_judging(what: &str, set: PolicySet, body: &[u8]) -> Outcome {
     let engine = Engine::new(1);
     let deadline = tokio::time::Instant::now() + Duration::from_hours(1);
     time(what, async || {
-        let terms = Terms::new(Phase::Validate, deadline, SystemTime::now());
-        let call = Arc::new(Call::new(set.clone(), Review::parse(body)?, terms));
-        let admitted = Verdict::of(&call, Ok(engine.judge(&call).await)).allowed();
-        if admitted && !call.matches_nothing() {
+        let options = Options::new(Phase::Validate, deadline, SystemTime::now());
+        let admission = Arc::new(Admission::new(set.clone(), Review::parse(body)?, options));
+        let admitted = Decision::of(&admission, Ok(engine.judge(&admission).await)).allowed();
+        if admitted && !admission.matches_nothing() {
             Ok(())
         } else {
             Err("the review must match and pass".into())

@@ -4,12 +4,15 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
-use usher_workers::{Phase, names};
+use usher_workers::{admission::Phase, kubernetes::names};
 
-use crate::cluster::{
-    Api, Installation, Transport,
-    installation::{self, DEV_LABEL, NAME_LABEL},
-    proxy, rollout,
+use crate::{
+    api::{Api, Transport, proxy},
+    cluster::{
+        Installation,
+        installation::{self, DEV_LABEL, NAME_LABEL},
+        rollout,
+    },
 };
 
 #[derive(clap::Args)]
@@ -48,8 +51,8 @@ impl ClusterFlags {
         let options =
             KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
-        let environment = |name: &str| std::env::var(name).ok();
-        let proxy = proxy::choose(&config.cluster_url, configured.as_deref(), environment)?;
+        let compile_options = |name: &str| std::env::var(name).ok();
+        let proxy = proxy::choose(&config.cluster_url, configured.as_deref(), compile_options)?;
         Ok(Transport { config, proxy })
     }
 

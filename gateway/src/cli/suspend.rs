@@ -7,7 +7,7 @@ use clap::builder::{FalseyValueParser, NonEmptyStringValueParser};
 use serde_json::json;
 use tokio::time::timeout;
 use usher_proto::{crd, exception::ExceptionSpec};
-use usher_workers::Exception;
+use usher_workers::policy::Exception;
 
 use super::{
     connection::{ClusterFlags, InstallationFlags},
@@ -15,7 +15,7 @@ use super::{
     output::{YELLOW, print},
     status::found::running,
 };
-use crate::cluster::{Api, Target};
+use crate::api::{Api, Target};
 
 const AUTHOR_ANNOTATION: &str = "usher.dev/suspended-by";
 const USER_TIME: Duration = Duration::from_secs(2);

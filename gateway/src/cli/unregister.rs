@@ -9,10 +9,12 @@ use super::{
     connection::{ClusterFlags, InstallationFlags},
     output::print,
 };
-use crate::cluster::{
-    Api, Installation,
-    api::text,
-    installation::{PHASES, configurations},
+use crate::{
+    api::{Api, text},
+    cluster::{
+        Installation,
+        installation::{PHASES, configurations},
+    },
 };
 
 #[derive(clap::Args)]

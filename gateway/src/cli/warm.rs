@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 use usher_cel::json::Document;
 use usher_workers::{
-    files::manifests,
-    images::{Reference, WARM_ANNOTATION, WARM_PREFIX, containers::uses},
-    offline::pod_of,
+    admission::workloads::pod_of,
+    evaluators::images::{WARM_ANNOTATION, WARM_PREFIX},
+    formats::document::manifests,
+    kubernetes::{containers::uses, image::Reference},
 };
 
 use super::{
@@ -20,7 +21,7 @@ use super::{
     output::{GREEN, RED, YELLOW, print},
 };
 use crate::{
-    cluster::{Api, Target},
+    api::{Api, Target},
     disk,
     text::one_line,
 };

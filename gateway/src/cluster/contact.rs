@@ -9,8 +9,12 @@ use std::{convert::Infallible, time::Duration};
 use tokio::time::{Instant, sleep};
 use usher_proto::worker::Contact;
 
-use super::{Replica, Target, api::SILENCE, members::StaleView, views::ViewAge};
-use crate::{catalog::Currency, text::clipped};
+use super::{Replica, members::StaleView};
+use crate::{
+    api::{SILENCE, Target, views::ViewAge},
+    store::SyncState,
+    text::clipped,
+};
 
 /// What every review may depend on.
 const ESSENTIAL: [&str; 3] =
@@ -48,12 +52,12 @@ impl From<Contact> for Ages {
 impl Replica {
     /// `None` until it has loaded the policies and renewed its Lease.
     fn ages(&self) -> Option<Ages> {
-        self.catalog.current()?;
+        self.policy_store.current()?;
         let is_essential = |target: &Target, _| {
             target.kind.is_empty() && ESSENTIAL.contains(&target.resource().as_str())
         };
         Some(Ages {
-            lease: (*self.members.renewed.lock())?.elapsed(),
+            lease: (*self.membership.renewed.lock())?.elapsed(),
             views: self.api.views.ages(is_essential).iter().map(|view| view.age).max()?,
         })
     }
@@ -61,7 +65,7 @@ impl Replica {
     /// For peers. `None` just after an outage, when they have yet to reconnect themselves.
     pub(crate) fn contact(&self) -> Option<Contact> {
         let since = (*self.in_touch_since.lock())?;
-        let ages = self.ages().filter(|_| since.elapsed() >= self.members.lifetime / 3)?;
+        let ages = self.ages().filter(|_| since.elapsed() >= self.membership.lifetime / 3)?;
         Some(Contact {
             lease_age_millis: ages.lease.as_millis() as u64,
             view_age_millis: ages.views.as_millis() as u64,
@@ -72,7 +76,7 @@ impl Replica {
         &self,
         ask_peers: impl Fn() -> F,
     ) -> Infallible {
-        let lifetime = self.members.lifetime;
+        let lifetime = self.membership.lifetime;
         let mut renewing_since = None;
         loop {
             sleep(lifetime / 30).await;
@@ -82,14 +86,14 @@ impl Replica {
             // Watches that only share an outage are not worth a report.
             let is_settled = renewing_since.is_some_and(|since| since.elapsed() > STALE);
             let stale = if is_settled { self.stale_views() } else { Vec::new() };
-            self.members.change(|record| record.stale = stale);
+            self.membership.change(|record| record.stale = stale);
 
             if !ages.lag(Ages::ZERO, lifetime) {
                 self.in_touch_since.lock().get_or_insert_with(Instant::now);
-                self.set_currency(Currency::Current);
-            } else if self.catalog.currency() != Currency::Behind {
+                self.set_sync_state(SyncState::Current);
+            } else if self.policy_store.sync_state() != SyncState::Behind {
                 *self.in_touch_since.lock() = None;
-                self.set_currency(Currency::Unknown);
+                self.set_sync_state(SyncState::Unknown);
                 let peers = ask_peers().await;
                 // The lesser of our ages before and after, so that the time taken counts for us.
                 let lags = |peer: Ages| {
@@ -97,15 +101,15 @@ impl Replica {
                         && self.ages().is_some_and(|now| now.lag(peer, lifetime))
                 };
                 if peers.into_iter().map(Ages::from).any(lags) {
-                    self.set_currency(Currency::Behind);
+                    self.set_sync_state(SyncState::Behind);
                 }
             }
         }
     }
 
-    fn set_currency(&self, currency: Currency) {
-        let is_behind = currency == Currency::Behind;
-        match (self.catalog.set_currency(currency) == Currency::Behind, is_behind) {
+    fn set_sync_state(&self, sync_state: SyncState) {
+        let is_behind = sync_state == SyncState::Behind;
+        match (self.policy_store.set_sync_state(sync_state) == SyncState::Behind, is_behind) {
             (false, true) => {
                 tracing::error!("cut off from the API server while peers are not; not serving")
             }
@@ -113,7 +117,7 @@ impl Replica {
             _ => {}
         }
         self.metrics.behind.set(is_behind.into());
-        self.members.change(|record| record.behind = is_behind);
+        self.membership.change(|record| record.behind = is_behind);
     }
 
     fn stale_views(&self) -> Vec<StaleView> {
@@ -131,7 +135,7 @@ impl Replica {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::events::WATCH_TIME;
+    use crate::api::watch::WATCH_TIME;
 
     const LIFETIME: Duration = Duration::from_secs(15);
 

@@ -5,12 +5,15 @@ use std::{convert::Infallible, sync::Arc};
 use serde_json::Value;
 use tokio::sync::watch;
 use usher_proto::crd;
-use usher_workers::{Exception, FieldError, read_spec};
+use usher_workers::{
+    kubernetes::field::{FieldError, read_spec},
+    policy::Exception,
+};
 
-use super::{
+use crate::api::{
     Api, Target,
-    api::text,
-    mirror::{Update, View, mirror},
+    reflector::{Update, View, reflect},
+    text,
 };
 
 pub(crate) fn compile(name: &str, spec: &Value) -> Result<Exception, FieldError> {
@@ -29,7 +32,7 @@ pub(crate) fn read(object: Value) -> Option<Arc<Exception>> {
 }
 
 pub(super) async fn follow(api: &Api, view: &watch::Sender<View<Arc<Exception>>>) -> Infallible {
-    mirror(api, &Target::own(&crd::EXCEPTION), read, |update, _| match update {
+    reflect(api, &Target::own(&crd::EXCEPTION), read, |update, _| match update {
         // Without their definition or leave to read them, the policies hold with no exception.
         Update::Failed(error) => {
             _ = view.send_if_modified(|view| {

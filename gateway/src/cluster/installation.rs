@@ -1,9 +1,9 @@
 //! What an installation's objects are called.
 
 use serde_json::{Value, json};
-use usher_workers::{Phase, fingerprint};
+use usher_workers::{admission::Phase, runtime::fingerprint};
 
-use super::{Api, ApiResult, Target, api::text};
+use crate::api::{Api, ApiResult, Target, text};
 
 /// On every object that Usher makes; the values are its installation's name and namespace.
 pub(crate) const NAME_LABEL: &str = "usher.dev/installation";

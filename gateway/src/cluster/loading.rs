@@ -8,8 +8,8 @@ use std::{
 
 use tokio::time::sleep;
 
-use super::{Replica, changed, feeds::Feeds};
-use crate::catalog::Part;
+use super::{Replica, changed, informers::Informers};
+use crate::store::PolicySource;
 
 /// Keeps the replica's Lease small.
 const MAX_UNCOMPILED: usize = 64;
@@ -18,10 +18,10 @@ const MAX_UNCOMPILED: usize = 64;
 const MAX_SLEEP: Duration = Duration::from_mins(1);
 
 pub(super) async fn keep_catalog_current(replica: &Replica) -> Infallible {
-    let Replica { catalog, namespaces, members, metrics, .. } = replica;
-    let (mut stored, mut files) = (replica.policies.subscribe(), catalog.files());
-    let mut feeds = Feeds::new(replica.api.clone(), namespaces.objects.clone());
-    let (mut excepting, mut loaded) = (replica.exceptions.subscribe(), None::<Part>);
+    let Replica { policy_store, namespaces, membership, metrics, .. } = replica;
+    let (mut stored, mut files) = (replica.policies.subscribe(), policy_store.files());
+    let mut feeds = Informers::new(replica.api.clone(), namespaces.objects.clone());
+    let (mut excepting, mut loaded) = (replica.exceptions.subscribe(), None::<PolicySource>);
     namespaces.synced.cancelled().await;
     _ = stored.wait_for(|stored| stored.version != 0).await;
     _ = excepting.wait_for(Option::is_some).await;
@@ -45,7 +45,7 @@ pub(super) async fn keep_catalog_current(replica: &Replica) -> Infallible {
                 uncompiled.map(|((_, name), _)| name.clone()).take(MAX_UNCOMPILED).collect(),
             )
         };
-        members.change(|record| record.uncompiled = uncompiled);
+        membership.change(|record| record.uncompiled = uncompiled);
         let from_files = files.borrow_and_update().clone();
         policies.extend(from_files.policies);
         let mut exceptions = from_files.exceptions;
@@ -59,18 +59,18 @@ pub(super) async fn keep_catalog_current(replica: &Replica) -> Infallible {
         if !loaded.as_ref().is_some_and(|loaded| {
             same(&loaded.policies, &policies) && same(&loaded.exceptions, &exceptions)
         }) {
-            let collections =
+            let stores =
                 feeds.provide(policies.iter().flat_map(|policy| policy.watches()).collect()).await;
-            let sources = [namespaces.objects.clone(), Arc::new(collections)]
+            let sources = [namespaces.objects.clone(), Arc::new(stores)]
                 .into_iter()
                 .chain(from_files.sources)
                 .collect();
-            let part = loaded.insert(Part { policies, exceptions, sources }).clone();
-            tokio::task::block_in_place(|| catalog.publish(part));
-            members.change(|record| record.policies = version);
+            let part = loaded.insert(PolicySource { policies, exceptions, sources }).clone();
+            tokio::task::block_in_place(|| policy_store.publish(part));
+            membership.change(|record| record.policies = version);
         } else {
             // Only a status has changed. That can go with the next renewal.
-            members.own.send_if_modified(|record| {
+            membership.own.send_if_modified(|record| {
                 record.policies = version;
                 false
             });

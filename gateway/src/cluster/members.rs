@@ -11,12 +11,12 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::{
-    Api, ApiError, Installation,
-    api::{text, version},
-    mirror::{Key, Update, mirror},
+use super::Installation;
+use crate::api::{
+    Api, ApiError,
+    reflector::{Key, Update, reflect},
+    text, version,
 };
-use crate::shard::Role;
 
 const RECORD_ANNOTATION: &str = "usher.dev/replica";
 /// A burst of changes makes one write.
@@ -24,10 +24,22 @@ const WRITE_PAUSE: Duration = Duration::from_millis(50);
 
 const MIN_TIMEOUT: Duration = Duration::from_secs(2);
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Role {
+    /// Serves reviews, and judges them
+    #[default]
+    All,
+    /// Serves reviews, and has workers judge them
+    Gateway,
+    /// Judges for gateways
+    Worker,
+}
+
 /// Read by other versions of Usher during an upgrade: fields may be added, never changed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub(crate) struct Record {
+pub(crate) struct MemberInfo {
     pub(crate) version: String,
     pub(crate) role: Role,
     /// Where it takes work from other replicas. Empty if it takes none.
@@ -84,7 +96,7 @@ pub(crate) struct Report {
     pub(crate) authorities: Option<Vec<String>>,
 }
 
-impl Record {
+impl MemberInfo {
     pub(crate) fn of(lease: &Value) -> Option<Self> {
         serde_json::from_str(lease["metadata"]["annotations"][RECORD_ANNOTATION].as_str()?).ok()
     }
@@ -99,25 +111,25 @@ impl Record {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Roster {
+pub(crate) struct Members {
     /// By replica. Never empty once the Leases have been read, since this replica is on it.
-    pub(crate) live: BTreeMap<String, Record>,
+    pub(crate) live: BTreeMap<String, MemberInfo>,
     /// The Leases of replicas that are long gone.
     pub(crate) abandoned: Vec<Value>,
     pub(crate) unregistered: bool,
 }
 
-pub(crate) struct Members {
+pub(crate) struct Membership {
     pub(crate) id: String,
-    pub(crate) own: watch::Sender<Record>,
-    pub(crate) roster: watch::Sender<Roster>,
+    pub(crate) own: watch::Sender<MemberInfo>,
+    pub(crate) members: watch::Sender<Members>,
     pub(crate) lifetime: Duration,
     /// When the last renewal that succeeded was sent.
     pub(crate) renewed: Mutex<Option<Instant>>,
     installation: Installation,
 }
 
-impl Members {
+impl Membership {
     pub(crate) fn new(installation: Installation, lifetime: Duration) -> Self {
         let host = std::env::var("POD_NAME")
             .or_else(|_| std::env::var("HOSTNAME"))
@@ -131,22 +143,22 @@ impl Members {
             if host.is_empty() { "replica" } else { &host },
             fastrand::u32(..1 << 24)
         );
-        let own = Record {
+        let own = MemberInfo {
             version: env!("CARGO_PKG_VERSION").into(),
             pod: std::env::var("POD_NAME").unwrap_or_default(),
-            ..Record::default()
+            ..MemberInfo::default()
         };
         Self {
             id,
             own: watch::Sender::new(own),
-            roster: watch::Sender::default(),
+            members: watch::Sender::default(),
             renewed: Mutex::default(),
             installation,
             lifetime,
         }
     }
 
-    pub(crate) fn change(&self, change: impl FnOnce(&mut Record)) {
+    pub(crate) fn change(&self, change: impl FnOnce(&mut MemberInfo)) {
         self.own.send_if_modified(|record| {
             let before = record.clone();
             change(record);
@@ -187,11 +199,12 @@ impl Members {
     }
 
     pub(crate) async fn follow(&self, api: &Api) -> Infallible {
-        let mut ledger = Attendance::new(self.lease_name(), self.lifetime, Instant::now());
-        mirror(api, &self.installation.leases(), Some, |update, _| {
+        let mut ledger = Liveness::new(self.lease_name(), self.lifetime, Instant::now());
+        reflect(api, &self.installation.leases(), Some, |update, _| {
             ledger.note(update, Instant::now());
-            let roster = ledger.roster(&self.installation.unregistered_mark());
-            self.roster.send_if_modified(|current| std::mem::replace(current, roster) != *current);
+            let members = ledger.members(&self.installation.unregistered_mark());
+            self.members
+                .send_if_modified(|current| std::mem::replace(current, members) != *current);
         })
         .await
     }
@@ -199,7 +212,7 @@ impl Members {
 
 /// Tells the living from the dead without comparing clocks. Its own clock runs only while this
 /// replica sees its own renewals, so an API server that is away makes nobody look dead.
-struct Attendance {
+struct Liveness {
     own_lease: String,
     lifetime: Duration,
     clock: Duration,
@@ -208,7 +221,7 @@ struct Attendance {
     leases: BTreeMap<Key, (Value, Duration)>,
 }
 
-impl Attendance {
+impl Liveness {
     fn new(own_lease: String, lifetime: Duration, now: Instant) -> Self {
         Self { own_lease, lifetime, clock: Duration::ZERO, last_tick: now, leases: BTreeMap::new() }
     }
@@ -249,22 +262,22 @@ impl Attendance {
         }
     }
 
-    fn roster(&self, unregistered_mark: &str) -> Roster {
-        let mut roster = Roster::default();
+    fn members(&self, unregistered_mark: &str) -> Members {
+        let mut members = Members::default();
         for ((_, name), (lease, seen)) in &self.leases {
-            roster.unregistered |= name == unregistered_mark;
-            let Some(record) = Record::of(lease) else { continue };
+            members.unregistered |= name == unregistered_mark;
+            let Some(record) = MemberInfo::of(lease) else { continue };
             let lifetime = lease["spec"]["leaseDurationSeconds"]
                 .as_u64()
                 .map_or(self.lifetime, Duration::from_secs);
             let silence = self.clock.saturating_sub(*seen);
             if silence < lifetime {
-                roster.live.insert(text(lease, "/spec/holderIdentity").to_owned(), record);
+                members.live.insert(text(lease, "/spec/holderIdentity").to_owned(), record);
             } else if silence >= 2 * lifetime {
-                roster.abandoned.push(lease.clone());
+                members.abandoned.push(lease.clone());
             }
         }
-        roster
+        members
     }
 }
 
@@ -275,12 +288,12 @@ mod tests {
     #[test]
     fn a_silent_replica_dies_only_while_our_own_renewals_are_seen() {
         let (start, second) = (Instant::now(), Duration::from_secs(1));
-        let mut attendance = Attendance::new("me".into(), 15 * second, start);
+        let mut liveness = Liveness::new("me".into(), 15 * second, start);
         let mut renew = |name: &str, at: u32| {
             let lease = json!({"metadata": {"annotations": {RECORD_ANNOTATION: "{}"}}, "spec": {"holderIdentity": name}});
-            attendance
+            liveness
                 .note(Update::One((String::new(), name.into()), Some(lease)), start + at * second);
-            attendance.roster("").live.into_keys().collect::<Vec<_>>()
+            liveness.members("").live.into_keys().collect::<Vec<_>>()
         };
         renew("other", 0);
         assert_eq!(renew("me", 3600), ["me", "other"]);

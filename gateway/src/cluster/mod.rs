@@ -1,54 +1,43 @@
 //! What every replica does with the cluster. None of it waits for a leader.
 
-pub(crate) mod api;
 mod contact;
-mod events;
 pub(crate) mod exceptions;
-pub(crate) mod feeds;
+pub(crate) mod informers;
 pub(crate) mod installation;
-mod lenient;
 mod loading;
 pub(crate) mod members;
-pub(crate) mod mirror;
 pub(crate) mod namespaces;
-mod pages;
 pub(crate) mod policies;
-pub(crate) mod proxy;
 pub(crate) mod rollout;
 pub(crate) mod secret;
 mod serving;
-mod target;
-mod transport;
-pub(crate) mod views;
 
 use std::{convert::Infallible, sync::Arc};
 
 use anyhow::Result;
-pub(crate) use api::{Api, ApiError, ApiResult};
-pub(crate) use installation::Installation;
 use parking_lot::Mutex;
-pub(crate) use target::Target;
 use tokio::{sync::watch, time::Instant};
-pub(crate) use transport::Transport;
 
-use self::{members::Members, namespaces::Namespaces, policies::Policies, secret::Certificates};
-use crate::{catalog::Catalog, server::tls::Tls, telemetry::Metrics};
+pub(crate) use self::installation::Installation;
+use self::{members::Membership, namespaces::Namespaces, policies::Policies, secret::Certificates};
+use crate::{api::Api, store::PolicyStore, telemetry::Metrics, tls::Tls};
 
 /// This replica's view of the cluster.
 pub(crate) struct Replica {
     pub(crate) api: Api,
     pub(crate) installation: Installation,
-    pub(crate) members: Members,
+    pub(crate) membership: Membership,
     pub(crate) namespaces: Arc<Namespaces>,
     pub(crate) policies: watch::Sender<Policies>,
-    pub(crate) exceptions: watch::Sender<mirror::View<Arc<usher_workers::Exception>>>,
+    pub(crate) exceptions:
+        watch::Sender<crate::api::reflector::View<Arc<usher_workers::policy::Exception>>>,
     /// The Secret as it last was when whole.
     pub(crate) certificates: watch::Sender<Option<Certificates>>,
     /// The serving certificate is the user's, and the Secret's is only for peers.
     pub(crate) own_certificate: bool,
     /// Since when its Lease and its essential watches have all been on time.
     pub(crate) in_touch_since: Mutex<Option<Instant>>,
-    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) policy_store: Arc<PolicyStore>,
     pub(crate) tls: Arc<Tls>,
     pub(crate) peer_tls: Arc<Tls>,
     pub(crate) metrics: Arc<Metrics>,
@@ -69,15 +58,15 @@ impl Replica {
 
     /// Apart from the rest, since compiling may take seconds.
     pub(crate) async fn follow_policies(&self) -> Infallible {
-        policies::follow(&self.api, &self.catalog.environment, &self.policies).await
+        policies::follow(&self.api, &self.policy_store.compile_options, &self.policies).await
     }
 
     pub(crate) async fn take_part(&self) -> Infallible {
         tokio::select! {
             never = exceptions::follow(&self.api, &self.exceptions) => never,
             never = secret::follow(self) => never,
-            never = self.members.announce(&self.api) => never,
-            never = self.members.follow(&self.api) => never,
+            never = self.membership.announce(&self.api) => never,
+            never = self.membership.follow(&self.api) => never,
         }
     }
 
@@ -85,12 +74,12 @@ impl Replica {
     pub(crate) async fn stand_alone(&self) -> Infallible {
         self.policies.send_modify(|policies| policies.version = 1);
         self.exceptions.send_replace(Some(Default::default()));
-        let mut own = self.members.own.subscribe();
+        let mut own = self.membership.own.subscribe();
         loop {
             let record = own.borrow_and_update().clone();
-            self.members
-                .roster
-                .send_modify(|roster| roster.live = [(self.members.id.clone(), record)].into());
+            self.membership.members.send_modify(|members| {
+                members.live = [(self.membership.id.clone(), record)].into()
+            });
             changed(&mut own).await;
         }
     }
@@ -104,7 +93,7 @@ impl Replica {
             material.identity = certificates.leaf.clone().or(material.identity.take());
         })?;
         self.metrics.set_expiry("ca", &certificates.signer);
-        self.members.change(|record| record.certificates = certificates.fingerprint());
+        self.membership.change(|record| record.certificates = certificates.fingerprint());
         self.certificates.send_replace(Some(certificates));
         Ok(())
     }

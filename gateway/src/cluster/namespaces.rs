@@ -6,18 +6,23 @@ use serde_json::{Value, json};
 use tokio::{sync::Semaphore, time::Instant};
 use tokio_util::sync::CancellationToken;
 use usher_cel::json::Document;
-use usher_workers::{Objects, PolicySet, Terms, names, review::Review};
+use usher_workers::{
+    admission::Review,
+    engine::{Options, PolicySet},
+    kubernetes::names,
+    objects::ObjectCache,
+};
 
-use super::{
+use crate::api::{
     Api, Target,
-    mirror::{Update, mirror},
+    reflector::{Update, reflect},
 };
 
 /// Reviews that name unknown namespaces must not become a flood of reads.
 const NAMESPACE_READS: usize = 16;
 
 pub(crate) struct Namespaces {
-    pub(crate) objects: Arc<Objects>,
+    pub(crate) objects: Arc<ObjectCache>,
     pub(super) synced: CancellationToken,
     pub(crate) api: Api,
     reads: Semaphore,
@@ -34,7 +39,7 @@ impl Namespaces {
     }
 
     pub(super) async fn follow(&self) -> Infallible {
-        mirror(&self.api, &Target::new("v1", "namespaces"), namespace_document, |update, _| {
+        reflect(&self.api, &Target::new("v1", "namespaces"), namespace_document, |update, _| {
             let mut namespaces = self.objects.namespaces.write();
             match update {
                 Update::All(all) => {
@@ -51,21 +56,21 @@ impl Namespaces {
     }
 
     /// In place of following them.
-    pub(crate) async fn read_once(&self) -> super::ApiResult<()> {
+    pub(crate) async fn read_once(&self) -> crate::api::ApiResult<()> {
         let listed = self.api.list(&Target::new("v1", "namespaces")).await?.into_iter();
         *self.objects.namespaces.write() = listed
             .filter_map(|namespace| {
-                Some((super::mirror::key(&namespace).1, namespace_document(namespace)?))
+                Some((crate::api::reflector::key(&namespace).1, namespace_document(namespace)?))
             })
             .collect();
         Ok(())
     }
 
     /// Adds the request's Namespace, if it matters and the watch has not shown it yet.
-    pub(crate) async fn complete(&self, set: &PolicySet, review: &Review, terms: &mut Terms) {
-        if set.lacks_namespace(terms, &review.attributes()) {
-            terms.namespace =
-                Box::pin(self.fetch(review.attributes().namespace, terms.deadline)).await;
+    pub(crate) async fn complete(&self, set: &PolicySet, review: &Review, options: &mut Options) {
+        if set.lacks_namespace(options, &review.attributes()) {
+            options.namespace =
+                Box::pin(self.fetch(review.attributes().namespace, options.deadline)).await;
         }
     }
 

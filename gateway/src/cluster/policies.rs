@@ -5,12 +5,17 @@ use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
 use serde_json::Value;
 use tokio::sync::watch;
 use usher_proto::{crd, status::PolicyStatus};
-use usher_workers::{Environment, FieldError, Policy, fingerprint, read_spec};
+use usher_workers::{
+    evaluators::CompileOptions,
+    kubernetes::field::{FieldError, read_spec},
+    policy::Policy,
+    runtime::fingerprint,
+};
 
-use super::{
+use crate::api::{
     Api, Target,
-    api::{text, version},
-    mirror::{Key, Update, mirror},
+    reflector::{Key, Update, reflect},
+    text, version,
 };
 
 /// A policy as it is stored, and what is made of it.
@@ -39,22 +44,22 @@ pub(crate) struct Policies {
 pub(crate) fn compile(
     name: &str,
     spec: &Value,
-    environment: &Environment,
+    compile_options: &CompileOptions,
 ) -> Result<Policy, FieldError> {
-    Policy::compile(name, read_spec(spec)?, environment)
+    Policy::compile(name, read_spec(spec)?, compile_options)
 }
 
 pub(super) async fn follow(
     api: &Api,
-    environment: &Environment,
+    compile_options: &CompileOptions,
     policies: &watch::Sender<Policies>,
 ) -> Infallible {
     let project = |object: Value| {
-        let known = policies.borrow().all.get(&super::mirror::key(&object)).cloned();
-        Some(tokio::task::block_in_place(|| Stored::new(object, known, environment)))
+        let known = policies.borrow().all.get(&crate::api::reflector::key(&object)).cloned();
+        Some(tokio::task::block_in_place(|| Stored::new(object, known, compile_options)))
     };
     let mut told = false;
-    mirror(api, &Target::own(&crd::POLICY), project, |update, version| match update {
+    reflect(api, &Target::own(&crd::POLICY), project, |update, version| match update {
         Update::Failed(error) if error.code == 404 && !std::mem::replace(&mut told, true) => {
             tracing::error!(
                 "the CustomResourceDefinitions are missing; run: usher crds | kubectl apply -f -"
@@ -70,7 +75,7 @@ pub(super) async fn follow(
 }
 
 impl Stored {
-    fn new(mut object: Value, known: Option<Self>, environment: &Environment) -> Self {
+    fn new(mut object: Value, known: Option<Self>, compile_options: &CompileOptions) -> Self {
         let (name, since) = (text(&object, "/metadata/name").to_owned(), version(&object));
         let generation = object["metadata"]["generation"].as_i64().unwrap_or_default();
         let status: PolicyStatus =
@@ -78,7 +83,7 @@ impl Stored {
         let (metadata, spec) = (object["metadata"].take(), object["spec"].take());
         let known = known.filter(|known| known.metadata["uid"] == metadata["uid"]);
         let build = |spec: Value| {
-            compile(&name, &spec, environment).map(|policy| (Arc::new(policy), Arc::new(spec)))
+            compile(&name, &spec, compile_options).map(|policy| (Arc::new(policy), Arc::new(spec)))
         };
         let spec_hash = fingerprint(&spec);
         let mut stored = match known {

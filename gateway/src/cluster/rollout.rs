@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Api, ApiResult, Installation, Target, api::text};
+use super::Installation;
+use crate::api::{Api, ApiResult, Target, text};
 
 /// The chart's labels.
 const CHART: &str = "app.kubernetes.io/name=usher";

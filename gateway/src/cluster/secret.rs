@@ -5,13 +5,13 @@ use std::convert::Infallible;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
-use usher_workers::fingerprint;
+use usher_workers::runtime::fingerprint;
 
-use super::{
-    Replica,
-    mirror::{Update, mirror},
+use super::Replica;
+use crate::{
+    api::reflector::{Update, reflect},
+    pki::{self, Identity},
 };
-use crate::pki::{self, Identity};
 
 /// A stored format: keys may be added, never changed.
 #[derive(Clone, PartialEq, Eq)]
@@ -63,7 +63,7 @@ impl Certificates {
 
 /// A Secret that goes missing changes nothing here: the replica serves on from memory.
 pub(super) async fn follow(replica: &Replica) -> Infallible {
-    mirror(
+    reflect(
         &replica.api,
         &replica.installation.secrets(),
         |secret| Certificates::read(&secret),

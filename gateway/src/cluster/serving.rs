@@ -7,8 +7,11 @@ use std::{
 
 use tokio::time::{Instant, sleep};
 
-use super::{Replica, changed, members::Report};
-use crate::{pki, server::tls::Material, shard::Role};
+use super::{
+    Replica, changed,
+    members::{Report, Role},
+};
+use crate::{pki, tls::Material};
 
 /// For API servers to take up a CA that has just been stored. They acknowledge nothing.
 const TAKE_UP: Duration = Duration::from_secs(5);
@@ -51,8 +54,13 @@ impl Replica {
         loop {
             let material = materials.borrow_and_update().clone();
             self.record(&material);
-            let report =
-                self.members.roster.borrow().live.values().find_map(|record| record.report.clone());
+            let report = self
+                .membership
+                .members
+                .borrow()
+                .live
+                .values()
+                .find_map(|record| record.report.clone());
             waiting = match (trust(&material, report.as_ref()), waiting) {
                 (None, _) => None,
                 (Some(Trust::Untrusted), None) => {
@@ -85,7 +93,7 @@ impl Replica {
             true => material.authorities(),
             false => material.successor.as_ref().and_then(|_| material.issuer()),
         };
-        self.members.change(|record| {
+        self.membership.change(|record| {
             record.managed = !self.own_certificate && record.role != Role::Worker;
             record.authority = authority;
             record.expiry =

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use usher_workers::files::SourceFile;
+use usher_workers::formats::document::SourceFile;
 
 const EXTENSIONS: [&str; 5] = ["yaml", "yml", "json", "jsonl", "ndjson"];
 /// Far beyond any manifest. A device or a log file given by mistake must not fill memory.

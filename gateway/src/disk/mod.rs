@@ -1,7 +1,6 @@
 //! Reading users' files, and following their changes.
 
 mod listing;
-pub(crate) mod policies;
 mod watch;
 
 pub(crate) use listing::read;

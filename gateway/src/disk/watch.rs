@@ -4,7 +4,7 @@
 use std::{os::unix::fs::MetadataExt, path::PathBuf, thread, time::Duration};
 
 use anyhow::{Context, Result};
-use usher_workers::files::SourceFile;
+use usher_workers::formats::document::SourceFile;
 
 use super::listing;
 

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use futures_util::FutureExt;
-pub use request::{Operation, Refusal, Request};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use usher_cel::json::Json;
@@ -16,11 +15,12 @@ use usher_proto::{
     policy::PolicySpec,
 };
 use usher_workers::{
-    Phase,
-    handlers::{self, Function, Handlers, Objection, Reply},
+    admission::Phase,
+    evaluators::handler::{self, Function, Handlers, Objection, Reply},
 };
 
 use self::request::Warnings;
+pub use self::request::{Operation, Refusal, Request};
 
 /// A function that validates or mutates one resource.
 ///
@@ -146,7 +146,7 @@ pub(crate) fn register(handlers: impl IntoIterator<Item = Handler>) -> Result<Ha
             ..PolicySpec::default()
         };
         ensure!(!registered.contains_key(&name), "two handlers are called {name:?}");
-        registered.insert(name, Arc::new(handlers::Handler { phase, defaults, function }));
+        registered.insert(name, Arc::new(handler::Handler { phase, defaults, function }));
     }
     Ok(registered)
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use serde_json::Value;
-use usher_workers::without_nulls;
+use usher_workers::kubernetes::field::without_nulls;
 
 /// `before` and `after` are the typed view of `whole`, around the edit.
 pub(super) fn rebase(whole: Value, before: &Value, after: Value) -> Value {

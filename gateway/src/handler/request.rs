@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use usher_cel::json::Json;
-use usher_workers::handlers::Objection;
+use usher_workers::evaluators::handler::Objection;
 
 /// What is being done to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,12 +11,16 @@ use futures_util::{StreamExt, stream};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 use usher_workers::{
-    Call, Engine, Phase, Policy, PolicySet, Terms, Verdict,
-    offline::{self, ResourceType, User},
-    review::Review,
+    admission::{
+        Phase, Review,
+        synthetic::{self, User},
+    },
+    engine::{Admission, Decision, Engine, Options, PolicySet},
+    kubernetes::resources::ResourceType,
+    policy::Policy,
 };
 
-use crate::cluster::{Api, ApiResult, Target};
+use crate::api::{Api, ApiResult, Target};
 
 const TIME_PER_OBJECT: Duration = Duration::from_secs(30);
 /// Few, since they take the same places in a remote's limit as admissions do.
@@ -32,8 +36,8 @@ pub(crate) struct Scanner<'a> {
 
 pub(crate) struct Scanned<'a> {
     pub(crate) resource: &'a ResourceType,
-    pub(crate) call: Arc<Call>,
-    pub(crate) verdict: Verdict,
+    pub(crate) admission: Arc<Admission>,
+    pub(crate) decision: Decision,
     /// Of this resource: the objects done, and all of them.
     pub(crate) progress: (usize, usize),
 }
@@ -80,8 +84,8 @@ impl Scanner<'_> {
             let mut judged = judging.buffered(AT_ONCE);
             while let Some(outcome) = judged.next().await {
                 done += 1;
-                outcome.into_iter().for_each(|(call, verdict)| {
-                    each(Scanned { resource, call, verdict, progress: (done, total) })
+                outcome.into_iter().for_each(|(admission, decision)| {
+                    each(Scanned { resource, admission, decision, progress: (done, total) })
                 });
             }
         }
@@ -94,18 +98,18 @@ impl Scanner<'_> {
         resource: &ResourceType,
         positions: &[usize],
         due: Instant,
-    ) -> Option<(Arc<Call>, Verdict)> {
+    ) -> Option<(Arc<Admission>, Decision)> {
         sleep_until(due).await;
         let user = User { name: USER.into(), groups: vec!["system:authenticated".into()] };
         let review =
-            Review::from_value(&offline::creation(object, resource, "", &user).ok()?).ok()?;
-        let terms = Terms {
+            Review::from_value(&synthetic::creation(object, resource, "", &user).ok()?).ok()?;
+        let options = Options {
             scanning: true,
-            ..Terms::new(Phase::Validate, Instant::now() + TIME_PER_OBJECT, SystemTime::now())
+            ..Options::new(Phase::Validate, Instant::now() + TIME_PER_OBJECT, SystemTime::now())
         };
-        let call = Arc::new(Call::new(self.set.clone(), review, terms).only(positions));
-        let verdict = Verdict::of(&call, Ok(self.engine.judge(&call).await));
-        Some((call, verdict))
+        let admission = Arc::new(Admission::new(self.set.clone(), review, options).only(positions));
+        let decision = Decision::of(&admission, Ok(self.engine.judge(&admission).await));
+        Some((admission, decision))
     }
 }
 

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use usher_proto::matching::{Operation, Rule};
 use usher_workers::{
-    PolicySet,
+    engine::PolicySet,
+    kubernetes::resources::ResourceType,
     matching::{listed, split_resource},
-    offline::ResourceType,
 };
 
 use super::Gap;
-use crate::cluster::{Api, ApiResult, Target, api::text};
+use crate::api::{Api, ApiResult, Target, text};
 
 /// For each resource, the positions of the policies that are written for that version of it.
 pub(super) async fn plan(

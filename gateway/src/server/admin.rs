@@ -10,20 +10,21 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
-use usher_workers::images::Verifier;
+use usher_workers::registry::Verifier;
 
-use super::{Lifecycle, accept, tls::Tls};
+use super::{Lifecycle, accept};
 use crate::{
-    catalog::{Catalog, Currency},
-    cluster::views::Views,
+    api::views::Views,
+    store::{PolicyStore, SyncState},
     telemetry::{Metrics, logs},
+    tls::Tls,
 };
 
 pub(super) const MAX_CONNECTIONS: usize = 128;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Admin {
-    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) policy_store: Arc<PolicyStore>,
     pub(crate) tls: Arc<Tls>,
     pub(crate) lifecycle: Arc<Lifecycle>,
     pub(crate) metrics: Arc<Metrics>,
@@ -101,7 +102,7 @@ impl Admin {
     fn scrape(&self) -> prometheus::Result<String> {
         self.metrics.image_entries.set(self.verifier.entries() as i64);
         self.metrics.open_circuits.reset();
-        for policy in self.catalog.current().iter().flat_map(|set| set.policies()) {
+        for policy in self.policy_store.current().iter().flat_map(|set| set.policies()) {
             policy.open_circuits().inspect(|open| {
                 self.metrics.open_circuits.with_label_values(&[&policy.name]).set(*open as i64)
             });
@@ -118,9 +119,9 @@ impl Admin {
     fn unready(&self) -> Option<&'static str> {
         if self.lifecycle.is_draining() {
             Some("draining")
-        } else if self.catalog.current().is_none() {
+        } else if self.policy_store.current().is_none() {
             Some("the policies are not loaded yet")
-        } else if self.catalog.currency() == Currency::Behind {
+        } else if self.policy_store.sync_state() == SyncState::Behind {
             Some("cut off from the API server, while other replicas are not")
         } else if !self.tls.is_ready() {
             Some("there is no serving certificate yet")

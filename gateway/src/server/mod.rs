@@ -4,8 +4,8 @@ pub(crate) mod admin;
 mod connection;
 pub(crate) mod descriptors;
 mod lifecycle;
-pub(crate) mod tls;
 mod traffic;
+pub(crate) mod worker;
 
 use std::{
     convert::Infallible,
@@ -20,7 +20,6 @@ use std::{
 use anyhow::{Context, Result};
 use http::{Request, Response};
 use hyper::body::Incoming;
-pub(crate) use lifecycle::Lifecycle;
 use parking_lot::Mutex;
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
@@ -29,8 +28,8 @@ use tokio::{
 use tokio_util::task::TaskTracker;
 use tower::Service;
 
-use self::tls::Tls;
-use crate::stack::ResponseBody;
+pub(crate) use self::lifecycle::Lifecycle;
+use crate::{stack::ResponseBody, tls::Tls};
 
 /// The API server opens a connection for each concurrent call, so bursts are bursts of these.
 const BACKLOG: u32 = 4096;

@@ -7,7 +7,7 @@ use usher_proto::{
     policy::Action,
     review::{AdmissionResponse, Status, StatusDetails, reason_for},
 };
-use usher_workers::{Lapse, Verdict, Violation};
+use usher_workers::engine::{Decision, PolicyFailure, Violation};
 
 use crate::text::{clipped, one_line};
 
@@ -25,24 +25,24 @@ const MAX_AUDITED: usize = 50;
 /// Clients try ten times.
 const RETRY_AFTER_SECONDS: u32 = 1;
 
-pub(super) fn response(verdict: &Verdict) -> serde_json::Result<AdmissionResponse> {
+pub(super) fn response(decision: &Decision) -> serde_json::Result<AdmissionResponse> {
     let mut response = AdmissionResponse {
-        allowed: verdict.allowed(),
-        status: denial(verdict).or_else(|| not_now(verdict)),
-        warnings: warnings(verdict),
-        audit_annotations: annotations(verdict),
+        allowed: decision.allowed(),
+        status: denial(decision).or_else(|| not_now(decision)),
+        warnings: warnings(decision),
+        audit_annotations: annotations(decision),
         ..AdmissionResponse::default()
     };
-    if !verdict.patch.is_empty() {
-        response.set_patch(&serde_json::to_vec(&verdict.patch)?);
+    if !decision.patch.is_empty() {
+        response.set_patch(&serde_json::to_vec(&decision.patch)?);
     }
     Ok(response)
 }
 
-fn denial(verdict: &Verdict) -> Option<Status> {
-    let code = verdict.with_action(Action::Deny).next()?.code;
+fn denial(decision: &Decision) -> Option<Status> {
+    let code = decision.with_action(Action::Deny).next()?.code;
     let (mut parts, mut bytes) = (Vec::new(), 0);
-    for Violation { policy, message, .. } in verdict.with_action(Action::Deny) {
+    for Violation { policy, message, .. } in decision.with_action(Action::Deny) {
         bytes += message.len();
         let message = if bytes > MAX_DENIAL_BYTES && !parts.is_empty() { "..." } else { message };
         let part = format!("{}: {}", policy.name, one_line(message));
@@ -53,8 +53,8 @@ fn denial(verdict: &Verdict) -> Option<Status> {
     Some(Status { code, reason: reason_for(code).into(), message: parts.join("; "), details: None })
 }
 
-fn not_now(verdict: &Verdict) -> Option<Status> {
-    let lapses = &verdict.not_now;
+fn not_now(decision: &Decision) -> Option<Status> {
+    let lapses = &decision.not_now;
     (!lapses.is_empty()).then(|| Status {
         code: 429,
         reason: reason_for(429).into(),
@@ -63,13 +63,13 @@ fn not_now(verdict: &Verdict) -> Option<Status> {
             clipped(one_line(&by_detail(lapses).join("; ")), MAX_DENIAL_BYTES)
         ),
         details: Some(StatusDetails {
-            retry_after_seconds: verdict.retry_after_seconds.max(RETRY_AFTER_SECONDS),
+            retry_after_seconds: decision.retry_after_seconds.max(RETRY_AFTER_SECONDS),
         }),
     })
 }
 
 /// One fault often strikes every policy of a call: `a, b: the deadline passed`.
-fn by_detail(lapses: &[Lapse]) -> Vec<String> {
+fn by_detail(lapses: &[PolicyFailure]) -> Vec<String> {
     let mut names: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for lapse in lapses {
         names.entry(&lapse.detail).or_default().push(&lapse.policy.name);
@@ -77,12 +77,12 @@ fn by_detail(lapses: &[Lapse]) -> Vec<String> {
     names.into_iter().map(|(detail, names)| format!("{}: {detail}", names.join(", "))).collect()
 }
 
-fn warnings(verdict: &Verdict) -> Vec<String> {
+fn warnings(decision: &Decision) -> Vec<String> {
     let violated =
-        verdict.with_action(Action::Warn).map(|v| format!("{}: {}", v.policy.name, v.message));
+        decision.with_action(Action::Warn).map(|v| format!("{}: {}", v.policy.name, v.message));
     let lapsed =
-        by_detail(&verdict.failed_open).into_iter().map(|text| format!("not checked by {text}"));
-    let remarks = verdict.warnings.iter().map(|(policy, text)| format!("{}: {text}", policy.name));
+        by_detail(&decision.failed_open).into_iter().map(|text| format!("not checked by {text}"));
+    let remarks = decision.warnings.iter().map(|(policy, text)| format!("{}: {text}", policy.name));
     fit_warnings(lapsed.chain(violated).chain(remarks))
 }
 
@@ -108,9 +108,9 @@ pub(super) fn fit_warnings(all: impl Iterator<Item = String>) -> Vec<String> {
     warnings
 }
 
-fn annotations(verdict: &Verdict) -> BTreeMap<String, String> {
+fn annotations(decision: &Decision) -> BTreeMap<String, String> {
     let mut values: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for (policy, key, value) in &verdict.annotations {
+    for (policy, key, value) in &decision.annotations {
         let values = values.entry(annotation_key(&policy.name, key)).or_default();
         if !values.contains(&value.as_str()) {
             values.push(value);
@@ -121,14 +121,14 @@ fn annotations(verdict: &Verdict) -> BTreeMap<String, String> {
         .map(|(key, values)| (key, clipped(values.join(", "), MAX_ANNOTATION_BYTES)));
     let mut annotations: BTreeMap<String, String> = joined.collect();
 
-    let audited = verdict.with_action(Action::Audit).take(MAX_AUDITED).map(|Violation { policy, message, .. }| {
+    let audited = decision.with_action(Action::Audit).take(MAX_AUDITED).map(|Violation { policy, message, .. }| {
         json!({"policy": policy.name, "message": message, "validationActions": policy.actions()})
     });
-    let lapsed = verdict
+    let lapsed = decision
         .failed_open
         .iter()
         .map(|lapse| json!({"policy": lapse.policy.name, "cause": lapse.cause}));
-    let excepted = verdict
+    let excepted = decision
         .excepted
         .iter()
         .map(|(policy, exception)| json!({"policy": policy.name, "exception": exception.name}));

@@ -11,12 +11,12 @@ use tokio::{
 };
 use tower::BoxError;
 use tower_http::timeout::TimeoutError;
-use usher_workers::review::LARGE_BYTES;
+use usher_workers::admission::review::LARGE_BYTES;
 
 use super::{
     Answered, Limits,
-    intake::Arrival,
-    refusal::Refusal,
+    rejection::Rejection,
+    route::RequestInfo,
     stage::{Next, Stage},
 };
 use crate::telemetry::Metrics;
@@ -32,19 +32,19 @@ pub(super) struct Buffer {
     metrics: Arc<Metrics>,
 }
 
-impl<B, N> Stage<(Arrival, B), N> for Buffer
+impl<B, N> Stage<(RequestInfo, B), N> for Buffer
 where
     B: Body<Data = Bytes, Error = BoxError> + Send,
-    N: Next<(Arrival, Bytes), Result<Answered, Refusal>>,
+    N: Next<(RequestInfo, Bytes), Result<Answered, Rejection>>,
 {
     type Response = Answered;
-    type Error = Refusal;
+    type Error = Rejection;
 
-    async fn run(&self, (arrival, body): (Arrival, B), next: &N) -> Result<Answered, Refusal> {
-        let read = timeout_at(arrival.terms.deadline, self.read(body, &arrival)).await;
+    async fn run(&self, (info, body): (RequestInfo, B), next: &N) -> Result<Answered, Rejection> {
+        let read = timeout_at(info.options.deadline, self.read(body, &info)).await;
         // The room is held until the answer: the parsed review lives that long.
-        let (bytes, _room) = read.map_err(|_| Refusal::TooSlow)??;
-        next.send((arrival, bytes)).await
+        let (bytes, _room) = read.map_err(|_| Rejection::TooSlow)??;
+        next.send((info, bytes)).await
     }
 }
 
@@ -58,15 +58,15 @@ impl Buffer {
     async fn read<B>(
         &self,
         body: B,
-        arrival: &Arrival,
-    ) -> Result<(Bytes, SemaphorePermit<'_>), Refusal>
+        info: &RequestInfo,
+    ) -> Result<(Bytes, SemaphorePermit<'_>), Rejection>
     where
         B: Body<Data = Bytes, Error = BoxError>,
     {
         let (max, mut body) = (self.limits.review_bytes, pin!(body));
-        let (declared, deadline) = (arrival.length, arrival.terms.deadline);
+        let (declared, deadline) = (info.length, info.options.deadline);
         if declared.is_some_and(|size| size > max) {
-            return Err(Refusal::TooLarge(max));
+            return Err(Rejection::TooLarge(max));
         }
         let mut room = self.room(0, deadline).await?;
         let mut bytes = Vec::new();
@@ -80,10 +80,10 @@ impl Buffer {
             if Some(size) != declared
                 && since.elapsed() > self.limits.read_timeout + Duration::from_micros(size as u64)
             {
-                return Err(Refusal::TooSlow);
+                return Err(Rejection::TooSlow);
             }
             if size > max {
-                return Err(Refusal::TooLarge(max));
+                return Err(Rejection::TooLarge(max));
             }
             if size > room.num_permits() && (size > FIRST_BYTES || Some(size) == declared) {
                 // All at once: bodies that each grew by steps could hold one another up for good.
@@ -106,7 +106,11 @@ impl Buffer {
     }
 
     /// Waits for half of the time that is left, and keeps the rest for reading and judging.
-    async fn room(&self, bytes: usize, deadline: Instant) -> Result<SemaphorePermit<'_>, Refusal> {
+    async fn room(
+        &self,
+        bytes: usize,
+        deadline: Instant,
+    ) -> Result<SemaphorePermit<'_>, Rejection> {
         let pool = if bytes > LARGE_BYTES { &self.large } else { &self.ordinary };
         let bytes = u32::try_from(bytes).unwrap_or(u32::MAX);
         if let Ok(room) = pool.try_acquire_many(bytes) {
@@ -116,15 +120,15 @@ impl Buffer {
         let room = tokio::time::timeout(patience, pool.acquire_many(bytes)).await;
         room.ok().and_then(Result::ok).ok_or_else(|| {
             self.metrics.shed.with_label_values(&["buffer_full"]).inc();
-            Refusal::NoRoom
+            Rejection::NoRoom
         })
     }
 
-    fn broken(&self, error: &BoxError) -> Refusal {
+    fn broken(&self, error: &BoxError) -> Rejection {
         if error.is::<TimeoutError>() {
-            Refusal::Stalled(self.limits.read_timeout)
+            Rejection::Stalled(self.limits.read_timeout)
         } else {
-            Refusal::CutOff
+            Rejection::CutOff
         }
     }
 }

@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use usher_proto::duration::GoDuration;
-use usher_workers::{Call, Fault, Judgement};
+use usher_workers::{
+    admission::{Evaluation, TransientError},
+    engine::Admission,
+};
 
 use super::{
     Judged,
@@ -32,13 +35,15 @@ pub(super) fn allowance(query: Option<&str>) -> Option<Duration> {
 
 pub(super) struct Deadline;
 
-impl<N: Next<Arc<Call>, Judged>> Stage<Arc<Call>, N> for Deadline {
-    type Response = Judgement;
-    type Error = Fault;
+impl<N: Next<Arc<Admission>, Judged>> Stage<Arc<Admission>, N> for Deadline {
+    type Response = Evaluation;
+    type Error = TransientError;
 
-    async fn run(&self, call: Arc<Call>, next: &N) -> Judged {
-        let end = call.terms.deadline + GRACE;
-        tokio::time::timeout_at(end, next.send(call)).await.unwrap_or(Err(Fault::OutOfTime))
+    async fn run(&self, admission: Arc<Admission>, next: &N) -> Judged {
+        let end = admission.options.deadline + GRACE;
+        tokio::time::timeout_at(end, next.send(admission))
+            .await
+            .unwrap_or(Err(TransientError::OutOfTime))
     }
 }
 

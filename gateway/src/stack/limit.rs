@@ -6,8 +6,9 @@ use futures_util::FutureExt;
 use prometheus::IntGauge;
 use tokio::time::Instant;
 use usher_workers::{
-    Call, Fault, Judgement,
-    gate::{Gate, Permit, Shed},
+    admission::{Evaluation, TransientError},
+    engine::Admission,
+    runtime::fair_queue::{FairQueue, Permit, Shed},
 };
 
 use super::{
@@ -17,18 +18,19 @@ use super::{
 use crate::telemetry::Metrics;
 
 pub(super) struct Limit {
-    gate: Gate,
+    queue: FairQueue,
     metrics: Arc<Metrics>,
 }
 
 impl Limit {
     pub(super) fn new(limits: Limits, metrics: Arc<Metrics>) -> Self {
-        Self { gate: Gate::new(limits.concurrency, limits.queue), metrics }
+        Self { queue: FairQueue::new(limits.concurrency, limits.queue), metrics }
     }
 
-    async fn enter(&self, call: &Call) -> Result<Permit, Shed> {
-        let mut entering =
-            std::pin::pin!(self.gate.enter(|| call.review.tenant(), call.terms.deadline));
+    async fn enter(&self, admission: &Admission) -> Result<Permit, Shed> {
+        let mut entering = std::pin::pin!(
+            self.queue.enter(|| admission.review.tenant(), admission.options.deadline)
+        );
         if let Some(entered) = entering.as_mut().now_or_never() {
             self.metrics.queue_wait.observe(0.0);
             return entered;
@@ -40,19 +42,19 @@ impl Limit {
     }
 }
 
-impl<N: Next<Arc<Call>, Judged>> Stage<Arc<Call>, N> for Limit {
-    type Response = Judgement;
-    type Error = Fault;
+impl<N: Next<Arc<Admission>, Judged>> Stage<Arc<Admission>, N> for Limit {
+    type Response = Evaluation;
+    type Error = TransientError;
 
-    async fn run(&self, call: Arc<Call>, next: &N) -> Judged {
-        let _permit = self.enter(&call).await.inspect_err(|shed| {
+    async fn run(&self, admission: Arc<Admission>, next: &N) -> Judged {
+        let _permit = self.enter(&admission).await.inspect_err(|shed| {
             let cause = match shed {
                 Shed::QueueFull => "queue_full",
                 Shed::TooLate => "too_late",
             };
             self.metrics.shed.with_label_values(&[cause]).inc();
         })?;
-        next.send(call).await
+        next.send(admission).await
     }
 }
 

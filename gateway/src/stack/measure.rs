@@ -5,10 +5,10 @@ use std::convert::Infallible;
 use http::{Request, Response};
 use prometheus::{Histogram, IntCounter, IntGauge};
 use tokio::time::Instant;
-use usher_workers::Phase;
+use usher_workers::admission::Phase;
 
 use super::{
-    ResponseBody, intake,
+    ResponseBody, route,
     stage::{Next, Stage},
 };
 use crate::telemetry::Metrics;
@@ -61,7 +61,7 @@ where
     type Error = Infallible;
 
     async fn run(&self, request: Request<B>, next: &N) -> Result<Self::Response, Infallible> {
-        let Some((phase, _)) = intake::route(request.uri().path()) else {
+        let Some((phase, _)) = route::route(request.uri().path()) else {
             return next.send(request).await;
         };
         self.in_flight.inc();

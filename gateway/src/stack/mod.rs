@@ -1,16 +1,16 @@
 //! The request path: one layer a file, composed here.
 
 mod answer; // A verdict in the API server's terms.
+mod blocking; // Where a large body is parsed.
 mod buffer; // How many bytes may be held.
 mod deadline; // How long a review may take.
-mod intake; // Which requests are reviews at all.
 mod limit; // How many are judged at once.
 mod measure; // How long it all took.
 pub(crate) mod own; // Reviews that are about Usher itself.
-mod parser; // Where a large body is parsed.
 mod recover; // What a panic becomes.
-mod refusal; // What is said to a request that is no review.
+mod rejection; // What is said to a request that is no review.
 mod reply; // The one exit for reviews.
+mod route; // Which requests are reviews at all.
 mod select; // Which policies a review is for.
 mod share; // How much of the buffer one tenant may hold.
 pub(crate) mod stage;
@@ -26,27 +26,30 @@ use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use hyper::body::Body;
 use tower::{BoxError, Service, ServiceBuilder, util::BoxCloneSyncService};
 use tower_http::{catch_panic::CatchPanicLayer, timeout::RequestBodyTimeoutLayer};
-use usher_workers::{Call, Fault, Judgement, review::LARGE_BYTES};
+use usher_workers::{
+    admission::{Evaluation, TransientError, review::LARGE_BYTES},
+    engine::Admission,
+};
 
+pub(crate) use self::{blocking::BlockingLimit, deadline::MAX_TIMEOUT};
 use self::{
     buffer::Buffer,
     deadline::Deadline,
-    intake::Intake,
     limit::Limit,
     measure::Measure,
     recover::Recover,
     reply::Reply,
+    route::Route,
     select::Select,
     share::Share,
     stage::{Next, layer},
     trace::Trace,
 };
-pub(crate) use self::{deadline::MAX_TIMEOUT, parser::Parser};
-use crate::{catalog::Catalog, cluster::namespaces::Namespaces, telemetry::Metrics};
+use crate::{cluster::namespaces::Namespaces, store::PolicyStore, telemetry::Metrics};
 
 pub(crate) type ResponseBody = UnsyncBoxBody<Bytes, io::Error>;
 type Answered = Response<Full<Bytes>>;
-type Judged = Result<Judgement, Fault>;
+type Judged = Result<Evaluation, TransientError>;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
@@ -67,9 +70,9 @@ impl Limits {
 
 pub(crate) fn build<B>(
     limits: Limits,
-    catalog: Arc<Catalog>,
+    policy_store: Arc<PolicyStore>,
     namespaces: Option<Arc<Namespaces>>,
-    parser: Parser,
+    parser: BlockingLimit,
     metrics: Arc<Metrics>,
     judge: Guarded,
 ) -> impl Service<Request<B>, Response = Response<ResponseBody>, Error = Infallible, Future: Send>
@@ -86,21 +89,21 @@ where
         .map_response(with_plain_error)
         .layer(CatchPanicLayer::new()) // A panic before the uid is known can only be HTTP 500.
         .layer(RequestBodyTimeoutLayer::new(limits.read_timeout))
-        .layer(layer(Intake))
+        .layer(layer(Route))
         .layer(layer(Buffer::new(limits, metrics.clone())))
-        .layer(layer(Select { catalog, namespaces, parser, compiler: Parser::new() })) // Above the queue: what no policy matches never waits.
+        .layer(layer(Select { policy_store, namespaces, parser, compiler: BlockingLimit::new() })) // Above the queue: what no policy matches never waits.
         .layer(layer(Reply::new(limits, metrics.clone()))) // Every fault below becomes a review.
         .layer(layer(Share::new(limits, metrics)))
         .service(judge)
 }
 
-pub(crate) type Guarded = BoxCloneSyncService<Arc<Call>, Judgement, Fault>;
+pub(crate) type Guarded = BoxCloneSyncService<Arc<Admission>, Evaluation, TransientError>;
 
 /// The lower half, which a worker's calls from gateways pass through too.
 pub(crate) fn guard(
     limits: Limits,
     metrics: Arc<Metrics>,
-    judge: impl Next<Arc<Call>, Judged>,
+    judge: impl Next<Arc<Admission>, Judged>,
 ) -> Guarded {
     let guarded = ServiceBuilder::new()
         .layer(layer(Recover))

@@ -8,12 +8,13 @@ use usher_proto::{
     crd,
     review::{AdmissionResponse, Status},
 };
-use usher_workers::{FieldError, Query, review::Review};
+use usher_workers::{admission::Review, kubernetes::field::FieldError, objects::ObjectQuery};
 
 use super::answer::fit_warnings;
 use crate::{
-    catalog::Catalog,
-    cluster::{Api, Target, exceptions, policies},
+    api::{Api, Target},
+    cluster::{exceptions, policies},
+    store::PolicyStore,
 };
 
 pub(crate) const PROBE: &str = "probe-";
@@ -35,12 +36,12 @@ pub(super) fn admit(warnings: Vec<String>) -> AdmissionResponse {
 #[derive(Default)]
 pub(super) struct Checked {
     name: String,
-    cautions: Vec<String>,
-    queries: Vec<Query>,
+    warnings: Vec<String>,
+    queries: Vec<ObjectQuery>,
 }
 
 /// It compiles a policy, so it does not belong on an async thread.
-pub(super) fn check(review: &Review, catalog: &Catalog) -> Result<Checked, FieldError> {
+pub(super) fn check(review: &Review, policy_store: &PolicyStore) -> Result<Checked, FieldError> {
     let request = review.attributes();
     let spec = request.object.at(&["spec"]);
     let mut checked = Checked { name: request.name.to_owned(), ..Checked::default() };
@@ -51,25 +52,26 @@ pub(super) fn check(review: &Review, catalog: &Catalog) -> Result<Checked, Field
     if request.resource.name == crd::EXCEPTION.plural {
         let exception = exceptions::compile(request.name, &spec.to_value())?;
         if exception.has_expired(SystemTime::now()) {
-            checked.cautions.push("has already expired".into());
+            checked.warnings.push("has already expired".into());
         }
     } else {
-        let policy = policies::compile(request.name, &spec.to_value(), &catalog.environment)?;
-        checked.cautions = policy.cautions();
+        let policy =
+            policies::compile(request.name, &spec.to_value(), &policy_store.compile_options)?;
+        checked.warnings = policy.warnings();
         checked.queries = policy.watches().into_iter().take(MAX_QUERIES).collect();
-        let too_wide = catalog.unregistrable(policy);
-        checked.cautions.extend(too_wide.map(|why| format!("will not be enforced: {why}")));
+        let too_wide = policy_store.unregistrable(policy);
+        checked.warnings.extend(too_wide.map(|why| format!("will not be enforced: {why}")));
     }
     Ok(checked)
 }
 
 pub(super) async fn answer(checked: Result<Checked, FieldError>, api: &Api) -> AdmissionResponse {
     match checked {
-        Ok(Checked { name, cautions, queries }) => {
+        Ok(Checked { name, warnings, queries }) => {
             let tries = join_all(queries.iter().map(|query| forbidden(api, query)));
             let forbidden = timeout(RIGHTS_TIME, tries).await.unwrap_or_default();
-            let cautions = cautions.into_iter().chain(forbidden.into_iter().flatten());
-            admit(fit_warnings(cautions.map(|caution| format!("{name} {caution}"))))
+            let warnings = warnings.into_iter().chain(forbidden.into_iter().flatten());
+            admit(fit_warnings(warnings.map(|warning| format!("{name} {warning}"))))
         }
         Err(error) => {
             let status = Status {
@@ -83,7 +85,7 @@ pub(super) async fn answer(checked: Result<Checked, FieldError>, api: &Api) -> A
     }
 }
 
-async fn forbidden(api: &Api, query: &Query) -> Option<String> {
+async fn forbidden(api: &Api, query: &ObjectQuery) -> Option<String> {
     let (all, _) = Target::discover(api, &query.kind, &query.namespace).await.ok()??;
     let error = api.may_follow(&all.narrowed_to(query)).await.err()?;
     (error.code == 403).then(|| format!("cannot read its {query}: {}", error.with_advice()))

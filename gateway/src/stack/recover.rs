@@ -3,7 +3,10 @@
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use futures_util::FutureExt;
-use usher_workers::{Call, Fault, Judgement};
+use usher_workers::{
+    admission::{Evaluation, TransientError},
+    engine::Admission,
+};
 
 use super::{
     Judged,
@@ -12,12 +15,12 @@ use super::{
 
 pub(super) struct Recover;
 
-impl<N: Next<Arc<Call>, Judged>> Stage<Arc<Call>, N> for Recover {
-    type Response = Judgement;
-    type Error = Fault;
+impl<N: Next<Arc<Admission>, Judged>> Stage<Arc<Admission>, N> for Recover {
+    type Response = Evaluation;
+    type Error = TransientError;
 
-    async fn run(&self, call: Arc<Call>, next: &N) -> Judged {
-        let judged = AssertUnwindSafe(async { next.send(call).await });
-        judged.catch_unwind().await.unwrap_or(Err(Fault::Panicked))
+    async fn run(&self, admission: Arc<Admission>, next: &N) -> Judged {
+        let judged = AssertUnwindSafe(async { next.send(admission).await });
+        judged.catch_unwind().await.unwrap_or(Err(TransientError::Panicked))
     }
 }

@@ -9,12 +9,15 @@ use usher_proto::{
     policy::Action,
     review::{AdmissionResponse, Answer, AnswerKind},
 };
-use usher_workers::{Call, Verdict, review::Review};
+use usher_workers::{
+    admission::Review,
+    engine::{Admission, Decision},
+};
 
 use super::{
     Answered, Judged, Limits, answer,
     measure::Outcome,
-    refusal::Refusal,
+    rejection::Rejection,
     stage::{Next, Stage},
 };
 use crate::telemetry::{Decisions, Metrics, traces};
@@ -35,28 +38,28 @@ impl Reply {
         }
     }
 
-    fn record(&self, call: &Call, verdict: &Verdict) {
-        for lapse in &verdict.failed_open {
+    fn record(&self, admission: &Admission, decision: &Decision) {
+        for lapse in &decision.failed_open {
             self.metrics.fail_open.with_label_values(&[lapse.cause]).inc();
         }
-        verdict.count(call);
-        self.decisions.log(call, verdict);
+        decision.count(admission);
+        self.decisions.log(admission, decision);
         let (used, left) = (
-            call.terms.now.elapsed().unwrap_or_default(),
-            call.terms.deadline.saturating_duration_since(Instant::now()),
+            admission.options.now.elapsed().unwrap_or_default(),
+            admission.options.deadline.saturating_duration_since(Instant::now()),
         );
         self.metrics
             .deadline_used
             .observe(used.div_duration_f64((used + left).max(Duration::from_nanos(1))));
         if traces::enabled() {
-            let request = call.review.attributes();
+            let request = admission.review.attributes();
             let facts = [
-                ("usher.phase", call.terms.phase.as_str()),
+                ("usher.phase", admission.options.phase.as_str()),
                 ("usher.operation", request.operation.as_str()),
                 ("usher.resource", request.resource.name),
             ];
-            let results = verdict.remarks().map(|(policy, standing, _)| {
-                KeyValue::new(format!("usher.policy.{}", policy.name), standing.as_str())
+            let results = decision.remarks().map(|(policy, result, _)| {
+                KeyValue::new(format!("usher.policy.{}", policy.name), result.as_str())
             });
             Context::current().span().set_attributes(
                 facts
@@ -68,21 +71,21 @@ impl Reply {
     }
 }
 
-impl<N: Next<Arc<Call>, Judged>> Stage<Arc<Call>, N> for Reply {
+impl<N: Next<Arc<Admission>, Judged>> Stage<Arc<Admission>, N> for Reply {
     type Response = Answered;
     type Error = Infallible;
 
-    async fn run(&self, call: Arc<Call>, next: &N) -> Result<Answered, Infallible> {
-        let judged = if call.matches_nothing() {
+    async fn run(&self, admission: Arc<Admission>, next: &N) -> Result<Answered, Infallible> {
+        let judged = if admission.matches_nothing() {
             Ok(Default::default())
         } else {
-            next.send(call.clone()).await
+            next.send(admission.clone()).await
         };
-        let verdict = Verdict::of(&call, judged);
-        self.record(&call, &verdict);
-        let answered = answer::response(&verdict)
-            .and_then(|response| encode(&call.review, response, outcome(&verdict)));
-        Ok(answered.unwrap_or_else(|_| Refusal::Crashed.into_response()))
+        let decision = Decision::of(&admission, judged);
+        self.record(&admission, &decision);
+        let answered = answer::response(&decision)
+            .and_then(|response| encode(&admission.review, response, outcome(&decision)));
+        Ok(answered.unwrap_or_else(|_| Rejection::Crashed.into_response()))
     }
 }
 
@@ -102,12 +105,12 @@ pub(super) fn encode(
     Ok(answered)
 }
 
-fn outcome(verdict: &Verdict) -> Outcome {
-    if verdict.with_action(Action::Deny).next().is_some() {
+fn outcome(decision: &Decision) -> Outcome {
+    if decision.with_action(Action::Deny).next().is_some() {
         Outcome::Denied
-    } else if !verdict.allowed() {
+    } else if !decision.allowed() {
         Outcome::NotNow
-    } else if !verdict.failed_open.is_empty() {
+    } else if !decision.failed_open.is_empty() {
         Outcome::FailedOpen
     } else {
         Outcome::Allowed

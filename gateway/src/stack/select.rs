@@ -4,75 +4,81 @@ use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
 use usher_proto::review::AdmissionResponse;
-use usher_workers::{Call, PolicySet, Terms, review::Review};
+use usher_workers::{
+    admission::Review,
+    engine::{Admission, Options, PolicySet},
+};
 
 use super::{
-    Answered, Parser,
-    intake::Arrival,
+    Answered, BlockingLimit,
     measure::Outcome,
     own,
-    refusal::Refusal,
+    rejection::Rejection,
     reply,
+    route::RequestInfo,
     stage::{Next, Stage},
 };
 use crate::{
-    catalog::{Catalog, Currency},
     cluster::namespaces::Namespaces,
+    store::{PolicyStore, SyncState},
 };
 
 pub(super) struct Select {
-    pub(super) catalog: Arc<Catalog>,
+    pub(super) policy_store: Arc<PolicyStore>,
     /// Only in a cluster.
     pub(super) namespaces: Option<Arc<Namespaces>>,
-    pub(super) parser: Parser,
+    pub(super) parser: BlockingLimit,
     /// Apart from the parser's threads, so that compiling never holds a large review up.
-    pub(super) compiler: Parser,
+    pub(super) compiler: BlockingLimit,
 }
 
-impl<N: Next<Arc<Call>, Result<Answered, Infallible>>> Stage<(Arrival, Bytes), N> for Select {
+impl<N: Next<Arc<Admission>, Result<Answered, Infallible>>> Stage<(RequestInfo, Bytes), N>
+    for Select
+{
     type Response = Answered;
-    type Error = Refusal;
+    type Error = Rejection;
 
     async fn run(
         &self,
-        (Arrival { mut terms, .. }, body): (Arrival, Bytes),
+        (RequestInfo { mut options, .. }, body): (RequestInfo, Bytes),
         next: &N,
-    ) -> Result<Answered, Refusal> {
-        let set = self.catalog.current().ok_or(Refusal::NotLoaded)?;
-        if self.is_behind(&set, &terms) {
-            return Err(Refusal::Behind);
+    ) -> Result<Answered, Rejection> {
+        let set = self.policy_store.current().ok_or(Rejection::NotLoaded)?;
+        if self.is_behind(&set, &options) {
+            return Err(Rejection::Behind);
         }
         let review = self.parser.parse(body).await?;
         if let Some(namespaces) = &self.namespaces {
-            if own::is_probe(&terms.entry) {
-                return answer_own(&review, own::admit(vec![terms.entry]));
-            } else if terms.entry == own::OWN_KINDS {
-                let catalog = self.catalog.clone();
-                let check = move || (own::check(&review, &catalog), review);
+            if own::is_probe(&options.entry) {
+                return answer_own(&review, own::admit(vec![options.entry]));
+            } else if options.entry == own::OWN_KINDS {
+                let policy_store = self.policy_store.clone();
+                let check = move || (own::check(&review, &policy_store), review);
                 let (checked, review) = self.compiler.on_thread(check).await?;
                 return answer_own(&review, Box::pin(own::answer(checked, &namespaces.api)).await);
             }
-            namespaces.complete(&set, &review, &mut terms).await;
+            namespaces.complete(&set, &review, &mut options).await;
         }
-        let Ok(answered) = next.send(Arc::new(Call::new(set, review, terms))).await;
+        let Ok(answered) = next.send(Arc::new(Admission::new(set, review, options))).await;
         Ok(answered)
     }
 }
 
 impl Select {
     /// A webhook that we do not know shows that a leader has heard what we have not.
-    fn is_behind(&self, set: &PolicySet, terms: &Terms) -> bool {
-        match self.catalog.currency() {
-            Currency::Current => false,
-            Currency::Unknown => {
-                set.is_outdated(terms) && terms.entry.bytes().all(|byte| byte.is_ascii_hexdigit())
+    fn is_behind(&self, set: &PolicySet, options: &Options) -> bool {
+        match self.policy_store.sync_state() {
+            SyncState::Current => false,
+            SyncState::Unknown => {
+                set.is_outdated(options)
+                    && options.entry.bytes().all(|byte| byte.is_ascii_hexdigit())
             }
-            Currency::Behind => true,
+            SyncState::Behind => true,
         }
     }
 }
 
-fn answer_own(review: &Review, response: AdmissionResponse) -> Result<Answered, Refusal> {
+fn answer_own(review: &Review, response: AdmissionResponse) -> Result<Answered, Rejection> {
     let outcome = if response.allowed { Outcome::Allowed } else { Outcome::Denied };
-    reply::encode(review, response, outcome).map_err(|_| Refusal::Crashed)
+    reply::encode(review, response, outcome).map_err(|_| Rejection::Crashed)
 }

@@ -6,7 +6,11 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use usher_workers::{Call, Fault, Judgement, gate::Tenant};
+use usher_workers::{
+    admission::{Evaluation, TransientError},
+    engine::Admission,
+    runtime::fair_queue::Tenant,
+};
 
 use super::{
     Judged, Limits,
@@ -30,18 +34,19 @@ impl Share {
     }
 }
 
-impl<N: Next<Arc<Call>, Judged>> Stage<Arc<Call>, N> for Share {
-    type Response = Judgement;
-    type Error = Fault;
+impl<N: Next<Arc<Admission>, Judged>> Stage<Arc<Admission>, N> for Share {
+    type Response = Evaluation;
+    type Error = TransientError;
 
-    async fn run(&self, call: Arc<Call>, next: &N) -> Judged {
-        let bytes = if call.review.is_large() { 0 } else { call.review.bytes() };
-        let holds = call.review.tenant().slots().map(|slot| Hold::new(&self.held[slot], bytes));
+    async fn run(&self, admission: Arc<Admission>, next: &N) -> Judged {
+        let bytes = if admission.review.is_large() { 0 } else { admission.review.bytes() };
+        let holds =
+            admission.review.tenant().slots().map(|slot| Hold::new(&self.held[slot], bytes));
         if holds.iter().any(|hold| hold.before >= self.max_bytes) {
             self.metrics.shed.with_label_values(&["buffer_full"]).inc();
-            return Err(Fault::Overloaded);
+            return Err(TransientError::Overloaded);
         }
-        next.send(call).await
+        next.send(admission).await
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use tower::{ServiceExt, service_fn};
 use usher_workers::{
-    files::{Bundle, SourceFile},
+    formats::{Bundle, document::SourceFile},
     matching::Exemptions,
 };
 
@@ -45,8 +45,8 @@ fn stack_within<F: Future<Output = Judged> + Send + 'static>(
     validator: fn() -> F,
 ) -> impl Stack + use<F> {
     let metrics = Arc::new(Metrics::new().unwrap());
-    let catalog = Arc::new(
-        Catalog::new(Default::default(), Exemptions::system(), false, metrics.clone()).unwrap(),
+    let policy_store = Arc::new(
+        PolicyStore::new(Default::default(), Exemptions::system(), false, metrics.clone()).unwrap(),
     );
     if let Some(fields) = fields {
         let rule = "{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}";
@@ -56,10 +56,10 @@ fn stack_within<F: Future<Output = Judged> + Send + 'static>(
         let yaml = format!(
             "apiVersion: usher.dev/v1\nkind: AdmissionPolicy\nmetadata: {{name: p}}\nspec: {spec}"
         );
-        catalog.set_files(
+        policy_store.set_files(
             Bundle::load(
                 &[SourceFile { name: "p.yaml".into(), bytes: yaml.into() }],
-                &catalog.environment,
+                &policy_store.compile_options,
                 false,
             )
             .unwrap()
@@ -68,11 +68,11 @@ fn stack_within<F: Future<Output = Judged> + Send + 'static>(
     }
     build(
         limits,
-        catalog,
+        policy_store,
         None,
-        Parser::new(),
+        BlockingLimit::new(),
         metrics.clone(),
-        guard(limits, metrics, service_fn(move |_: Arc<Call>| validator())),
+        guard(limits, metrics, service_fn(move |_: Arc<Admission>| validator())),
     )
 }
 
@@ -104,7 +104,7 @@ async fn panics() -> Judged {
 
 async fn takes_100ms() -> Judged {
     sleep(Duration::from_millis(100)).await;
-    Ok(Judgement::default())
+    Ok(Evaluation::default())
 }
 
 async fn assert_follows_failure_policy<F: Future<Output = Judged> + Send + 'static>(

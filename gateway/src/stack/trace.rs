@@ -3,7 +3,7 @@
 use http::Request;
 use opentelemetry::context::FutureExt;
 use tower::Service;
-use usher_workers::trace;
+use usher_workers::runtime::trace;
 
 use super::stage::{Next, Stage};
 use crate::telemetry::traces;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use prometheus::IntCounter;
 use tokio::time::Instant;
-use usher_workers::{Call, Verdict};
+use usher_workers::engine::{Admission, Decision};
 
 pub(crate) struct Decisions {
     per_second: usize,
@@ -19,23 +19,23 @@ impl Decisions {
         Self { per_second, window: Mutex::new((Instant::now(), 0)), dropped }
     }
 
-    pub(crate) fn log(&self, call: &Call, verdict: &Verdict) {
-        for (policy, standing, why) in verdict.remarks().take_while(|_| self.per_second > 0) {
+    pub(crate) fn log(&self, admission: &Admission, decision: &Decision) {
+        for (policy, result, why) in decision.remarks().take_while(|_| self.per_second > 0) {
             if !self.has_room(Instant::now()) {
                 self.dropped.inc();
                 continue;
             }
-            let (review, request) = (&call.review, call.review.attributes());
+            let (review, request) = (&admission.review, admission.review.attributes());
             let slash = if request.resource.subresource.is_empty() { "" } else { "/" };
             tracing::info!(
-                result = standing.as_str(),
+                result = result.as_str(),
                 policy = policy.name,
                 why = short(why),
                 user = short(review.user()),
                 operation = request.operation.as_str(),
                 resource = short(&format!(
                     "{}{slash}{}",
-                    usher_workers::capacity::resource_name(
+                    usher_workers::evaluators::capacity::resource_name(
                         request.resource.group,
                         request.resource.name
                     ),

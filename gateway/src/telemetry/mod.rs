@@ -8,4 +8,4 @@ pub(crate) mod traces;
 
 pub(crate) use decisions::Decisions;
 pub(crate) use metrics::Metrics;
-pub(crate) use policies::Meters;
+pub(crate) use policies::PolicyMetrics;

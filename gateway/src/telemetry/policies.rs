@@ -7,22 +7,25 @@ use std::{
 };
 
 use prometheus::{Histogram, IntCounter};
-use usher_workers::{Meter, Policy, Standing};
+use usher_workers::{
+    engine::{Meter, PolicyResult},
+    policy::Policy,
+};
 
 use super::Metrics;
 
 /// By name, so that an edit does not reset a policy's counts.
 #[derive(Default)]
-pub(crate) struct Meters(HashMap<String, Arc<Series>>);
+pub(crate) struct PolicyMetrics(HashMap<String, Arc<Series>>);
 
 struct Series {
     policy: String,
     metrics: Arc<Metrics>,
     time: OnceLock<Histogram>,
-    results: OnceLock<[IntCounter; Standing::ALL.len()]>,
+    results: OnceLock<[IntCounter; PolicyResult::ALL.len()]>,
 }
 
-impl Meters {
+impl PolicyMetrics {
     pub(crate) fn attach<'a>(
         &mut self,
         policies: impl Iterator<Item = &'a Arc<Policy>>,
@@ -46,8 +49,8 @@ impl Meters {
         }
         for policy in gone.keys() {
             _ = metrics.policy_duration.remove_label_values(&[policy]);
-            for standing in Standing::ALL {
-                _ = metrics.policy_results.remove_label_values(&[policy, standing.as_str()]);
+            for result in PolicyResult::ALL {
+                _ = metrics.policy_results.remove_label_values(&[policy, result.as_str()]);
             }
         }
     }
@@ -60,10 +63,10 @@ impl Meter for Series {
             .observe(time.as_secs_f64());
     }
 
-    fn count(&self, standing: Standing) {
-        let series = |standing: Standing| {
-            self.metrics.policy_results.with_label_values(&[&self.policy, standing.as_str()])
+    fn count(&self, result: PolicyResult) {
+        let series = |result: PolicyResult| {
+            self.metrics.policy_results.with_label_values(&[&self.policy, result.as_str()])
         };
-        self.results.get_or_init(|| Standing::ALL.map(series))[standing as usize].inc();
+        self.results.get_or_init(|| PolicyResult::ALL.map(series))[result as usize].inc();
     }
 }

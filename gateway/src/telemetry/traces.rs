@@ -14,7 +14,7 @@ use opentelemetry_http::{HttpClient, HttpError};
 use opentelemetry_otlp::{SpanExporter, WithHttpConfig};
 use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::SdkTracerProvider};
 use tokio::runtime::Handle;
-use usher_workers::net::{Client, Trust};
+use usher_workers::runtime::{client::Client, trust::Trust};
 
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
-use usher_workers::mutations::Schema;
+use usher_workers::kubernetes::schema::Schema;
 
 use crate::harness::{ApiServer, project, skip};
 
@@ -51,8 +51,8 @@ async fn the_built_in_tables_are_the_api_servers() {
     }
     let schemas: String = schemas.into_iter().map(|entry| format!("{}\n", json!(entry))).collect();
     for (file, published) in [
-        ("mutations/built-in-schemas.jsonl", schemas),
-        ("offline/built-in-resources.txt", resources.into_iter().collect()),
+        ("kubernetes/built-in-schemas.jsonl", schemas),
+        ("kubernetes/built-in-resources.txt", resources.into_iter().collect()),
     ] {
         let path = project("workers/src").join(file);
         if std::env::var_os("UPDATE_TABLES").is_some() {

@@ -11,7 +11,7 @@ mod types; // What the compiler knows of a value.
 mod value; // What expressions compute with.
 
 pub use compile::{CompileError, Expect, Program, Scope};
-pub use eval::{Arena, EvalError, Evaluation, Input, Inputs};
+pub use eval::{Arena, EvalError, Evaluation, InputName, Inputs};
 pub use library::Instancetypes;
 pub use value::Value;
 pub use value::same_text;

@@ -1,15 +1,30 @@
 //! Runs a call's policies. `serve`, `check` and the scan all come through here.
 
-mod lanes;
+mod admission;
+mod commit;
+mod decision;
+mod executor;
 mod mutate;
-mod reserve;
+mod observer;
+mod set;
 mod validate;
 mod waiting;
+pub mod wire;
 
+pub use self::{
+    admission::{Admission, Options},
+    decision::{Decision, PolicyFailure, Violation},
+    observer::{Meter, PolicyResult},
+    set::PolicySet,
+};
 use std::sync::Arc;
 
-use self::lanes::SlowLane;
-use crate::{Call, Phase, capacity::Ledgers, finding::Judgement, images::Verifier};
+use self::executor::SlowLane;
+use crate::{
+    admission::{Evaluation, Phase},
+    evaluators::capacity::Ledgers,
+    registry::Verifier,
+};
 
 pub struct Engine {
     slow_lane: SlowLane,
@@ -32,10 +47,10 @@ impl Engine {
     }
 
     /// Returns by the call's deadline. A policy that gave no result by then has a fault.
-    pub async fn judge(&self, call: &Arc<Call>) -> Judgement {
-        match call.terms.phase {
-            Phase::Validate => self.validate(call).await,
-            Phase::Mutate => self.mutate(call).await,
+    pub async fn judge(&self, admission: &Arc<Admission>) -> Evaluation {
+        match admission.options.phase {
+            Phase::Validate => self.validate(admission).await,
+            Phase::Mutate => self.mutate(admission).await,
         }
     }
 }

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use usher_cel::{Inputs, json::Document};
 use usher_proto::policy::{Action, Reason, ReinvocationPolicy};
 
-use super::{Engine, lanes::QuickLane};
+use super::{Admission, Engine, executor::QuickLane};
 use crate::{
-    Call,
-    finding::{Finding, Judgement, Outcome},
-    mutations::diff,
+    admission::{Evaluation, Finding, Outcome},
+    evaluators::mutations::diff,
     policy::{
         Body,
-        expression::{Interrupted, Pace},
+        expression::{Context, Interrupted},
     },
 };
 
@@ -28,65 +27,70 @@ struct Turn {
 #[derive(Default)]
 struct Progress {
     lane: QuickLane,
-    judgement: Judgement,
+    evaluation: Evaluation,
     object: Option<Arc<Document>>,
     /// How often the object has changed.
     revision: usize,
 }
 
 impl Engine {
-    pub(super) async fn mutate(&self, call: &Arc<Call>) -> Judgement {
+    pub(super) async fn mutate(&self, admission: &Arc<Admission>) -> Evaluation {
         let mut progress = Progress::default();
-        let original = call.review.attributes().object;
+        let original = admission.review.attributes().object;
 
         let mut reinvocable = Vec::new();
-        for &(position, fit) in &call.selected {
+        for &(position, fit) in &admission.selected {
             // A deletion has nothing to patch, yet a remote or a handler may refuse it.
-            if original.is_null() && !call.policy(position).body.waits() {
-                progress.judgement.record(position, vec![Finding::Unmatched]);
+            if original.is_null() && !admission.policy(position).body.waits() {
+                progress.evaluation.record(position, vec![Finding::Unmatched]);
                 continue;
             }
-            if let Some(obstacle) = call.obstacle(position, fit, progress.object.as_deref()) {
-                progress.judgement.record(position, vec![obstacle]);
-            } else if self.take_turn(call, position, &mut progress).await
-                && call.policy(position).reinvocation() == Some(ReinvocationPolicy::IfNeeded)
+            if let Some(obstacle) = admission.obstacle(position, fit, progress.object.as_deref()) {
+                progress.evaluation.record(position, vec![obstacle]);
+            } else if self.take_turn(admission, position, &mut progress).await
+                && admission.policy(position).reinvocation() == Some(ReinvocationPolicy::IfNeeded)
             {
                 reinvocable.push((position, progress.revision));
             }
         }
         // One more pass at most, and none after a refusal, as in the API server.
         for (position, revision) in reinvocable {
-            if revision != progress.revision && !progress.judgement.refuses(call) {
-                progress.judgement.findings.retain(|(of, _)| *of != position);
-                self.take_turn(call, position, &mut progress).await;
+            if revision != progress.revision && !progress.evaluation.refuses(admission) {
+                progress.evaluation.findings.retain(|(of, _)| *of != position);
+                self.take_turn(admission, position, &mut progress).await;
             }
         }
         if let Some(object) = &progress.object {
-            progress.judgement.patch = diff(original, object.root());
+            progress.evaluation.patch = diff(original, object.root());
         }
-        progress.judgement
+        progress.evaluation
     }
 
     /// Whether the mutator ran.
-    async fn take_turn(&self, call: &Arc<Call>, position: usize, progress: &mut Progress) -> bool {
+    async fn take_turn(
+        &self,
+        admission: &Arc<Admission>,
+        position: usize,
+        progress: &mut Progress,
+    ) -> bool {
         let (object, start) = (progress.object.clone(), tokio::time::Instant::now());
-        let mut turn = if call.policy(position).body.waits() {
-            Box::pin(self.wait_for(call, position, object))
+        let mut turn = if admission.policy(position).body.waits() {
+            Box::pin(self.wait_for(admission, position, object))
                 .await
                 .map(Turn::from)
                 .unwrap_or_default()
         } else {
-            self.evaluate_turn(call, position, object, &mut progress.lane).await
+            self.evaluate_turn(admission, position, object, &mut progress.lane).await
         };
         let before =
-            progress.object.as_deref().map_or(call.review.attributes().object, Document::root);
+            progress.object.as_deref().map_or(admission.review.attributes().object, Document::root);
         turn.changed.take_if(|changed| changed.root() == before);
         if let Some(changed) = turn.changed {
-            if call.policy(position).does(Action::Deny) {
+            if admission.policy(position).does(Action::Deny) {
                 progress.object = Some(changed);
                 progress.revision += 1;
-                if !progress.judgement.changed_by.contains(&position) {
-                    progress.judgement.changed_by.push(position);
+                if !progress.evaluation.changed_by.contains(&position) {
+                    progress.evaluation.changed_by.push(position);
                 }
             } else {
                 turn.findings.push(withheld(&diff(before, changed.root())));
@@ -94,33 +98,39 @@ impl Engine {
         }
         if !turn.ran
             && turn.findings.is_empty()
-            && !progress.judgement.changed_by.contains(&position)
+            && !progress.evaluation.changed_by.contains(&position)
         {
             turn.findings.push(Finding::Unmatched);
         }
-        progress.judgement.record(position, turn.findings);
-        call.measure(position, start);
+        progress.evaluation.record(position, turn.findings);
+        admission.measure(position, start);
         turn.ran
     }
 
     async fn evaluate_turn(
         &self,
-        call: &Arc<Call>,
+        admission: &Arc<Admission>,
         position: usize,
         object: Option<Arc<Document>>,
         lane: &mut QuickLane,
     ) -> Turn {
-        if call.review.is_large() && !call.may_apply(position, object.as_deref()) {
+        if admission.review.is_large() && !admission.may_apply(position, object.as_deref()) {
             return Turn::default();
         }
-        let job = move |call: &Call, pace: Pace<'_>| apply(call, position, object.clone(), pace);
-        let quick = if call.review.is_large() { None } else { lane.run(|pace| job(call, pace)) };
+        let job = move |admission: &Admission, context: Context<'_>| {
+            apply(admission, position, object.clone(), context)
+        };
+        let quick = if admission.review.is_large() {
+            None
+        } else {
+            lane.run(|context| job(admission, context))
+        };
         let outcome = match quick {
             Some(outcome) => outcome,
-            None => self.slow_lane.run(call, call.deadline_of(position), job).await,
+            None => self.slow_lane.run(admission, admission.deadline_of(position), job).await,
         };
         outcome.unwrap_or_else(|fault| Turn {
-            findings: vec![Finding::Fault(fault)],
+            findings: vec![Finding::TransientError(fault)],
             ..Turn::default()
         })
     }
@@ -133,24 +143,24 @@ impl From<Outcome> for Turn {
 }
 
 fn apply(
-    call: &Call,
+    admission: &Admission,
     position: usize,
     object: Option<Arc<Document>>,
-    pace: Pace<'_>,
+    context: Context<'_>,
 ) -> Result<Turn, Interrupted> {
-    let (policy, subject) = (call.policy(position), call.subject(object.as_deref()));
+    let (policy, input) = (admission.policy(position), admission.input(object.as_deref()));
     let mut turn = Turn::default();
     let Body::Mutations(mutations) = &policy.body else { return Ok(turn) };
-    if !policy.matcher.selects_object(&subject.request) {
+    if !policy.matcher.selects_object(&input.request) {
         return Ok(turn);
     }
-    policy.for_each_param(&subject, pace, &mut turn.findings, |params, findings| {
+    policy.for_each_param(&input, context, &mut turn.findings, |params, findings| {
         let so_far = turn.changed.clone();
-        let object = so_far.as_deref().map_or(subject.request.object, Document::root);
-        let inputs = Inputs { params, object, ..subject.inputs };
-        if policy.conditions_hold(&inputs, pace, findings)? {
+        let object = so_far.as_deref().map_or(input.request.object, Document::root);
+        let inputs = Inputs { params, object, ..input.inputs };
+        if policy.conditions_hold(&inputs, context, findings)? {
             turn.ran = true;
-            if let Some(changed) = mutations.apply(&inputs, subject.sources, pace, findings)? {
+            if let Some(changed) = mutations.apply(&inputs, input.sources, context, findings)? {
                 turn.changed = Some(Arc::new(changed));
             }
         }

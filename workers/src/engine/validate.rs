@@ -7,13 +7,12 @@ use tokio::{sync::Semaphore, time::Instant};
 use usher_cel::Inputs;
 use usher_proto::matching::Operation;
 
-use super::{Engine, lanes::QuickLane};
+use super::{Admission, Engine, executor::QuickLane};
 use crate::{
-    Call, Policy,
-    finding::{Fault, Finding, Judgement},
+    admission::{Evaluation, Finding, TransientError},
     policy::{
-        Body, Subject,
-        expression::{Interrupted, Pace},
+        Body, Input, Policy,
+        expression::{Context, Interrupted},
     },
 };
 
@@ -21,62 +20,63 @@ use crate::{
 const SLOW_AT_ONCE: usize = 2;
 
 impl Engine {
-    pub(super) async fn validate(&self, call: &Arc<Call>) -> Judgement {
-        let (mut judgement, unfinished) = quick_pass(call);
+    pub(super) async fn validate(&self, admission: &Arc<Admission>) -> Evaluation {
+        let (mut evaluation, unfinished) = quick_pass(admission);
         if unfinished.is_empty() {
-            return judgement;
+            return evaluation;
         }
         let (counting, unfinished): (Vec<_>, Vec<_>) = unfinished
             .into_iter()
-            .partition(|position| call.policy(*position).capacity().is_some());
+            .partition(|position| admission.policy(*position).capacity().is_some());
         let turns = &Semaphore::new(SLOW_AT_ONCE);
         let judging = unfinished.into_iter().map(|position| async move {
-            let waits = call.policy(position).body.waits();
+            let waits = admission.policy(position).body.waits();
             let _turn = if waits { None } else { turns.acquire().await.ok() };
             let start = Instant::now();
-            let findings = self.judge_slowly(call, position).await;
-            call.measure(position, start);
+            let findings = self.judge_slowly(admission, position).await;
+            admission.measure(position, start);
             (position, findings)
         });
         for (position, findings) in Box::pin(join_all(judging)).await {
-            judgement.record(position, findings);
+            evaluation.record(position, findings);
         }
         if !counting.is_empty() {
             let start = Instant::now();
-            Box::pin(self.reserve(call, &counting, &mut judgement)).await;
-            counting.into_iter().for_each(|position| _ = call.measure(position, start));
+            Box::pin(self.reserve(admission, &counting, &mut evaluation)).await;
+            counting.into_iter().for_each(|position| _ = admission.measure(position, start));
         }
-        judgement
+        evaluation
     }
 
-    async fn judge_slowly(&self, call: &Arc<Call>, position: usize) -> Vec<Finding> {
-        if call.policy(position).body.waits() {
-            let outcome = self.wait_for(call, position, None).await;
+    async fn judge_slowly(&self, admission: &Arc<Admission>, position: usize) -> Vec<Finding> {
+        if admission.policy(position).body.waits() {
+            let outcome = self.wait_for(admission, position, None).await;
             return outcome.unwrap_or_else(|| Finding::Unmatched.into()).findings;
         }
-        let job = move |call: &Call, pace: Pace<'_>| {
-            judge(call.policy(position), &call.subject(None), pace)
+        let job = move |admission: &Admission, context: Context<'_>| {
+            judge(admission.policy(position), &admission.input(None), context)
         };
-        findings(self.slow_lane.run(call, call.deadline_of(position), job).await)
+        findings(self.slow_lane.run(admission, admission.deadline_of(position), job).await)
     }
 }
 
-fn quick_pass(call: &Call) -> (Judgement, Vec<usize>) {
-    let (mut judgement, mut unfinished) = (Judgement::default(), Vec::new());
-    let (subject, mut lane, mut start) = (call.subject(None), QuickLane::default(), Instant::now());
-    for &(position, fit) in &call.selected {
-        if let Some(obstacle) = call.obstacle(position, fit, None) {
-            judgement.record(position, vec![obstacle]);
+fn quick_pass(admission: &Admission) -> (Evaluation, Vec<usize>) {
+    let (mut evaluation, mut unfinished) = (Evaluation::default(), Vec::new());
+    let (input, mut lane, mut start) =
+        (admission.input(None), QuickLane::default(), Instant::now());
+    for &(position, fit) in &admission.selected {
+        if let Some(obstacle) = admission.obstacle(position, fit, None) {
+            evaluation.record(position, vec![obstacle]);
             continue;
         }
-        let policy = call.policy(position);
+        let policy = admission.policy(position);
         match (!policy.body.waits())
-            .then(|| lane.run(|pace| judge(policy, &subject, pace)))
+            .then(|| lane.run(|context| judge(policy, &input, context)))
             .flatten()
         {
             Some(outcome) => {
-                judgement.record(position, findings(outcome));
-                start = call.measure(position, start);
+                evaluation.record(position, findings(outcome));
+                start = admission.measure(position, start);
             }
             None => {
                 unfinished.push(position);
@@ -84,25 +84,25 @@ fn quick_pass(call: &Call) -> (Judgement, Vec<usize>) {
             }
         }
     }
-    (judgement, unfinished)
+    (evaluation, unfinished)
 }
 
 fn judge(
     policy: &Policy,
-    subject: &Subject<'_>,
-    pace: Pace<'_>,
+    input: &Input<'_>,
+    context: Context<'_>,
 ) -> Result<Vec<Finding>, Interrupted> {
-    let mut findings = findings_on(policy, subject, pace)?;
+    let mut findings = findings_on(policy, input, context)?;
     if !findings.is_empty()
         && policy.spec.allow_existing_violations
-        && subject.request.operation == Operation::Update
+        && input.request.operation == Operation::Update
     {
         // What an update that changed nothing would have found. A different message is a new violation.
-        let mut unchanged = *subject;
+        let mut unchanged = *input;
         (unchanged.request.object, unchanged.inputs.object) =
-            (subject.request.old_object, subject.request.old_object);
+            (input.request.old_object, input.request.old_object);
         if policy.matcher.selects_object(&unchanged.request) {
-            for existing in findings_on(policy, &unchanged, pace)? {
+            for existing in findings_on(policy, &unchanged, context)? {
                 forgive(&mut findings, existing);
             }
         }
@@ -123,17 +123,17 @@ fn forgive(findings: &mut Vec<Finding>, existing: Finding) {
 
 fn findings_on(
     policy: &Policy,
-    subject: &Subject<'_>,
-    pace: Pace<'_>,
+    input: &Input<'_>,
+    context: Context<'_>,
 ) -> Result<Vec<Finding>, Interrupted> {
     let mut findings = Vec::new();
     let Body::Validations(validations) = &policy.body else { return Ok(findings) };
     let mut applied = false;
-    policy.for_each_param(subject, pace, &mut findings, |params, findings| {
-        let inputs = Inputs { params, ..subject.inputs };
-        if policy.conditions_hold(&inputs, pace, findings)? {
+    policy.for_each_param(input, context, &mut findings, |params, findings| {
+        let inputs = Inputs { params, ..input.inputs };
+        if policy.conditions_hold(&inputs, context, findings)? {
             applied = true;
-            validations.judge(&inputs, pace, findings)?;
+            validations.judge(&inputs, context, findings)?;
         }
         Ok(())
     })?;
@@ -143,6 +143,6 @@ fn findings_on(
     Ok(findings)
 }
 
-fn findings(outcome: Result<Vec<Finding>, Fault>) -> Vec<Finding> {
-    outcome.unwrap_or_else(|fault| vec![Finding::Fault(fault)])
+fn findings(outcome: Result<Vec<Finding>, TransientError>) -> Vec<Finding> {
+    outcome.unwrap_or_else(|fault| vec![Finding::TransientError(fault)])
 }

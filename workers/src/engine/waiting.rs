@@ -7,15 +7,16 @@ use futures_util::FutureExt;
 use tokio::time::{Instant, timeout_at};
 use usher_cel::json::Document;
 
-use super::{Engine, lanes::QuickLane};
+use super::{Admission, Engine, executor::QuickLane};
 use crate::{
-    Call, Fault, Phase,
-    finding::{Finding, Outcome},
-    handlers,
-    images::{self, Check},
+    admission::{Finding, Outcome, Phase, TransientError},
+    evaluators::{
+        handler,
+        images::{self, Check},
+    },
     policy::{
         Body,
-        expression::{Interrupted, Pace},
+        expression::{Context, Interrupted},
     },
 };
 
@@ -23,71 +24,72 @@ impl Engine {
     /// `None` if the policy turns out not to apply.
     pub(super) async fn wait_for(
         &self,
-        call: &Arc<Call>,
+        admission: &Arc<Admission>,
         position: usize,
         object: Option<Arc<Document>>,
     ) -> Option<Outcome> {
-        let deadline = call.deadline_of(position);
-        let work =
-            AssertUnwindSafe(self.apply_waiting(call, position, object, deadline)).catch_unwind();
-        let outcome = timeout_at(deadline, work)
-            .await
-            .map_or(Err(Fault::OutOfTime), |ended| ended.unwrap_or(Err(Fault::Panicked)));
-        outcome.unwrap_or_else(|fault| Some(Finding::Fault(fault).into()))
+        let deadline = admission.deadline_of(position);
+        let work = AssertUnwindSafe(self.apply_waiting(admission, position, object, deadline))
+            .catch_unwind();
+        let outcome =
+            timeout_at(deadline, work).await.map_or(Err(TransientError::OutOfTime), |ended| {
+                ended.unwrap_or(Err(TransientError::Panicked))
+            });
+        outcome.unwrap_or_else(|fault| Some(Finding::TransientError(fault).into()))
     }
 
     /// Runs CEL here if it is quick, and on a thread if not.
     pub(super) async fn evaluate<T: Send + 'static>(
         &self,
-        call: &Arc<Call>,
+        admission: &Arc<Admission>,
         deadline: Instant,
-        job: impl Fn(&Call, Pace<'_>) -> Result<T, Interrupted> + Send + 'static,
-    ) -> Result<T, Fault> {
-        let quick = QuickLane::default().run(|pace| job(call, pace));
+        job: impl Fn(&Admission, Context<'_>) -> Result<T, Interrupted> + Send + 'static,
+    ) -> Result<T, TransientError> {
+        let quick = QuickLane::default().run(|context| job(admission, context));
         match quick {
             Some(outcome) => outcome,
-            None => self.slow_lane.run(call, deadline, job).await,
+            None => self.slow_lane.run(admission, deadline, job).await,
         }
     }
 
     async fn apply_waiting(
         &self,
-        call: &Arc<Call>,
+        admission: &Arc<Admission>,
         position: usize,
         object: Option<Arc<Document>>,
         deadline: Instant,
-    ) -> Result<Option<Outcome>, Fault> {
-        let (policy, shown) = (call.policy(position), object.clone());
-        let conditions = self.evaluate(call, deadline, move |call, pace| {
-            let (policy, subject, mut failed) =
-                (call.policy(position), call.subject(shown.as_deref()), Vec::new());
-            let hold = policy.matcher.selects_object(&subject.request)
-                && policy.conditions_hold(&subject.inputs, pace, &mut failed)?;
+    ) -> Result<Option<Outcome>, TransientError> {
+        let (policy, shown) = (admission.policy(position), object.clone());
+        let conditions = self.evaluate(admission, deadline, move |admission, context| {
+            let (policy, input, mut failed) =
+                (admission.policy(position), admission.input(shown.as_deref()), Vec::new());
+            let hold = policy.matcher.selects_object(&input.request)
+                && policy.conditions_hold(&input.inputs, context, &mut failed)?;
             Ok((hold, failed))
         });
         if let (false, mut failed) = conditions.await? {
             return Ok(failed.pop().map(Outcome::from));
         }
-        let turn = || policy.gate().enter(|| call.review.tenant(), deadline);
+        let turn = || policy.queue().enter(|| admission.review.tenant(), deadline);
         Ok(Some(match &policy.body {
-            Body::Remote(_) if call.terms.offline => {
+            Body::Remote(_) if admission.options.offline => {
                 Finding::Skipped("it asks a remote webhook".into()).into()
             }
             Body::Remote(remote) => {
                 let _permit = turn().await?;
-                remote.ask(call, object.as_deref(), deadline).await?
+                remote.ask(admission, object.as_deref(), deadline).await?
             }
             Body::Images(images) => {
-                let check = Check { verifier: &self.verifier, call, policy, images, deadline };
-                match call.terms.phase {
+                let check = Check { verifier: &self.verifier, admission, policy, images, deadline };
+                match admission.options.phase {
                     Phase::Validate => images::validate(check).await,
                     Phase::Mutate => {
-                        images::pin(check, call.subject(object.as_deref()).request.object).await
+                        images::pin(check, admission.input(object.as_deref()).request.object).await
                     }
                 }
             }
             Body::Handler(handler) => {
-                handlers::call(handler.clone(), call.clone(), object, turn().await?).await?
+                handler::call(handler.clone(), admission.clone(), object, turn().await?).await?
             }
             Body::Validations(_) | Body::Mutations(_) | Body::Capacity(_) => return Ok(None),
         }))

@@ -5,8 +5,8 @@ use usher_proto::{
     matching::{Operator, Requirement},
 };
 
-use super::{API_SERVER_USER, NAME_LABEL, VITAL_RESOURCES};
-use crate::{names, review::Attributes};
+use super::{API_SERVER_USER, CLUSTER_CRITICAL_RESOURCES, NAME_LABEL};
+use crate::{admission::Attributes, kubernetes::names};
 
 /// The control plane must keep working whatever a policy says.
 const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kube-public", "kube-node-lease"];
@@ -54,7 +54,7 @@ impl Exemptions {
     }
 
     /// For an Usher that registers itself, as the installation `name`.
-    pub fn spare_installation(&mut self, name: &str) {
+    pub fn exempt_installation(&mut self, name: &str) {
         let own =
             |group, resource, names: &[String]| OwnObjects { group, resource, names: names.into() };
         let named = [name.to_owned(), format!("{name}-base")];
@@ -127,9 +127,10 @@ impl Exemptions {
     }
 
     /// Whoever registers Usher by hand decides for themselves what wildcards cover.
-    pub(crate) fn is_vital(&self, request: &Attributes<'_>) -> bool {
+    pub(crate) fn is_cluster_critical(&self, request: &Attributes<'_>) -> bool {
         self.is_registered()
-            && (VITAL_RESOURCES.contains(&(request.resource.group, request.resource.name))
+            && (CLUSTER_CRITICAL_RESOURCES
+                .contains(&(request.resource.group, request.resource.name))
                 || request.user() == API_SERVER_USER)
     }
 }

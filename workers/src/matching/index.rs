@@ -4,8 +4,8 @@ use foldhash::HashMap;
 use usher_cel::json::Json;
 use usher_proto::matching::Operator;
 
-use super::{Matcher, NAME_LABEL, Selector, split_resource};
-use crate::review::Attributes;
+use super::{Matcher, NAME_LABEL, split_resource};
+use crate::{admission::Attributes, kubernetes::Selector};
 
 /// Positions of policies or of exceptions, by the resource that they name.
 #[derive(Debug, Default)]
@@ -31,9 +31,9 @@ struct ByLabel {
 impl Index {
     /// `object_is_final` is false for mutators: an earlier one may add the label they select on.
     pub(crate) fn insert(&mut self, position: usize, matcher: &Matcher, object_is_final: bool) {
-        let Matcher { constraints, narrowing, .. } = matcher;
+        let Matcher { constraints, match_resources, .. } = matcher;
         // An exception has no constraints, and perhaps no rules at all.
-        let rules = if constraints.include.is_empty() { narrowing } else { constraints };
+        let rules = if constraints.include.is_empty() { match_resources } else { constraints };
         let patterns = rules.include.iter().flat_map(|rule| &rule.resources);
         let mut names: Vec<&str> = patterns.map(|pattern| split_resource(pattern).0).collect();
         names.extend(names.is_empty().then_some("*"));

@@ -3,20 +3,25 @@
 mod exemptions;
 mod index;
 mod rules;
-mod selector;
 
-pub use exemptions::Exemptions;
-pub(crate) use index::Index;
-pub(crate) use rules::{API_SERVER_USER, check as check_rules, event_groups, exclusion_policy};
-pub use rules::{Fit, VITAL_RESOURCES, listed, split_resource};
-pub use selector::Selector;
 use usher_cel::json::Json;
 use usher_proto::matching::{MatchPolicy, MatchResources, Operation, Rule};
 
+pub use self::{
+    exemptions::Exemptions,
+    rules::{CLUSTER_CRITICAL_RESOURCES, VersionMatch, listed, split_resource},
+};
+pub(crate) use self::{
+    index::Index,
+    rules::{API_SERVER_USER, check as check_rules, event_groups, exclusion_policy},
+};
 use crate::{
-    field::{FieldError, FieldPath},
-    offline::ResourceType,
-    review::{Attributes, Resource},
+    admission::{Attributes, review::Resource},
+    kubernetes::{
+        Selector,
+        field::{FieldError, FieldPath},
+        resources::ResourceType,
+    },
 };
 
 /// The label that the API server keeps on every Namespace.
@@ -26,7 +31,7 @@ pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 #[derive(Debug)]
 pub struct Matcher {
     pub constraints: RuleSet,
-    pub narrowing: RuleSet,
+    pub match_resources: RuleSet,
     pub namespaces: Selector,
     pub objects: Selector,
     /// The second of two objectSelectors. Each may be met by the old object or by the new.
@@ -45,15 +50,16 @@ impl RuleSet {
     pub(crate) fn excludes(&self, request: &Attributes<'_>) -> bool {
         self.exclude.iter().any(|rule| {
             let fit = |policy| rules::best_fit(std::slice::from_ref(rule), policy, request, true);
-            fit(self.policy) != Fit::No && fit(exclusion_policy(rule, self.policy)) != Fit::No
+            fit(self.policy) != VersionMatch::No
+                && fit(exclusion_policy(rule, self.policy)) != VersionMatch::No
         })
     }
 
-    fn fit(&self, request: &Attributes<'_>, wildcards: bool) -> Fit {
+    fn fit(&self, request: &Attributes<'_>, wildcards: bool) -> VersionMatch {
         if self.excludes(request) {
-            Fit::No
+            VersionMatch::No
         } else if self.include.is_empty() {
-            Fit::Exact
+            VersionMatch::Exact
         } else {
             rules::best_fit(&self.include, self.policy, request, wildcards)
         }
@@ -63,19 +69,20 @@ impl RuleSet {
 impl Matcher {
     pub(crate) fn compile(
         constraints: Option<&MatchResources>,
-        narrowing: Option<&MatchResources>,
+        match_resources: Option<&MatchResources>,
     ) -> Result<Self, FieldError> {
         let (constraints, namespaces, objects) = parts(constraints, "matchConstraints")?;
-        let (narrowing, more_namespaces, more_objects) = parts(narrowing, "matchResources")?;
+        let (match_resources, more_namespaces, more_objects) =
+            parts(match_resources, "matchResources")?;
         let namespaces = namespaces.and(more_namespaces);
         let (objects, more_objects) =
             if objects.is_empty() { (more_objects, objects) } else { (objects, more_objects) };
-        Ok(Self { constraints, narrowing, namespaces, objects, more_objects })
+        Ok(Self { constraints, match_resources, namespaces, objects, more_objects })
     }
 
     /// For both creates and updates, whichever its rules name, and for resizing a Pod.
     pub(crate) fn on_writes(mut self) -> Self {
-        for rule in self.constraints.include.iter_mut().chain(&mut self.narrowing.include) {
+        for rule in self.constraints.include.iter_mut().chain(&mut self.match_resources.include) {
             rule.operations = vec![Operation::Create, Operation::Update];
             if listed(&rule.api_groups, "") && rule.resources.iter().any(|name| name == "pods") {
                 rule.resources.push("pods/resize".into());
@@ -84,13 +91,15 @@ impl Matcher {
         self
     }
 
-    /// `vital` says that the request is one that wildcards never match.
-    pub(crate) fn fit(&self, request: &Attributes<'_>, vital: bool) -> Fit {
-        let named =
-            || !self.narrowing.include.is_empty() && self.narrowing.fit(request, false) != Fit::No;
-        match self.narrowing.fit(request, true) {
-            Fit::No => Fit::No,
-            _ => self.constraints.fit(request, !vital || named()),
+    /// `is_critical` says that the request is one that wildcards never match.
+    pub(crate) fn fit(&self, request: &Attributes<'_>, is_critical: bool) -> VersionMatch {
+        let named = || {
+            !self.match_resources.include.is_empty()
+                && self.match_resources.fit(request, false) != VersionMatch::No
+        };
+        match self.match_resources.fit(request, true) {
+            VersionMatch::No => VersionMatch::No,
+            _ => self.constraints.fit(request, !is_critical || named()),
         }
     }
 
@@ -102,7 +111,7 @@ impl Matcher {
             name: &resource.plural,
             subresource: "",
         };
-        let rules = self.constraints.include.iter().chain(&self.narrowing.include);
+        let rules = self.constraints.include.iter().chain(&self.match_resources.include);
         let mut names = rules.flat_map(|rule| &rule.resource_names).map(String::as_str).chain([""]);
         names.any(|name| {
             let request = Attributes {
@@ -115,13 +124,13 @@ impl Matcher {
                 old_object: Json::null(),
                 whole: Json::null(),
             };
-            self.fit(&request, false) == Fit::Exact
+            self.fit(&request, false) == VersionMatch::Exact
         })
     }
 
     /// Whether it matches every request.
     pub(crate) fn is_empty(&self) -> bool {
-        [&self.constraints, &self.narrowing]
+        [&self.constraints, &self.match_resources]
             .iter()
             .all(|rules| rules.include.is_empty() && rules.exclude.is_empty())
             && self.namespaces.is_empty()

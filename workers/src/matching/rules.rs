@@ -4,23 +4,22 @@ use usher_cel::same_text;
 use usher_proto::matching::{MatchPolicy, Operation, Rule, RuleScope};
 
 use crate::{
-    field::{FieldError, FieldPath},
-    offline,
-    review::{Attributes, Resource},
+    admission::{Attributes, review::Resource},
+    kubernetes::field::{FieldError, FieldPath},
 };
 
 /// How well a request fits, the worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fit {
+pub enum VersionMatch {
     No,
     /// The rule names another version of the resource. The API server would convert the object.
-    OtherVersion,
+    Equivalent,
     Exact,
 }
 
 /// What wildcards never match, as (group, resource): a cluster cannot start or heal while writes
 /// to these are held up. A rule that names one of them outright does match it.
-pub const VITAL_RESOURCES: &[(&str, &str)] = &[
+pub const CLUSTER_CRITICAL_RESOURCES: &[(&str, &str)] = &[
     ("", "nodes"),
     ("storage.k8s.io", "csinodes"),
     ("coordination.k8s.io", "leases"),
@@ -42,17 +41,17 @@ pub(super) fn best_fit(
     policy: MatchPolicy,
     request: &Attributes<'_>,
     wildcards: bool,
-) -> Fit {
-    let mut best = Fit::No;
+) -> VersionMatch {
+    let mut best = VersionMatch::No;
     for rule in rules.iter().filter(|rule| covers_request(rule, request)) {
         let covers = |resource: &Resource<'_>| covers_resource(rule, resource, wildcards);
         let in_version = |resource: &Resource<'_>| listed(&rule.api_versions, resource.version);
         let (sent, original) = (&request.resource, &request.original);
         let fit = match policy {
-            MatchPolicy::Exact if !covers(original) || !in_version(original) => Fit::No,
-            _ if covers(sent) && in_version(sent) => return Fit::Exact,
-            _ if covers(sent) || covers(original) => Fit::OtherVersion,
-            _ => Fit::No,
+            MatchPolicy::Exact if !covers(original) || !in_version(original) => VersionMatch::No,
+            _ if covers(sent) && in_version(sent) => return VersionMatch::Exact,
+            _ if covers(sent) || covers(original) => VersionMatch::Equivalent,
+            _ => VersionMatch::No,
         };
         best = best.max(fit);
     }
@@ -63,7 +62,7 @@ pub(super) fn best_fit(
 /// equivalents, so excluding `configmaps` in `v1beta1` excludes nothing.
 pub(crate) fn exclusion_policy(rule: &Rule, policy: MatchPolicy) -> MatchPolicy {
     let may_be_served = |group: &str, version: &str| {
-        !offline::has_only_stable_versions(group)
+        !crate::kubernetes::resources::has_only_stable_versions(group)
             || ["*", "v1"].contains(&version)
             || (group, version) == ("autoscaling", "v2")
     };
@@ -142,7 +141,7 @@ pub(crate) fn check(rules: &[Rule], at: &FieldPath) -> Result<(), FieldError> {
             let alone = values.len() == 1 || values.iter().all(|value| value != "*");
             at.field(name).require(alone, "* must be the only entry")?;
         }
-        let plain = |name: &str| name == "*" || crate::names::is_subdomain(name);
+        let plain = |name: &str| name == "*" || crate::kubernetes::names::is_subdomain(name);
         if let Some(group) = rule.api_groups.iter().find(|g| !g.is_empty() && !plain(g)) {
             let cause = format!("{group:?} is not an API group, such as apps or \"\"");
             return Err(at.field("apiGroups").error(cause));

@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use usher_cel::{Input, Scope};
+use usher_cel::{InputName, Scope};
 use usher_proto::policy::{Action, PolicySpec};
 
 use crate::{
-    Environment, Phase,
-    capacity::Capacity,
-    field::{FieldError, FieldPath},
-    handlers::Handler,
-    images::Images,
-    mutations::Mutations,
-    remote::Remote,
-    validations::Validations,
+    admission::Phase,
+    evaluators::{
+        CompileOptions, capacity::Capacity, handler::Handler, images::Images, mutations::Mutations,
+        remote::Remote, validations::Validations,
+    },
+    kubernetes::field::{FieldError, FieldPath},
 };
 
 const DEFAULT_CONCURRENCY: usize = 64;
@@ -33,7 +31,7 @@ impl Body {
         spec: &PolicySpec,
         handler: Option<Arc<Handler>>,
         scope: Scope,
-        environment: &Environment,
+        compile_options: &CompileOptions,
     ) -> Result<Self, FieldError> {
         let validates = !spec.validations.is_empty() || !spec.audit_annotations.is_empty();
         let given = [
@@ -50,7 +48,7 @@ impl Body {
             "needs exactly one body: validations, mutations, capacity, images, remote or handler",
         )?;
         let body = if let Some(remote) = &spec.remote {
-            Self::Remote(Box::new(Remote::compile(remote, &environment.namespace)?))
+            Self::Remote(Box::new(Remote::compile(remote, &compile_options.namespace)?))
         } else if let Some(capacity) = &spec.capacity {
             Self::Capacity(Box::new(Capacity::compile(spec, capacity)?))
         } else if let Some(images) = &spec.images {
@@ -58,7 +56,7 @@ impl Body {
                 .validation_actions
                 .as_ref()
                 .is_none_or(|actions| actions.contains(&Action::Deny));
-            Self::Images(Box::new(Images::compile(images, denies, &environment.namespace)?))
+            Self::Images(Box::new(Images::compile(images, denies, &compile_options.namespace)?))
         } else if let Some(handler) = handler {
             Self::Handler(handler)
         } else if validates {
@@ -81,10 +79,10 @@ impl Body {
             spec.variables.is_empty() || !self.waits(),
             "is only for validations and mutations",
         )?;
-        let spares_existing =
+        let allows_existing_violations =
             matches!(self, Self::Validations(_) | Self::Capacity(_) | Self::Images(_));
         at("allowExistingViolations").require(
-            !spec.allow_existing_violations || spares_existing,
+            !spec.allow_existing_violations || allows_existing_violations,
             "is not for mutations, a remote or a handler",
         )?;
         let limit = spec.max_concurrency.map(|limit| (1..=MAX_CONCURRENCY).contains(&limit));
@@ -116,8 +114,8 @@ impl Body {
 
     pub(super) fn reads_namespace(&self) -> bool {
         match self {
-            Self::Validations(body) => body.reads(Input::NamespaceObject),
-            Self::Mutations(body) => body.reads(Input::NamespaceObject),
+            Self::Validations(body) => body.reads(InputName::NamespaceObject),
+            Self::Mutations(body) => body.reads(InputName::NamespaceObject),
             _ => false,
         }
     }

@@ -1,10 +1,10 @@
 //! Match conditions.
 
-use usher_cel::{Expect, Input, Inputs, Scope, json::Json};
+use usher_cel::{Expect, InputName, Inputs, Scope, json::Json};
 use usher_proto::matching::NamedExpression;
 
-use super::expression::{Expression, Failure, Interrupted, Pace};
-use crate::{
+use super::expression::{Context, Expression, Failure, Interrupted};
+use crate::kubernetes::{
     field::{FieldError, FieldPath},
     names,
 };
@@ -42,7 +42,7 @@ impl Conditions {
         Ok(Self { scope, expressions })
     }
 
-    pub(crate) fn read(&self, input: Input) -> bool {
+    pub(crate) fn read(&self, input: InputName) -> bool {
         self.expressions.iter().any(|expression| expression.program.reads(input))
     }
 
@@ -54,13 +54,13 @@ impl Conditions {
     pub(crate) fn hold(
         &self,
         inputs: &Inputs<'_>,
-        pace: Pace<'_>,
+        context: Context<'_>,
     ) -> Result<Result<bool, String>, Interrupted> {
         if self.expressions.is_empty() {
             return Ok(Ok(true));
         }
         let inputs = Inputs { namespace_object: Json::null(), ..*inputs };
-        let mut stage = pace.stage(&self.scope, &inputs, BUDGET);
+        let mut stage = context.stage(&self.scope, &inputs, BUDGET);
         let mut errors = Vec::new();
         for expression in &self.expressions {
             match expression.eval(&mut stage)? {

@@ -1,11 +1,11 @@
 //! A policy's CEL expressions, with Kubernetes' budgets and its wording for their failures.
 
-use usher_cel::{Arena, EvalError, Evaluation, Expect, Input, Inputs, Program, Scope, Value};
+use usher_cel::{Arena, EvalError, Evaluation, Expect, InputName, Inputs, Program, Scope, Value};
 use usher_proto::matching::NamedExpression;
 
 use crate::{
-    field::{FieldError, FieldPath},
-    finding::Finding,
+    admission::Finding,
+    kubernetes::field::{FieldError, FieldPath},
 };
 
 /// The cost that one stage of a policy may have, as in Kubernetes.
@@ -19,12 +19,12 @@ pub(crate) struct Interrupted;
 
 /// Scratch memory, and the check that stops a long evaluation.
 #[derive(Clone, Copy)]
-pub(crate) struct Pace<'a> {
+pub(crate) struct Context<'a> {
     pub(crate) arena: &'a Arena,
     pub(crate) interrupt: &'a dyn Fn() -> bool,
 }
 
-impl<'a> Pace<'a> {
+impl<'a> Context<'a> {
     pub(crate) fn stage(
         self,
         scope: &'a Scope,
@@ -94,7 +94,7 @@ impl Expression {
     /// The finding for a failure of this expression.
     pub(crate) fn finding(&self, failure: Failure) -> Finding {
         let reads_configuration =
-            self.program.reads(Input::Params) || self.program.reads(Input::NamespaceObject);
+            self.program.reads(InputName::Params) || self.program.reads(InputName::NamespaceObject);
         match failure {
             Failure::Expression(message) if !reads_configuration => Finding::ObjectError(message),
             other => Finding::Error(other.into()),

@@ -1,17 +1,20 @@
 //! A compiled policy: what it matches, and its body.
 
 mod body;
-mod cautions;
 mod conditions;
+mod exception;
+mod exception_index;
 pub(crate) mod expression;
 mod params;
 
+pub use exception::Exception;
+pub(crate) use exception_index::Exceptions;
 use std::{
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
-use usher_cel::{Arena, Input, Inputs, Scope, json::Json};
+use usher_cel::{Arena, InputName, Inputs, Scope, json::Json};
 use usher_proto::{
     policy::{Action, FailurePolicy, PolicySpec, ReinvocationPolicy},
     worker::PolicyVersion,
@@ -19,21 +22,25 @@ use usher_proto::{
 
 pub(crate) use self::{body::Body, conditions::Conditions};
 use self::{
-    expression::{Expression, Interrupted, Pace},
+    expression::{Context, Expression, Interrupted},
     params::ParamLookup,
 };
 use crate::{
-    Environment, Meter, Objects, Phase, Query,
-    capacity::Capacity,
-    field::{FieldError, FieldPath},
-    finding::Finding,
-    fingerprint,
-    gate::Gate,
-    handlers,
-    images::{self, Images},
+    admission::{Attributes, Finding, Phase},
+    engine::Meter,
+    evaluators::{
+        CompileOptions,
+        capacity::Capacity,
+        handler,
+        images::{self, Images},
+    },
+    kubernetes::{
+        field::{FieldError, FieldPath},
+        names,
+    },
     matching::Matcher,
-    names,
-    review::Attributes,
+    objects::{ObjectCache, ObjectQuery},
+    runtime::{fair_queue::FairQueue, fingerprint},
 };
 
 pub struct Policy {
@@ -45,7 +52,7 @@ pub struct Policy {
     conditions: Conditions,
     params: Option<ParamLookup>,
     pub(crate) fingerprint: String,
-    gate: OnceLock<Gate>,
+    queue: OnceLock<FairQueue>,
     pub(crate) meter: OnceLock<Arc<dyn Meter>>,
 }
 
@@ -54,22 +61,22 @@ const QUEUE: usize = 128;
 
 /// A request as a policy sees it.
 #[derive(Clone, Copy)]
-pub(crate) struct Subject<'a> {
+pub(crate) struct Input<'a> {
     pub(crate) request: Attributes<'a>,
     pub(crate) inputs: Inputs<'a>,
-    pub(crate) sources: &'a [Arc<Objects>],
+    pub(crate) sources: &'a [Arc<ObjectCache>],
 }
 
 impl Policy {
     pub fn compile(
         name: &str,
         mut spec: PolicySpec,
-        environment: &Environment,
+        compile_options: &CompileOptions,
     ) -> Result<Self, FieldError> {
         check_common_fields(name, &spec)?;
-        let handler = handlers::resolve(&mut spec, &environment.handlers)?;
+        let handler = handler::resolve(&mut spec, &compile_options.handlers)?;
         images::complete_rules(&mut spec);
-        if environment.fail_open {
+        if compile_options.fail_open {
             spec.failure_policy = Some(FailurePolicy::Ignore);
         }
         let mut matcher =
@@ -77,11 +84,15 @@ impl Policy {
         let rules = FieldPath::spec().field("matchConstraints").field("resourceRules");
         rules.require(!matcher.constraints.include.is_empty(), "needs at least one rule")?;
 
-        let mut inputs =
-            vec![Input::Object, Input::OldObject, Input::Request, Input::NamespaceObject];
-        inputs.extend(spec.param_kind.as_ref().map(|_| Input::Params));
+        let mut inputs = vec![
+            InputName::Object,
+            InputName::OldObject,
+            InputName::Request,
+            InputName::NamespaceObject,
+        ];
+        inputs.extend(spec.param_kind.as_ref().map(|_| InputName::Params));
         let conditions = Conditions::compile(&spec.match_conditions, Scope::new(&inputs))?;
-        let body = Body::compile(&spec, handler, Scope::new(&inputs), environment)?;
+        let body = Body::compile(&spec, handler, Scope::new(&inputs), compile_options)?;
         if let Body::Capacity(capacity) = &body {
             matcher = matcher.on_writes();
             matcher.constraints.include = capacity.rules();
@@ -91,7 +102,7 @@ impl Policy {
             reads_namespace: body.reads_namespace(),
             params: ParamLookup::compile(&spec)?,
             fingerprint: fingerprint(&spec),
-            gate: OnceLock::new(),
+            queue: OnceLock::new(),
             meter: OnceLock::new(),
             spec,
             matcher,
@@ -118,8 +129,8 @@ impl Policy {
 
     /// The objects to watch for it in a cluster. Usher's own Secrets and ConfigMaps are left out
     /// when its namespace is not known, or a watch would find any tenant's object of that name.
-    pub fn watches(&self) -> Vec<Query> {
-        let unplaced: Vec<Query> = self
+    pub fn watches(&self) -> Vec<ObjectQuery> {
+        let unplaced: Vec<ObjectQuery> = self
             .required_objects()
             .into_iter()
             .filter(|query| query.namespace.is_empty())
@@ -131,8 +142,8 @@ impl Policy {
         _ = self.meter.set(meter);
     }
 
-    pub(crate) fn gate(&self) -> &Gate {
-        self.gate.get_or_init(|| Gate::new(Body::concurrency(&self.spec), QUEUE))
+    pub(crate) fn queue(&self) -> &FairQueue {
+        self.queue.get_or_init(|| FairQueue::new(Body::concurrency(&self.spec), QUEUE))
     }
 
     pub(crate) fn is_repeatable(&self) -> bool {
@@ -180,12 +191,12 @@ impl Policy {
     }
 
     /// What is wrong with its parameters, whatever the request.
-    pub(crate) fn params_problem(&self, sources: &[Arc<Objects>]) -> Option<String> {
+    pub(crate) fn params_problem(&self, sources: &[Arc<ObjectCache>]) -> Option<String> {
         self.params.as_ref()?.problem(sources)
     }
 
     /// The Secrets and ConfigMaps in Usher's namespace, and the Service, that it cannot do without.
-    pub(crate) fn required_objects(&self) -> Vec<Query> {
+    pub(crate) fn required_objects(&self) -> Vec<ObjectQuery> {
         let mut queries = match &self.body {
             Body::Remote(remote) => remote.queries(),
             Body::Images(images) => images.queries().to_vec(),
@@ -196,13 +207,13 @@ impl Policy {
     }
 
     /// The objects that it looks up.
-    pub fn queries(&self) -> Vec<Query> {
-        let mut queries: Vec<Query> =
+    pub fn queries(&self) -> Vec<ObjectQuery> {
+        let mut queries: Vec<ObjectQuery> =
             self.params.iter().map(|params| params.query.clone()).collect();
         if matches!(&self.body, Body::Mutations(mutations) if mutations.merges()) {
-            queries.extend(self.matcher.custom_resources().map(|name| Query {
+            queries.extend(self.matcher.custom_resources().map(|name| ObjectQuery {
                 name,
-                ..Query::all("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+                ..ObjectQuery::all("apiextensions.k8s.io/v1", "CustomResourceDefinition")
             }));
         }
         if let Body::Remote(remote) = &self.body {
@@ -220,17 +231,17 @@ impl Policy {
     /// Calls `run` with each parameter object, or once with null if the policy takes none.
     pub(crate) fn for_each_param(
         &self,
-        subject: &Subject<'_>,
-        pace: Pace<'_>,
+        input: &Input<'_>,
+        context: Context<'_>,
         findings: &mut Vec<Finding>,
         mut run: impl FnMut(Json<'_>, &mut Vec<Finding>) -> Result<(), Interrupted>,
     ) -> Result<(), Interrupted> {
-        match self.params.as_ref().map(|lookup| lookup.find(subject)) {
+        match self.params.as_ref().map(|lookup| lookup.find(input)) {
             None => run(Json::null(), findings),
             Some(Ok(params)) => params.iter().enumerate().try_for_each(|(index, param)| {
                 // Each run may be too short to poll by itself, and there may be thousands.
                 if index % 16 == 15 {
-                    pace.check()?;
+                    context.check()?;
                 }
                 run(param.root(), findings)
             }),
@@ -245,21 +256,21 @@ impl Policy {
     pub(crate) fn conditions_hold(
         &self,
         inputs: &Inputs<'_>,
-        pace: Pace<'_>,
+        context: Context<'_>,
         findings: &mut Vec<Finding>,
     ) -> Result<bool, Interrupted> {
-        Ok(self.conditions.hold(inputs, pace)?.unwrap_or_else(|error| {
+        Ok(self.conditions.hold(inputs, context)?.unwrap_or_else(|error| {
             findings.push(Finding::Error(error));
             false
         }))
     }
 
     /// False only if a moment's work shows that the policy does not apply.
-    pub(crate) fn may_apply(&self, subject: &Subject<'_>, arena: &Arena) -> bool {
-        let pace = Pace { arena, interrupt: &|| true };
-        self.matcher.selects_object(&subject.request)
-            && (self.conditions.read(Input::Params)
-                || !matches!(self.conditions.hold(&subject.inputs, pace), Ok(Ok(false))))
+    pub(crate) fn may_apply(&self, input: &Input<'_>, arena: &Arena) -> bool {
+        let context = Context { arena, interrupt: &|| true };
+        self.matcher.selects_object(&input.request)
+            && (self.conditions.read(InputName::Params)
+                || !matches!(self.conditions.hold(&input.inputs, context), Ok(Ok(false))))
     }
 }
 

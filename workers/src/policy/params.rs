@@ -6,19 +6,21 @@ use parking_lot::RwLock;
 use usher_cel::json::Document;
 use usher_proto::policy::{NotFoundAction, ParamKind, PolicySpec};
 
-use super::Subject;
+use super::Input;
 use crate::{
-    Collection, Objects, Query,
-    field::{FieldError, FieldPath},
-    finding::{Fault, Finding},
-    matching::Selector,
-    names,
+    admission::{Finding, TransientError},
+    kubernetes::{
+        Selector,
+        field::{FieldError, FieldPath},
+        names,
+    },
+    objects::{ObjectCache, ObjectQuery, Store},
 };
 
 pub(super) struct ParamLookup {
-    pub(super) query: Query,
+    pub(super) query: ObjectQuery,
     /// Files are not searched by query: they hold each kind whole.
-    whole_kind: Query,
+    whole_kind: ObjectQuery,
     pub(super) required: bool,
 }
 
@@ -40,18 +42,17 @@ impl ParamLookup {
         )?;
         let selector = Selector::compile(reference.selector.as_ref(), &at.field("selector"))?;
         Ok(Some(Self {
-            whole_kind: Query::all(&kind.api_version, &kind.kind),
-            query: Query { kind, namespace, name, labels: selector },
+            whole_kind: ObjectQuery::all(&kind.api_version, &kind.kind),
+            query: ObjectQuery { kind, namespace, name, labels: selector },
             required: reference.parameter_not_found_action != Some(NotFoundAction::Allow),
         }))
     }
 
-    pub(super) fn find(&self, subject: &Subject<'_>) -> Result<Vec<Arc<Document>>, Finding> {
+    pub(super) fn find(&self, input: &Input<'_>) -> Result<Vec<Arc<Document>>, Finding> {
         let mut problem = None;
-        for source in subject.sources {
-            let params = self.collection(source);
-            match params
-                .map(|params| self.find_in(source, &params.read(), subject.request.namespace))
+        for source in input.sources {
+            let params = self.store(source);
+            match params.map(|params| self.find_in(source, &params.read(), input.request.namespace))
             {
                 Some(Ok(found)) if !found.is_empty() => return Ok(found),
                 Some(Err(finding)) => problem = problem.or(Some(finding)),
@@ -68,16 +69,16 @@ impl ParamLookup {
     }
 
     /// Why no request at all would find its parameters.
-    pub(super) fn problem(&self, sources: &[Arc<Objects>]) -> Option<String> {
-        let Query { kind: ParamKind { kind, .. }, namespace, name, labels } = &self.query;
+    pub(super) fn problem(&self, sources: &[Arc<ObjectCache>]) -> Option<String> {
+        let ObjectQuery { kind: ParamKind { kind, .. }, namespace, name, labels } = &self.query;
         let is_wanted = |((at, called), object): (&(String, String), &Arc<Document>)| {
             (namespace.is_empty() || at.is_empty() || at == namespace)
                 && (name.is_empty() || name == called)
                 && labels.matches_object(object.root())
         };
         for source in sources {
-            let Some(collection) = self.collection(source) else { continue };
-            let Collection::Loaded { namespaced, objects } = &*collection.read() else { continue };
+            let Some(store) = self.store(source) else { continue };
+            let Store::Loaded { namespaced, objects } = &*store.read() else { continue };
             if self.misplaces(source, *namespaced) {
                 return Some(format!("{kind} is cluster-scoped; remove paramRef.namespace"));
             } else if objects.iter().any(is_wanted) {
@@ -92,12 +93,12 @@ impl ParamLookup {
         })
     }
 
-    fn collection<'a>(&self, source: &'a Objects) -> Option<&'a Arc<RwLock<Collection>>> {
-        source.collections.get(if source.from_files { &self.whole_kind } else { &self.query })
+    fn store<'a>(&self, source: &'a ObjectCache) -> Option<&'a Arc<RwLock<Store>>> {
+        source.stores.get(if source.from_files { &self.whole_kind } else { &self.query })
     }
 
     /// Whether the reference names a namespace for a kind that is known to have none.
-    fn misplaces(&self, source: &Objects, namespaced: bool) -> bool {
+    fn misplaces(&self, source: &ObjectCache, namespaced: bool) -> bool {
         let ParamKind { api_version, kind } = &self.query.kind;
         let is_cluster_scoped = || {
             !source.from_files
@@ -112,17 +113,17 @@ impl ParamLookup {
 
     fn find_in(
         &self,
-        source: &Objects,
-        params: &Collection,
+        source: &ObjectCache,
+        params: &Store,
         request_namespace: &str,
     ) -> Result<Vec<Arc<Document>>, Finding> {
         let ParamKind { api_version, kind } = &self.query.kind;
         let (namespaced, objects) = match params {
-            Collection::Loaded { namespaced, objects } => (*namespaced, objects),
-            Collection::Unavailable(why) => {
-                return Err(Finding::Fault(Fault::Unavailable(why.clone())));
+            Store::Loaded { namespaced, objects } => (*namespaced, objects),
+            Store::Unavailable(why) => {
+                return Err(Finding::TransientError(TransientError::Unavailable(why.clone())));
             }
-            Collection::NoSuchKind => {
+            Store::NoSuchKind => {
                 return Err(Finding::Error(format!(
                     "failed to configure policy: failed to find resource referenced by paramKind: \
                      '{api_version}, Kind={kind}'"

@@ -1,7 +1,10 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::json;
-use usher_workers::{Exception, Phase, PolicySet, matching::Exemptions, read_spec};
+use usher_workers::{
+    admission::Phase, engine::PolicySet, kubernetes::field::read_spec, matching::Exemptions,
+    policy::Exception,
+};
 
 use crate::{compile, judge_by, review, rule};
 
@@ -23,16 +26,16 @@ async fn the_index_finds_just_the_exceptions_that_apply() {
                 applies &= picked == values[0];
                 Some(picked)
             };
-            let (mut narrowing, mut conditions) = (json!({}), Vec::new());
+            let (mut match_resources, mut conditions) = (json!({}), Vec::new());
             if let Some(resource) = pick(["pods", "secrets"]) {
-                narrowing["resourceRules"] = rule(json!({"resources": [resource]}));
+                match_resources["resourceRules"] = rule(json!({"resources": [resource]}));
             }
             if let Some(name) = pick(["shop", "billing"]) {
-                narrowing["namespaceSelector"] =
+                match_resources["namespaceSelector"] =
                     json!({"matchLabels": {"kubernetes.io/metadata.name": name}});
             }
             if let Some(tier) = pick(["web", "batch"]) {
-                narrowing["objectSelector"] = json!({"matchLabels": {"tier": tier}});
+                match_resources["objectSelector"] = json!({"matchLabels": {"tier": tier}});
             }
             if let Some(expression) = pick(["request.name == 'web'", "object.absent"]) {
                 conditions.push(json!({"name": "condition", "expression": expression}));
@@ -41,15 +44,15 @@ async fn the_index_finds_just_the_exceptions_that_apply() {
             let names = random.choose_multiple(POLICIES, count);
             expected.retain(|name| !(applies && names.contains(name)));
             let spec = json!({
-                "policyNames": names, "matchResources": narrowing, "matchConditions": conditions,
+                "policyNames": names, "matchResources": match_resources, "matchConditions": conditions,
                 "reason": "A test", "expiresAt": "2999-01-01T00:00:00Z",
             });
             exceptions.push(Arc::new(Exception::compile("e", read_spec(&spec).unwrap()).unwrap()));
         }
         let set = PolicySet::new(policies.to_vec(), exceptions, Exemptions::system(), Vec::new());
         let request = review(json!({"object": {"metadata": {"labels": {"tier": "web"}}}}));
-        let verdict = judge_by(set, Phase::Validate, request).await;
-        let denied = verdict.violations.iter().map(|violation| violation.policy.name.as_str());
+        let decision = judge_by(set, Phase::Validate, request).await;
+        let denied = decision.violations.iter().map(|violation| violation.policy.name.as_str());
         assert_eq!(BTreeSet::from_iter(denied), expected);
     }
 }

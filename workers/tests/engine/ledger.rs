@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use foldhash::HashSet;
 use usher_proto::capacity::{Amount, LedgerStatus, Reservation};
-use usher_workers::capacity::{
-    ledger::{self, Decision},
-    tally::{Holding, Key, Tally, Usage, has_lapsed},
+use usher_workers::ledger::{
+    self, ReserveResult,
+    usage::{Key, ObjectUsage, Usage, UsageIndex, has_lapsed},
 };
 
 const POOL: u64 = 7;
@@ -28,7 +28,7 @@ fn amount(units: u32) -> Amount {
     Amount::from_millis(i128::from(units) * 1000).unwrap()
 }
 
-fn demand_of(holding: &Holding) -> Amount {
+fn demand_of(holding: &ObjectUsage) -> Amount {
     holding.amounts[0].1
 }
 
@@ -55,9 +55,9 @@ struct Leader {
 struct World {
     flaw: Option<Flaw>,
     now: u32,
-    objects: BTreeMap<Key, Holding>,
+    objects: BTreeMap<Key, ObjectUsage>,
     /// An event's version is its position plus two: the empty store is at version 1.
-    events: Vec<(Key, Option<Holding>)>,
+    events: Vec<(Key, Option<ObjectUsage>)>,
     /// Every version of the ledger.
     ledgers: Vec<LedgerStatus>,
     writes: Vec<Write>,
@@ -71,7 +71,7 @@ impl World {
     }
 
     fn store(&mut self, key: Key, holding: Option<(&str, Amount)>) {
-        let holding = holding.map(|(uid, demand)| Holding {
+        let holding = holding.map(|(uid, demand)| ObjectUsage {
             uid: uid.into(),
             version: self.events.len() as u64 + 2,
             amounts: [(POOL, demand), (POOL + 1, amount(1))].into(),
@@ -98,7 +98,7 @@ impl World {
         if intent.growth != Amount::ZERO {
             let age = (random.usize(0..8).saturating_sub(5)).min(self.ledgers.len() - 1);
             let mut status = self.ledgers[self.ledgers.len() - 1 - age].clone();
-            if ledger::reserve(&mut status, "hash", &intent) != Decision::Granted
+            if ledger::reserve(&mut status, "hash", &intent) != ReserveResult::Granted
                 || (age > 0 && self.flaw != Some(Flaw::GrantsLostSwaps))
             {
                 return;
@@ -118,7 +118,7 @@ impl World {
         self.writes.push(Write { intent, demand, admitted_at: self.now });
     }
 
-    fn land(&mut self, Write { intent, demand, admitted_at }: Write) {
+    fn await_fetch(&mut self, Write { intent, demand, admitted_at }: Write) {
         let stored = self
             .objects
             .get(&key(&intent))
@@ -162,7 +162,7 @@ impl World {
         if self.flaw == Some(Flaw::WritesOlderSums) {
             ledger.observed_resource_versions.clear();
         }
-        let tally = Tally { pool: POOL, resources: [("vms", &leader.usage)].into() };
+        let tally = UsageIndex { pool: POOL, resources: [("vms", &leader.usage)].into() };
         self.ledgers.extend(tally.settle(&ledger, |_| true, &leader.lapsed));
     }
 
@@ -192,7 +192,7 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<usize, String> {
             (0..7, _) => world.admit(&mut random),
             (7..12, _) if !world.writes.is_empty() => {
                 let write = world.writes.swap_remove(random.usize(..world.writes.len()));
-                world.land(write);
+                world.await_fetch(write);
             }
             (12, _) if random.u8(0..4) == 0 => random
                 .choice(world.objects.keys().cloned().collect::<Vec<_>>())

@@ -1,13 +1,13 @@
 //! The engine, through the crate's own API.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-mod entries;
 mod exceptions;
-mod gate;
+mod fair_queue;
 mod ledger;
 mod matching;
 mod patches;
 mod released;
+mod webhooks;
 
 use std::{
     sync::Arc,
@@ -17,8 +17,11 @@ use std::{
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use usher_workers::{
-    Call, Engine, Phase, Policy, PolicySet, Terms, Verdict, matching::Exemptions, read_spec,
-    review::Review,
+    admission::{Phase, Review},
+    engine::{Admission, Decision, Engine, Options, PolicySet},
+    kubernetes::field::read_spec,
+    matching::Exemptions,
+    policy::Policy,
 };
 
 fn review(changes: Value) -> Review {
@@ -40,17 +43,17 @@ fn compile(name: &str, spec: &Value) -> Arc<Policy> {
     Arc::new(Policy::compile(name, read_spec(spec).unwrap(), &Default::default()).unwrap())
 }
 
-async fn judge(spec: &Value, phase: Phase, review: Review) -> Verdict {
+async fn judge(spec: &Value, phase: Phase, review: Review) -> Decision {
     let policies = vec![compile("p", spec)];
     let set = PolicySet::new(policies, Vec::new(), Exemptions::system(), Vec::new());
     judge_by(set, phase, review).await
 }
 
-async fn judge_by(set: PolicySet, phase: Phase, review: Review) -> Verdict {
-    let call = Arc::new(Call::new(
+async fn judge_by(set: PolicySet, phase: Phase, review: Review) -> Decision {
+    let admission = Arc::new(Admission::new(
         Arc::new(set),
         review,
-        Terms::new(phase, Instant::now() + Duration::from_secs(600), SystemTime::now()),
+        Options::new(phase, Instant::now() + Duration::from_secs(600), SystemTime::now()),
     ));
-    Verdict::of(&call, Ok(Engine::new(1).judge(&call).await))
+    Decision::of(&admission, Ok(Engine::new(1).judge(&admission).await))
 }

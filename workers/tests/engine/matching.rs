@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use usher_workers::Phase;
+use usher_workers::admission::Phase;
 
 use crate::{judge, review, rule};
 

@@ -2,7 +2,7 @@ use std::io::Write;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use usher_workers::Phase;
+use usher_workers::admission::Phase;
 
 use crate::{judge, review, rule};
 
@@ -12,10 +12,10 @@ async fn mutated(spec: &Value, expression: &str, options: &Value) -> Option<Valu
     let policy =
         json!({"matchConstraints": {"resourceRules": rule(json!({}))}, "mutations": [mutation]});
     let mut object = json!({"spec": spec});
-    let verdict =
+    let decision =
         judge(&policy, Phase::Mutate, review(json!({"object": object, "options": options}))).await;
-    json_patch::patch(&mut object, &verdict.patch).unwrap();
-    verdict.allowed().then(|| object["spec"].take())
+    json_patch::patch(&mut object, &decision.patch).unwrap();
+    decision.allowed().then(|| object["spec"].take())
 }
 
 fn value(random: &mut Rng, depth: usize) -> Value {

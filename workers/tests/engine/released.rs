@@ -13,9 +13,10 @@ use usher_proto::{
     },
 };
 use usher_workers::{
-    Environment, Judgement,
-    capacity::ledger,
-    files::{Bundle, SourceFile},
+    admission::Evaluation,
+    evaluators::CompileOptions,
+    formats::{Bundle, document::SourceFile},
+    ledger,
 };
 
 use super::*;
@@ -36,19 +37,19 @@ fn encoded(message: &impl Message) -> String {
 fn policies() -> Arc<PolicySet> {
     let bytes = include_bytes!("released/policies.yaml").to_vec();
     let file = SourceFile { name: "policies.yaml".into(), bytes };
-    let environment = Environment { namespace: "usher".into(), ..Environment::default() };
-    let bundle = Bundle::load(&[file], &environment, true).unwrap();
+    let compile_options = CompileOptions { namespace: "usher".into(), ..CompileOptions::default() };
+    let bundle = Bundle::load(&[file], &compile_options, true).unwrap();
     let mut exemptions = Exemptions::system();
-    exemptions.spare_installation("usher");
+    exemptions.exempt_installation("usher");
     Arc::new(PolicySet::new(bundle.policies, Vec::new(), exemptions, vec![bundle.objects]))
 }
 
-fn call(phase: Phase) -> Arc<Call> {
+fn admission(phase: Phase) -> Arc<Admission> {
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"labels": {"app": "web"}}, "spec": {}});
     let review = review(json!({"object": pod, "userInfo": {"username": "ada"}}));
     let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
-    let terms = Terms::new(phase, Instant::now() + Duration::from_secs(600), now);
-    Arc::new(Call::new(policies(), review, terms))
+    let options = Options::new(phase, Instant::now() + Duration::from_secs(600), now);
+    Arc::new(Admission::new(policies(), review, options))
 }
 
 #[test]
@@ -64,7 +65,7 @@ fn policies_keep_their_fingerprints_and_ledger_hashes() {
 /// A replica that does not know a webhook's path runs every mutator for it, some of them twice.
 #[test]
 fn webhooks_keep_their_paths() {
-    let ids: BTreeSet<_> = policies().entries().iter().map(|entry| entry.id.clone()).collect();
+    let ids: BTreeSet<_> = policies().webhooks().iter().map(|webhook| webhook.id.clone()).collect();
     assert_eq!(ids, serde_json::from_value(released("webhooks")).unwrap());
 }
 
@@ -72,26 +73,26 @@ fn webhooks_keep_their_paths() {
 async fn a_call_and_its_answer_keep_their_bytes() {
     let mut exchanges = Vec::new();
     for phase in [Phase::Validate, Phase::Mutate] {
-        let call = call(phase);
-        let mut response = Engine::new(1).judge(&call).await.into_wire(&call);
+        let admission = admission(phase);
+        let mut response = Engine::new(1).judge(&admission).await.into_wire(&admission);
         // A field that the release does not have, and passes over.
         response.unmatched.clear();
-        exchanges.push(json!([encoded(&call.to_wire()), encoded(&response)]));
+        exchanges.push(json!([encoded(&admission.to_wire()), encoded(&response)]));
     }
     assert_released("judge", json!(exchanges));
 }
 
 #[test]
 fn each_kind_of_finding_keeps_its_meaning() {
-    let call = call(Phase::Validate);
+    let admission = admission(Phase::Validate);
     let meanings = (0..=10).map(|kind| {
         let finding =
             Finding { policy: 0, kind, text: "text".into(), label: "label".into(), number: 403 };
         let sent = JudgeResponse { findings: vec![finding], ..JudgeResponse::default() };
-        let judgement = || Judgement::from_wire(sent.clone(), &call).unwrap();
-        let verdict = Verdict::of(&call, Ok(judgement()));
-        let results: Vec<_> = verdict.remarks().map(|(_, result, _)| result.as_str()).collect();
-        json!([results, encoded(&judgement().into_wire(&call))])
+        let evaluation = || Evaluation::from_wire(sent.clone(), &admission).unwrap();
+        let decision = Decision::of(&admission, Ok(evaluation()));
+        let results: Vec<_> = decision.remarks().map(|(_, result, _)| result.as_str()).collect();
+        json!([results, encoded(&evaluation().into_wire(&admission))])
     });
     assert_released("findings", meanings.collect());
 }

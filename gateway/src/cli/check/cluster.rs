@@ -7,11 +7,15 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use usher_proto::crd;
-use usher_workers::{Engine, PolicySet, files::Bundle};
+use usher_workers::{
+    engine::{Engine, PolicySet},
+    formats::Bundle,
+};
 
 use super::{Args, judge::Outcome, report::Report};
 use crate::{
-    cluster::{Api, Installation, Target, exceptions, feeds::Feeds, namespaces::Namespaces},
+    api::{Api, Target},
+    cluster::{Installation, exceptions, informers::Informers, namespaces::Namespaces},
     scan::{Scanned, Scanner, is_scanned},
 };
 
@@ -28,7 +32,7 @@ pub(super) async fn check(
     let mut exemptions = args.exemptions.exemptions()?;
     if let Some(installation) = installed {
         exemptions.add(&installation.namespace).map_err(|cause| anyhow!(cause))?;
-        exemptions.spare_installation(&installation.name);
+        exemptions.exempt_installation(&installation.name);
     }
     match api.list(&Target::own(&crd::EXCEPTION)).await {
         Err(error) if error.code == 404 => {}
@@ -36,9 +40,8 @@ pub(super) async fn check(
     }
     let namespaces = Namespaces::new(api.clone());
     namespaces.read_once().await?;
-    let mut feeds = Feeds::new(api.clone(), namespaces.objects.clone());
-    let collections =
-        feeds.provide(policies.iter().flat_map(|policy| policy.watches()).collect()).await;
+    let mut feeds = Informers::new(api.clone(), namespaces.objects.clone());
+    let stores = feeds.provide(policies.iter().flat_map(|policy| policy.watches()).collect()).await;
     for policy in policies.iter().filter(|policy| !is_scanned(policy)) {
         report.gap(&policy.name, "only what validates a CREATE can be judged on stored objects");
     }
@@ -47,16 +50,16 @@ pub(super) async fn check(
         policies,
         exceptions,
         exemptions,
-        vec![objects, namespaces.objects.clone(), Arc::new(collections)],
+        vec![objects, namespaces.objects.clone(), Arc::new(stores)],
     ));
     let (scanner, mut printed) =
         (Scanner { api, set: &set, engine: &Engine::new(1), per_second: args.scan_rate }, Ok(()));
-    let gaps = scanner.run(|Scanned { resource, call, verdict, progress }| {
-        let request = call.review.attributes();
+    let gaps = scanner.run(|Scanned { resource, admission, decision, progress }| {
+        let request = admission.review.attributes();
         let (kind, namespace, name) =
             (resource.kind.clone(), request.namespace.to_owned(), request.name.to_owned());
         let mut outcome = Outcome { kind, namespace, name, allowed: true, ..Outcome::default() };
-        outcome.record(verdict, None);
+        outcome.record(decision, None);
         if outcome.is_notable() {
             show("");
         }

@@ -5,17 +5,20 @@ use std::{collections::BTreeSet, sync::Arc};
 use anyhow::{Result, bail};
 use serde_json::Value;
 use usher_workers::{
-    Objects,
-    files::{FileError, Manifest, SourceFile, manifests},
-    offline::{self, ResourceType, User},
-    review::Review,
+    admission::{
+        Review,
+        synthetic::{self, User},
+    },
+    formats::document::{FileError, Manifest, SourceFile, manifests},
+    kubernetes::resources::ResourceType,
+    objects::ObjectCache,
 };
 
 #[derive(Default)]
 pub(super) struct Input {
     pub(super) items: Vec<Item>,
     /// The Namespaces and CustomResourceDefinitions among them.
-    pub(super) objects: Arc<Objects>,
+    pub(super) objects: Arc<ObjectCache>,
     pub(super) notes: Vec<FileError>,
     pub(super) has_manifests: bool,
 }
@@ -30,7 +33,7 @@ pub(super) struct Item {
 
 pub(super) fn read(
     files: &[SourceFile],
-    known: &Objects,
+    known: &ObjectCache,
     namespace: &str,
     user: &User,
 ) -> Result<Input> {
@@ -51,7 +54,7 @@ pub(super) fn read(
         let (api_version, kind) = manifest.type_of().map_err(say)?;
         let made_up = kind != "AdmissionReview";
         let review = if made_up {
-            let find = |objects: &Objects| objects.resources.read().find(api_version, kind);
+            let find = |objects: &ObjectCache| objects.resources.read().find(api_version, kind);
             let (found, guess) = (
                 find(known).or_else(|| find(&input.objects)),
                 ResourceType::guess(api_version, kind),
@@ -92,9 +95,11 @@ fn creation(
     user: &User,
 ) -> Result<Value, String> {
     let review =
-        offline::creation(offline::as_decoded(&manifest.value), resource, namespace, user)?;
-    if let Some((path, pod, user)) = offline::pod_of(&review["request"]["object"]) {
-        offline::creation(pod, &ResourceType::guess("v1", "Pod"), namespace, &user)
+        synthetic::creation(synthetic::as_decoded(&manifest.value), resource, namespace, user)?;
+    if let Some((path, pod, user)) =
+        usher_workers::admission::workloads::pod_of(&review["request"]["object"])
+    {
+        synthetic::creation(pod, &ResourceType::guess("v1", "Pod"), namespace, &user)
             .map_err(|cause| format!("{path}.{cause}"))?;
     }
     Ok(review)

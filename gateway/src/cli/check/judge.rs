@@ -12,9 +12,9 @@ use serde_json::Value;
 use tokio::time::Instant;
 use usher_proto::policy::Action;
 use usher_workers::{
-    Call, Engine, Phase, PolicySet, Terms, Verdict,
-    offline::{self, ResourceType},
-    review::Review,
+    admission::{Phase, Review, synthetic},
+    engine::{Admission, Decision, Engine, Options, PolicySet},
+    kubernetes::resources::ResourceType,
 };
 
 use super::input::Item;
@@ -94,9 +94,10 @@ impl Judge {
             Outcome { file, line, kind, namespace, name, allowed: true, ..Outcome::default() };
         outcome.patch = self.admit(&mut review, None, &mut outcome).await?;
         if let Some((path, pod, controller)) =
-            offline::pod_of(&review["request"]["object"]).filter(|_| made_up)
+            usher_workers::admission::workloads::pod_of(&review["request"]["object"])
+                .filter(|_| made_up)
         {
-            let review = offline::creation(
+            let review = synthetic::creation(
                 pod,
                 &ResourceType::guess("v1", "Pod"),
                 &outcome.namespace,
@@ -137,11 +138,14 @@ impl Judge {
         Ok(patch)
     }
 
-    async fn phase(&self, phase: Phase, review: &Value) -> Result<Verdict> {
-        let terms =
-            Terms { offline: true, ..Terms::new(phase, Instant::now() + TIME_PER_PHASE, self.now) };
-        let call = Arc::new(Call::new(self.set.clone(), Review::from_value(review)?, terms));
-        Ok(Verdict::of(&call, Ok(self.engine.judge(&call).await)))
+    async fn phase(&self, phase: Phase, review: &Value) -> Result<Decision> {
+        let options = Options {
+            offline: true,
+            ..Options::new(phase, Instant::now() + TIME_PER_PHASE, self.now)
+        };
+        let admission =
+            Arc::new(Admission::new(self.set.clone(), Review::from_value(review)?, options));
+        Ok(Decision::of(&admission, Ok(self.engine.judge(&admission).await)))
     }
 }
 
@@ -153,31 +157,31 @@ impl Outcome {
             && self.excepted.is_empty())
     }
 
-    pub(super) fn record(&mut self, verdict: Verdict, via: Option<&'static str>) {
-        self.allowed &= verdict.with_action(Action::Deny).next().is_none();
-        self.violations.extend(verdict.violations.into_iter().map(|violation| Violation {
+    pub(super) fn record(&mut self, decision: Decision, via: Option<&'static str>) {
+        self.allowed &= decision.with_action(Action::Deny).next().is_none();
+        self.violations.extend(decision.violations.into_iter().map(|violation| Violation {
             policy: violation.policy.name.clone(),
             action: violation.policy.strongest_action(),
             code: violation.code,
             message: violation.message,
             via,
         }));
-        self.excepted.extend(verdict.excepted.into_iter().map(|(policy, exception)| Excepted {
+        self.excepted.extend(decision.excepted.into_iter().map(|(policy, exception)| Excepted {
             policy: policy.name.clone(),
             exception: exception.name.clone(),
             via,
         }));
         // An expression that fails would fail in the cluster too. Any other lapse says nothing of it.
         let (ignored, lapsed): (Vec<_>, Vec<_>) =
-            verdict.failed_open.into_iter().partition(|lapse| lapse.cause == "error");
-        let unjudged = verdict.skipped.into_iter().chain(verdict.not_now).chain(lapsed);
+            decision.failed_open.into_iter().partition(|lapse| lapse.cause == "error");
+        let unjudged = decision.skipped.into_iter().chain(decision.not_now).chain(lapsed);
         self.skipped.extend(unjudged.map(|lapse| Remark {
             policy: lapse.policy.name.clone(),
             reason: lapse.detail,
             via,
         }));
         self.warnings.extend(
-            verdict.warnings.into_iter().map(|(policy, text)| format!("{}: {text}", policy.name)),
+            decision.warnings.into_iter().map(|(policy, text)| format!("{}: {text}", policy.name)),
         );
 
         self.warnings.extend(

@@ -10,7 +10,11 @@ use std::{io::Write, path::PathBuf, process::ExitCode, sync::Arc};
 use anyhow::{Result, ensure};
 use clap::builder::FalseyValueParser;
 use usher_workers::{
-    Environment, PolicySet, add_defaults, files::Bundle, handlers::Handlers, names, offline::User,
+    admission::synthetic::User,
+    engine::PolicySet,
+    evaluators::{CompileOptions, add_defaults, handler::Handlers},
+    formats::Bundle,
+    kubernetes::names,
 };
 
 use self::{judge::Judge, report::Report};
@@ -92,10 +96,10 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     };
     let namespace =
         installed.as_ref().map(|installation| installation.namespace.clone()).unwrap_or_default();
-    let environment = Environment { handlers, namespace, ..Environment::default() };
+    let compile_options = CompileOptions { handlers, namespace, ..CompileOptions::default() };
     let mut bundle =
-        disk::policies::load(&disk::read(&args.policies)?, &environment, args.cluster)?;
-    add_defaults(&mut bundle.policies, &environment.default_policies()?);
+        crate::store::files::load(&disk::read(&args.policies)?, &compile_options, args.cluster)?;
+    add_defaults(&mut bundle.policies, &compile_options.default_policies()?);
     ensure!(!bundle.policies.is_empty(), "none of the files of --policies holds a policy");
     let mut report = Report::new(args.output, args.cluster);
     bundle.notes.iter().for_each(note);

@@ -68,7 +68,7 @@ impl Report {
 
 fn describe(outcome: &Outcome) -> String {
     let Outcome { file, line, kind, namespace, name, .. } = outcome;
-    let (style, verdict) = match (outcome.allowed, outcome.skipped.is_empty()) {
+    let (style, decision) = match (outcome.allowed, outcome.skipped.is_empty()) {
         (false, _) => (RED, "refused"),
         (true, false) => (YELLOW, "not fully judged"),
         (true, true) => (GREEN, "admitted"),
@@ -78,7 +78,7 @@ fn describe(outcome: &Outcome) -> String {
     let slash = if namespace.is_empty() { "" } else { "/" };
     let place = if file.is_empty() { String::new() } else { format!("{file}:{line}: ") };
     let subject = one_line(&format!("{place}{kind} {namespace}{slash}{name}"));
-    let mut text = format!("{subject}: {style}{verdict}{style:#}\n");
+    let mut text = format!("{subject}: {style}{decision}{style:#}\n");
     let mut say = |style: Style, label: &str, detail: &str, via: Option<&str>| {
         let via = via.map(|path| format!(" (in the Pod of {path})")).unwrap_or_default();
         text += &format!("  {style}{label:5}{style:#} {}{via}\n", one_line(detail));

@@ -11,7 +11,7 @@ use crate::{
         connection::{ClusterFlags, dns_label},
         flags::{ExemptionFlags, bytes, duration, positive, positive_duration},
     },
-    shard::Role,
+    cluster::members::Role,
     stack::Limits,
     telemetry::logs,
 };

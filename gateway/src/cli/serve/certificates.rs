@@ -11,11 +11,11 @@ use serde_json::json;
 use super::Args;
 use crate::{
     pki::Identity,
-    server::tls::Tls,
     telemetry::{
         Metrics,
         logs::{self, Format},
     },
+    tls::Tls,
 };
 
 pub(super) fn load(args: &Args, metrics: Arc<Metrics>) -> Result<Arc<Tls>> {

@@ -7,13 +7,17 @@ use tokio::{sync::watch, task::JoinSet, time::timeout};
 
 use super::{Args, Parts};
 use crate::{
+    api::{Api, Transport},
     cli::unregister::remove_configurations,
-    cluster::{Api, Installation, Replica, Transport, members::Members, namespaces::Namespaces},
-    images,
-    leader::{self, Lifetimes, Settings, election::Election, registration::Endpoint},
-    ledgers::Ledgers,
-    server::tls::Tls,
-    shard::{Role, Router},
+    cluster::{
+        Installation, Replica,
+        members::{Membership, Role},
+        namespaces::Namespaces,
+    },
+    controllers::{self, Lifetimes, Settings, election::Election, registration::Endpoint},
+    host::{images, ledgers::Ledgers},
+    peers::Router,
+    tls::Tls,
 };
 
 /// The exit must not wait for an API server that is away.
@@ -62,7 +66,7 @@ impl Joining {
             parts.tls.make_own(&endpoint.certificate_names(&self.installation))?;
         }
         let replica = Arc::new(Replica {
-            members: Members::new(self.installation.clone(), lease_duration),
+            membership: Membership::new(self.installation.clone(), lease_duration),
             namespaces: Arc::new(Namespaces::new(api.clone())),
             api,
             installation: self.installation,
@@ -71,12 +75,12 @@ impl Joining {
             certificates: watch::Sender::default(),
             own_certificate: parts.tls.is_ready(),
             in_touch_since: Default::default(),
-            catalog: parts.catalog.clone(),
+            policy_store: parts.policy_store.clone(),
             tls: parts.tls.clone(),
             peer_tls: Arc::new(Tls::new("peer", parts.metrics.clone())),
             metrics: parts.metrics.clone(),
         });
-        replica.members.change(|record| record.role = flags.role);
+        replica.membership.change(|record| record.role = flags.role);
         let lifetimes = Lifetimes {
             authority: flags.ca_lifetime,
             leaf: flags.certificate_lifetime,
@@ -103,7 +107,7 @@ impl Joining {
         } else {
             "joining; its own namespace is exempt"
         };
-        tracing::info!(installation = %replica.installation, replica = replica.members.id, "{scope}");
+        tracing::info!(installation = %replica.installation, replica = replica.membership.id, "{scope}");
 
         Ok(Joined {
             election: Election::new(replica.clone(), Api::new(&self.transport)?, lease_duration),
@@ -130,7 +134,7 @@ fn dev_name(namespace: &str) -> String {
     format!(
         "usher-dev-{user}{}{:.6}",
         if user.is_empty() { "" } else { "-" },
-        usher_workers::fingerprint(&namespace)
+        usher_workers::runtime::fingerprint(&namespace)
     )
 }
 
@@ -145,7 +149,7 @@ impl Joined {
         let mut tasks = JoinSet::<Infallible>::new();
         spawn(&mut tasks, replica, |replica| async move { replica.run().await });
         spawn(&mut tasks, replica, |replica| async move { replica.load_policies().await });
-        spawn(&mut tasks, &self.router, |router| async move { router.follow_roster().await });
+        spawn(&mut tasks, &self.router, |router| async move { router.follow_members().await });
         if replica.installation.dev {
             spawn(&mut tasks, replica, |replica| async move { replica.stand_alone().await });
         } else {
@@ -158,7 +162,7 @@ impl Joined {
             });
         }
         let served = tokio::select! {
-            served = async { tokio::try_join!(serving, self.hold_office(parts)) } => served.map(drop),
+            served = async { tokio::try_join!(serving, self.stand_for_election(parts)) } => served.map(drop),
             Some(Err(crash)) = tasks.join_next() => Err(crash).context("a watch crashed"),
         };
         tasks.shutdown().await;
@@ -166,7 +170,7 @@ impl Joined {
             _ = timeout(
                 FAREWELL,
                 replica.api.delete(
-                    &replica.installation.leases().path_of(&replica.members.lease_name()),
+                    &replica.installation.leases().path_of(&replica.membership.lease_name()),
                     None,
                 ),
             )
@@ -176,11 +180,14 @@ impl Joined {
     }
 
     /// Ends as soon as draining begins, so that the next leader need not wait for the exit.
-    async fn hold_office(&self, parts: &Parts) -> Result<()> {
+    async fn stand_for_election(&self, parts: &Parts) -> Result<()> {
         let (replica, draining) = (&self.replica, parts.lifecycle.draining());
         if replica.installation.dev {
             draining
-                .run_until_cancelled(leader::register_alone(replica.clone(), self.settings.clone()))
+                .run_until_cancelled(controllers::register_alone(
+                    replica.clone(),
+                    self.settings.clone(),
+                ))
                 .await;
             let removed =
                 timeout(FAREWELL, remove_configurations(&replica.api, &replica.installation)).await;
@@ -196,13 +203,14 @@ impl Joined {
         if self.role != Role::Worker {
             draining
                 .run_until_cancelled(
-                    self.election
-                        .stand(|term| leader::lead(replica.clone(), self.settings.clone(), term)),
+                    self.election.run(|term| {
+                        controllers::lead(replica.clone(), self.settings.clone(), term)
+                    }),
                 )
                 .await;
         }
         draining.cancelled().await;
-        replica.members.change(|record| record.draining = true);
+        replica.membership.change(|record| record.draining = true);
         self.election.resign().await;
         Ok(())
     }

@@ -10,14 +10,16 @@ use anyhow::{Context, Result};
 use futures_util::future::OptionFuture;
 use tokio::net::TcpListener;
 use tower::service_fn;
-use usher_workers::{Call, Engine};
+use usher_workers::engine::{Admission, Engine};
 
 use super::{Args, Parts, certificates, clustered::Joined};
 use crate::{
-    images,
-    server::{self, Server, admin::Admin, tls::Tls},
-    shard::{self, Role},
-    stack::{self, Parser},
+    cluster::members::Role,
+    host::images,
+    peers,
+    server::{self, Server, admin::Admin},
+    stack::{self, BlockingLimit},
+    tls::Tls,
 };
 
 /// Peers balance each request, so their connections need not be renewed for that.
@@ -29,7 +31,7 @@ pub(super) fn open(
     parts: &Parts,
     joined: Option<&Joined>,
 ) -> Result<impl Future<Output = Result<()>> + use<>> {
-    let (Parts { catalog, tls, lifecycle, metrics }, role) = (parts, args.cluster.role);
+    let (Parts { policy_store, tls, lifecycle, metrics }, role) = (parts, args.cluster.role);
     let serves_peers = joined.is_some() && role != Role::Gateway && !args.cluster.dev;
     let reviews =
         (role != Role::Worker).then(|| server::bind(args.listen, "--listen")).transpose()?;
@@ -45,11 +47,13 @@ pub(super) fn open(
     let verifier = joined
         .map_or_else(|| images::verifier(None, metrics), |joined| joined.settings.verifier.clone());
     if joined.is_none() || args.cluster.dev {
-        let (catalog, verifier) = (catalog.clone(), verifier.clone());
-        tokio::spawn(async move { images::prefetch::keep(&catalog, &verifier, None).await });
+        let (policy_store, verifier) = (policy_store.clone(), verifier.clone());
+        tokio::spawn(async move {
+            crate::controllers::prefetch::run(&policy_store, &verifier, None).await
+        });
     }
     Admin {
-        catalog: catalog.clone(),
+        policy_store: policy_store.clone(),
         tls: tls.clone(),
         lifecycle: lifecycle.clone(),
         metrics: metrics.clone(),
@@ -62,16 +66,16 @@ pub(super) fn open(
             .with(verifier.clone(), ledgers),
     );
     let workers = joined.filter(|_| role == Role::Gateway).map(|joined| joined.router.clone());
-    let judge = service_fn(move |call: Arc<Call>| {
+    let judge = service_fn(move |admission: Arc<Admission>| {
         let (engine, workers) = (engine.clone(), workers.clone());
         async move {
             match workers {
-                Some(workers) => Box::pin(shard::delegate(&workers, &engine, &call)).await,
-                None => Ok(engine.judge(&call).await),
+                Some(workers) => Box::pin(peers::delegate(&workers, &engine, &admission)).await,
+                None => Ok(engine.judge(&admission).await),
             }
         }
     });
-    let (limits, parser) = (args.limits.for_stack(args.decision_log_rate), Parser::new());
+    let (limits, parser) = (args.limits.for_stack(args.decision_log_rate), BlockingLimit::new());
     let judge = stack::guard(limits, metrics.clone(), judge);
     let max_connections = server::descriptors::room_for(args.limits.max_connections);
     let server = |tls: &Arc<Tls>, max_age| Server {
@@ -84,8 +88,8 @@ pub(super) fn open(
     };
     let peers = peers.zip(joined).map(|(listener, Joined { replica, settings, .. })| {
         let address = advertised(args, &listener)?;
-        replica.members.change(|record| record.peer = address);
-        let service = shard::Service {
+        replica.membership.change(|record| record.peer = address);
+        let service = server::worker::Service {
             replica: replica.clone(),
             ledgers: settings.ledgers.clone(),
             verifier,
@@ -99,7 +103,8 @@ pub(super) fn open(
     });
     let peers = OptionFuture::from(peers.transpose()?);
     let namespaces = joined.map(|joined| joined.replica.namespaces.clone());
-    let stack = stack::build(limits, catalog.clone(), namespaces, parser, metrics.clone(), judge);
+    let stack =
+        stack::build(limits, policy_store.clone(), namespaces, parser, metrics.clone(), judge);
     let reviews = OptionFuture::from(
         reviews.map(|listener| server(tls, args.limits.max_connection_age).run(listener, stack)),
     );

@@ -8,22 +8,24 @@ mod listeners;
 use std::{process::ExitCode, sync::Arc};
 
 use anyhow::{Result, anyhow, ensure};
-pub(super) use args::Args;
-use usher_workers::{Environment, handlers::Handlers, matching::Exemptions};
+use usher_workers::{
+    evaluators::{CompileOptions, handler::Handlers},
+    matching::Exemptions,
+};
 
+pub(super) use self::args::Args;
 use self::clustered::Joining;
 use crate::{
-    catalog::{Catalog, Part},
-    cluster::Installation,
-    disk,
-    server::{Lifecycle, tls::Tls},
-    shard::Role,
+    cluster::{Installation, members::Role},
+    server::Lifecycle,
+    store::{PolicySource, PolicyStore},
     telemetry::{Metrics, logs, traces},
+    tls::Tls,
 };
 
 /// What both modes have.
 struct Parts {
-    catalog: Arc<Catalog>,
+    policy_store: Arc<PolicyStore>,
     tls: Arc<Tls>,
     lifecycle: Arc<Lifecycle>,
     metrics: Arc<Metrics>,
@@ -68,25 +70,29 @@ async fn serve(args: &Args, handlers: Handlers) -> Result<()> {
 impl Parts {
     fn load(args: &Args, handlers: Handlers, installation: Option<&Installation>) -> Result<Self> {
         let namespace = installation.map(|own| &own.namespace).or(args.cluster.namespace.as_ref());
-        let environment = Environment {
+        let compile_options = CompileOptions {
             handlers,
             namespace: namespace.cloned().unwrap_or_default(),
             fail_open: args.cluster.dev,
         };
         let metrics = Arc::new(Metrics::new()?);
-        let catalog = Arc::new(Catalog::new(
-            environment,
+        let policy_store = Arc::new(PolicyStore::new(
+            compile_options,
             exemptions(args, namespace, installation)?,
             installation.is_some(),
             metrics.clone(),
         )?);
         if args.policies.is_empty() {
-            catalog.set_files(Part::default());
+            policy_store.set_files(PolicySource::default());
         } else {
-            disk::policies::follow(args.policies.clone(), catalog.clone(), metrics.clone())?;
+            crate::store::files::follow(
+                args.policies.clone(),
+                policy_store.clone(),
+                metrics.clone(),
+            )?;
         }
         Ok(Self {
-            catalog,
+            policy_store,
             tls: certificates::load(args, metrics.clone())?,
             lifecycle: Arc::default(),
             metrics,
@@ -108,7 +114,7 @@ fn exemptions(
         None => {}
     }
     if let Some(installation) = installation {
-        exemptions.spare_installation(&installation.name);
+        exemptions.exempt_installation(&installation.name);
     }
     Ok(exemptions)
 }

@@ -5,8 +5,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use usher_proto::crd;
 
-use crate::cluster::{
-    Api, Installation, Target, api::text, installation::PHASES, members::Record, rollout::Rollout,
+use crate::{
+    api::{Api, Target, text},
+    cluster::{Installation, installation::PHASES, members::MemberInfo, rollout::Rollout},
 };
 
 /// Our clock and the replicas' may differ, and one look cannot show whether a record is changing.
@@ -14,7 +15,7 @@ const CLOCK_ALLOWANCE: SignedDuration = SignedDuration::from_secs(5);
 
 pub(super) struct Found {
     /// The replicas that are running, by name.
-    pub(super) records: Vec<(String, Record)>,
+    pub(super) records: Vec<(String, MemberInfo)>,
     /// The holder of the leader's Lease, if that is current.
     pub(super) holder: Option<String>,
     pub(super) is_unregistered: bool,
@@ -51,12 +52,12 @@ impl Found {
 pub(in crate::cli) async fn running(
     api: &Api,
     installation: &Installation,
-) -> Result<Vec<(String, Record)>> {
+) -> Result<Vec<(String, MemberInfo)>> {
     let leases = api.list(&installation.leases()).await?;
     let pods = Target::new("v1", "pods").within(&installation.namespace);
     let mut records = Vec::new();
     for lease in leases.iter().filter(|lease| is_within(lease, 1)) {
-        let Some(record) = Record::of(lease) else { continue };
+        let Some(record) = MemberInfo::of(lease) else { continue };
         // An uninstall takes the replicas' rights first, so that they cannot delete their Leases.
         let is_doubtful = !record.pod.is_empty() && !is_within(lease, 6);
         if !is_doubtful || !matches!(api.get(&pods.path_of(&record.pod)).await, Ok(None)) {

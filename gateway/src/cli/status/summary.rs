@@ -7,14 +7,13 @@ use usher_proto::{capacity::Amount, status::PolicyStatus};
 
 use super::found::Found;
 use crate::{
+    api::text,
     cluster::{
         Installation,
-        api::text,
-        members::{Record, StaleView},
+        members::{MemberInfo, Role, StaleView},
     },
-    leader::registration::webhooks::stored_in,
-    ledgers::Ledger,
-    shard::Role,
+    controllers::registration::webhooks::stored_in,
+    host::ledgers::Ledger,
 };
 
 #[derive(Serialize)]
@@ -155,7 +154,7 @@ impl Summary {
 }
 
 impl Replica {
-    fn of(name: &str, record: &Record) -> Self {
+    fn of(name: &str, record: &MemberInfo) -> Self {
         let state = match (record.draining, record.is_serving()) {
             (true, _) => "draining",
             (_, true) => "serving",

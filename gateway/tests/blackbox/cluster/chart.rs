@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use usher_workers::files::{SourceFile, manifests};
+use usher_workers::formats::document::{SourceFile, manifests};
 
 use crate::harness::{ApiServer, Ran, assert_contains, program, project, render_chart, usher};
 

@@ -11,8 +11,9 @@ pub fn shipped(name: &str) -> String {
 }
 
 pub fn manifest(yaml: &str) -> Value {
-    let file = usher_workers::files::SourceFile { name: String::new(), bytes: yaml.into() };
-    usher_workers::files::manifests(&file).unwrap().remove(0).value
+    let file =
+        usher_workers::formats::document::SourceFile { name: String::new(), bytes: yaml.into() };
+    usher_workers::formats::document::manifests(&file).unwrap().remove(0).value
 }
 
 pub fn shipped_object(name: &str) -> Value {

@@ -164,7 +164,7 @@ fn membership(each: Loop<'_>) -> Node<'_> {
         Node::Equal { operands, negated } if !each.two_variables => {
             each.kind == if *negated { LoopKind::All } else { LoopKind::Exists }
                 && matches!(&**operands, [
-                    Node::Path(Path { root: Root::Input(_), .. }),
+                    Node::Path(Path { root: Root::InputName(_), .. }),
                     Node::Path(Path { root: Root::Local(slot), fields }),
                 ] if *slot == each.slot && fields.is_empty())
         }

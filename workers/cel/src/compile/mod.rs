@@ -14,7 +14,7 @@ mod program;
 use std::sync::Arc;
 
 use crate::{
-    Input,
+    InputName,
     types::{JSON_PATCH, Type},
 };
 pub use error::CompileError;
@@ -60,7 +60,7 @@ pub(crate) struct Variable {
 }
 
 impl Scope {
-    pub fn new(inputs: &[Input]) -> Scope {
+    pub fn new(inputs: &[InputName]) -> Scope {
         let inputs = inputs.iter().fold(0, |bits, input| bits | input.bit());
         Scope { inputs, patch_types: false, variables: Vec::new() }
     }
@@ -86,7 +86,7 @@ impl Scope {
         &self.variables
     }
 
-    fn inputs(&self) -> impl Iterator<Item = Input> {
-        Input::ALL.into_iter().filter(|input| self.inputs & input.bit() != 0)
+    fn inputs(&self) -> impl Iterator<Item = InputName> {
+        InputName::ALL.into_iter().filter(|input| self.inputs & input.bit() != 0)
     }
 }

@@ -8,7 +8,7 @@ use super::{
     error::suggestion,
 };
 use crate::{
-    Input,
+    InputName,
     eval::{
         Cause,
         node::{Field, Node, Path, Root},
@@ -71,13 +71,14 @@ impl<'s, 'a> Checker<'s, 'a> {
         innermost_first.find(|(_, local)| local.0 == name).map(|(slot, local)| (slot, &local.1))
     }
 
-    fn input(&mut self, input: Input) -> Typed<'a> {
+    fn input(&mut self, input: InputName) -> Typed<'a> {
         self.traits.reads |= input.bit();
-        self.traits.portable &= matches!(input, Input::Object | Input::OldObject | Input::Request);
+        self.traits.portable &=
+            matches!(input, InputName::Object | InputName::OldObject | InputName::Request);
         let name = match input {
-            Input::Request => "AdmissionRequest",
-            Input::NamespaceObject => "Namespace",
-            _ => return Typed::new(Node::at(Root::Input(input)), Type::Dyn),
+            InputName::Request => "AdmissionRequest",
+            InputName::NamespaceObject => "Namespace",
+            _ => return Typed::new(Node::at(Root::InputName(input)), Type::Dyn),
         };
         Typed::new(Node::Trimmed(input), Type::Named(name.into()))
     }
@@ -93,7 +94,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         match name {
             "authorizer" => "'authorizer' is not available: Usher makes no access checks".into(),
             "variables" => "'variables' must be followed by the name of a variable".into(),
-            _ if Input::ALL.iter().any(|input| input.name() == name) => {
+            _ if InputName::ALL.iter().any(|input| input.name() == name) => {
                 format!("undeclared reference to '{name}': it is not available here")
             }
             _ => {
@@ -192,9 +193,9 @@ impl<'s, 'a> Checker<'s, 'a> {
 fn untrimmed<'a>(node: Node<'a>, container: &Type, field: &str) -> Node<'a> {
     match node {
         _ if !matches!(container, Type::Named(_)) || field == "metadata" => node,
-        Node::Trimmed(input) => Node::at(Root::Input(input)),
+        Node::Trimmed(input) => Node::at(Root::InputName(input)),
         Node::Path(Path { root: Root::Computed(inner), fields }) => match *inner {
-            Node::Trimmed(input) => Node::Path(Path { root: Root::Input(input), fields }),
+            Node::Trimmed(input) => Node::Path(Path { root: Root::InputName(input), fields }),
             _ => Node::Path(Path { root: Root::Computed(inner), fields }),
         },
         other => other,

@@ -183,11 +183,11 @@ fn literal(expr: &IdedExpr) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
-    use crate::{Expect, Input, Scope};
+    use crate::{Expect, InputName, Scope};
 
     #[test]
     fn only_untested_fields_are_required() {
-        let scope = Scope::new(&[Input::Object, Input::Request]);
+        let scope = Scope::new(&[InputName::Object, InputName::Request]);
         for (condition, expected) in [
             ("request.?name.orValue('') != 'a' // a comment", Some("")),
             ("object.?metadata.?labels[?'a/b.c'].orValue('').startsWith('x')", Some("")),

@@ -6,7 +6,7 @@ use bumpalo::Bump;
 use self_cell::{MutBorrow, self_cell};
 
 use super::{CompileError, Expect, Scope, checker::Checker, parse::Syntax, presence};
-use crate::{Input, eval::node::Node, types::Type};
+use crate::{InputName, eval::node::Node, types::Type};
 
 self_cell!(
     struct Tree {
@@ -69,7 +69,7 @@ impl Program {
     }
 
     /// Whether the expression, or a variable that it uses, names `input`.
-    pub fn reads(&self, input: Input) -> bool {
+    pub fn reads(&self, input: InputName) -> bool {
         self.traits.reads & input.bit() != 0
     }
 

@@ -12,7 +12,7 @@ impl<'a> Machine<'a> {
     pub(super) fn walk(&mut self, path: &Path<'a>) -> Outcome<'a> {
         self.cx.meter.charge(1 + path.fields.len())?;
         let mut value = match &path.root {
-            Root::Input(input) => *self.inputs.get(*input),
+            Root::InputName(input) => *self.inputs.get(*input),
             Root::Local(slot) => *self.locals.get(*slot).ok_or(NO_OVERLOAD)?,
             Root::Variable(index) => self.variable(*index)?,
             Root::Computed(node) => self.eval(node)?,

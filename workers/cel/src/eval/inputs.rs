@@ -6,7 +6,7 @@ use super::{Context, Outcome};
 use crate::{Instancetypes, json::Json, value::Val};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Input {
+pub enum InputName {
     Object,
     OldObject,
     Request,
@@ -15,24 +15,24 @@ pub enum Input {
     Node,
 }
 
-impl Input {
-    pub(crate) const ALL: [Input; 6] = [
-        Input::Object,
-        Input::OldObject,
-        Input::Request,
-        Input::Params,
-        Input::NamespaceObject,
-        Input::Node,
+impl InputName {
+    pub(crate) const ALL: [InputName; 6] = [
+        InputName::Object,
+        InputName::OldObject,
+        InputName::Request,
+        InputName::Params,
+        InputName::NamespaceObject,
+        InputName::Node,
     ];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
-            Input::Object => "object",
-            Input::OldObject => "oldObject",
-            Input::Request => "request",
-            Input::Params => "params",
-            Input::NamespaceObject => "namespaceObject",
-            Input::Node => "node",
+            InputName::Object => "object",
+            InputName::OldObject => "oldObject",
+            InputName::Request => "request",
+            InputName::Params => "params",
+            InputName::NamespaceObject => "namespaceObject",
+            InputName::Node => "node",
         }
     }
 
@@ -75,14 +75,14 @@ impl Default for Inputs<'_> {
 
 impl<'a> Inputs<'a> {
     #[inline]
-    pub(super) fn get(&self, input: Input) -> &'a Val<'a> {
+    pub(super) fn get(&self, input: InputName) -> &'a Val<'a> {
         match input {
-            Input::Object => self.object.0,
-            Input::OldObject => self.old_object.0,
-            Input::Request => self.request.0,
-            Input::Params => self.params.0,
-            Input::NamespaceObject => self.namespace_object.0,
-            Input::Node => self.node.0,
+            InputName::Object => self.object.0,
+            InputName::OldObject => self.old_object.0,
+            InputName::Request => self.request.0,
+            InputName::Params => self.params.0,
+            InputName::NamespaceObject => self.namespace_object.0,
+            InputName::Node => self.node.0,
         }
     }
 }
@@ -103,15 +103,17 @@ const NAMESPACE_METADATA: [&str; 12] = [
 ];
 
 /// An input without the parts that the API server keeps from its own policies.
-pub(super) fn trimmed<'a>(cx: &mut Context<'a>, input: Input, whole: Val<'a>) -> Outcome<'a> {
+pub(super) fn trimmed<'a>(cx: &mut Context<'a>, input: InputName, whole: Val<'a>) -> Outcome<'a> {
     rewrite(cx, whole, |cx, key, value| {
         Ok(match (input, key) {
-            (Input::Request, "uid") => Some(Val::Str("")),
-            (Input::Request, "object" | "oldObject") => Some(Val::Null),
-            (Input::NamespaceObject, "kind" | "apiVersion") => None,
-            (Input::NamespaceObject, "metadata") => Some(rewrite(cx, value, |_, key, value| {
-                Ok(NAMESPACE_METADATA.contains(&key).then_some(value))
-            })?),
+            (InputName::Request, "uid") => Some(Val::Str("")),
+            (InputName::Request, "object" | "oldObject") => Some(Val::Null),
+            (InputName::NamespaceObject, "kind" | "apiVersion") => None,
+            (InputName::NamespaceObject, "metadata") => {
+                Some(rewrite(cx, value, |_, key, value| {
+                    Ok(NAMESPACE_METADATA.contains(&key).then_some(value))
+                })?)
+            }
             _ => Some(value),
         })
     })

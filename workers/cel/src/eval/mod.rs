@@ -15,7 +15,7 @@ use crate::{Program, Scope, Value};
 pub(crate) use context::Context;
 pub use fault::EvalError;
 pub(crate) use fault::{Cause, Fault, NO_OVERLOAD, Outcome, TOO_DEEP};
-pub use inputs::{Input, Inputs};
+pub use inputs::{InputName, Inputs};
 pub(crate) use machine::Machine;
 pub(crate) use meter::Meter;
 

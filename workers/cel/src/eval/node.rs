@@ -1,6 +1,6 @@
 //! The tree that a program runs.
 
-use super::{Fault, Input};
+use super::{Fault, InputName};
 use crate::{
     library::{Native, Pattern, RegexNative},
     value::Val,
@@ -15,7 +15,7 @@ pub(crate) enum Node<'a> {
     /// `has(path.field)`.
     Has(Path<'a>, &'a str),
     /// An input, less what Kubernetes hides of it.
-    Trimmed(Input),
+    Trimmed(InputName),
     /// `a[b]`; if optional, `a[?b]` or `a.?b`.
     Index {
         operands: Box<[Node<'a>; 2]>,
@@ -61,7 +61,7 @@ pub(crate) struct Path<'a> {
 }
 
 pub(crate) enum Root<'a> {
-    Input(Input),
+    InputName(InputName),
     Local(usize),
     Variable(usize),
     Computed(Box<Node<'a>>),

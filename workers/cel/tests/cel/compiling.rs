@@ -1,6 +1,6 @@
 //! What the compiler refuses, and what it learns.
 
-use usher_cel::{Expect, Input, Scope};
+use usher_cel::{Expect, InputName, Scope};
 
 use crate::support::scope;
 
@@ -64,12 +64,13 @@ fn a_variable_sees_only_earlier_ones_and_keeps_its_type() {
 
 #[test]
 fn reads_are_followed_through_the_variables_that_are_used() {
-    let mut scope = Scope::new(&[Input::Object, Input::Node, Input::Params]);
+    let mut scope = Scope::new(&[InputName::Object, InputName::Node, InputName::Params]);
     scope.add_variable("host", "node.metadata").unwrap();
     scope.add_variable("name", "variables.host.name").unwrap();
     scope.add_variable("unused", "params").unwrap();
     let program = scope.compile("[1].all(object, variables.name == object)", Expect::Bool).unwrap();
-    let reads = [Input::Node, Input::Params, Input::Object].map(|input| program.reads(input));
+    let reads =
+        [InputName::Node, InputName::Params, InputName::Object].map(|input| program.reads(input));
     assert_eq!(reads, [true, false, false]);
 }
 

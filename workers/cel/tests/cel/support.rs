@@ -4,7 +4,7 @@ use std::{io::Write, path::PathBuf};
 
 use serde_json::Value;
 use usher_cel::{
-    Arena, CompileError, EvalError, Evaluation, Expect, Input, Inputs, Scope, json::Document,
+    Arena, CompileError, EvalError, Evaluation, Expect, InputName, Inputs, Scope, json::Document,
 };
 
 /// What Kubernetes gives the validations of one binding.
@@ -18,7 +18,12 @@ pub(crate) enum Outcome {
 }
 
 pub(crate) fn scope() -> Scope {
-    Scope::new(&[Input::Object, Input::OldObject, Input::Request, Input::NamespaceObject])
+    Scope::new(&[
+        InputName::Object,
+        InputName::OldObject,
+        InputName::Request,
+        InputName::NamespaceObject,
+    ])
 }
 
 pub(crate) fn document(value: &Value) -> Document {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use usher_cel::{Arena, Evaluation, Expect, Input, Inputs, Program, Scope};
+use usher_cel::{Arena, Evaluation, Expect, InputName, Inputs, Program, Scope};
 
 use super::{
     Catalogue, every_kind, instance, manifests, near_misses, pool, replica_set, signs, sizes, vm,
@@ -148,7 +148,7 @@ fn nodes_supply_their_capacity() {
         let source = format!("{}.asInteger()", supply.as_str().unwrap());
         let node = document(&json!({"status": {"capacity": capacity}}));
         let inputs = Inputs { node: node.root(), ..Inputs::default() };
-        let outcome = run(&Scope::new(&[Input::Node]), &source, Expect::Any, &inputs);
+        let outcome = run(&Scope::new(&[InputName::Node]), &source, Expect::Any, &inputs);
         assert_eq!(outcome, Outcome::Value(expected.into()), "{policy}");
     }
 }

@@ -1,0 +1,127 @@
+//! The leader's duties. Leadership gates these background writes, and never admission.
+
+mod capacity;
+mod certificates;
+pub(crate) mod election;
+pub(crate) mod prefetch;
+mod readiness;
+pub(crate) mod registration;
+mod scan;
+mod term;
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+use usher_workers::registry::Verifier;
+
+use self::registration::{Endpoint, Progress};
+pub(crate) use self::{certificates::Lifetimes, term::Term};
+use crate::{
+    cluster::{Replica, changed, rollout::Rollout},
+    host::ledgers::Ledgers,
+};
+
+/// Duties wake on events. This is for what only time changes, and for trying again.
+const TICK: Duration = Duration::from_millis(500);
+const ROLLOUT_PAUSE: Duration = Duration::from_secs(30);
+
+/// What the duties work with, in any term.
+pub(crate) struct Settings {
+    pub(crate) ledgers: Arc<Ledgers>,
+    pub(crate) verifier: Arc<Verifier>,
+    pub(crate) endpoint: Endpoint,
+    /// The ClusterRole whose deletion takes the webhook configurations with it.
+    pub(crate) owner: Option<String>,
+    pub(crate) webhook_timeout: Duration,
+    pub(crate) lifetimes: Lifetimes,
+    pub(crate) scan_interval: Duration,
+    pub(crate) scan_rate: usize,
+}
+
+struct Leader {
+    replica: Arc<Replica>,
+    settings: Arc<Settings>,
+    term: Term,
+    registration: watch::Sender<Progress>,
+    ledger_states: watch::Sender<capacity::States>,
+    scans: watch::Sender<scan::Counts>,
+}
+
+pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: Term) -> Infallible {
+    let leader = Arc::new(Leader::new(replica, settings, term));
+    // On a task of its own, since it keeps a thread busy for much of its time.
+    let scanning = leader.clone();
+    let scanning = AbortOnDropHandle::new(tokio::spawn(async move { scan::run(&scanning).await }));
+    tokio::select! {
+        Err(crash) = scanning => std::panic::resume_unwind(Box::new(crash)),
+        never = certificates::run(&leader) => never,
+        never = registration::run(&leader) => never,
+        never = capacity::run(&leader) => never,
+        never = prefetch::run(&leader.replica.policy_store, &leader.settings.verifier, Some(&leader.replica.api)) => never,
+        never = readiness::run(&leader) => never,
+        never = leader.sweep_leases() => never,
+        never = leader.watch_rollout() => never,
+    }
+}
+
+/// A developer's instance has no rivals, and no other duty.
+pub(crate) async fn register_alone(replica: Arc<Replica>, settings: Arc<Settings>) -> Infallible {
+    replica.membership.change(|record| record.report = Some(Default::default()));
+    let term = Term::unopposed(replica.api.clone());
+    registration::run(&Leader::new(replica, settings, term)).await
+}
+
+impl Leader {
+    fn new(replica: Arc<Replica>, settings: Arc<Settings>, term: Term) -> Self {
+        Self {
+            replica,
+            settings,
+            term,
+            registration: watch::Sender::default(),
+            ledger_states: watch::Sender::default(),
+            scans: watch::Sender::default(),
+        }
+    }
+
+    /// Shown by `usher status`, and logged when it changes.
+    fn report(&self, duty: &str, problem: Option<String>) {
+        self.replica.membership.change(|record| {
+            let Some(report) = &mut record.report else { return };
+            match problem {
+                Some(problem) if report.problems.get(duty) == Some(&problem) => {}
+                Some(problem) => {
+                    tracing::warn!(duty, problem, "needs attention");
+                    report.problems.insert(duty.to_owned(), problem);
+                }
+                None => _ = report.problems.remove(duty),
+            }
+        });
+    }
+
+    /// An upgrade that is stuck leaves the old replicas serving, so nothing else would show it.
+    async fn watch_rollout(&self) -> Infallible {
+        let Replica { api, installation, metrics, .. } = &*self.replica;
+        loop {
+            match Rollout::read(api, installation).await {
+                Ok(rollout) => metrics
+                    .rollout_problems
+                    .with_label_values(&[""; 0])
+                    .set(rollout.problems().len() as f64),
+                Err(_) => metrics.rollout_problems.reset(),
+            }
+            tokio::time::sleep(ROLLOUT_PAUSE).await;
+        }
+    }
+
+    async fn sweep_leases(&self) -> Infallible {
+        let mut members = self.replica.membership.members.subscribe();
+        loop {
+            let abandoned = members.borrow_and_update().abandoned.clone();
+            for lease in abandoned {
+                _ = self.term.delete(&self.replica.installation.leases(), &lease).await;
+            }
+            changed(&mut members).await;
+        }
+    }
+}

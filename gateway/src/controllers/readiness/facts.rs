@@ -1,0 +1,130 @@
+//! Whether a policy is enforced as it is written and, if not, why and what to do.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use usher_workers::{engine::PolicySet, objects::ObjectQuery, policy::Policy};
+
+use crate::{
+    cluster::{
+        members::{MemberInfo, Members, StaleView},
+        policies::Stored,
+    },
+    controllers::{capacity::States, registration::Progress},
+};
+
+pub(super) struct Facts<'a> {
+    set: &'a PolicySet,
+    serving: Vec<(&'a String, &'a MemberInfo)>,
+    progress: &'a Progress,
+    ledgers: &'a States,
+    now: SystemTime,
+    positions: HashMap<*const Policy, usize>,
+    confirmed: HashSet<*const Policy>,
+}
+
+/// A condition's reason and message.
+pub(super) type Unready = (&'static str, String);
+
+const PENDING: &str = "Pending";
+
+impl<'a> Facts<'a> {
+    pub(super) fn new(
+        set: &'a PolicySet,
+        members: &'a Members,
+        progress: &'a Progress,
+        ledgers: &'a States,
+        now: SystemTime,
+    ) -> Self {
+        let serving = members.live.iter().filter(|(_, record)| record.is_serving()).collect();
+        let positions = set.policies().iter().map(Arc::as_ptr).zip(0..).collect();
+        let confirmed =
+            progress.confirmed.iter().flat_map(|set| set.0.policies()).map(Arc::as_ptr).collect();
+        Self { set, serving, progress, ledgers, now, positions, confirmed }
+    }
+
+    pub(super) fn of_stored(&self, stored: &Stored) -> Result<(), Unready> {
+        let policy = match (&stored.enforced, &stored.error) {
+            (Some((policy, _)), None) => policy,
+            (Some(_), Some(error)) => {
+                let message = format!("{error}; the last version that compiled is still enforced");
+                return Err(("Outdated", message));
+            }
+            (None, error) => {
+                let error = error.as_deref().unwrap_or_default();
+                return Err(("NotEnforced", format!("{error}; the policy is not enforced")));
+            }
+        };
+        self.of_compiled(policy)?;
+        let replica_that = |lacks: &dyn Fn(&MemberInfo) -> bool| {
+            self.serving.iter().find(|(_, record)| lacks(record)).map(|(name, _)| name)
+        };
+        if let Some(replica) = replica_that(&|record| record.uncompiled.contains(&policy.name)) {
+            return Err((PENDING, format!("the replica {replica} cannot compile it; see its log")));
+        }
+        // A change to another policy, or a new leader, is no reason to doubt it.
+        if stored.status.is_ready_at(stored.generation) {
+            return Ok(());
+        }
+        if let Some(replica) = replica_that(&|record| record.policies < stored.since) {
+            return Err((PENDING, format!("the replica {replica} has not loaded it yet")));
+        }
+        if policy.capacity().is_some() && self.ledger(policy).is_none() {
+            return Err((PENDING, "its ledger is being built".into()));
+        }
+        if !self.confirmed.contains(&Arc::as_ptr(policy)) {
+            return Err((PENDING, "its webhook is being registered".into()));
+        }
+        Ok(())
+    }
+
+    /// What can be wrong with a policy from any source.
+    pub(super) fn of_compiled(&self, policy: &Arc<Policy>) -> Result<(), Unready> {
+        let unless =
+            |reason, message: Option<String>| message.map_or(Ok(()), |it| Err((reason, it)));
+        // One that we have yet to load ourselves has none of its objects.
+        let Some(position) = self.positions.get(&Arc::as_ptr(policy)).copied() else {
+            return Ok(());
+        };
+        unless("Suspended", self.suspension(position))?;
+        unless(
+            "MissingObjects",
+            self.set.missing_objects(policy).or_else(|| self.stale_objects(policy)),
+        )?;
+        unless("NotRegistered", self.set.unregistrable(position).map(String::from))?;
+        unless("NotRegistered", self.progress.unregistered.get(&policy.name).cloned())?;
+        unless("NotRegistered", self.progress.obstacle.clone())?;
+        unless("LedgerClosed", self.ledger(policy).and_then(|state| state.clone().err()))
+    }
+
+    fn suspension(&self, position: usize) -> Option<String> {
+        let exception = self.set.suspension(position, self.now)?;
+        let (name, until) =
+            (&exception.name, jiff::Timestamp::try_from(exception.expires_at).ok()?);
+        Some(format!(
+            "the exception {name} suspends it until {until:.0}; `kubectl delete admissionexception {name}` ends that"
+        ))
+    }
+
+    fn stale_objects(&self, policy: &Policy) -> Option<String> {
+        let is_read = |view: &&StaleView| {
+            let covers = |query: &ObjectQuery| {
+                query.kind.kind == view.kind
+                    && [&query.namespace, ""].contains(&view.namespace.as_str())
+            };
+            policy.watches().iter().any(covers)
+        };
+        self.serving.iter().find_map(|(replica, record)| {
+            let StaleView { kind, cause, .. } = record.stale.iter().find(is_read)?;
+            Some(format!("the replica {replica} has only old {kind} objects: {cause}"))
+        })
+    }
+
+    fn ledger(&self, policy: &Policy) -> Option<&Result<(), String>> {
+        let (version, state) = self.ledgers.get(&policy.name)?;
+        (*version == policy.version()).then_some(state)
+    }
+}

@@ -1,0 +1,133 @@
+//! Tells of each policy's state: in its status, in a metric, and to `usher status`.
+
+mod condition;
+mod facts;
+
+use std::{
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+    time::SystemTime,
+};
+
+use futures_util::{StreamExt, stream};
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+use usher_proto::crd;
+
+use self::facts::Facts;
+use super::{Leader, TICK};
+use crate::{
+    api::{Target, WATCH_LAG, text},
+    cluster::changed,
+};
+
+const WRITES_AT_ONCE: usize = 8;
+/// After so many, the facts are looked at again.
+const WRITES_IN_A_PASS: usize = 512;
+/// Keeps the leader's Lease small.
+const MAX_UNSTORED: usize = 8;
+
+/// What one look at all the policies has found.
+#[derive(Default)]
+struct Survey {
+    /// The objects whose status is out of date.
+    changes: Vec<Value>,
+    /// Each policy that is not ready, and the reason.
+    unready: HashSet<(String, &'static str)>,
+    /// The problems of policies from files and handlers, which have no status.
+    unstored: Vec<String>,
+}
+
+/// By name and resourceVersion: when a status was sent. The watch takes a moment to show it.
+type Sent = HashMap<(String, String), Instant>;
+
+pub(super) async fn run(leader: &Leader) -> Infallible {
+    let mut policies = leader.replica.policies.subscribe();
+    let mut members = leader.replica.membership.members.subscribe();
+    let mut policy_store = leader.replica.policy_store.changes();
+    let mut registration = leader.registration.subscribe();
+    let mut ledgers = leader.ledger_states.subscribe();
+    let mut scans = leader.scans.subscribe();
+    let (mut sent, mut exported) = (Sent::new(), HashSet::new());
+    loop {
+        let began = Instant::now();
+        sent.retain(|_, at| at.elapsed() < WATCH_LAG);
+        let Survey { changes, unready, unstored } = survey(leader, &sent);
+        let took = began.elapsed();
+        export(leader, &exported, &unready);
+        exported = unready;
+        leader.report("files", (!unstored.is_empty()).then(|| unstored.join(". ")));
+        if !changes.is_empty() || sent.is_empty() {
+            let written: Vec<_> =
+                changes.iter().map(|object| identity(&object["metadata"])).collect();
+            write(leader, changes).await;
+            sent.extend(written.into_iter().map(|identity| (identity, Instant::now())));
+        }
+        // With thousands of policies, looking at them must not take up a core.
+        sleep(4 * took).await;
+        tokio::select! {
+            () = changed(&mut policies) => {}
+            () = changed(&mut members) => {}
+            () = changed(&mut policy_store) => {}
+            () = changed(&mut ledgers) => {}
+            () = changed(&mut scans) => {}
+            () = changed(&mut registration) => {}
+            () = sleep(2 * TICK) => {}
+        }
+    }
+}
+
+fn identity(metadata: &Value) -> (String, String) {
+    (text(metadata, "/name").to_owned(), text(metadata, "/resourceVersion").to_owned())
+}
+
+fn survey(leader: &Leader, sent: &Sent) -> Survey {
+    let mut survey = Survey::default();
+    let progress = leader.registration.borrow().clone();
+    let Some(set) = leader.replica.policy_store.current().filter(|_| progress.writes_status) else {
+        return survey;
+    };
+    let members = leader.replica.membership.members.borrow().clone();
+    let (ledgers, scans) = (leader.ledger_states.borrow().clone(), leader.scans.borrow());
+    let facts = Facts::new(&set, &members, &progress, &ledgers, SystemTime::now());
+    let policies = leader.replica.policies.borrow();
+    for ((_, name), stored) in &policies.all {
+        let readiness = facts.of_stored(stored);
+        survey.unready.extend(readiness.as_ref().err().map(|(reason, _)| (name.clone(), *reason)));
+        if survey.changes.len() < WRITES_IN_A_PASS
+            && !sent.contains_key(&identity(&stored.metadata))
+        {
+            survey.changes.extend(condition::change(stored, readiness, &scans));
+        }
+    }
+    let is_stored = |name: &String| policies.all.contains_key(&(String::new(), name.clone()));
+    for policy in set.policies().iter().filter(|policy| !is_stored(&policy.name)) {
+        let Err((reason, message)) = facts.of_compiled(policy) else { continue };
+        survey.unready.insert((policy.name.clone(), reason));
+        if survey.unstored.len() < MAX_UNSTORED && progress.obstacle.as_ref() != Some(&message) {
+            survey.unstored.push(format!("the policy {} is not ready: {message}", policy.name));
+        }
+    }
+    survey
+}
+
+fn export(leader: &Leader, before: &HashSet<(String, &str)>, now: &HashSet<(String, &str)>) {
+    let metric = &leader.replica.metrics.policy_not_ready;
+    for (policy, reason) in before.difference(now) {
+        _ = metric.remove_label_values(&[policy.as_str(), reason]);
+    }
+    for (policy, reason) in now.difference(before) {
+        metric.with_label_values(&[policy.as_str(), reason]).set(1.0);
+    }
+}
+
+async fn write(leader: &Leader, changes: Vec<Value>) {
+    let target = Target::own(&crd::POLICY);
+    let writes = stream::iter(changes)
+        .map(async |object| leader.term.write_status(&target, &object).await.err());
+    let errors: Vec<_> = writes.buffer_unordered(WRITES_AT_ONCE).collect().await;
+    let error =
+        errors.into_iter().flatten().find(|error| !error.is_conflict() && error.code != 404);
+    leader
+        .report("policies", error.map(|error| format!("cannot write a policy's status: {error}")));
+}

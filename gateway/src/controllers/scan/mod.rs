@@ -1,0 +1,86 @@
+//! The background scan. It needs no registration: it only reads, and reports.
+
+mod reports;
+
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
+
+use tokio::time::{sleep, timeout};
+use usher_proto::{status::ScanStatus, worker::PolicyVersion};
+use usher_workers::engine::{Engine, PolicyResult, PolicySet};
+
+use self::reports::Reports;
+use super::Leader;
+use crate::{api::ApiResult, cluster::changed, scan::Scanner};
+
+/// After a change, so that applying many policies starts one scan.
+const SETTLE: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_secs(30);
+
+pub(super) type Counts = HashMap<PolicyVersion, ScanStatus>;
+
+pub(super) async fn run(leader: &Leader) -> Infallible {
+    let (settings, mut changes, mut registration) =
+        (&leader.settings, leader.replica.policy_store.changes(), leader.registration.subscribe());
+    // Its own engine, so that it never takes a thread from a slow admission.
+    let engine = Engine::new(1).with(settings.verifier.clone(), None);
+    loop {
+        _ = registration
+            .wait_for(|progress| progress.writes_status && !settings.scan_interval.is_zero())
+            .await;
+        sleep(SETTLE.min(settings.scan_interval)).await;
+        changes.mark_unchanged();
+        let mut pause = settings.scan_interval;
+        if let Some(set) = leader.replica.policy_store.current() {
+            let outcome = scan(leader, &set, &engine).await;
+            pause = if outcome.is_ok() { pause } else { pause.min(RETRY) };
+            leader.report("scan", outcome.err().map(|error| format!("the scan failed: {error}")));
+        }
+        _ = timeout(pause, changed(&mut changes)).await;
+    }
+}
+
+async fn scan(leader: &Leader, set: &Arc<PolicySet>, engine: &Engine) -> ApiResult<()> {
+    let (replica, mut reports, mut by_name) =
+        (&leader.replica, Reports::default(), HashMap::<String, ScanStatus>::new());
+    let scanner = Scanner { api: &replica.api, set, engine, per_second: leader.settings.scan_rate };
+    let gaps = scanner.run(|scanned| {
+        reports.add(&scanned);
+        for (policy, result) in scanned.decision.results(&scanned.admission) {
+            let counts = by_name.entry(policy.name.clone()).or_default();
+            counts.objects += 1;
+            match result {
+                PolicyResult::Pass => {}
+                PolicyResult::Deny | PolicyResult::Warn | PolicyResult::Audit => {
+                    counts.violations += 1
+                }
+                PolicyResult::NotNow | PolicyResult::FailedOpen => counts.errors += 1,
+                PolicyResult::Excepted => counts.excepted += 1,
+            }
+        }
+    });
+    for (policy, gap) in gaps.await? {
+        by_name.entry(policy).or_default().message.get_or_insert(gap);
+    }
+    let (metrics, now) = (&replica.metrics, jiff::Timestamp::now());
+    metrics.scan_violations.reset();
+    let counts =
+        set.policies().iter().filter(|policy| crate::scan::is_scanned(policy)).map(|policy| {
+            let counts = ScanStatus {
+                time: format!("{now:.0}"),
+                ..by_name.get(&policy.name).cloned().unwrap_or_default()
+            };
+            // A zero that comes of not looking would say that the policy is safe to enforce.
+            if counts.message.is_none() || counts.violations > 0 {
+                metrics
+                    .scan_violations
+                    .with_label_values(&[&policy.name])
+                    .set(counts.violations as f64);
+            }
+            (policy.version(), counts)
+        });
+    leader.scans.send_replace(counts.collect());
+    metrics.scan_dropped.inc_by(reports.dropped);
+    let written = reports.write(leader).await;
+    metrics.scan_completed.with_label_values(&[""; 0]).set(now.as_second() as f64);
+    written
+}

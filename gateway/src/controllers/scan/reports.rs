@@ -1,0 +1,154 @@
+//! A scan's results as OpenReports: one for each namespace that has any, and one for the rest.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use usher_workers::{engine::PolicyResult, runtime::fingerprint};
+
+use crate::{
+    api::{ApiResult, Target, text},
+    cluster::installation::NAME_LABEL,
+    controllers::Leader,
+    scan::Scanned,
+    text::clipped,
+};
+
+const API_VERSION: &str = "openreports.io/v1alpha1";
+const FINGERPRINT: &str = "usher.dev/fingerprint";
+/// Reports have filled etcd before. Beyond these, results are only counted.
+const MAX_REPORTS: usize = 1000;
+const MAX_REPORT_BYTES: usize = 512 << 10;
+const MAX_TOTAL_BYTES: usize = 16 << 20;
+const MAX_MESSAGE_BYTES: usize = 1024;
+
+/// By namespace.
+#[derive(Default)]
+pub(super) struct Reports {
+    all: BTreeMap<String, Report>,
+    passes: BTreeMap<String, u64>,
+    bytes: usize,
+    pub(super) dropped: u64,
+}
+
+#[derive(Default)]
+struct Report {
+    /// As JSON, which is a tenth of the size of a tree of values.
+    results: Vec<String>,
+    bytes: usize,
+    summary: BTreeMap<&'static str, u64>,
+}
+
+impl Reports {
+    pub(super) fn add(&mut self, Scanned { resource, admission, decision, .. }: &Scanned<'_>) {
+        let request = admission.review.attributes();
+        let namespace = if request.is_namespaced() { request.namespace } else { "" };
+        let passes =
+            decision.results(admission).filter(|(_, result)| *result == PolicyResult::Pass).count();
+        *self.passes.entry(namespace.to_owned()).or_default() += passes as u64;
+        let violated =
+            decision.violations.iter().map(|found| (&found.policy, "fail", found.message.clone()));
+        let warned = decision.warnings.iter().map(|(policy, text)| (policy, "warn", text.clone()));
+        let lapsed = decision
+            .not_now
+            .iter()
+            .chain(&decision.failed_open)
+            .map(|lapse| (&lapse.policy, "error", lapse.detail.clone()));
+        let excepted = decision
+            .excepted
+            .iter()
+            .map(|(policy, exception)| (policy, "skip", format!("excepted by {}", exception.name)));
+        for (policy, result, message) in violated.chain(warned).chain(lapsed).chain(excepted) {
+            let object = json!({
+                "apiVersion": Target::api_version(&resource.group, &resource.version), "kind": resource.kind,
+                "namespace": namespace, "name": request.name, "uid": request.object.at(&["metadata", "uid"]).as_str().unwrap_or_default(),
+            });
+            let message = clipped(message, MAX_MESSAGE_BYTES);
+            let entry = json!({"policy": policy.name, "result": result, "message": message, "resources": [object], "properties": {"action": policy.strongest_action()}});
+            self.keep(namespace, result, entry.to_string());
+        }
+    }
+
+    fn keep(&mut self, namespace: &str, result: &'static str, entry: String) {
+        if self.all.len() >= MAX_REPORTS && !self.all.contains_key(namespace) {
+            self.dropped += 1;
+            return;
+        }
+        let report = self.all.entry(namespace.to_owned()).or_default();
+        *report.summary.entry(result).or_default() += 1;
+        if report.bytes + entry.len() > MAX_REPORT_BYTES
+            || self.bytes + entry.len() > MAX_TOTAL_BYTES
+        {
+            self.dropped += 1;
+        } else {
+            (report.bytes, self.bytes) = (report.bytes + entry.len(), self.bytes + entry.len());
+            report.results.push(entry);
+        }
+    }
+
+    /// Does nothing in a cluster without the definitions.
+    pub(super) async fn write(self, leader: &Leader) -> ApiResult<()> {
+        let (installation, mut outcome) = (&leader.replica.installation, Ok(()));
+        for (kind, plural) in [("Report", "reports"), ("ClusterReport", "clusterreports")] {
+            let target = Target::new(API_VERSION, plural);
+            let mut stored = match stored(leader, &target).await {
+                Err(error) if error.code == 404 => continue,
+                stored => stored?,
+            };
+            for (namespace, report) in self
+                .all
+                .iter()
+                .filter(|(namespace, _)| namespace.is_empty() == (kind == "ClusterReport"))
+            {
+                let mut summary = report.summary.clone();
+                summary.insert("pass", self.passes.get(namespace).copied().unwrap_or_default());
+                let (seen, content) =
+                    (stored.remove(namespace), fingerprint(&(&report.results, &summary)));
+                if seen
+                    .as_ref()
+                    .is_none_or(|seen| seen["metadata"]["annotations"][FINGERPRINT] != content)
+                {
+                    let results: Vec<Value> = report
+                        .results
+                        .iter()
+                        .filter_map(|entry| serde_json::from_str(entry).ok())
+                        .collect();
+                    let metadata = json!({"name": installation.name, "labels": installation.labels(), "annotations": {FINGERPRINT: content}});
+                    let object = json!({"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "source": "usher", "summary": summary, "results": results});
+                    let target = target.clone().within(namespace);
+                    // One namespace that refuses must not stop the rest.
+                    match leader.term.write(&target, seen.as_ref(), object).await {
+                        Err(error)
+                            if error.code == 404 || error.message.contains("being terminated") => {}
+                        written => outcome = outcome.and(written.map(drop)),
+                    }
+                }
+            }
+            for (namespace, stale) in stored {
+                outcome = outcome.and(
+                    leader.term.delete(&target.clone().within(&namespace), &stale).await.map(drop),
+                );
+            }
+        }
+        outcome
+    }
+}
+
+/// Our reports' metadata, by namespace.
+async fn stored(leader: &Leader, target: &Target) -> ApiResult<BTreeMap<String, Value>> {
+    let name = &leader.replica.installation.name;
+    let target = target.clone().named(name).labelled(&format!("{NAME_LABEL}={name}"));
+    let mut pages = leader.replica.api.pages(&target);
+    let mut found = BTreeMap::new();
+    while let Some(page) = pages.next().await? {
+        for mut report in page.into_objects() {
+            report["metadata"]
+                .as_object_mut()
+                .and_then(|metadata| metadata.remove("managedFields"));
+            found.insert(
+                text(&report, "/metadata/namespace").to_owned(),
+                json!({"metadata": report["metadata"].take()}),
+            );
+        }
+    }
+    Ok(found)
+}

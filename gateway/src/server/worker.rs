@@ -1,0 +1,146 @@
+//! What a worker answers its peers.
+
+use std::{io, sync::Arc, time::Duration};
+
+use http_body_util::BodyExt;
+use tokio::time::Instant;
+use tonic::{Request, Response, Status};
+use tower::{Layer, ServiceExt};
+use usher_proto::worker::{
+    InspectRequest, InspectResponse, JudgeRequest, JudgeResponse, PingRequest, PingResponse,
+    ReserveRequest, ReserveResponse,
+    worker_server::{Worker, WorkerServer},
+};
+use usher_workers::{
+    admission::{Evaluation, TransientError},
+    engine::{PolicySet, wire},
+    kubernetes::image::Reference,
+    registry::{ImageQuery, Verifier},
+};
+
+use super::Responder;
+use crate::{
+    cluster::Replica,
+    host::ledgers::Ledgers,
+    stack::{BlockingLimit, Guarded, MAX_TIMEOUT, stage::layer, trace::Trace},
+    store::SyncState,
+};
+
+pub(crate) struct Service {
+    pub(crate) replica: Arc<Replica>,
+    pub(crate) ledgers: Arc<Ledgers>,
+    pub(crate) verifier: Arc<Verifier>,
+    pub(crate) parser: BlockingLimit,
+    /// The engine, under the same deadline, recovery and limit as on the gateway's own path.
+    pub(crate) judge: Guarded,
+}
+
+impl Service {
+    pub(crate) fn into_responder(self, max_message_bytes: usize) -> impl Responder {
+        let server = layer(Trace("worker"))
+            .layer(WorkerServer::new(self).max_decoding_message_size(max_message_bytes));
+        ServiceExt::<http::Request<hyper::body::Incoming>>::map_response(
+            server,
+            |response: http::Response<tonic::body::Body>| {
+                response.map(|body| body.map_err(io::Error::other).boxed_unsync())
+            },
+        )
+    }
+
+    fn policies(&self) -> Result<Arc<PolicySet>, Status> {
+        if self.replica.policy_store.sync_state() == SyncState::Behind {
+            return Err(Status::failed_precondition("this worker is cut off from the API server"));
+        }
+        self.replica
+            .policy_store
+            .current()
+            .ok_or_else(|| Status::failed_precondition("the policies are not loaded yet"))
+    }
+}
+
+#[tonic::async_trait]
+impl Worker for Service {
+    async fn ping(&self, _: Request<PingRequest>) -> Result<Response<PingResponse>, Status> {
+        Ok(Response::new(PingResponse { contact: self.replica.contact() }))
+    }
+
+    async fn judge(
+        &self,
+        request: Request<JudgeRequest>,
+    ) -> Result<Response<JudgeResponse>, Status> {
+        let (deadline, request, set) =
+            (deadline_of(&request), request.into_inner(), self.policies()?);
+        let review = self
+            .parser
+            .parse(request.review.clone())
+            .await
+            .map_err(|rejection| Status::invalid_argument(rejection.to_string()))?;
+        let mut options = wire::options_of(&request, deadline);
+        self.replica.namespaces.complete(&set, &review, &mut options).await;
+        let admission = Arc::new(
+            wire::admission_of(&request, set, review, options).map_err(|name| lacks(&name))?,
+        );
+        let evaluation = match self.judge.clone().oneshot(admission.clone()).await {
+            // Shed before any of it was begun, so another worker may have it.
+            Err(TransientError::Overloaded) => {
+                return Err(Status::resource_exhausted("this worker is full"));
+            }
+            judged => judged.unwrap_or_else(|fault| Evaluation::of_fault(&admission, &fault)),
+        };
+        Ok(Response::new(evaluation.into_wire(&admission)))
+    }
+
+    async fn inspect(
+        &self,
+        request: Request<InspectRequest>,
+    ) -> Result<Response<InspectResponse>, Status> {
+        let (deadline, InspectRequest { policy, image }, set) =
+            (deadline_of(&request), request.into_inner(), self.policies()?);
+        let version = policy.unwrap_or_default();
+        let policy =
+            set.policies()[set.position_of(&version).ok_or_else(|| lacks(&version.name))?].clone();
+        let image = Reference::parse(&image)
+            .ok_or_else(|| Status::invalid_argument("not an image's name"))?;
+        Ok(Response::new(
+            crate::host::images::inspect(
+                &self.verifier,
+                ImageQuery { policy, set, image },
+                deadline,
+            )
+            .await,
+        ))
+    }
+
+    async fn reserve(
+        &self,
+        request: Request<ReserveRequest>,
+    ) -> Result<Response<ReserveResponse>, Status> {
+        within(deadline_of(&request), self.ledgers.write(request.get_ref())).await
+    }
+}
+
+async fn within<T>(
+    deadline: Instant,
+    work: impl Future<Output = Result<T, TransientError>>,
+) -> Result<Response<T>, Status> {
+    let ended = tokio::time::timeout_at(deadline, work)
+        .await
+        .map_err(|_| Status::deadline_exceeded("the deadline passed"))?;
+    ended.map(Response::new).map_err(|fault| Status::aborted(fault.to_string()))
+}
+
+fn lacks(policy: &str) -> Status {
+    Status::failed_precondition(format!("this worker lacks that version of the policy {policy}"))
+}
+
+fn deadline_of<T>(request: &Request<T>) -> Instant {
+    let header = request.metadata().get("grpc-timeout").and_then(|value| value.to_str().ok());
+    let timeout = header.and_then(|text| {
+        let (amount, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+        let (_, nanos) = [("n", 1), ("u", 1_000), ("m", 1_000_000), ("S", 1_000_000_000)]
+            .into_iter()
+            .find(|(known, _)| *known == unit)?;
+        Some(Duration::from_nanos(amount.parse::<u64>().ok()?.checked_mul(nanos)?))
+    });
+    Instant::now() + timeout.unwrap_or(MAX_TIMEOUT).min(MAX_TIMEOUT)
+}

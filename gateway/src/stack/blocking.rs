@@ -1,0 +1,37 @@
+//! Keeps long work that comes before the concurrency limit off the async threads, and bounded.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio::sync::Semaphore;
+use usher_workers::admission::{Review, review::LARGE_BYTES};
+
+use super::rejection::Rejection;
+
+/// Parsing the largest review takes ten times its size for a moment.
+const THREADS: usize = 1;
+
+#[derive(Clone)]
+pub(crate) struct BlockingLimit(Arc<Semaphore>);
+
+impl BlockingLimit {
+    pub(crate) fn new() -> Self {
+        Self(Arc::new(Semaphore::new(THREADS)))
+    }
+
+    pub(crate) async fn parse(&self, body: Bytes) -> Result<Review, Rejection> {
+        match body.len() {
+            0 => Err(Rejection::Empty),
+            1..=LARGE_BYTES => Ok(Review::parse(&body)?),
+            _ => Ok(self.on_thread(move || Review::parse(&body)).await??),
+        }
+    }
+
+    pub(super) async fn on_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Rejection> {
+        let turn = self.0.clone().acquire_owned().await;
+        tokio::task::spawn_blocking(move || (work(), turn).0).await.map_err(|_| Rejection::Crashed)
+    }
+}

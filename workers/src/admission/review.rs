@@ -1,0 +1,217 @@
+//! An AdmissionReview request, parsed once and read in place.
+
+use std::hash::BuildHasher;
+
+use usher_cel::json::{Document, Json, JsonError};
+use usher_proto::{matching::Operation, review::ReviewVersion};
+
+use crate::runtime::fair_queue::Tenant;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReviewError {
+    #[error(transparent)]
+    Json(#[from] JsonError),
+    #[error("kind is not AdmissionReview")]
+    Kind,
+    #[error("apiVersion is neither admission.k8s.io/v1 nor admission.k8s.io/v1beta1")]
+    Version,
+    #[error("{0} is missing")]
+    Missing(&'static str),
+    #[error("request.operation is not CREATE, UPDATE, DELETE or CONNECT")]
+    Operation,
+    #[error("request.{0} has the wrong type")]
+    Type(&'static str),
+}
+
+#[derive(Debug)]
+pub struct Review {
+    document: Document,
+    version: ReviewVersion,
+    operation: Operation,
+    /// As it was received. 0 for one that was made here.
+    bytes: usize,
+}
+
+/// Past this size, even parsing or copying a review takes too long for an async thread.
+pub const LARGE_BYTES: usize = 128 << 10;
+
+impl Review {
+    pub fn parse(body: &[u8]) -> Result<Self, ReviewError> {
+        Ok(Self { bytes: body.len(), ..Self::new(Document::parse(body)?)? })
+    }
+
+    pub fn from_value(review: &serde_json::Value) -> Result<Self, ReviewError> {
+        Self::new(Document::from_value(review)?)
+    }
+
+    fn new(document: Document) -> Result<Self, ReviewError> {
+        let root = document.root();
+        if text(root, "kind") != "AdmissionReview" {
+            return Err(ReviewError::Kind);
+        }
+        let version = match text(root, "apiVersion") {
+            "admission.k8s.io/v1" => ReviewVersion::V1,
+            "admission.k8s.io/v1beta1" => ReviewVersion::V1Beta1,
+            _ => return Err(ReviewError::Version),
+        };
+        let request = root.get("request").filter(|request| request.is_object());
+        let operation = check_request(request.ok_or(ReviewError::Missing("request"))?)?;
+        Ok(Self { document, version, operation, bytes: 0 })
+    }
+
+    pub fn version(&self) -> ReviewVersion {
+        self.version
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.bytes > LARGE_BYTES
+    }
+
+    pub fn json(&self) -> Json<'_> {
+        self.document.root()
+    }
+
+    /// To pass on, with `object` in place of the request's.
+    pub(crate) fn to_json(&self, object: Option<&Document>) -> Vec<u8> {
+        let Some(object) = object else {
+            return serde_json::to_vec(&self.json()).unwrap_or_default();
+        };
+        let mut review = self.json().to_value();
+        review["request"]["object"] = object.root().to_value();
+        review.to_string().into_bytes()
+    }
+
+    pub fn request(&self) -> Json<'_> {
+        self.json().at(&["request"])
+    }
+
+    pub fn uid(&self) -> &str {
+        text(self.request(), "uid")
+    }
+
+    pub fn attributes(&self) -> Attributes<'_> {
+        let request = self.request();
+        let resource = Resource::read(request.at(&["resource"]), text(request, "subResource"));
+        let original = request.get("requestResource").filter(|original| original.is_object());
+        let subresource = request.get("requestSubResource").and_then(Json::as_str);
+        Attributes {
+            operation: self.operation,
+            resource,
+            original: original.map_or(resource, |original| {
+                Resource::read(original, subresource.unwrap_or(resource.subresource))
+            }),
+            namespace: text(request, "namespace"),
+            name: text(request, "name"),
+            object: request.at(&["object"]),
+            old_object: request.at(&["oldObject"]),
+            whole: request,
+        }
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.request().at(&["dryRun"]).as_bool() == Some(true)
+    }
+
+    pub fn user(&self) -> &str {
+        user_of(self.request())
+    }
+
+    pub fn tenant(&self) -> Tenant {
+        let hasher = foldhash::quality::FixedState::default();
+        Tenant::new(
+            hasher.hash_one(self.user()),
+            hasher.hash_one(text(self.request(), "namespace")),
+        )
+    }
+}
+
+/// Refuses a request that would otherwise match no policy only because it is malformed.
+fn check_request(request: Json<'_>) -> Result<Operation, ReviewError> {
+    let resource = request.at(&["resource"]);
+    for (value, name) in [
+        (text(request, "uid"), "request.uid"),
+        (text(resource, "resource"), "request.resource.resource"),
+        (text(resource, "version"), "request.resource.version"),
+    ] {
+        if value.is_empty() {
+            return Err(ReviewError::Missing(name));
+        }
+    }
+    let is_text = |value: Json<'_>| value.as_str().is_some();
+    for (key, value) in request.entries().chain(resource.entries().filter(|(k, _)| *k == "group")) {
+        let (name, fits) = match key {
+            "object" => ("object", value.is_object()),
+            "oldObject" => ("oldObject", value.is_object()),
+            "namespace" => ("namespace", is_text(value)),
+            "name" => ("name", is_text(value)),
+            "subResource" => ("subResource", is_text(value)),
+            "group" => ("resource.group", is_text(value)),
+            _ => continue,
+        };
+        if !fits && !value.is_null() {
+            return Err(ReviewError::Type(name));
+        }
+    }
+    [Operation::Create, Operation::Update, Operation::Delete, Operation::Connect]
+        .into_iter()
+        .find(|operation| operation.as_str() == text(request, "operation"))
+        .ok_or(ReviewError::Operation)
+}
+
+fn user_of(request: Json<'_>) -> &str {
+    text(request.at(&["userInfo"]), "username")
+}
+
+fn text<'a>(parent: Json<'a>, key: &str) -> &'a str {
+    parent.get(key).and_then(Json::as_str).unwrap_or_default()
+}
+
+/// What matching looks at.
+#[derive(Clone, Copy, Debug)]
+pub struct Attributes<'a> {
+    pub operation: Operation,
+    /// The resource as the review's objects have it.
+    pub resource: Resource<'a>,
+    /// The resource that the client asked for, before any conversion.
+    pub original: Resource<'a>,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub object: Json<'a>,
+    pub old_object: Json<'a>,
+    /// The request, for what is seldom needed.
+    pub(crate) whole: Json<'a>,
+}
+
+impl Attributes<'_> {
+    pub(crate) fn user(&self) -> &str {
+        user_of(self.whole)
+    }
+
+    /// A Namespace is cluster-scoped, yet its requests carry its own name as their namespace.
+    pub fn is_namespace(&self) -> bool {
+        self.resource.group.is_empty() && self.resource.name == "namespaces"
+    }
+
+    pub fn is_namespaced(&self) -> bool {
+        !self.namespace.is_empty() && !self.is_namespace()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Resource<'a> {
+    pub group: &'a str,
+    pub version: &'a str,
+    pub name: &'a str,
+    pub subresource: &'a str,
+}
+
+impl<'a> Resource<'a> {
+    fn read(json: Json<'a>, subresource: &'a str) -> Self {
+        let (group, version) = (text(json, "group"), text(json, "version"));
+        Self { group, version, name: text(json, "resource"), subresource }
+    }
+}

@@ -1,0 +1,57 @@
+//! Where the images are in a Pod or a workload.
+
+use usher_cel::json::Json;
+
+const POD_SPECS: [&[&str]; 4] = [
+    &["spec", "jobTemplate", "spec", "template", "spec"],
+    &["spec", "template", "spec"],
+    &["template", "spec"],
+    &["spec"],
+];
+const LISTS: [(&str, &[&str]); 4] = [
+    ("containers", &["image"]),
+    ("initContainers", &["image"]),
+    ("ephemeralContainers", &["image"]),
+    ("volumes", &["image", "reference"]),
+];
+
+pub struct Use<'a> {
+    pub image: &'a str,
+    name: Option<&'a str>,
+    list: &'static str,
+    index: usize,
+    field: &'static [&'static str],
+}
+
+impl Use<'_> {
+    /// In a Pod.
+    pub(crate) fn pointer(&self) -> String {
+        format!("/spec/{}/{}/{}", self.list, self.index, self.field.join("/"))
+    }
+}
+
+pub fn uses(object: Json<'_>) -> impl Iterator<Item = Use<'_>> {
+    let spec = POD_SPECS
+        .iter()
+        .map(|path| object.at(path))
+        .find(|spec| spec.get("containers").is_some())
+        .unwrap_or(Json::null());
+    LISTS.into_iter().flat_map(move |(list, field)| {
+        spec.at(&[list]).items().enumerate().filter_map(move |(index, item)| {
+            Some(Use {
+                image: item.at(field).as_str()?,
+                name: item.at(&["name"]).as_str(),
+                list,
+                index,
+                field,
+            })
+        })
+    })
+}
+
+/// What an update leaves as it was is not held up.
+pub(crate) fn new_uses<'a>(object: Json<'a>, old: Json<'a>) -> Vec<Use<'a>> {
+    let known: foldhash::HashSet<_> =
+        uses(old).map(|used| (used.list, used.name, used.image)).collect();
+    uses(object).filter(|used| !known.contains(&(used.list, used.name, used.image))).collect()
+}

@@ -1,0 +1,247 @@
+//! What is known of images, and the work under way to know more. The work outlives the review
+//! that started it, so that the client's next try finds it done.
+
+use std::{sync::Arc, time::Duration};
+
+use foldhash::HashMap;
+use futures_util::future::BoxFuture;
+use moka::{policy::EvictionPolicy, sync::Cache};
+use opentelemetry::context::FutureExt;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Semaphore, watch},
+    time::{Instant, timeout, timeout_at},
+};
+
+use super::{inspect, session::Registries};
+use crate::{
+    admission::TransientError,
+    engine::PolicySet,
+    kubernetes::image::{Reference, Version},
+    policy::Policy,
+};
+
+const MAX_ENTRIES: u64 = 20_000;
+const MAX_FLIGHTS: usize = 2048;
+/// Half of the gateway's places, so that a registry that hangs cannot starve other policies.
+const MAX_WAITERS: usize = 512;
+const MAX_FLIGHT_TIME: Duration = Duration::from_mins(3);
+/// While its registry is slow or away, a tag that has run out is still good for pinning: the
+/// digest that it had is verified all the same.
+const STALE_TAG: Duration = Duration::from_hours(6);
+const STALE_TAG_WAIT: Duration = Duration::from_secs(1);
+/// Between attempts to refresh an entry.
+const REFRESH_PAUSE: Duration = Duration::from_secs(5);
+
+/// For a tag, its digest; for a digest, whether it is signed.
+#[derive(Clone)]
+pub struct ImageQuery {
+    pub policy: Arc<Policy>,
+    pub set: Arc<PolicySet>,
+    pub image: Reference,
+}
+
+#[derive(Clone, Debug)]
+pub struct CacheEntry {
+    /// The digest, or why the image is refused. An unreachable registry is neither.
+    pub answer: Result<String, String>,
+    pub refresh_at: Instant,
+    pub expires_at: Instant,
+}
+
+/// Takes a question to the worker that owns its image, so that the cluster fetches it once.
+pub trait Owners: Send + Sync {
+    fn ask<'a>(
+        &'a self,
+        verifier: &'a Arc<Verifier>,
+        query: &'a ImageQuery,
+    ) -> BoxFuture<'a, Result<CacheEntry, TransientError>>;
+}
+
+/// The policy's trust settings, and the image.
+type Key = (String, Reference);
+type Flight = watch::Receiver<Option<Result<CacheEntry, TransientError>>>;
+
+pub struct Verifier {
+    /// Each with when a refresh may next be started.
+    cache: Cache<Key, (CacheEntry, Instant)>,
+    waiters: Semaphore,
+    /// Also by whether it is this process that asks the registry.
+    flights: Mutex<HashMap<(Key, bool), Flight>>,
+    pub(super) registries: Registries,
+    owners: Option<Box<dyn Owners>>,
+    count: Box<dyn Fn(&'static str) + Send + Sync>,
+}
+
+impl ImageQuery {
+    fn key(&self) -> Key {
+        (
+            self.policy.images().map(|images| images.scope.clone()).unwrap_or_default(),
+            self.image.clone(),
+        )
+    }
+}
+
+impl Verifier {
+    /// `count` is told of each hit, miss, stale use, fetch and failed fetch.
+    pub fn new(
+        owners: Option<Box<dyn Owners>>,
+        count: impl Fn(&'static str) + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            // The default policy may turn a new entry away, which the client's next try needs.
+            cache: Cache::builder()
+                .max_capacity(MAX_ENTRIES)
+                .eviction_policy(EvictionPolicy::lru())
+                .build(),
+            waiters: Semaphore::new(MAX_WAITERS),
+            flights: Mutex::default(),
+            registries: Registries::new(),
+            owners,
+            count: Box::new(count),
+        })
+    }
+
+    pub fn entries(&self) -> u64 {
+        self.cache.run_pending_tasks();
+        self.cache.entry_count()
+    }
+
+    pub async fn ask(
+        self: &Arc<Self>,
+        query: ImageQuery,
+        deadline: Instant,
+    ) -> Result<Result<String, String>, TransientError> {
+        let (key, now, here) = (query.key(), Instant::now(), self.owners.is_none());
+        let cached = self.cache.get(&key);
+        if let Some((known, refresh_at)) =
+            cached.as_ref().filter(|(known, _)| now < known.expires_at)
+        {
+            (self.count)("hit");
+            if now >= *refresh_at {
+                self.cache.insert(key, (known.clone(), now + REFRESH_PAUSE));
+                _ = self.start(query, here);
+            }
+            return Ok(known.answer.clone());
+        }
+        (self.count)("miss");
+        let pinning = matches!(query.image.version, Version::Tag(_))
+            && query.policy.images().is_some_and(|images| images.pins);
+        let stale = cached
+            .map(|(known, _)| known)
+            .filter(|known| pinning && known.answer.is_ok() && now < known.expires_at + STALE_TAG);
+        // The tag may have been moved just because its digest was refused.
+        let was_refused = |digest: &String| {
+            let decision = self.cache.get(&(key.0.clone(), query.image.at(digest.clone())));
+            decision.is_some_and(|(known, _)| known.answer.is_err())
+        };
+        let stale = stale.filter(|known| !known.answer.as_ref().is_ok_and(was_refused));
+        let deadline = if stale.is_some() { deadline.min(now + STALE_TAG_WAIT) } else { deadline };
+        let place = self.waiters.try_acquire();
+        let deadline = if place.is_ok() { deadline } else { now };
+        let landed = Box::pin(await_fetch(self.start(query, here), deadline)).await;
+        landed
+            .or_else(|fault| stale.inspect(|_| (self.count)("stale")).ok_or(fault))
+            .map(|known| known.answer)
+    }
+
+    /// As the image's owner.
+    pub async fn fetch(
+        self: &Arc<Self>,
+        query: ImageQuery,
+        deadline: Instant,
+    ) -> Result<CacheEntry, TransientError> {
+        match self
+            .cache
+            .get(&query.key())
+            .map(|(known, _)| known)
+            .filter(|known| Instant::now() < known.refresh_at.min(known.expires_at))
+        {
+            Some(known) => Ok(known),
+            None => await_fetch(self.start(query, true), deadline).await,
+        }
+    }
+
+    /// Verifies an image ahead of need.
+    pub async fn warm(self: &Arc<Self>, mut query: ImageQuery) -> Result<(), TransientError> {
+        let deadline = Instant::now() + MAX_FLIGHT_TIME;
+        if let (Version::Tag(_), Ok(digest)) =
+            (&query.image.version, self.ask(query.clone(), deadline).await?)
+        {
+            query.image = query.image.at(digest);
+            _ = self.ask(query, deadline).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn tags(&self, query: &ImageQuery) -> Result<Vec<String>, TransientError> {
+        timeout(MAX_FLIGHT_TIME, inspect::tags(&self.registries, query))
+            .await
+            .unwrap_or(Err(TransientError::OutOfTime))
+    }
+
+    /// Joins the work on a question, or starts it.
+    fn start(self: &Arc<Self>, query: ImageQuery, here: bool) -> Result<Flight, TransientError> {
+        let (key, mut flights) = ((query.key(), here), self.flights.lock());
+        // One that has crashed never removed itself.
+        if let Some(flight) = flights.get(&key).filter(|flight| flight.has_changed().is_ok()) {
+            return Ok(flight.clone());
+        }
+        flights.retain(|_, flight| flight.has_changed().is_ok());
+        // One registry that hangs must not take every place.
+        let registry = query.image.repository.split_inclusive('/').next().unwrap_or_default();
+        if flights.len() >= MAX_FLIGHTS
+            || flights
+                .keys()
+                .filter(|((_, image), _)| image.repository.starts_with(registry))
+                .count()
+                >= MAX_FLIGHTS / 4
+        {
+            return Err(TransientError::Overloaded);
+        }
+        let ((landed, flight), verifier) = (watch::channel(None), self.clone());
+        flights.insert(key.clone(), flight.clone());
+        let trace = opentelemetry::Context::current();
+        tokio::spawn(async move {
+            let outcome = timeout(MAX_FLIGHT_TIME, verifier.fetch_from_source(&query, here))
+                .with_context(trace)
+                .await;
+            let outcome = outcome.unwrap_or_else(|_| {
+                Err(TransientError::Unavailable("its registry does not answer".into()))
+            });
+            if let Ok(known) = &outcome {
+                verifier.cache.insert(key.0.clone(), (known.clone(), known.refresh_at));
+            }
+            verifier.flights.lock().remove(&key);
+            landed.send_replace(Some(outcome));
+        });
+        Ok(flight)
+    }
+
+    async fn fetch_from_source(
+        self: &Arc<Self>,
+        query: &ImageQuery,
+        here: bool,
+    ) -> Result<CacheEntry, TransientError> {
+        if let Some(owners) = self.owners.as_ref().filter(|_| !here) {
+            return owners.ask(self, query).await;
+        }
+        let outcome = inspect::answer(&self.registries, query).await;
+        (self.count)(if outcome.is_ok() { "fetched" } else { "failed" });
+        outcome
+    }
+}
+
+async fn await_fetch(
+    flight: Result<Flight, TransientError>,
+    deadline: Instant,
+) -> Result<CacheEntry, TransientError> {
+    match timeout_at(deadline, flight?.wait_for(Option::is_some)).await {
+        Ok(landed) => {
+            landed.ok().and_then(|outcome| outcome.clone()).unwrap_or(Err(TransientError::Panicked))
+        }
+        Err(_) => {
+            Err(TransientError::Pending { cause: "it is still being verified".into(), seconds: 1 })
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! What a webhook's rules and selectors cannot say, as matchConditions. The API server pays for
+//! each on every matching request, so none is added without need.
+
+use serde_json::json;
+use usher_proto::matching::{MatchPolicy, Operation, Operator, Requirement, Rule, RuleScope};
+
+use super::rules::covering;
+use crate::{
+    kubernetes::Selector,
+    matching::{
+        API_SERVER_USER, CLUSTER_CRITICAL_RESOURCES, Exemptions, RuleSet, exclusion_policy,
+        split_resource,
+    },
+    policy::Policy,
+};
+
+/// Kubernetes' limit.
+pub(super) const MAX_CONDITIONS: usize = 64;
+const NAME: &str = "request.?name.orValue('')";
+pub(super) const NAMESPACE: &str = "request.?namespace.orValue('')";
+
+/// None of these can fail.
+pub(super) fn of(policy: &Policy, rules: &[Rule], exemptions: &Exemptions) -> Vec<String> {
+    let prefixes = exemptions
+        .prefixes()
+        .iter()
+        .map(|prefix| format!("{NAMESPACE}.startsWith({})", json!(prefix)));
+    let mut conditions: Vec<String> =
+        [none_of(prefixes), none_of(exempted(rules, exemptions))].into_iter().flatten().collect();
+    if policy.fails_closed() {
+        for RuleSet { include, exclude, policy } in
+            [&policy.matcher.constraints, &policy.matcher.match_resources]
+        {
+            if include.iter().any(|rule| !rule.resource_names.is_empty()) {
+                conditions.extend(any_of(include.iter().map(|rule| matches(rule, *policy))));
+            }
+            conditions.extend(none_of(
+                exclude.iter().map(|rule| matches(rule, exclusion_policy(rule, *policy))),
+            ));
+        }
+        conditions.extend(selected_by(&policy.matcher.more_objects));
+    }
+    conditions
+}
+
+/// What the rules cover, and must never wait for Usher.
+fn exempted(rules: &[Rule], exemptions: &Exemptions) -> impl Iterator<Item = String> {
+    let by_wildcard = |(group, resource): &&(&str, &str)| {
+        covering(rules, group, resource).any(|(_, named)| !named)
+    };
+    let critical =
+        CLUSTER_CRITICAL_RESOURCES.iter().filter(by_wildcard).map(|(group, resource)| {
+            let naming = covering(rules, group, resource)
+                .filter(|(_, named)| *named)
+                .map(|(rule, _)| matches(rule, MatchPolicy::Equivalent));
+            is_resource(group, resource)
+                .into_iter()
+                .chain(none_of(naming))
+                .collect::<Vec<_>>()
+                .join(" && ")
+        });
+    let (wildcards, named): (Vec<&Rule>, Vec<&Rule>) =
+        rules.iter().partition(|rule| rule.resources.iter().any(|name| name.starts_with('*')));
+    let by_api_server = (!wildcards.is_empty()).then(|| {
+        let naming = named.into_iter().map(|rule| matches(rule, MatchPolicy::Equivalent));
+        all_of([is("request.?userInfo.?username.orValue('')", API_SERVER_USER), none_of(naming)])
+    });
+    let own = exemptions
+        .own_objects()
+        .iter()
+        .filter(|own| covering(rules, own.group, own.resource).next().is_some());
+    critical.chain(by_api_server).chain(own.map(|own| {
+        let named = (!own.names.is_empty()).then(|| format!("{NAME} in {}", json!(own.names)));
+        is_resource(own.group, own.resource)
+            .into_iter()
+            .chain(named)
+            .collect::<Vec<_>>()
+            .join(" && ")
+    }))
+}
+
+/// A webhook has room for one objectSelector only.
+fn selected_by(selector: &Selector) -> Option<String> {
+    let is_met_by = |object: &str| {
+        let terms = selector.requirements().iter().map(|Requirement { key, operator, values }| {
+            let label = format!("{object}.metadata.?labels[?{}]", json!(key));
+            // No label's value is "?".
+            let listed = format!("{label}.orValue('?') in {}", json!(values));
+            match operator {
+                Operator::In => listed,
+                Operator::NotIn => format!("!({listed})"),
+                Operator::Exists => format!("{label}.hasValue()"),
+                Operator::DoesNotExist => format!("!{label}.hasValue()"),
+            }
+        });
+        let exists = format!("{object} != null && has({object}.metadata)");
+        terms.fold(exists, |all, term| format!("{all} && {term}"))
+    };
+    any_of(["object", "oldObject"].into_iter().filter(|_| !selector.is_empty()).map(is_met_by))
+}
+
+fn is_resource(group: &str, resource: &str) -> Vec<String> {
+    [is("request.resource.resource", resource), is("request.resource.group", group)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+/// A JSON string is also a CEL string, so users' text stays text.
+fn is(field: &str, value: &str) -> Option<String> {
+    (value != "*").then(|| format!("{field} == {}", json!(value)))
+}
+
+fn is_in(field: &str, values: &[String]) -> Option<String> {
+    (!values.is_empty() && values != ["*"]).then(|| format!("{field} in {}", json!(values)))
+}
+
+fn matches(rule: &Rule, policy: MatchPolicy) -> String {
+    let resources = rule.resources.iter().map(|pattern| {
+        let (name, subresource) = split_resource(pattern);
+        all_of([
+            is("request.resource.resource", name),
+            is("request.?subResource.orValue('')", subresource),
+        ])
+    });
+    let namespaced =
+        format!("({NAMESPACE} != '' && !({}))", is_resource("", "namespaces").join(" && "));
+    let operations: Vec<String> =
+        rule.operations.iter().copied().map(Operation::as_str).map(String::from).collect();
+    all_of([
+        any_of(resources).map(|resources| format!("({resources})")),
+        is_in("request.resource.group", &rule.api_groups),
+        is_in("request.resource.version", &rule.api_versions)
+            .filter(|_| policy == MatchPolicy::Exact),
+        is_in("request.operation", &operations),
+        match rule.resource_names.as_slice() {
+            [] => None,
+            names => Some(format!("{NAME} in {}", json!(names))),
+        },
+        match rule.scope {
+            Some(RuleScope::Namespaced) => Some(namespaced),
+            Some(RuleScope::Cluster) => Some(format!("!{namespaced}")),
+            Some(RuleScope::Any) | None => None,
+        },
+    ])
+}
+
+fn all_of<const N: usize>(terms: [Option<String>; N]) -> String {
+    terms
+        .into_iter()
+        .flatten()
+        .reduce(|all, term| format!("{all} && {term}"))
+        .unwrap_or_else(|| "true".into())
+}
+
+fn any_of(terms: impl Iterator<Item = String>) -> Option<String> {
+    terms.reduce(|any, term| format!("{any} || {term}"))
+}
+
+fn none_of(terms: impl Iterator<Item = String>) -> Option<String> {
+    any_of(terms).map(|any| format!("!({any})"))
+}
