@@ -163,7 +163,8 @@ impl Tls {
         paths: [PathBuf; N],
         mut apply: impl FnMut(&Self, [String; N]) -> Result<()> + Send + 'static,
     ) -> Result<()> {
-        let (tls, (watch, _)) = (self.clone(), Watch::open(paths.to_vec())?);
+        let tls = self.clone();
+        let (watch, _) = Watch::open(paths.to_vec())?;
         let names = paths.each_ref().map(|path| path.display().to_string()).join(" and ");
         let mut load = move || {
             let mut texts = [const { String::new() }; N];

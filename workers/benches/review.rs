@@ -32,7 +32,8 @@ async fn main() -> Outcome {
     let read = |name: &str| {
         fs::read(shared.join(name)).map_err(|error| format!("../shared/{name}: {error}"))
     };
-    let (body, mut files) = (read("bench/review.json")?, Vec::new());
+    let body = read("bench/review.json")?;
+    let mut files = Vec::new();
     for name in String::from_utf8(read("bench/policies.txt")?)?.lines() {
         files.push(SourceFile {
             name: name.into(),

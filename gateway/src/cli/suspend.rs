@@ -40,10 +40,8 @@ pub(super) struct Args {
 pub(super) async fn run(
     Args { policy, duration, reason, force, cluster }: &Args,
 ) -> Result<ExitCode> {
-    let (name, until) = (
-        format!("suspend-{policy}"),
-        format!("{:.0}", jiff::Timestamp::now().checked_add(*duration)?),
-    );
+    let name = format!("suspend-{policy}");
+    let until = format!("{:.0}", jiff::Timestamp::now().checked_add(*duration)?);
     let spec = ExceptionSpec {
         policy_names: vec![policy.clone()],
         reason: reason.clone(),

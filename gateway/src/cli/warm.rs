@@ -58,11 +58,14 @@ pub(super) async fn run(args: &Args) -> Result<ExitCode> {
     let api = args.cluster.connect().await?;
     let wanted =
         gather(&args.inputs, args.namespace.as_deref().unwrap_or(api.client.default_namespace()))?;
-    let (total, deadline, api) = (wanted.len(), Instant::now() + args.timeout, &api);
+    let total = wanted.len();
+    let deadline = Instant::now() + args.timeout;
+    let api = &api;
     let warming = stream::iter(wanted).map(async |((image, namespace), labels)| {
         (warm(api, &namespace, &pod(&image, &labels), deadline).await, image)
     });
-    let (mut warming, mut failed) = (warming.buffer_unordered(AT_ONCE).enumerate(), false);
+    let mut warming = warming.buffer_unordered(AT_ONCE).enumerate();
+    let mut failed = false;
     while let Some((done, (state, image))) = warming.next().await {
         let (style, word, detail) = match state {
             State::Verified => (GREEN, "verified", image),
@@ -101,7 +104,8 @@ fn gather(inputs: &[String], namespace: &str) -> Result<BTreeMap<(String, String
         for file in disk::read(&[path.to_owned()])? {
             for manifest in manifests(&file)? {
                 let pod = pod_of(&manifest.value).map_or(manifest.value, |(_, pod, _)| pod);
-                let (metadata, document) = (&pod["metadata"], Document::from_value(&pod)?);
+                let metadata = &pod["metadata"];
+                let document = Document::from_value(&pod)?;
                 let place = |image: &str| {
                     (
                         image.to_owned(),
@@ -130,10 +134,8 @@ fn pod(image: &str, labels: &Value) -> Value {
 }
 
 async fn warm(api: &Api, namespace: &str, pod: &Value, deadline: Instant) -> State {
-    let (path, mut last) = (
-        format!("{}?dryRun=All", Target::new("v1", "pods").within(namespace).path()),
-        "no answer".to_owned(),
-    );
+    let path = format!("{}?dryRun=All", Target::new("v1", "pods").within(namespace).path());
+    let mut last = "no answer".to_owned();
     let trying = async {
         loop {
             match attempt(api, &path, pod).await {

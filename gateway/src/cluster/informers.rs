@@ -101,7 +101,8 @@ impl Feed {
         if error.code == 404 {
             self.set(Store::NoSuchKind);
         } else if error.code == 403 || !is_loaded {
-            let (kind, cause) = (&self.query.kind.kind, error.with_advice());
+            let kind = &self.query.kind.kind;
+            let cause = error.with_advice();
             self.set(Store::Unavailable(format!("cannot read {kind} objects: {cause}")));
         }
     }

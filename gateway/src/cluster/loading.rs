@@ -19,9 +19,11 @@ const MAX_SLEEP: Duration = Duration::from_mins(1);
 
 pub(super) async fn keep_catalog_current(replica: &Replica) -> Infallible {
     let Replica { policy_store, namespaces, membership, metrics, .. } = replica;
-    let (mut stored, mut files) = (replica.policies.subscribe(), policy_store.files());
+    let mut stored = replica.policies.subscribe();
+    let mut files = policy_store.files();
     let mut feeds = Informers::new(replica.api.clone(), namespaces.objects.clone());
-    let (mut excepting, mut loaded) = (replica.exceptions.subscribe(), None::<PolicySource>);
+    let mut excepting = replica.exceptions.subscribe();
+    let mut loaded = None::<PolicySource>;
     namespaces.synced.cancelled().await;
     _ = stored.wait_for(|stored| stored.version != 0).await;
     _ = excepting.wait_for(Option::is_some).await;

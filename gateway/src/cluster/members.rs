@@ -171,8 +171,9 @@ impl Membership {
     }
 
     pub(crate) async fn announce(&self, api: &Api) -> Infallible {
-        let (path, mut own, mut failing) =
-            (self.installation.leases().path_of(&self.lease_name()), self.own.subscribe(), false);
+        let path = self.installation.leases().path_of(&self.lease_name());
+        let mut own = self.own.subscribe();
+        let mut failing = false;
         loop {
             let mut lease = self.installation.lease(&self.lease_name());
             lease["metadata"]["annotations"] =
@@ -287,7 +288,8 @@ mod tests {
 
     #[test]
     fn a_silent_replica_dies_only_while_our_own_renewals_are_seen() {
-        let (start, second) = (Instant::now(), Duration::from_secs(1));
+        let start = Instant::now();
+        let second = Duration::from_secs(1);
         let mut liveness = Liveness::new("me".into(), 15 * second, start);
         let mut renew = |name: &str, at: u32| {
             let lease = json!({"metadata": {"annotations": {RECORD_ANNOTATION: "{}"}}, "spec": {"holderIdentity": name}});

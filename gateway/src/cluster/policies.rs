@@ -76,11 +76,13 @@ pub(super) async fn follow(
 
 impl Stored {
     fn new(mut object: Value, known: Option<Self>, compile_options: &CompileOptions) -> Self {
-        let (name, since) = (text(&object, "/metadata/name").to_owned(), version(&object));
+        let name = text(&object, "/metadata/name").to_owned();
+        let since = version(&object);
         let generation = object["metadata"]["generation"].as_i64().unwrap_or_default();
         let status: PolicyStatus =
             serde_json::from_value(object["status"].take()).unwrap_or_default();
-        let (metadata, spec) = (object["metadata"].take(), object["spec"].take());
+        let metadata = object["metadata"].take();
+        let spec = object["spec"].take();
         let known = known.filter(|known| known.metadata["uid"] == metadata["uid"]);
         let build = |spec: Value| {
             compile(&name, &spec, compile_options).map(|policy| (Arc::new(policy), Arc::new(spec)))
@@ -95,8 +97,8 @@ impl Stored {
                 if let Err(error) = &built {
                     tracing::error!(policy = name, error, "a policy does not compile");
                 }
-                let (error, last_good) =
-                    (built.as_ref().err().cloned(), known.and_then(|known| known.enforced));
+                let error = built.as_ref().err().cloned();
+                let last_good = known.and_then(|known| known.enforced);
                 Self {
                     metadata,
                     generation,

@@ -37,8 +37,8 @@ impl Certificates {
             };
             identity.is_whole().then_some(identity)
         };
-        let (trusted, signer) =
-            (text("ca.crt").filter(|pem| pki::roots(pem).is_ok())?, identity("signer")?);
+        let trusted = text("ca.crt").filter(|pem| pki::roots(pem).is_ok())?;
+        let signer = identity("signer")?;
         // Another tool may write its own certificate here, which no caller would trust.
         let leaf = identity("tls").filter(|leaf| leaf.chains_to(&trusted));
         trusted.contains(signer.chain.trim()).then_some(Self { trusted, signer, leaf })

@@ -48,12 +48,14 @@ pub(crate) async fn run(
     verifier: &Arc<Verifier>,
     api: Option<&Api>,
 ) -> Infallible {
-    let (mut changes, mut crawls) = (policy_store.changes(), HashMap::new());
+    let mut changes = policy_store.changes();
+    let mut crawls = HashMap::new();
     loop {
         let mut known = std::mem::take(&mut crawls);
         if let Some(set) = policy_store.current() {
             for policy in set.policies().iter().filter(|policy| policy.images().is_some()) {
-                let (version, now) = (policy.version(), Instant::now());
+                let version = policy.version();
+                let now = Instant::now();
                 let mut crawl = known.remove(&version).unwrap_or(Crawl {
                     tags_due: now,
                     running_due: now,
@@ -81,7 +83,9 @@ impl Warmer<'_> {
 
     /// Stops after a few faults in a row, since the registry is then likely away.
     async fn warm(self, images: Vec<Reference>) -> Result<usize, String> {
-        let (total, mut count, mut faults) = (images.len(), 0, 0);
+        let total = images.len();
+        let mut count = 0;
+        let mut faults = 0;
         let mut warming = stream::iter(images)
             .map(|image| self.verifier.warm(self.query(image)))
             .buffer_unordered(AT_ONCE);

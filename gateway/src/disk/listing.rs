@@ -20,7 +20,8 @@ pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<SourceFile>> {
 }
 
 pub(super) fn read_one(path: &Path) -> Result<SourceFile> {
-    let (name, mut bytes) = (path.display().to_string(), Vec::new());
+    let name = path.display().to_string();
+    let mut bytes = Vec::new();
     let source: Box<dyn Read> = match name.as_str() {
         "-" => Box::new(std::io::stdin()),
         _ => Box::new(File::open(path).with_context(|| format!("cannot read {name}"))?),
@@ -38,7 +39,8 @@ pub(super) fn read_one(path: &Path) -> Result<SourceFile> {
 }
 
 pub(super) fn list(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    let mut files = Vec::new();
+    let mut seen = HashSet::new();
     for path in paths {
         visit(path, &mut files, &mut seen)?;
     }

@@ -35,7 +35,8 @@ impl Watch {
         mut changed: impl FnMut(Result<Vec<SourceFile>>) + Send + 'static,
     ) -> Result<()> {
         let poll = move || {
-            let (mut before, mut unreadable) = (self.loaded.clone(), None);
+            let mut before = self.loaded.clone();
+            let mut unreadable = None;
             loop {
                 let files = if before == self.loaded { before.len() } else { 0 };
                 thread::sleep(

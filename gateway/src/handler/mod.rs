@@ -71,7 +71,8 @@ impl Handler {
                     Objection::Unreadable(format!("the handler's object is not JSON: {error}"))
                 })
             };
-            let (whole, before) = (object.to_value(), view(&request.object)?);
+            let whole = object.to_value();
+            let before = view(&request.object)?;
             Ok(function(request).map(move |result| {
                 Ok(Some(rebase::rebase(
                     whole,

@@ -42,7 +42,8 @@ pub(super) fn rebase(whole: Value, before: &Value, after: Value) -> Value {
 /// Which old item each new one was: an equal one, else one of its name, else the one in its place.
 /// Where items have no names and may have moved, the one that is most like it comes first.
 fn origins(before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
-    let (mut origins, mut taken) = (vec![None; after.len()], vec![false; before.len()]);
+    let mut origins = vec![None; after.len()];
+    let mut taken = vec![false; before.len()];
     let mut pair = |origin_of: &dyn Fn(usize, &[bool]) -> Option<usize>| {
         for (new, origin) in origins.iter_mut().enumerate().filter(|(_, origin)| origin.is_none()) {
             *origin = origin_of(new, &taken);
@@ -93,7 +94,8 @@ mod tests {
 
     #[test]
     fn a_nameless_item_keeps_its_fields_when_the_list_changes_length() {
-        let (whole, before) = (json!([{"host": "A", "x": 1}]), json!([{"host": "A"}]));
+        let whole = json!([{"host": "A", "x": 1}]);
+        let before = json!([{"host": "A"}]);
         let grown = rebase(whole, &before, json!([{"host": "a"}, {"host": "b"}]));
         assert_eq!(grown, json!([{"host": "a", "x": 1}, {"host": "b"}]));
 

@@ -75,10 +75,8 @@ impl<K: DeserializeOwned> Request<K> {
                 Objection::Unreadable(format!("the handler cannot read the object: {error}"))
             })
         };
-        let (text, old) = (
-            |path: &[&str]| request.at(path).as_str().unwrap_or_default().to_owned(),
-            request.at(&["oldObject"]),
-        );
+        let text = |path: &[&str]| request.at(path).as_str().unwrap_or_default().to_owned();
+        let old = request.at(&["oldObject"]);
         let others = [Operation::Update, Operation::Delete, Operation::Connect];
         Ok(Self {
             object: typed(if object.is_null() { old } else { object })?,

@@ -20,8 +20,8 @@ const CALL_TIME: Duration = Duration::from_secs(20);
 const CALLS: usize = 8;
 
 pub(crate) fn verifier(router: Option<Arc<Router>>, metrics: &Metrics) -> Arc<Verifier> {
-    let (events, hits) =
-        (metrics.image_cache.clone(), metrics.image_cache.with_label_values(&["hit"]));
+    let events = metrics.image_cache.clone();
+    let hits = metrics.image_cache.with_label_values(&["hit"]);
     let count = move |event| {
         if event == "hit" { hits.inc() } else { events.with_label_values(&[event]).inc() }
     };
@@ -49,10 +49,9 @@ impl Owners for ByRing {
                     repeatable: true,
                     hedged: false,
                 };
-                let (deadline, there) =
-                    (route.deadline, |mut client: Client, request| async move {
-                        client.inspect(request).await
-                    });
+                let deadline = route.deadline;
+                let there =
+                    |mut client: Client, request| async move { client.inspect(request).await };
                 let here = || async { Ok(inspect(verifier, query.clone(), deadline).await) };
                 let response = self.0.run(route, request.clone(), here, there).await?;
                 let after = |millis: u32| Instant::now() + Duration::from_millis(millis.into());

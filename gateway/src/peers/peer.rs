@@ -69,7 +69,8 @@ impl Peer {
 
     /// Callers that wait for one dial share its failure too, and do not each try again.
     pub(super) async fn client(&self) -> Result<Client, String> {
-        let (asked, mut connection) = (Instant::now(), self.connection.lock().await);
+        let asked = Instant::now();
+        let mut connection = self.connection.lock().await;
         let sender = match &*connection {
             Some((Ok(sender), _)) if !sender.is_closed() => sender.clone(),
             Some((Err(cause), when)) if *when >= asked => return Err(cause.clone()),

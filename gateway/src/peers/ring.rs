@@ -30,12 +30,14 @@ mod tests {
             let mut random = fastrand::Rng::with_seed(size as u64);
             let workers: Vec<String> =
                 (0..size).map(|_| format!("usher-{:06x}", random.u32(..1 << 24))).collect();
-            let (mut owned, mut moved) = (vec![0_usize; size], 0_usize);
+            let mut owned = vec![0_usize; size];
+            let mut moved = 0_usize;
             for key in (0..size * KEYS_EACH).map(|key| format!("shop/{key}")) {
                 let owner = |count: usize| {
                     (0..count).max_by_key(|worker| score(&workers[*worker], &key)).unwrap()
                 };
-                let (with_last, without) = (owner(size), owner(size - 1));
+                let with_last = owner(size);
+                let without = owner(size - 1);
                 owned[with_last] += 1;
                 moved += usize::from(with_last != without);
                 assert!(

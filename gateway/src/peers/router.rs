@@ -60,8 +60,8 @@ enum Miss {
 
 impl Router {
     pub(crate) fn new(replica: Arc<Replica>, role: Role, max_message_bytes: usize) -> Self {
-        let (certificates, name) =
-            (replica.certificates.subscribe(), replica.installation.service_host());
+        let certificates = replica.certificates.subscribe();
+        let name = replica.installation.service_host();
         Self {
             replica,
             role,
@@ -74,7 +74,8 @@ impl Router {
     pub(crate) async fn follow_members(&self) -> Infallible {
         let mut members = self.replica.membership.members.subscribe();
         loop {
-            let (known, live) = (self.peers.load_full(), members.borrow_and_update().live.clone());
+            let known = self.peers.load_full();
+            let live = members.borrow_and_update().live.clone();
             if live.values().any(MemberInfo::takes_work) {
                 self.no_workers_left.store(false, Relaxed);
             } else if live.values().any(|record| record.draining && !record.peer.is_empty()) {
@@ -145,11 +146,16 @@ impl Router {
         H: Future<Output = Result<T, TransientError>>,
         R: Future<Output = Result<Response<T>, Status>>,
     {
-        let (ranked, metrics, here, there, message) =
-            (self.rank(route.key), &self.replica.metrics, &here, &there, &message);
+        let ranked = self.rank(route.key);
+        let metrics = &self.replica.metrics;
+        let here = &here;
+        let there = &there;
+        let message = &message;
         let hedge_after = (route.hedged && route.repeatable)
             .then(|| route.deadline.saturating_duration_since(Instant::now()) / 3);
-        let (mut attempts, mut lacking, mut full) = (0, false, false);
+        let mut attempts = 0;
+        let mut lacking = false;
+        let mut full = false;
         let outcome = first_success(hedge_after, |miss: Option<&Miss>| {
             lacking |= matches!(miss, Some(Miss::LacksPolicy));
             full |= matches!(miss, Some(Miss::Full));

@@ -19,7 +19,8 @@ pub(super) async fn plan(
     set: &PolicySet,
     gaps: &mut Vec<Gap>,
 ) -> ApiResult<Vec<(ResourceType, Vec<usize>)>> {
-    let (mut plan, mut planned) = (Vec::new(), BTreeSet::new());
+    let mut plan = Vec::new();
+    let mut planned = BTreeSet::new();
     for (group, version) in api.served_versions().await? {
         let rules = rules_for(set, &group, &version);
         if rules.is_empty() {

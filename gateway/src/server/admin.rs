@@ -37,7 +37,8 @@ impl Admin {
     pub(crate) fn start(self, listener: TcpListener) -> Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = {
-            let (listener, _inside) = (listener.into_std()?, runtime.enter());
+            let listener = listener.into_std()?;
+            let _inside = runtime.enter();
             TcpListener::from_std(listener)?
         };
         let serve = move || runtime.block_on(Arc::new(self).serve(listener));
@@ -51,7 +52,8 @@ impl Admin {
     async fn serve(self: Arc<Self>, listener: TcpListener) {
         let mut connections = VecDeque::<AbortOnDropHandle<_>>::new();
         loop {
-            let (stream, admin) = (accept(&listener).await, self.clone());
+            let stream = accept(&listener).await;
+            let admin = self.clone();
             let service = service_fn(move |request| {
                 std::future::ready(Ok::<_, Infallible>(admin.answer(&request)))
             });

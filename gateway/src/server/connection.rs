@@ -50,7 +50,8 @@ pub(super) async fn serve(tcp: TcpStream, server: Arc<Server>, responder: impl R
     // With jitter, so that connections made together do not all come back together.
     let too_old = Instant::now() + server.max_age.mul_f64(0.75 + fastrand::f64() / 2.0);
     let service = service_fn(|request: Request<Incoming>| {
-        let (answering, lifecycle) = (traffic.begin(), server.lifecycle.clone());
+        let answering = traffic.begin();
+        let lifecycle = server.lifecycle.clone();
         let responding = responder.clone().oneshot(request);
         async move {
             let mut response = responding.await?;
@@ -107,8 +108,9 @@ impl Watchdog<'_> {
         let mut ticks = tokio::time::interval_at(Instant::now() + TICK, TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         // Counted in ticks: time for which this process was paused is not the caller's silence.
-        let (mut activity, mut unchanged, mut winding_down) =
-            (Activity::Idle(0), Duration::ZERO, false);
+        let mut activity = Activity::Idle(0);
+        let mut unchanged = Duration::ZERO;
+        let mut winding_down = false;
         loop {
             tokio::select! {
                 biased;

@@ -56,8 +56,8 @@ impl Lifecycle {
 
     /// Takes the signals over at once. Ctrl-C, or a second signal, skips the delay.
     pub(crate) fn follow_signals(&self, delay: Duration) -> Result<impl Future<Output = ()>> {
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
         Ok(async move {
             let delay = tokio::select! {
                 _ = terminate.recv() => delay,

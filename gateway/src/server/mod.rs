@@ -103,7 +103,8 @@ pub(crate) async fn accept(listener: &TcpListener) -> TcpStream {
 impl Server {
     /// Returns once the lifecycle has closed and every connection has ended.
     pub(crate) async fn run(self, listener: TcpListener, service: impl Responder) -> Result<()> {
-        let (server, connections) = (Arc::new(self), TaskTracker::new());
+        let server = Arc::new(self);
+        let connections = TaskTracker::new();
         let places = Arc::new(Semaphore::new(server.max_connections));
         let start = |stream, place| {
             let serving = connection::serve(stream, server.clone(), service.clone());

@@ -68,8 +68,9 @@ impl Worker for Service {
         &self,
         request: Request<JudgeRequest>,
     ) -> Result<Response<JudgeResponse>, Status> {
-        let (deadline, request, set) =
-            (deadline_of(&request), request.into_inner(), self.policies()?);
+        let deadline = deadline_of(&request);
+        let request = request.into_inner();
+        let set = self.policies()?;
         let review = self
             .parser
             .parse(request.review.clone())
@@ -94,8 +95,9 @@ impl Worker for Service {
         &self,
         request: Request<InspectRequest>,
     ) -> Result<Response<InspectResponse>, Status> {
-        let (deadline, InspectRequest { policy, image }, set) =
-            (deadline_of(&request), request.into_inner(), self.policies()?);
+        let deadline = deadline_of(&request);
+        let InspectRequest { policy, image } = request.into_inner();
+        let set = self.policies()?;
         let version = policy.unwrap_or_default();
         let policy =
             set.policies()[set.position_of(&version).ok_or_else(|| lacks(&version.name))?].clone();

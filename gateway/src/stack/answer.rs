@@ -41,7 +41,8 @@ pub(super) fn response(decision: &Decision) -> serde_json::Result<AdmissionRespo
 
 fn denial(decision: &Decision) -> Option<Status> {
     let code = decision.with_action(Action::Deny).next()?.code;
-    let (mut parts, mut bytes) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut bytes = 0;
     for Violation { policy, message, .. } in decision.with_action(Action::Deny) {
         bytes += message.len();
         let message = if bytes > MAX_DENIAL_BYTES && !parts.is_empty() { "..." } else { message };

@@ -63,8 +63,10 @@ impl Buffer {
     where
         B: Body<Data = Bytes, Error = BoxError>,
     {
-        let (max, mut body) = (self.limits.review_bytes, pin!(body));
-        let (declared, deadline) = (info.length, info.options.deadline);
+        let max = self.limits.review_bytes;
+        let mut body = pin!(body);
+        let declared = info.length;
+        let deadline = info.options.deadline;
         if declared.is_some_and(|size| size > max) {
             return Err(Rejection::TooLarge(max));
         }

@@ -35,7 +35,8 @@ impl Limit {
             self.metrics.queue_wait.observe(0.0);
             return entered;
         }
-        let (since, _queued) = (Instant::now(), Queued::new(&self.metrics.queue_length));
+        let since = Instant::now();
+        let _queued = Queued::new(&self.metrics.queue_length);
         let entered = entering.await;
         self.metrics.queue_wait.observe(since.elapsed().as_secs_f64());
         entered

@@ -44,10 +44,8 @@ impl Reply {
         }
         decision.count(admission);
         self.decisions.log(admission, decision);
-        let (used, left) = (
-            admission.options.now.elapsed().unwrap_or_default(),
-            admission.options.deadline.saturating_duration_since(Instant::now()),
-        );
+        let used = admission.options.now.elapsed().unwrap_or_default();
+        let left = admission.options.deadline.saturating_duration_since(Instant::now());
         self.metrics
             .deadline_used
             .observe(used.div_duration_f64((used + left).max(Duration::from_nanos(1))));

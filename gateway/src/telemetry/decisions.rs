@@ -25,7 +25,8 @@ impl Decisions {
                 self.dropped.inc();
                 continue;
             }
-            let (review, request) = (&admission.review, admission.review.attributes());
+            let review = &admission.review;
+            let request = admission.review.attributes();
             let slash = if request.resource.subresource.is_empty() { "" } else { "/" };
             tracing::info!(
                 result = result.as_str(),

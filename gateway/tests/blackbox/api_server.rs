@@ -9,8 +9,8 @@ use crate::harness::{ApiServer, Authority, Usher, assert_contains, expect, fixtu
 pub async fn register(api: &ApiServer, policies: &str, phase: &str, rules: Value) -> Usher {
     let authority = Authority::new();
     let (certificate, key) = authority.issue(&["usher.default.svc"]);
-    let (certificate, key) =
-        (api.files.write("usher.crt", certificate), api.files.write("usher.key", key));
+    let certificate = api.files.write("usher.crt", certificate);
+    let key = api.files.write("usher.key", key);
     let usher =
         Usher::with_policies(policies, &["--tls-cert", &certificate, "--tls-key", &key]).await;
     let (kind, path) =
@@ -109,8 +109,8 @@ async fn every_shape_of_request_gets_its_answer() {
     api.delete(&format!("{pods}/{}", other.as_str().unwrap())).await.ok();
 
     // The API server writes each < as six bytes, so this review is over 6 MiB.
-    let (maps, text) =
-        ("/api/v1/namespaces/default/configmaps", |length| json!({"text": "<".repeat(length)}));
+    let maps = "/api/v1/namespaces/default/configmaps";
+    let text = |length| json!({"text": "<".repeat(length)});
     api.create(maps, &json!({"metadata": {"name": "large"}, "data": text(600_000)})).await.ok();
     let resize =
         async |length| api.patch(&format!("{maps}/large"), &json!({"data": text(length)})).await;

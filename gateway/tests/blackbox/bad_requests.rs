@@ -25,7 +25,8 @@ fn without(pointer: &str) -> String {
 #[tokio::test]
 async fn what_is_no_review_is_refused() {
     let usher = Usher::with_policies(&shipped("team-label"), &[]).await;
-    let (client, good) = (usher.client().await, creation(good_pod()).to_string());
+    let client = usher.client().await;
+    let good = creation(good_pod()).to_string();
     let bodies = [
         (String::new(), 400, "the body is empty"),
         (good[..good.len() / 2].to_owned(), 400, "not an AdmissionReview"),
@@ -63,8 +64,8 @@ const HEAD: &str =
     "POST /validate?timeout=30s HTTP/1.1\r\nhost: usher\r\ncontent-type: application/json\r\n";
 
 async fn raw(usher: &Usher, request: &str) -> String {
-    let (mut stream, mut reply) =
-        (usher.client().await.connect("http/1.1").await.unwrap(), String::new());
+    let mut stream = usher.client().await.connect("http/1.1").await.unwrap();
+    let mut reply = String::new();
     stream.write_all(request.as_bytes()).await.unwrap();
     stream.flush().await.unwrap();
     stream.read_to_string(&mut reply).await.unwrap();
@@ -152,7 +153,8 @@ async fn large_reviews_that_fill_the_buffer_leave_room_for_ordinary_ones() {
 
 #[tokio::test]
 async fn client_ca_admits_only_its_own_callers() {
-    let (callers, files) = (Authority::new(), Folder::new());
+    let callers = Authority::new();
+    let files = Folder::new();
     let usher = Usher::with_policies(
         &shipped("team-label"),
         &["--client-ca", &files.write("ca.crt", callers.pem())],

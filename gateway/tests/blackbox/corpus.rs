@@ -32,7 +32,8 @@ async fn every_recorded_verdict_code_and_message_is_given() {
         &path("policies"),
         &path("reviews.jsonl"),
     ];
-    let (ran, reviews) = (usher(&args, "").await, lines("reviews.jsonl"));
+    let ran = usher(&args, "").await;
+    let reviews = lines("reviews.jsonl");
     assert_eq!(ran.code, 1, "{}", ran.err);
     let outcomes = ran.json_lines();
     assert_eq!(outcomes.len() * corpus.join("policies").read_dir().unwrap().count(), 25_080);

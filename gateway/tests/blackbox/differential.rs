@@ -184,8 +184,8 @@ async fn mutations_give_the_api_servers_objects() {
 
     let objects: Value = serde_json::from_str(include_str!("cases/mutated.json")).unwrap();
     let result = async |side: &str, number: usize| {
-        let (group, resource) =
-            (if cases[number][1] == "pods" { "api" } else { "apis/example.com" }, cases[number][1]);
+        let group = if cases[number][1] == "pods" { "api" } else { "apis/example.com" };
+        let resource = cases[number][1];
         let path = format!(
             "/{group}/v1/namespaces/default/{resource}?dryRun=All&fieldManager={side}-{number}-"
         );
@@ -203,11 +203,9 @@ async fn mutations_give_the_api_servers_objects() {
     }
     let mut wrong = Vec::new();
     for (number, case) in cases.iter().enumerate() {
-        let (native, usher, before) = (
-            result("native", number).await,
-            result("usher", number).await,
-            result("neither", number).await,
-        );
+        let native = result("native", number).await;
+        let usher = result("usher", number).await;
+        let before = result("neither", number).await;
         let effect = if native.is_err() {
             "fails"
         } else if native == before {

@@ -75,9 +75,10 @@ async fn a_dev_instance_keeps_to_itself_fails_open_and_cleans_up() {
     api.enforce(&team_label()).await;
     api.apply(include_str!("cases/widgets.yaml")).await;
     api.create_namespace("mine", json!({})).await;
-    let (before, port) = (api.get(VALIDATING).await.text, free_port());
-    let (url, listen) =
-        (format!("--url=https://localhost:{port}"), format!("--listen=127.0.0.1:{port}"));
+    let before = api.get(VALIDATING).await.text;
+    let port = free_port();
+    let url = format!("--url=https://localhost:{port}");
+    let listen = format!("--listen=127.0.0.1:{port}");
     let flags = [
         "--cluster",
         "--dev",

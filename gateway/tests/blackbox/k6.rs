@@ -50,7 +50,8 @@ async fn assert_crosses(threshold: &str, target: &[(&str, String)]) {
 #[tokio::test]
 async fn every_scenario_passes_directly() {
     need!(program("k6"));
-    let (usher, files) = (Usher::with_policies(&shipped("team-label"), &[]).await, Folder::new());
+    let usher = Usher::with_policies(&shipped("team-label"), &[]).await;
+    let files = Folder::new();
     let target = directly(&usher, &files).await;
     for scenario in SCENARIOS {
         run(scenario, &target).await.ok();
@@ -61,7 +62,8 @@ async fn every_scenario_passes_directly() {
 async fn every_scenario_passes_through_an_api_server_once_the_policy_is_enforced() {
     need!(program("k6"));
     let usher = need!(Installation::start(1, &[]).await);
-    let (api, target) = (&usher.api, through(&usher.api));
+    let api = &usher.api;
+    let target = through(&usher.api);
     assert_crosses("wrongly_admitted", &target).await;
 
     api.create_namespace("noisy", json!({})).await;
@@ -80,7 +82,8 @@ async fn a_wrong_verdict_fails_the_run() {
     for (expression, threshold) in [("true", "wrongly_admitted"), ("false", "wrong_answer")] {
         let validation = json!({"expression": expression, "message": "Team label not set on pod"});
         let wrong = policy("team-label", json!({"validations": [validation]}));
-        let (usher, files) = (Usher::with_policies(&wrong.to_string(), &[]).await, Folder::new());
+        let usher = Usher::with_policies(&wrong.to_string(), &[]).await;
+        let files = Folder::new();
         assert_crosses(threshold, &directly(&usher, &files).await).await;
     }
 }

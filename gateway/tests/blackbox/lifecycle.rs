@@ -101,7 +101,8 @@ async fn old_connections_are_ended_without_losing_a_request() {
 #[tokio::test]
 async fn the_printed_curl_commands_work() {
     need!(program("curl"));
-    let (usher, folder) = (Usher::with_policies(&shipped("team-label"), &[]).await, Folder::new());
+    let usher = Usher::with_policies(&shipped("team-label"), &[]).await;
+    let folder = Folder::new();
     let hint = usher.until_logged("made a certificate").await;
     let mut shell = need!(program("sh"));
     shell.current_dir(folder.path(""));
@@ -142,7 +143,8 @@ async fn a_bad_start_names_its_cause() {
 
 #[tokio::test]
 async fn a_log_that_nobody_reads_loses_lines_and_holds_nothing_up() {
-    let (files, (_unread, pipe)) = (Folder::new(), std::io::pipe().unwrap());
+    let files = Folder::new();
+    let (_unread, pipe) = std::io::pipe().unwrap();
     let [listen, admin] = [free_port(), free_port()].map(|port| format!("127.0.0.1:{port}"));
     let mut serve = command();
     serve.args(["serve", "--policies", &files.write("p.yaml", shipped("team-label"))]);

@@ -69,10 +69,8 @@ async fn every_yaml_example_loads() {
 #[tokio::test]
 async fn the_reference_has_every_flag_and_metric_and_no_other() {
     let reference = std::fs::read_to_string(project("docs/reference.md")).unwrap();
-    let (overview, mut flags) = (
-        usher(&["--help"], "").await.ok().out,
-        BTreeSet::from(["--help", "--version"].map(String::from)),
-    );
+    let overview = usher(&["--help"], "").await.ok().out;
+    let mut flags = BTreeSet::from(["--help", "--version"].map(String::from));
     let commands = overview
         .lines()
         .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())

@@ -27,9 +27,11 @@ fn queries(part: &Value) -> Vec<String> {
 
 #[tokio::test]
 async fn every_dashboard_query_returns_data_from_a_real_prometheus() {
-    let (mut prometheus, usher) =
-        (need!(program("prometheus")), need!(Installation::start(1, &[]).await));
-    let (api, replica, port) = (&usher.api, &usher.replicas[0], free_port());
+    let mut prometheus = need!(program("prometheus"));
+    let usher = need!(Installation::start(1, &[]).await);
+    let api = &usher.api;
+    let replica = &usher.replicas[0];
+    let port = free_port();
     let broken = Stub::start(|_| async { http::Response::default() }).await;
     let key = rcgen::KeyPair::generate().unwrap().public_key_pem();
     api.enforce(&team_label()).await;
@@ -51,10 +53,9 @@ async fn every_dashboard_query_returns_data_from_a_real_prometheus() {
         "--storage.tsdb.path",
         &api.files.path("tsdb"),
     ]);
-    let (_prometheus, client) = (
-        Process::start(prometheus.arg(format!("--web.listen-address=127.0.0.1:{port}"))),
-        Client::plain(([127, 0, 0, 1], port).into()),
-    );
+    let _prometheus =
+        Process::start(prometheus.arg(format!("--web.listen-address=127.0.0.1:{port}")));
+    let client = Client::plain(([127, 0, 0, 1], port).into());
 
     let dashboard = queries(
         &serde_json::from_slice(
@@ -94,14 +95,13 @@ async fn every_dashboard_query_returns_data_from_a_real_prometheus() {
 async fn distinct_names_namespaces_and_users_add_no_series_and_the_log_keeps_its_rate() {
     const REQUESTS: usize = 100_000;
     let usher = Usher::with_policies(&shipped("team-label"), &["--decision-log-rate=5"]).await;
-    let (client, template) = (usher.client().await, creation(bad_pod()).to_string());
+    let client = usher.client().await;
+    let template = creation(bad_pod()).to_string();
     let send = move |serial: usize| {
-        let (client, review) = (
-            client.clone(),
-            ["\"shop", "\"bad", "\"ada"].iter().fold(template.clone(), |text, name| {
-                text.replace(name, &format!("{name}-{serial}"))
-            }),
-        );
+        let client = client.clone();
+        let review = ["\"shop", "\"bad", "\"ada"]
+            .iter()
+            .fold(template.clone(), |text, name| text.replace(name, &format!("{name}-{serial}")));
         async move {
             Ok::<_, String>(
                 serial < REQUESTS
@@ -116,7 +116,8 @@ async fn distinct_names_namespaces_and_users_add_no_series_and_the_log_keeps_its
     };
     let series = async || usher.admin.get("/metrics").await.unwrap().text.lines().count();
     send(0).await.unwrap();
-    let (before, start) = (series().await, std::time::Instant::now());
+    let before = series().await;
+    let start = std::time::Instant::now();
     assert_eq!(Load::start(4, send).run_out().await, REQUESTS);
     assert_eq!(series().await, before);
     assert_eq!(

@@ -93,7 +93,9 @@ async fn a_broken_edit_keeps_the_last_good_version_and_says_why() {
 
 #[tokio::test]
 async fn a_new_certificate_is_taken_up_and_a_broken_one_is_not() {
-    let (folder, old, new) = (Folder::new(), Authority::new(), Authority::new());
+    let folder = Folder::new();
+    let old = Authority::new();
+    let new = Authority::new();
     let install = |(certificate, key): (String, String)| {
         mount(&folder, &[("tls.crt", &certificate), ("tls.key", &key)])
     };

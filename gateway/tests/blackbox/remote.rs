@@ -21,11 +21,9 @@ struct SelfSigned {
 
 impl SelfSigned {
     fn new() -> Self {
-        let (mut params, key, files) = (
-            CertificateParams::new(["127.0.0.1".to_owned()]).unwrap(),
-            KeyPair::generate().unwrap(),
-            Folder::new(),
-        );
+        let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+        let key = KeyPair::generate().unwrap();
+        let files = Folder::new();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let pem = params.self_signed(&key).unwrap().pem();
         Self {
@@ -54,8 +52,11 @@ fn case(name: &str) -> String {
 
 #[tokio::test]
 async fn a_kopf_operator_validates_and_mutates() {
-    let (mut kopf, usher) = (need!(program("kopf")), need!(Installation::start(1, &[]).await));
-    let (api, tls, port) = (&usher.api, SelfSigned::new(), free_port());
+    let mut kopf = need!(program("kopf"));
+    let usher = need!(Installation::start(1, &[]).await);
+    let api = &usher.api;
+    let tls = SelfSigned::new();
+    let port = free_port();
     kopf.args(["run", "--standalone", "--all-namespaces", &case("kopf_handlers.py")])
         .env("PYTHONDONTWRITEBYTECODE", "1");
     let _kopf = Process::start(kopf.envs([
@@ -89,8 +90,9 @@ async fn a_kopf_operator_validates_and_mutates() {
 #[tokio::test]
 async fn of_two_opa_servers_one_may_hang_or_die() {
     need!(program("opa"));
-    let (usher, tls, ports) =
-        (need!(Installation::start(1, &[]).await), SelfSigned::new(), [free_port(), free_port()]);
+    let usher = need!(Installation::start(1, &[]).await);
+    let tls = SelfSigned::new();
+    let ports = [free_port(), free_port()];
     let [first, second] = ports.map(|port| {
         let tls = ["--tls-cert-file", &tls.certificate, "--tls-private-key-file", &tls.key];
         Process::start(
@@ -108,8 +110,8 @@ async fn of_two_opa_servers_one_may_hang_or_die() {
         )
     });
     futures_util::future::join_all(ports.map(until_listening)).await;
-    let (api, mut remote) =
-        (&usher.api, tls.remote(&ports.map(|port| format!("https://127.0.0.1:{port}"))));
+    let api = &usher.api;
+    let mut remote = tls.remote(&ports.map(|port| format!("https://127.0.0.1:{port}")));
     remote["hedgeAfter"] = "200ms".into();
     api.enforce(&policy("opa", json!({"remote": remote}))).await;
     assert_contains(&api.try_pod("default", &bad_pod()).await.text, "opa: OPA wants a team");

@@ -16,7 +16,8 @@ async fn the_built_in_tables_are_the_api_servers() {
     if !api.get("/version").await.ok()["gitVersion"].as_str().unwrap().starts_with(RELEASE) {
         return skip(&format!("the API server on PATH is not {RELEASE}x"));
     }
-    let (mut schemas, mut resources) = (BTreeMap::new(), BTreeSet::new());
+    let mut schemas = BTreeMap::new();
+    let mut resources = BTreeSet::new();
     let paths = api.get("/openapi/v3").await.ok();
     let is_version = |path: &&String| {
         *path == "api/v1" || (path.starts_with("apis/") && path.matches('/').count() == 2)
@@ -36,8 +37,8 @@ async fn the_built_in_tables_are_the_api_servers() {
                 .as_object()
                 .unwrap()
         {
-            let (name, kind) =
-                (Schema::short_name(name), &schema["x-kubernetes-group-version-kind"][0]);
+            let name = Schema::short_name(name);
+            let kind = &schema["x-kubernetes-group-version-kind"][0];
             let kind = kind["kind"]
                 .as_str()
                 .filter(|_| kind["group"] == group && schema["properties"]["metadata"].is_object());

@@ -58,8 +58,9 @@ impl Receiver {
 
 #[tokio::test]
 async fn one_trace_spans_the_api_server_a_gateway_a_worker_and_a_remote() {
-    let (receiver, listener, files) =
-        (Receiver::default(), TcpListener::bind("127.0.0.1:0").await.unwrap(), Folder::new());
+    let receiver = Receiver::default();
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let files = Folder::new();
     let tracing = json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "TracingConfiguration",
                          "endpoint": listener.local_addr().unwrap().to_string(), "samplingRatePerMillion": 1_000_000});
     tokio::spawn(receiver.clone().serve_grpc(listener));
@@ -106,7 +107,8 @@ async fn one_trace_spans_the_api_server_a_gateway_a_worker_and_a_remote() {
 
     let hex = |id: &[u8]| id.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
     let lineage = until("the whole trace", async || {
-        let (spans, mut lineage) = (receiver.0.lock().clone(), Vec::new());
+        let spans = receiver.0.lock().clone();
+        let mut lineage = Vec::new();
         let mut id = parent.lock().split('-').nth(2).unwrap().to_owned();
         while !id.is_empty() {
             let (resource, span) = spans
@@ -143,8 +145,9 @@ async fn one_trace_spans_the_api_server_a_gateway_a_worker_and_a_remote() {
 
 #[tokio::test]
 async fn a_collector_that_hangs_holds_up_neither_reviews_nor_the_exit() {
-    let (collector, files, mut program) =
-        (Stub::start(|_| std::future::pending()).await, Folder::new(), command());
+    let collector = Stub::start(|_| std::future::pending()).await;
+    let files = Folder::new();
+    let mut program = command();
     program.envs([
         ("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url("").as_str()),
         ("OTEL_BSP_SCHEDULE_DELAY", "10"),

@@ -74,8 +74,8 @@ impl PublicKey {
 
     /// In bundles cosign uses Ed25519ph, which aws-lc-rs does not offer.
     fn made_prehashed(&self, message: &[u8], signature: &[u8]) -> bool {
-        let (key, signature) =
-            (DerPublicKey::new(self.info.clone()), SignatureBytes::from_bytes(signature));
+        let key = DerPublicKey::new(self.info.clone());
+        let signature = SignatureBytes::from_bytes(signature);
         verify_signature(&key, message, &signature, SigningScheme::Ed25519Ph).is_ok()
     }
 

@@ -211,7 +211,8 @@ pub struct Resource<'a> {
 
 impl<'a> Resource<'a> {
     fn read(json: Json<'a>, subresource: &'a str) -> Self {
-        let (group, version) = (text(json, "group"), text(json, "version"));
+        let group = text(json, "group");
+        let version = text(json, "version");
         Self { group, version, name: text(json, "resource"), subresource }
     }
 }

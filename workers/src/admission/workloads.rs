@@ -25,8 +25,8 @@ pub fn pod_of(workload: &Value) -> Option<(&'static str, Value, User)> {
     let kind = format!("{}/{}", workload["apiVersion"].as_str()?, workload["kind"].as_str()?);
     let (_, path, owner, controller) = WORKLOADS.iter().find(|(known, ..)| *known == kind)?;
     let template = path.split('.').try_fold(workload, |parent, key| parent.get(key))?;
-    let (name, (owner_version, owner_kind)) =
-        (workload["metadata"]["name"].as_str()?, owner.rsplit_once('/')?);
+    let name = workload["metadata"]["name"].as_str()?;
+    let (owner_version, owner_kind) = owner.rsplit_once('/')?;
     let mut metadata = json!({
         "generateName": format!("{name}-"),
         "namespace": workload["metadata"]["namespace"],

@@ -227,7 +227,8 @@ impl Admission {
     /// The selected policies, less those that a quick look shows not to apply: a fault must not
     /// block what no policy matches.
     pub(crate) fn applicable_policies(&self) -> impl Iterator<Item = usize> {
-        let (input, arena) = (self.input(None), Arena::default());
+        let input = self.input(None);
+        let arena = Arena::default();
         let positions = self.selected.iter().map(|(position, _)| *position);
         positions.filter(move |position| self.policy(*position).may_apply(&input, &arena))
     }

@@ -72,8 +72,9 @@ impl Engine {
     ) -> Result<Option<Growth>, Finding> {
         let measured =
             self.evaluate(admission, admission.deadline_of(position), move |admission, context| {
-                let (policy, input, mut failed) =
-                    (admission.policy(position), admission.input(None), Vec::new());
+                let policy = admission.policy(position);
+                let input = admission.input(None);
+                let mut failed = Vec::new();
                 match policy.capacity() {
                     Some(capacity)
                         if policy.conditions_hold(&input.inputs, context, &mut failed)? =>
@@ -112,10 +113,8 @@ impl Engine {
             policy_hash: capacity.hash.clone(),
             reservation: reservation(admission, growth.amount),
         };
-        let (writes, deadline) = (
-            binding && growth.counted && policy.does(Action::Deny),
-            admission.deadline_of(position),
-        );
+        let writes = binding && growth.counted && policy.does(Action::Deny);
+        let deadline = admission.deadline_of(position);
         let decided = match writes {
             true => timeout_at(deadline, ledgers.reserve(&claim, deadline))
                 .await

@@ -62,7 +62,8 @@ impl SlowLane {
             return Err(TransientError::OutOfTime);
         }
         let permit = self.0.enter(|| admission.review.tenant(), deadline).await?;
-        let (admission, (done, outcome)) = (admission.clone(), oneshot::channel());
+        let admission = admission.clone();
+        let (done, outcome) = oneshot::channel();
         tokio::task::spawn_blocking(move || {
             // The receiver goes at the deadline, or when the caller hangs up.
             let result = job(

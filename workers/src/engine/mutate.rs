@@ -73,7 +73,8 @@ impl Engine {
         position: usize,
         progress: &mut Progress,
     ) -> bool {
-        let (object, start) = (progress.object.clone(), tokio::time::Instant::now());
+        let object = progress.object.clone();
+        let start = tokio::time::Instant::now();
         let mut turn = if admission.policy(position).body.waits() {
             Box::pin(self.wait_for(admission, position, object))
                 .await
@@ -148,7 +149,8 @@ fn apply(
     object: Option<Arc<Document>>,
     context: Context<'_>,
 ) -> Result<Turn, Interrupted> {
-    let (policy, input) = (admission.policy(position), admission.input(object.as_deref()));
+    let policy = admission.policy(position);
+    let input = admission.input(object.as_deref());
     let mut turn = Turn::default();
     let Body::Mutations(mutations) = &policy.body else { return Ok(turn) };
     if !policy.matcher.selects_object(&input.request) {

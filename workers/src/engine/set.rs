@@ -175,8 +175,8 @@ impl PolicySet {
         if self.exemptions.cover(request) {
             return Vec::new();
         }
-        let (scope, is_critical) =
-            (self.scope(options), self.exemptions.is_cluster_critical(request));
+        let scope = self.scope(options);
+        let is_critical = self.exemptions.is_cluster_critical(request);
         let namespace = namespace.filter(|_| !scope.is_preselected);
         let selected = scope.index.candidates(request, namespace).into_iter().filter_map(|position| {
             let matcher = &self.policies[position].matcher;

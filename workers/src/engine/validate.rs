@@ -61,9 +61,11 @@ impl Engine {
 }
 
 fn quick_pass(admission: &Admission) -> (Evaluation, Vec<usize>) {
-    let (mut evaluation, mut unfinished) = (Evaluation::default(), Vec::new());
-    let (input, mut lane, mut start) =
-        (admission.input(None), QuickLane::default(), Instant::now());
+    let mut evaluation = Evaluation::default();
+    let mut unfinished = Vec::new();
+    let input = admission.input(None);
+    let mut lane = QuickLane::default();
+    let mut start = Instant::now();
     for &(position, fit) in &admission.selected {
         if let Some(obstacle) = admission.obstacle(position, fit, None) {
             evaluation.record(position, vec![obstacle]);

@@ -59,10 +59,12 @@ impl Engine {
         object: Option<Arc<Document>>,
         deadline: Instant,
     ) -> Result<Option<Outcome>, TransientError> {
-        let (policy, shown) = (admission.policy(position), object.clone());
+        let policy = admission.policy(position);
+        let shown = object.clone();
         let conditions = self.evaluate(admission, deadline, move |admission, context| {
-            let (policy, input, mut failed) =
-                (admission.policy(position), admission.input(shown.as_deref()), Vec::new());
+            let policy = admission.policy(position);
+            let input = admission.input(shown.as_deref());
+            let mut failed = Vec::new();
             let hold = policy.matcher.selects_object(&input.request)
                 && policy.conditions_hold(&input.inputs, context, &mut failed)?;
             Ok((hold, failed))

@@ -117,8 +117,8 @@ impl Evaluation {
     /// `None` if the response does not fit the call.
     pub fn from_wire(response: JudgeResponse, admission: &Admission) -> Option<Self> {
         let findings = response.findings.into_iter().map(|finding| {
-            let (kind, worker::Finding { policy, text, label, number, .. }) =
-                (finding.kind(), finding);
+            let kind = finding.kind();
+            let worker::Finding { policy, text, label, number, .. } = finding;
             let finding = match kind {
                 Kind::Violation => Finding::Violation {
                     code: number.try_into().ok()?,

@@ -20,7 +20,8 @@ pub(super) fn gather(
 ) -> Result<ObjectCache, FileError> {
     let mut objects = ObjectCache { from_files: true, ..ObjectCache::default() };
     for source in others {
-        let (manifest, value) = (&source.manifest, &source.manifest.value);
+        let manifest = &source.manifest;
+        let value = &source.manifest.value;
         let query = ObjectQuery::all(manifest.text("/apiVersion"), manifest.text("/kind"));
         let described = objects.describe(value).map_err(|cause| source.say(cause))?;
         if !policies

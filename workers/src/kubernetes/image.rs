@@ -60,7 +60,8 @@ impl fmt::Display for Reference {
 pub(crate) fn canonical_host(host: &str) -> Option<String> {
     let (name, port) =
         host.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).unwrap_or((host, "443"));
-    let (name, port) = (name.trim_end_matches('.').to_ascii_lowercase(), port.parse::<u16>().ok()?);
+    let name = name.trim_end_matches('.').to_ascii_lowercase();
+    let port = port.parse::<u16>().ok()?;
     let is_ipv6 = name
         .strip_prefix('[')
         .and_then(|name| name.strip_suffix(']'))
@@ -94,7 +95,8 @@ pub(crate) fn is_digest(digest: &str) -> bool {
 
 /// In time linear in both, whatever the pattern.
 pub(crate) fn matches(pattern: &str, repository: &str) -> bool {
-    let (mut pattern, name) = (pattern.as_bytes(), repository.as_bytes());
+    let mut pattern = pattern.as_bytes();
+    let name = repository.as_bytes();
     // For each length of the name, whether the pattern so far matches that much of it.
     let mut reached = vec![false; name.len() + 1];
     reached[0] = true;

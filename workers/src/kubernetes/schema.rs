@@ -128,7 +128,8 @@ impl Schema {
 
     /// A manifest may say `cpu: 1`, and the API server sends `"1"`.
     pub(crate) fn quote_quantities(&self, value: &mut Value) {
-        let (schema, each) = (self.resolved(), self.resolved().each.as_deref());
+        let schema = self.resolved();
+        let each = self.resolved().each.as_deref();
         match value {
             Value::Number(number) if self.reference.as_deref() == Some(QUANTITY) => {
                 *value = number.to_string().into()

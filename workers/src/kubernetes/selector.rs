@@ -22,7 +22,8 @@ impl Selector {
         let Some(selector) = selector else { return Ok(Self::default()) };
         let mut requirements = Vec::new();
         for (key, value) in &selector.match_labels {
-            let (operator, values) = (Operator::In, vec![value.clone()]);
+            let operator = Operator::In;
+            let values = vec![value.clone()];
             let requirement = Requirement { key: key.clone(), operator, values };
             requirements.push(checked(requirement, &at.field("matchLabels").field(key))?);
         }

@@ -59,7 +59,8 @@ impl Index {
         request: &Attributes<'_>,
         namespace: Option<Json<'_>>,
     ) -> Vec<usize> {
-        let (sent, original) = (request.resource.name, request.original.name);
+        let sent = request.resource.name;
+        let original = request.original.name;
         let other = if sent == original { None } else { self.named.get(original) };
         let mut found = Vec::new();
         for bucket in [self.named.get(sent), other, Some(&self.wildcard)].into_iter().flatten() {

@@ -46,7 +46,8 @@ pub(super) fn best_fit(
     for rule in rules.iter().filter(|rule| covers_request(rule, request)) {
         let covers = |resource: &Resource<'_>| covers_resource(rule, resource, wildcards);
         let in_version = |resource: &Resource<'_>| listed(&rule.api_versions, resource.version);
-        let (sent, original) = (&request.resource, &request.original);
+        let sent = &request.resource;
+        let original = &request.original;
         let fit = match policy {
             MatchPolicy::Exact if !covers(original) || !in_version(original) => VersionMatch::No,
             _ if covers(sent) && in_version(sent) => return VersionMatch::Exact,

@@ -26,7 +26,8 @@ impl Conditions {
         let at = FieldPath::spec().field("matchConditions");
         at.require(conditions.len() <= MAX_CONDITIONS, "may hold at most 64 conditions")?;
         let expressions = conditions.iter().enumerate().map(|(index, condition)| {
-            let (at, name) = (at.item(index), &condition.name);
+            let at = at.item(index);
+            let name = &condition.name;
             at.field("name")
                 .require(names::is_qualified(name), "is not a name such as not-a-lease")?;
             let unique = conditions.iter().take(index).all(|earlier| earlier.name != *name);

@@ -75,8 +75,8 @@ impl Registries {
         let images = policy.images().filter(|images| images.covers(image)).ok_or_else(|| {
             TransientError::Unavailable("the policy is not for this image".into())
         })?;
-        let ((host, path), access) =
-            (image.repository.split_once('/').unwrap_or_default(), &images.access);
+        let (host, path) = image.repository.split_once('/').unwrap_or_default();
+        let access = &images.access;
         let credentials = access
             .credentials(&image.repository, &set.sources)
             .map_err(TransientError::Unavailable)?;
@@ -145,7 +145,8 @@ impl Session<'_> {
 
     /// None if the registry does not have this listing.
     pub(super) async fn pages(&self, listing: &str) -> Result<Vec<Bytes>, TransientError> {
-        let (mut pages, mut next) = (Vec::new(), Some(format!("/v2/{}/{listing}", self.path)));
+        let mut pages = Vec::new();
+        let mut next = Some(format!("/v2/{}/{listing}", self.path));
         while let Some(path) = next.take().filter(|_| {
             pages.len() < MAX_PAGES && pages.iter().map(Bytes::len).sum::<usize>() < 4 << 20
         }) {

@@ -28,7 +28,8 @@ impl Session<'_> {
         path: &str,
     ) -> Result<Option<Response<Bytes>>, TransientError> {
         let _turn = self.limits.turns.acquire().await;
-        let (mut url, mut challenged) = (format!("{}{path}", self.origin), false);
+        let mut url = format!("{}{path}", self.origin);
+        let mut challenged = false;
         for _ in 0..MAX_STEPS {
             self.wait_out_pause().await?;
             // A redirect to another host, such as a blob store, never gets the credentials.

@@ -112,7 +112,9 @@ impl Verifier {
         query: ImageQuery,
         deadline: Instant,
     ) -> Result<Result<String, String>, TransientError> {
-        let (key, now, here) = (query.key(), Instant::now(), self.owners.is_none());
+        let key = query.key();
+        let now = Instant::now();
+        let here = self.owners.is_none();
         let cached = self.cache.get(&key);
         if let Some((known, refresh_at)) =
             cached.as_ref().filter(|(known, _)| now < known.expires_at)
@@ -182,7 +184,8 @@ impl Verifier {
 
     /// Joins the work on a question, or starts it.
     fn start(self: &Arc<Self>, query: ImageQuery, here: bool) -> Result<Flight, TransientError> {
-        let (key, mut flights) = ((query.key(), here), self.flights.lock());
+        let key = (query.key(), here);
+        let mut flights = self.flights.lock();
         // One that has crashed never removed itself.
         if let Some(flight) = flights.get(&key).filter(|flight| flight.has_changed().is_ok()) {
             return Ok(flight.clone());
@@ -199,7 +202,8 @@ impl Verifier {
         {
             return Err(TransientError::Overloaded);
         }
-        let ((landed, flight), verifier) = (watch::channel(None), self.clone());
+        let (landed, flight) = watch::channel(None);
+        let verifier = self.clone();
         flights.insert(key.clone(), flight.clone());
         let trace = opentelemetry::Context::current();
         tokio::spawn(async move {

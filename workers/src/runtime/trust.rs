@@ -35,8 +35,8 @@ pub(crate) fn decode_bundle(base64: &str) -> Result<Vec<u8>, String> {
 
 impl Trust<'_> {
     pub(super) fn config(self) -> Result<ClientConfig, String> {
-        let (provider, mut roots) =
-            (Arc::new(rustls::crypto::aws_lc_rs::default_provider()), RootCertStore::empty());
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let mut roots = RootCertStore::empty();
         let builder = ClientConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions();
         let builder = builder.map_err(|error| error.to_string())?;

@@ -101,7 +101,8 @@ fn common<T: Clone + PartialEq>(a: &[T], b: &[T], any: &T) -> Option<Vec<T>> {
 }
 
 fn common_resource(a: &Rule, b: &Rule) -> Option<String> {
-    let (a, b) = (split_resource(a.resources.first()?), split_resource(b.resources.first()?));
+    let a = split_resource(a.resources.first()?);
+    let b = split_resource(b.resources.first()?);
     match (common(&[a.0], &[b.0], &"*")?.pop()?, common(&[a.1], &[b.1], &"*")?.pop()?) {
         (name, "") => Some(name.to_owned()),
         (name, subresource) => Some(format!("{name}/{subresource}")),

@@ -26,7 +26,8 @@ async fn the_index_finds_just_the_exceptions_that_apply() {
                 applies &= picked == values[0];
                 Some(picked)
             };
-            let (mut match_resources, mut conditions) = (json!({}), Vec::new());
+            let mut match_resources = json!({});
+            let mut conditions = Vec::new();
             if let Some(resource) = pick(["pods", "secrets"]) {
                 match_resources["resourceRules"] = rule(json!({"resources": [resource]}));
             }

@@ -16,8 +16,8 @@ async fn pass(
     namespace: &str,
     allowed: Duration,
 ) -> Result<Duration, Shed> {
-    let (start, review) =
-        (Instant::now(), review(json!({"namespace": namespace, "userInfo": {"username": user}})));
+    let start = Instant::now();
+    let review = review(json!({"namespace": namespace, "userInfo": {"username": user}}));
     let _permit = queue.enter(|| review.tenant(), start + allowed).await?;
     sleep(WORK).await;
     Ok(start.elapsed())
@@ -25,7 +25,8 @@ async fn pass(
 
 #[tokio::test(start_paused = true)]
 async fn work_that_starts_also_ends_in_time() {
-    let (queue, allowed) = (FairQueue::new(1, 100), 10 * WORK);
+    let queue = FairQueue::new(1, 100);
+    let allowed = 10 * WORK;
     let outcomes = join_all((0..50).map(|_| pass(&queue, "ada", "shop", allowed))).await;
     let served: Vec<_> = outcomes.iter().flatten().collect();
     assert!(served.len() >= 8 && served.iter().all(|took| **took <= allowed), "{served:?}");
@@ -35,11 +36,8 @@ async fn work_that_starts_also_ends_in_time() {
 #[tokio::test(start_paused = true)]
 async fn one_user_in_many_namespaces_and_many_users_in_one_both_take_turns() {
     for (many_users, many_namespaces) in [(true, false), (false, true)] {
-        let (queue, name) =
-            (
-                FairQueue::new(1, 100),
-                |many, n| if many { format!("noisy-{n}") } else { "noisy".into() },
-            );
+        let queue = FairQueue::new(1, 100);
+        let name = |many, n| if many { format!("noisy-{n}") } else { "noisy".into() };
         let names: Vec<_> =
             (0..20).map(|n| (name(many_users, n), name(many_namespaces, n))).collect();
         let noisy = join_all(
@@ -55,7 +53,8 @@ async fn one_user_in_many_namespaces_and_many_users_in_one_both_take_turns() {
 
 #[tokio::test(start_paused = true)]
 async fn callers_that_give_up_leak_no_place() {
-    let (queue, mut random) = (FairQueue::new(2, 8), fastrand::Rng::with_seed(1));
+    let queue = FairQueue::new(2, 8);
+    let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..50 {
         join_all(
             (0..20)

@@ -82,8 +82,8 @@ impl World {
     }
 
     fn admit(&mut self, random: &mut Rng) {
-        let (name, demand) =
-            (format!("vm-{}", random.u8(0..3)), amount(*random.choice(&[2, 8]).unwrap()));
+        let name = format!("vm-{}", random.u8(0..3));
+        let demand = amount(*random.choice(&[2, 8]).unwrap());
         let old =
             self.objects.get(&(String::new(), name.clone())).filter(|_| random.u8(0..20) != 0);
         let intent = Reservation {
@@ -173,11 +173,9 @@ impl World {
 
 /// The number of writes that landed, or how it went wrong.
 fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<usize, String> {
-    let (mut random, mut world, mut leaders) = (
-        Rng::with_seed(seed),
-        World { flaw, ..World::default() },
-        [Leader::default(), Leader::default()],
-    );
+    let mut random = Rng::with_seed(seed);
+    let mut world = World { flaw, ..World::default() };
+    let mut leaders = [Leader::default(), Leader::default()];
     world.ledgers.push(LedgerStatus {
         capacity: amount(CAPACITY),
         policy_hash: "hash".into(),

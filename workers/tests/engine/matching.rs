@@ -61,9 +61,10 @@ async fn exact_does_not_match_a_converted_request() {
 
 #[tokio::test]
 async fn selectors_look_where_kubernetes_looks() {
-    let (labelled, all) =
-        (json!({"metadata": {"labels": {"a": "b"}}}), rule(json!({"resources": ["*"]})));
-    let (node, namespace) = (resource("", "v1", "nodes"), resource("", "v1", "namespaces"));
+    let labelled = json!({"metadata": {"labels": {"a": "b"}}});
+    let all = rule(json!({"resources": ["*"]}));
+    let node = resource("", "v1", "nodes");
+    let namespace = resource("", "v1", "namespaces");
     for (selector, request, expected) in [
         ("objectSelector", json!({}), false),
         ("objectSelector", json!({"object": labelled}), true),

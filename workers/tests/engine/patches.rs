@@ -35,7 +35,8 @@ fn value(random: &mut Rng, depth: usize) -> Value {
 async fn applying_the_patch_gives_the_mutated_object() {
     for seed in 0..500 {
         let mut random = Rng::with_seed(seed);
-        let (before, after) = (value(&mut random, 4), value(&mut random, 4));
+        let before = value(&mut random, 4);
+        let after = value(&mut random, 4);
         let replace = "[JSONPatch{op: 'replace', path: '/spec', value: request.options}]";
         assert_eq!(mutated(&before, replace, &after).await, Some(after), "seed {seed}");
     }

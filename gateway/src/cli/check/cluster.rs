@@ -52,12 +52,13 @@ pub(super) async fn check(
         exemptions,
         vec![objects, namespaces.objects.clone(), Arc::new(stores)],
     ));
-    let (scanner, mut printed) =
-        (Scanner { api, set: &set, engine: &Engine::new(1), per_second: args.scan_rate }, Ok(()));
+    let scanner = Scanner { api, set: &set, engine: &Engine::new(1), per_second: args.scan_rate };
+    let mut printed = Ok(());
     let gaps = scanner.run(|Scanned { resource, admission, decision, progress }| {
         let request = admission.review.attributes();
-        let (kind, namespace, name) =
-            (resource.kind.clone(), request.namespace.to_owned(), request.name.to_owned());
+        let kind = resource.kind.clone();
+        let namespace = request.namespace.to_owned();
+        let name = request.name.to_owned();
         let mut outcome = Outcome { kind, namespace, name, allowed: true, ..Outcome::default() };
         outcome.record(decision, None);
         if outcome.is_notable() {

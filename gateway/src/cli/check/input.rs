@@ -37,7 +37,8 @@ pub(super) fn read(
     namespace: &str,
     user: &User,
 ) -> Result<Input> {
-    let (mut input, mut found) = (Input::default(), Vec::new());
+    let mut input = Input::default();
+    let mut found = Vec::new();
     for file in files {
         for manifest in manifests(file)? {
             input
@@ -49,16 +50,14 @@ pub(super) fn read(
     }
     let mut guessed = BTreeSet::new();
     for (file, manifest) in found {
-        let (line, say) =
-            (manifest.line(), |cause: String| FileError::new(file, manifest.line(), cause));
+        let line = manifest.line();
+        let say = |cause: String| FileError::new(file, manifest.line(), cause);
         let (api_version, kind) = manifest.type_of().map_err(say)?;
         let made_up = kind != "AdmissionReview";
         let review = if made_up {
             let find = |objects: &ObjectCache| objects.resources.read().find(api_version, kind);
-            let (found, guess) = (
-                find(known).or_else(|| find(&input.objects)),
-                ResourceType::guess(api_version, kind),
-            );
+            let found = find(known).or_else(|| find(&input.objects));
+            let guess = ResourceType::guess(api_version, kind);
             // A custom group has a dot in it. Admitting a misspelt kind would pass it unjudged.
             if found.is_none() && !guess.group.contains('.') {
                 return Err(

@@ -88,8 +88,9 @@ impl Judge {
         let text = |pointer: &str| {
             review.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned()
         };
-        let (kind, namespace, name) =
-            (text("/request/kind/kind"), text("/request/namespace"), text("/request/name"));
+        let kind = text("/request/kind/kind");
+        let namespace = text("/request/namespace");
+        let name = text("/request/name");
         let mut outcome =
             Outcome { file, line, kind, namespace, name, allowed: true, ..Outcome::default() };
         outcome.patch = self.admit(&mut review, None, &mut outcome).await?;

@@ -19,7 +19,8 @@ use crate::{
 };
 
 pub(super) fn load(args: &Args, metrics: Arc<Metrics>) -> Result<Arc<Tls>> {
-    let (tls, flags) = (Arc::new(Tls::new("serving", metrics)), &args.tls);
+    let tls = Arc::new(Tls::new("serving", metrics));
+    let flags = &args.tls;
     if let Some(path) = flags.client_ca.clone() {
         tls.follow([path], |tls, [pem]| {
             tls.change(|material| material.client_authority = Some(pem))
@@ -57,7 +58,8 @@ pub(super) fn show_how_to_try(args: &Args, listen: SocketAddr, admin: SocketAddr
         "resource": {"group": "", "version": "v1", "resource": "pods"},
         "object": {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}},
     }});
-    let (listen, admin) = (reachable(listen), reachable(admin));
+    let listen = reachable(listen);
+    let admin = reachable(admin);
     let fetch = format!("curl -s http://{admin}/ca.crt -o usher-ca.crt");
     let send = format!(
         "curl --cacert usher-ca.crt https://{listen}/validate -H 'Content-Type: application/json' -d '{review}'"

@@ -59,7 +59,8 @@ impl Joining {
     }
 
     pub(super) fn join(self, args: &Args, parts: &Parts) -> Result<Joined> {
-        let (flags, api) = (&args.cluster, Api::new(&self.transport)?);
+        let flags = &args.cluster;
+        let api = Api::new(&self.transport)?;
         let lease_duration = Duration::from_secs(flags.lease_duration.as_secs());
         let endpoint = flags.url.clone().map_or(Endpoint::Service, Endpoint::Url);
         if flags.dev && !parts.tls.is_ready() {
@@ -153,7 +154,8 @@ impl Joined {
         if replica.installation.dev {
             spawn(&mut tasks, replica, |replica| async move { replica.stand_alone().await });
         } else {
-            let (router, ledgers) = (self.router.clone(), &self.settings.ledgers);
+            let router = self.router.clone();
+            let ledgers = &self.settings.ledgers;
             spawn(&mut tasks, replica, |replica| async move { replica.follow_policies().await });
             spawn(&mut tasks, replica, |replica| async move { replica.take_part().await });
             spawn(&mut tasks, ledgers, |ledgers| async move { ledgers.follow().await });
@@ -181,7 +183,8 @@ impl Joined {
 
     /// Ends as soon as draining begins, so that the next leader need not wait for the exit.
     async fn stand_for_election(&self, parts: &Parts) -> Result<()> {
-        let (replica, draining) = (&self.replica, parts.lifecycle.draining());
+        let replica = &self.replica;
+        let draining = parts.lifecycle.draining();
         if replica.installation.dev {
             draining
                 .run_until_cancelled(controllers::register_alone(

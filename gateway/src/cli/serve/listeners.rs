@@ -31,7 +31,8 @@ pub(super) fn open(
     parts: &Parts,
     joined: Option<&Joined>,
 ) -> Result<impl Future<Output = Result<()>> + use<>> {
-    let (Parts { policy_store, tls, lifecycle, metrics }, role) = (parts, args.cluster.role);
+    let Parts { policy_store, tls, lifecycle, metrics } = parts;
+    let role = args.cluster.role;
     let serves_peers = joined.is_some() && role != Role::Gateway && !args.cluster.dev;
     let reviews =
         (role != Role::Worker).then(|| server::bind(args.listen, "--listen")).transpose()?;
@@ -47,7 +48,8 @@ pub(super) fn open(
     let verifier = joined
         .map_or_else(|| images::verifier(None, metrics), |joined| joined.settings.verifier.clone());
     if joined.is_none() || args.cluster.dev {
-        let (policy_store, verifier) = (policy_store.clone(), verifier.clone());
+        let policy_store = policy_store.clone();
+        let verifier = verifier.clone();
         tokio::spawn(async move {
             crate::controllers::prefetch::run(&policy_store, &verifier, None).await
         });
@@ -67,7 +69,8 @@ pub(super) fn open(
     );
     let workers = joined.filter(|_| role == Role::Gateway).map(|joined| joined.router.clone());
     let judge = service_fn(move |admission: Arc<Admission>| {
-        let (engine, workers) = (engine.clone(), workers.clone());
+        let engine = engine.clone();
+        let workers = workers.clone();
         async move {
             match workers {
                 Some(workers) => Box::pin(peers::delegate(&workers, &engine, &admission)).await,
@@ -75,7 +78,8 @@ pub(super) fn open(
             }
         }
     });
-    let (limits, parser) = (args.limits.for_stack(args.decision_log_rate), BlockingLimit::new());
+    let limits = args.limits.for_stack(args.decision_log_rate);
+    let parser = BlockingLimit::new();
     let judge = stack::guard(limits, metrics.clone(), judge);
     let max_connections = server::descriptors::room_for(args.limits.max_connections);
     let server = |tls: &Arc<Tls>, max_age| Server {

@@ -103,7 +103,8 @@ impl Summary {
     }
 
     fn add_problems_of_replicas(&mut self, found: &Found, now: Timestamp) {
-        let (problems, records) = (&mut self.problems, &found.records);
+        let problems = &mut self.problems;
+        let records = &found.records;
         let pods =
             format!("see `kubectl -n {} get pods` and their logs", self.installation.namespace);
         match (records.is_empty(), self.leader.is_some(), self.registration.registered) {

@@ -107,8 +107,9 @@ impl<'a> LedgerController<'a> {
 
     /// A mark outlives the ledger, to tell a policy's first ledger from one that was deleted.
     async fn create(&mut self) -> ApiResult<Arc<Ledger>> {
-        let (term, installation, name) =
-            (&self.leader.term, &self.leader.replica.installation, &self.policy.name);
+        let term = &self.leader.term;
+        let installation = &self.leader.replica.installation;
+        let name = &self.policy.name;
         let object = json!({"apiVersion": usher_proto::API_VERSION, "kind": crd::LEDGER.name, "metadata": {"name": name}, "spec": {"policyName": name}});
         let first = match term
             .write(
@@ -136,7 +137,8 @@ impl<'a> LedgerController<'a> {
     }
 
     async fn step(&mut self, snapshot: &Snapshot<'_>, counting_began: Instant) -> ApiResult<Next> {
-        let (leader, capacity) = (self.leader, self.capacity);
+        let leader = self.leader;
+        let capacity = self.capacity;
         let targets = match snapshot.counted() {
             Ok(_) if leader.settings.ledgers.view.borrow().is_none() => return Ok(Next::Wait),
             Ok(counted) => counted.targets,
@@ -149,7 +151,8 @@ impl<'a> LedgerController<'a> {
         let ledger = self.ledger().await?;
         // A watch may have broken off meanwhile.
         let Ok(Counted { supply, nodes, .. }) = snapshot.counted() else { return Ok(Next::Wait) };
-        let (uid, mut base) = (ledger.metadata["uid"].to_string(), ledger.status.clone());
+        let uid = ledger.metadata["uid"].to_string();
+        let mut base = ledger.status.clone();
         // Its reservations still hold, and nothing is written until all has been counted again.
         base.policy_hash = base.policy_hash.trim_start_matches(CLOSED).to_owned();
         let ahead =

@@ -27,7 +27,8 @@ impl Expiry {
         reservations: &[Reservation],
         lifetime: Duration,
     ) {
-        let (now, known) = (Instant::now(), std::mem::take(&mut self.first_seen));
+        let now = Instant::now();
+        let known = std::mem::take(&mut self.first_seen);
         self.first_seen = reservations
             .iter()
             .map(|held| (held.id.clone(), known.get(&held.id).copied().unwrap_or(now)))

@@ -29,10 +29,10 @@ const CLOSED: &str = "closed-";
 pub(super) type States = HashMap<String, (PolicyVersion, Result<(), String>)>;
 
 pub(super) async fn run(leader: &Arc<Leader>) -> Infallible {
-    let (mut policies, mut registration) =
-        (leader.replica.policy_store.changes(), leader.registration.subscribe());
-    let (mut running, mut unneeded) =
-        (HashMap::<String, (PolicyVersion, AbortOnDropHandle<()>)>::new(), HashMap::new());
+    let mut policies = leader.replica.policy_store.changes();
+    let mut registration = leader.registration.subscribe();
+    let mut running = HashMap::<String, (PolicyVersion, AbortOnDropHandle<()>)>::new();
+    let mut unneeded = HashMap::new();
     let counters = Arc::new(Counters::new(leader.replica.api.clone()));
     loop {
         let set = leader
@@ -112,7 +112,8 @@ async fn sweep(
     is_wanted: impl Fn(&str) -> bool,
     unneeded: &mut HashMap<String, Instant>,
 ) {
-    let (replica, installation) = (&leader.replica, &leader.replica.installation);
+    let replica = &leader.replica;
+    let installation = &leader.replica.installation;
     let orphans: Vec<_> = leader
         .settings
         .ledgers

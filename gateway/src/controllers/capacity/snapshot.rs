@@ -110,7 +110,8 @@ impl<'a> Snapshot<'a> {
         &self,
         amount: impl Fn(&Capacity, &Document) -> Option<Option<Amount>> + Send + Sync + 'static,
     ) -> Arc<AmountOf> {
-        let (policy, miscounted) = (self.policy.clone(), self.miscounted.clone());
+        let policy = self.policy.clone();
+        let miscounted = self.miscounted.clone();
         Arc::new(move |object| {
             let amount = object.and_then(|object| amount(policy.capacity()?, object));
             miscounted.fetch_or(amount.is_none(), Relaxed);
@@ -204,7 +205,8 @@ impl<'a> Snapshot<'a> {
         counts_namespace: impl Fn(&str) -> bool,
         lapsed: &HashSet<String>,
     ) -> Option<LedgerStatus> {
-        let (sources, nothing) = (self.sources.lock(), Usage::default());
+        let sources = self.sources.lock();
+        let nothing = Usage::default();
         // Every pool locks them in the order of their names.
         let counts = sources.iter().map(|(name, source)| match source {
             Source::Watched(subscription) => (name.as_str(), Some(subscription.count())),
@@ -239,7 +241,8 @@ fn check(subscription: &Subscription, pool: PoolId) -> Result<(), Uncounted> {
 
 impl Nodes {
     fn sum(&self) -> (Amount, Option<u32>) {
-        let (count, mut summed) = (self.subscription.count(), self.summed.lock());
+        let count = self.subscription.count();
+        let mut summed = self.summed.lock();
         if summed.0 != count.usage.version() {
             let amounts = || count.usage.amounts(self.pool);
             *summed = (count.usage.version(), amounts().sum(), amounts().count() as u32);

@@ -18,7 +18,8 @@ use crate::{
 };
 
 pub(super) async fn run(leader: &Leader) -> Infallible {
-    let (secret, target) = (watch::Sender::default(), leader.replica.installation.secrets());
+    let secret = watch::Sender::default();
+    let target = leader.replica.installation.secrets();
     tokio::select! {
         never = observe(&leader.replica.api, &target, Some, &secret) => never,
         never = reconcile(leader, secret.subscribe()) => never,
@@ -46,9 +47,10 @@ async fn step(
     secret: Option<&Value>,
     in_effect: &mut Option<(String, Instant)>,
 ) -> Result<()> {
-    let (replica, stored) = (&leader.replica, secret.and_then(Certificates::read));
-    let (members, published) =
-        (replica.membership.members.borrow().clone(), leader.registration.borrow().bundles.clone());
+    let replica = &leader.replica;
+    let stored = secret.and_then(Certificates::read);
+    let members = replica.membership.members.borrow().clone();
+    let published = leader.registration.borrow().bundles.clone();
     let Some(published) = published.filter(|_| !members.live.is_empty()) else { return Ok(()) };
     // With a certificate of the user's own, ours is for peers alone and is not published.
     let published = if replica.own_certificate { Vec::new() } else { published };

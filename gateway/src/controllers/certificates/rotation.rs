@@ -92,8 +92,9 @@ mod tests {
 
     /// Callers and replicas each take up a change some days late, as `seed` has it.
     fn simulate(seed: u64, lifetimes: Lifetimes) {
-        let (mut random, names, start) =
-            (fastrand::Rng::with_seed(seed), ["usher.svc".to_owned()], SystemTime::now());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let names = ["usher.svc".to_owned()];
+        let start = SystemTime::now();
         let facts = |day: u32, in_effect, anyone_serving| Facts {
             now: start + day * DAY,
             lifetimes,
@@ -103,8 +104,10 @@ mod tests {
             published: &[],
         };
         let mut stored = first("", &facts(0, None, false)).unwrap();
-        let (mut callers, mut replica, mut since, mut rotations) =
-            (stored.clone(), stored.clone(), None, 0);
+        let mut callers = stored.clone();
+        let mut replica = stored.clone();
+        let mut since = None;
+        let mut rotations = 0;
         for day in 1..700 {
             for follower in [&mut callers, &mut replica].into_iter().filter(|_| random.bool()) {
                 follower.clone_from(&stored);
@@ -135,7 +138,8 @@ mod tests {
 
     #[test]
     fn while_the_webhooks_cannot_be_written_the_old_ca_serves_to_its_last_day() {
-        let (names, start) = (["usher.svc".to_owned()], SystemTime::now());
+        let names = ["usher.svc".to_owned()];
+        let start = SystemTime::now();
         let lifetimes = Lifetimes { authority: 300 * DAY, leaf: 30 * DAY, settle: DAY };
         let mut facts = Facts {
             now: start,
@@ -146,7 +150,8 @@ mod tests {
             anyone_serving: false,
         };
         let mut stored = first("", &facts).unwrap();
-        let (old, published) = (stored.signer.clone(), [stored.trusted.clone()]);
+        let old = stored.signer.clone();
+        let published = [stored.trusted.clone()];
         facts.published = &published;
         for day in 1..300 {
             facts.now = start + day * DAY;

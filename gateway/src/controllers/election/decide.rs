@@ -56,7 +56,8 @@ mod tests {
 
     #[test]
     fn a_lease_is_taken_only_after_a_whole_term_without_change() {
-        let (start, mut observer) = (Instant::now(), LeaseObserver::default());
+        let start = Instant::now();
+        let mut observer = LeaseObserver::default();
         let held = |holder: &str, spec: &str| {
             Some(LeaseRecord {
                 holder: holder.into(),

@@ -33,7 +33,8 @@ impl Lock {
     /// `api` is the lease's own client, so that renewals never queue behind lists.
     pub(super) fn new(api: Api, installation: &Installation, me: &str, duration: Duration) -> Self {
         let known = KnownLease::default();
-        let (client, shared) = (api.client.clone(), known.clone());
+        let client = api.client.clone();
+        let shared = known.clone();
         let guarded = service_fn(move |request| relay(request, client.clone(), shared.clone()));
         let params = LeaseLockParams {
             lease_name: installation.leader_lease(),

@@ -111,8 +111,8 @@ impl Election {
                 changed(&mut tenure).await;
                 continue;
             };
-            let (safe_until, _guard) =
-                (watch::Sender::new(until), LeaderGuard::enter(&self.replica, id.1));
+            let safe_until = watch::Sender::new(until);
+            let _guard = LeaderGuard::enter(&self.replica, id.1);
             let term = Term::new(self.replica.api.clone(), id.clone(), safe_until.subscribe());
             // On a task of its own, so that no duty can delay a renewal.
             let mut duties = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(duties(term)));

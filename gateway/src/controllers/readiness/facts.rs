@@ -102,8 +102,8 @@ impl<'a> Facts<'a> {
 
     fn suspension(&self, position: usize) -> Option<String> {
         let exception = self.set.suspension(position, self.now)?;
-        let (name, until) =
-            (&exception.name, jiff::Timestamp::try_from(exception.expires_at).ok()?);
+        let name = &exception.name;
+        let until = jiff::Timestamp::try_from(exception.expires_at).ok()?;
         Some(format!(
             "the exception {name} suspends it until {until:.0}; `kubectl delete admissionexception {name}` ends that"
         ))

@@ -48,7 +48,8 @@ pub(super) async fn run(leader: &Leader) -> Infallible {
     let mut registration = leader.registration.subscribe();
     let mut ledgers = leader.ledger_states.subscribe();
     let mut scans = leader.scans.subscribe();
-    let (mut sent, mut exported) = (Sent::new(), HashSet::new());
+    let mut sent = Sent::new();
+    let mut exported = HashSet::new();
     loop {
         let began = Instant::now();
         sent.retain(|_, at| at.elapsed() < WATCH_LAG);
@@ -88,7 +89,8 @@ fn survey(leader: &Leader, sent: &Sent) -> Survey {
         return survey;
     };
     let members = leader.replica.membership.members.borrow().clone();
-    let (ledgers, scans) = (leader.ledger_states.borrow().clone(), leader.scans.borrow());
+    let ledgers = leader.ledger_states.borrow().clone();
+    let scans = leader.scans.borrow();
     let facts = Facts::new(&set, &members, &progress, &ledgers, SystemTime::now());
     let policies = leader.replica.policies.borrow();
     for ((_, name), stored) in &policies.all {

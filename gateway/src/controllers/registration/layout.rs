@@ -54,7 +54,8 @@ mod tests {
 
     #[test]
     fn parts_keep_the_order_and_their_size_and_most_changes_move_nothing() {
-        let (mut random, mut items) = (fastrand::Rng::with_seed(1), Vec::<Item>::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut items = Vec::<Item>::new();
         let mut moves = 0;
         for step in 0..3000 {
             if step < 1500 {

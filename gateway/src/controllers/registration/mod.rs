@@ -57,7 +57,8 @@ impl PartialEq for Confirmed {
 }
 
 pub(super) async fn run(leader: &Leader) -> Infallible {
-    let (api, installation) = (&leader.replica.api, &leader.replica.installation);
+    let api = &leader.replica.api;
+    let installation = &leader.replica.installation;
     let (views, to_probe, probed) =
         <([watch::Sender<View<Stored>>; 2], watch::Sender<_>, watch::Sender<_>)>::default();
     let relevant = |object: Value| {
@@ -80,10 +81,10 @@ async fn reconcile(
     mut probed: watch::Receiver<Probed>,
 ) -> Infallible {
     let replica = &leader.replica;
-    let (mut policies, mut certificates) =
-        (replica.policy_store.changes(), replica.certificates.subscribe());
-    let (mut members, mut reconciler) =
-        (replica.membership.members.subscribe(), Reconciler::new(leader));
+    let mut policies = replica.policy_store.changes();
+    let mut certificates = replica.certificates.subscribe();
+    let mut members = replica.membership.members.subscribe();
+    let mut reconciler = Reconciler::new(leader);
     loop {
         let mut pause = 2 * TICK;
         let stored =
@@ -113,7 +114,8 @@ async fn reconcile(
 /// Usher's own CAs, and any other that a live replica serves under: users' files change one by one.
 fn bundle(leader: &Leader) -> Option<String> {
     let replica = &leader.replica;
-    let (members, own) = (replica.membership.members.borrow(), replica.membership.own.borrow());
+    let members = replica.membership.members.borrow();
+    let own = replica.membership.own.borrow();
     let records = || members.live.values().chain([&*own]);
     let mut bundle = String::new();
     if !replica.own_certificate || records().any(|record| record.managed) {

@@ -67,7 +67,8 @@ impl Draft {
             return !policies.is_disjoint(&self.policies);
         }
         let held = other.map_or(&[][..], |other| stored_in(&other.object));
-        let (held, own) = (policy_webhook_names(held), policy_webhook_names(&self.webhooks));
+        let held = policy_webhook_names(held);
+        let own = policy_webhook_names(&self.webhooks);
         // The first release had other names for its webhooks, so they could be moving anywhere.
         held.iter().any(|name| own.contains(name) || !name.starts_with("policies-"))
     }

@@ -56,7 +56,8 @@ pub(super) async fn run(
 }
 
 async fn attempt(leader: &Leader, ids: &[String]) -> Result<(), String> {
-    let (installation, start) = (&leader.replica.installation, Instant::now());
+    let installation = &leader.replica.installation;
+    let start = Instant::now();
     let path = format!(
         "{}?dryRun=All",
         Target::new("v1", "configmaps").within(&installation.namespace).path()

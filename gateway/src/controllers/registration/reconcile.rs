@@ -111,7 +111,8 @@ impl<'a> Reconciler<'a> {
         senior: Option<Installation>,
         is_registered: bool,
     ) {
-        let (leader, metrics) = (self.leader, &self.leader.replica.metrics);
+        let leader = self.leader;
+        let metrics = &self.leader.replica.metrics;
         let gauge = |holds: bool| f64::from(u8::from(holds));
         metrics.registered.with_label_values(&[""; 0]).set(gauge(is_registered));
         metrics.registration_failing.with_label_values(&[""; 0]).set(gauge(failure.is_some()));

@@ -43,7 +43,8 @@ mod tests {
 
     #[test]
     fn repairs_slow_down_and_are_quick_again_after_a_calm() {
-        let (start, mut repairs) = (Instant::now(), Repairs::default());
+        let start = Instant::now();
+        let mut repairs = Repairs::default();
         let seconds = [0, 0, 0, 0].into_iter().chain(1..60).chain([1000, 1000]);
         let made: Vec<u64> =
             seconds.filter(|second| repairs.allow(start + Duration::from_secs(*second))).collect();

@@ -99,7 +99,8 @@ impl<'a> Configurations<'a> {
         inputs: Inputs,
     ) -> Outcome {
         self.retry_rejected(stored, &inputs).await;
-        let (plan, nothing) = (self.plan(stored, &inputs), Draft::default());
+        let plan = self.plan(stored, &inputs);
+        let nothing = Draft::default();
         let draft = |place: &Place| plan.drafts.get(place).unwrap_or(&nothing);
         self.settled
             .retain(|place, _| plan.drafts.contains_key(place) || stored.contains_key(place));
@@ -183,7 +184,8 @@ impl<'a> Configurations<'a> {
         let Some(exclusions) = exclusions.filter(|_| is_owned && !draft.webhooks.is_empty()) else {
             return false;
         };
-        let (id, policies) = (draft.id().to_owned(), draft.policies.clone());
+        let id = draft.id().to_owned();
+        let policies = draft.policies.clone();
         self.settled.insert(place, Settled { id, version: stored.version, policies, exclusions });
         true
     }
@@ -220,7 +222,8 @@ impl<'a> Configurations<'a> {
         }
         match writer.write(place, before, &draft.webhooks).await {
             Ok(written) => {
-                let (id, policies) = (draft.id().to_owned(), draft.policies.clone());
+                let id = draft.id().to_owned();
+                let policies = draft.policies.clone();
                 let version = written.as_ref().map_or(0, |written| written.version);
                 self.settled
                     .insert(place, Settled { id, version, policies, exclusions: Vec::new() });

@@ -74,8 +74,8 @@ impl Template<'_> {
     }
 
     fn bare(&self, phase: Phase, name: &str, id: &str, timeout: Duration) -> Value {
-        let (path, Installation { namespace, name: service, .. }) =
-            (format!("/{}/{id}", phase.as_str()), self.installation);
+        let path = format!("/{}/{id}", phase.as_str());
+        let Installation { namespace, name: service, .. } = self.installation;
         let mut client = match self.endpoint {
             Endpoint::Service => {
                 json!({"service": {"namespace": namespace, "name": service, "port": 443, "path": path}})

@@ -22,7 +22,8 @@ impl<'a> Writer<'a> {
     /// Reads afresh whether we may be registered at all: the watches may be behind an uninstall.
     /// `None` after `usher unregister`.
     pub(super) async fn open(leader: &'a Leader) -> ApiResult<Option<Self>> {
-        let (api, installation) = (&leader.replica.api, &leader.replica.installation);
+        let api = &leader.replica.api;
+        let installation = &leader.replica.installation;
         if api
             .get(&installation.leases().path_of(&installation.unregistered_mark()))
             .await?
@@ -52,13 +53,15 @@ impl<'a> Writer<'a> {
         stored: Option<&Stored>,
         webhooks: &[Value],
     ) -> ApiResult<Option<Stored>> {
-        let (term, target) = (&self.leader.term, configurations(place.phase));
+        let term = &self.leader.term;
+        let target = configurations(place.phase);
         let seen = stored.map(|stored| &*stored.object);
         if let (Some(seen), []) = (seen, webhooks) {
             return term.delete(&target, seen).await.map(|_| None);
         }
         let written = term.write(&target, seen, self.object(place, webhooks.to_vec())).await?;
-        let (kind, name) = (kind(place.phase), written["metadata"]["name"].as_str());
+        let kind = kind(place.phase);
+        let name = written["metadata"]["name"].as_str();
         tracing::info!(kind, name, webhooks = webhooks.len(), "wrote a webhook configuration");
         Ok(Some(Stored::new(written)))
     }

@@ -19,8 +19,9 @@ const RETRY: Duration = Duration::from_secs(30);
 pub(super) type Counts = HashMap<PolicyVersion, ScanStatus>;
 
 pub(super) async fn run(leader: &Leader) -> Infallible {
-    let (settings, mut changes, mut registration) =
-        (&leader.settings, leader.replica.policy_store.changes(), leader.registration.subscribe());
+    let settings = &leader.settings;
+    let mut changes = leader.replica.policy_store.changes();
+    let mut registration = leader.registration.subscribe();
     // Its own engine, so that it never takes a thread from a slow admission.
     let engine = Engine::new(1).with(settings.verifier.clone(), None);
     loop {
@@ -40,8 +41,9 @@ pub(super) async fn run(leader: &Leader) -> Infallible {
 }
 
 async fn scan(leader: &Leader, set: &Arc<PolicySet>, engine: &Engine) -> ApiResult<()> {
-    let (replica, mut reports, mut by_name) =
-        (&leader.replica, Reports::default(), HashMap::<String, ScanStatus>::new());
+    let replica = &leader.replica;
+    let mut reports = Reports::default();
+    let mut by_name = HashMap::<String, ScanStatus>::new();
     let scanner = Scanner { api: &replica.api, set, engine, per_second: leader.settings.scan_rate };
     let gaps = scanner.run(|scanned| {
         reports.add(&scanned);
@@ -61,7 +63,8 @@ async fn scan(leader: &Leader, set: &Arc<PolicySet>, engine: &Engine) -> ApiResu
     for (policy, gap) in gaps.await? {
         by_name.entry(policy).or_default().message.get_or_insert(gap);
     }
-    let (metrics, now) = (&replica.metrics, jiff::Timestamp::now());
+    let metrics = &replica.metrics;
+    let now = jiff::Timestamp::now();
     metrics.scan_violations.reset();
     let counts =
         set.policies().iter().filter(|policy| crate::scan::is_scanned(policy)).map(|policy| {

@@ -87,7 +87,8 @@ impl Reports {
 
     /// Does nothing in a cluster without the definitions.
     pub(super) async fn write(self, leader: &Leader) -> ApiResult<()> {
-        let (installation, mut outcome) = (&leader.replica.installation, Ok(()));
+        let installation = &leader.replica.installation;
+        let mut outcome = Ok(());
         for (kind, plural) in [("Report", "reports"), ("ClusterReport", "clusterreports")] {
             let target = Target::new(API_VERSION, plural);
             let mut stored = match stored(leader, &target).await {
@@ -101,8 +102,8 @@ impl Reports {
             {
                 let mut summary = report.summary.clone();
                 summary.insert("pass", self.passes.get(namespace).copied().unwrap_or_default());
-                let (seen, content) =
-                    (stored.remove(namespace), fingerprint(&(&report.results, &summary)));
+                let seen = stored.remove(namespace);
+                let content = fingerprint(&(&report.results, &summary));
                 if seen
                     .as_ref()
                     .is_none_or(|seen| seen["metadata"]["annotations"][FINGERPRINT] != content)

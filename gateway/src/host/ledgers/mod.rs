@@ -129,7 +129,8 @@ impl Ledgers {
     }
 
     fn writer(&self, policy: &str) -> Option<mpsc::Sender<Change>> {
-        let (view, mut writers) = (self.view.borrow(), self.writers.lock());
+        let view = self.view.borrow();
+        let mut writers = self.writers.lock();
         writers.retain(|policy, writer| !writer.is_closed() && Ledger::of(policy, &view).is_some());
         Ledger::of(policy, &view)?;
         let writer = writers.entry(policy.to_owned()).or_insert_with(|| {

@@ -55,7 +55,8 @@ async fn ledger_writes(usher: &Installation) -> Vec<f64> {
 #[tokio::test]
 async fn two_hundred_parallel_creates_against_room_for_fifty_store_fifty() {
     let usher = need!(license(3, &[]).await);
-    let (api, caller) = (&usher.api, service_account(&usher.api).await);
+    let api = &usher.api;
+    let caller = service_account(&usher.api).await;
     add_node(api, "licensed", json!({"cpu": "50"})).await;
     until_books(api, 50, 0, 0).await;
     let statuses = burst(&caller, "vm").await;
@@ -103,7 +104,8 @@ async fn killing_or_pausing_the_leader_or_the_owner_never_overshoots() {
         [("KILL", true), ("STOP", false), ("STOP", true), ("KILL", false)].into_iter().enumerate()
     {
         until_books(&usher.api, 50, 0, 0).await;
-        let (before, leader) = (ledger_writes(&usher).await, usher.leader().await);
+        let before = ledger_writes(&usher).await;
+        let leader = usher.leader().await;
         let strike = async {
             let grown = async || {
                 ledger_writes(&usher)
@@ -203,7 +205,8 @@ async fn room_comes_back_from_refused_writes_and_a_deleted_ledger_is_rebuilt() {
 #[tokio::test]
 async fn a_ledger_deleted_under_a_write_in_flight_does_not_give_its_room_away() {
     let usher = need!(license(1, &["--reservation-expiry=12s"]).await);
-    let (api, (release, released)) = (&usher.api, tokio::sync::watch::channel(false));
+    let api = &usher.api;
+    let (release, released) = tokio::sync::watch::channel(false);
     let slow = Stub::start(move |request: Request<Bytes>| {
         let mut released = released.clone();
         async move {
@@ -244,7 +247,8 @@ async fn a_ledger_deleted_under_a_write_in_flight_does_not_give_its_room_away() 
 #[tokio::test]
 async fn a_policy_that_comes_back_grants_nothing_against_its_old_figures() {
     let usher = need!(license(1, &[]).await);
-    let (api, before) = (&usher.api, usher.api.get(LEDGER).await.ok());
+    let api = &usher.api;
+    let before = usher.api.get(LEDGER).await.ok();
     add_node(api, "licensed", json!({"cpu": "8"})).await;
     until_books(api, 8, 0, 0).await;
     api.delete(&format!("{POLICIES}/windows-licence")).await.ok();

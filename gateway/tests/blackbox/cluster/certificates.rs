@@ -49,8 +49,8 @@ async fn a_lost_secret_heals_and_an_api_server_restart_is_ridden_out() {
     let mut usher =
         need!(Installation::start(2, &["--ca-settle-time=2s", FRESH_CONNECTIONS]).await);
     usher.api.enforce(&team_label()).await;
-    let (load, data) =
-        (usher.api.continuous_writes(), usher.api.get(SECRET).await.ok()["data"].clone());
+    let load = usher.api.continuous_writes();
+    let data = usher.api.get(SECRET).await.ok()["data"].clone();
     for emptied in [false, true] {
         if emptied {
             usher.api.patch(SECRET, &json!({"data": null})).await
@@ -105,7 +105,8 @@ async fn your_own_certificate_and_its_successor_are_registered() {
         [("ca", authority.pem()), ("cert", certificate), ("key", key)]
             .map(|(name, pem)| format!("--tls-{name}={}", files.write(name, pem)))
     };
-    let (first, second) = (Authority::new(), Authority::new());
+    let first = Authority::new();
+    let second = Authority::new();
     usher
         .replicas
         .push(usher.launch(command(), &install(&first).each_ref().map(String::as_str)).await);

@@ -78,10 +78,8 @@ async fn a_paused_leader_wakes_deposed_and_undoes_nothing() {
     sleeper.process.signal("STOP");
     usher.leader().await;
     usher.api.enforce(&team_label()).await;
-    let (written, writes) = (
-        usher.api.get(VALIDATING).await.text,
-        sleeper.logged("wrote a webhook configuration").len(),
-    );
+    let written = usher.api.get(VALIDATING).await.text;
+    let writes = sleeper.logged("wrote a webhook configuration").len();
 
     sleeper.process.signal("CONT");
     sleeper.until_metric("usher_leader", |leads| leads == 0.0).await;
@@ -107,14 +105,16 @@ async fn a_killed_leader_is_replaced_and_a_stopped_one_hands_over() {
     let mut usher = need!(Installation::start(3, &["--lease-duration=15s"]).await);
     usher.api.enforce(&team_label()).await;
     let killed = usher.take_replica(usher.leader().await);
-    let (client, start) = (usher.replicas[0].client().await, Instant::now());
+    let client = usher.replicas[0].client().await;
+    let start = Instant::now();
     let load = violations(&client);
     drop(killed);
     let next = usher.leader().await;
     say(&format!("a new leader {:.1?} after SIGKILL", start.elapsed()));
     assert!(load.finish().await > 0);
 
-    let (mut stopped, start) = (usher.take_replica(next), Instant::now());
+    let mut stopped = usher.take_replica(next);
+    let start = Instant::now();
     stopped.process.signal("TERM");
     usher.leader().await;
     say(&format!("a new leader {:.1?} after SIGTERM", start.elapsed()));

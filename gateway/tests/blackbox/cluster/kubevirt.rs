@@ -10,8 +10,8 @@ pub const INSTANCES: &str = "/apis/kubevirt.io/v1/namespaces/default/virtualmach
 pub const LEDGER: &str = "/apis/usher.dev/v1/capacityledgers/windows-licence";
 
 pub async fn define(api: &ApiServer, api_version: &str, kind: &str, scope: &str) {
-    let ((group, version), plural) =
-        (api_version.split_once('/').unwrap(), kind.to_lowercase() + "s");
+    let (group, version) = api_version.split_once('/').unwrap();
+    let plural = kind.to_lowercase() + "s";
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let spec = json!({"group": group, "scope": scope, "names": {"kind": kind, "plural": plural},
                       "versions": [{"name": version, "served": true, "storage": true, "schema": schema}]});
@@ -76,10 +76,8 @@ async fn growth_counts_however_it_comes_and_status_writes_never_reach_usher() {
     linux["metadata"]["annotations"] = Value::Null;
     api.create(INSTANCES, &linux).await.ok();
     until_books(api, 8, 6, 0).await;
-    let (a, sockets) = (
-        format!("{INSTANCES}/a"),
-        |sockets: u32| json!({"spec": {"domain": {"cpu": {"sockets": sockets}}}}),
-    );
+    let a = format!("{INSTANCES}/a");
+    let sockets = |sockets: u32| json!({"spec": {"domain": {"cpu": {"sockets": sockets}}}});
     assert_contains(
         &api.patch(&a, &sockets(9)).await.text,
         "asked for 3 vCPU; 6 in use, 0 reserved, capacity 8",
@@ -122,8 +120,8 @@ async fn growth_counts_however_it_comes_and_status_writes_never_reach_usher() {
 
 #[tokio::test]
 async fn parents_are_prechecked_through_their_instancetypes() {
-    let (examples, usher) =
-        (need!(shared("corpora/kubevirt/examples")), need!(license(1, &[]).await));
+    let examples = need!(shared("corpora/kubevirt/examples"));
+    let usher = need!(license(1, &[]).await);
     let api = &usher.api;
     define(api, "kubevirt.io/v1", "VirtualMachine", "Namespaced").await;
     define(api, "instancetype.kubevirt.io/v1beta1", "VirtualMachineInstancetype", "Namespaced")
@@ -131,10 +129,8 @@ async fn parents_are_prechecked_through_their_instancetypes() {
     add_node(api, "small", json!({"cpu": "3"})).await;
     until_books(api, 3, 0, 0).await;
     let example = |name: &str| std::fs::read_to_string(examples.join(name)).unwrap();
-    let (halted, machines) = (
-        manifest(&example("vm-windows-clarge-windows.yaml")),
-        "/apis/kubevirt.io/v1/namespaces/default/virtualmachines?dryRun=All",
-    );
+    let halted = manifest(&example("vm-windows-clarge-windows.yaml"));
+    let machines = "/apis/kubevirt.io/v1/namespaces/default/virtualmachines?dryRun=All";
     let mut running = halted.clone();
     running["spec"]["runStrategy"] = "Always".into();
 
@@ -167,7 +163,8 @@ async fn parents_are_prechecked_through_their_instancetypes() {
 #[tokio::test]
 async fn gpus_are_counted_across_namespaces_and_warn_refuses_nothing() {
     let usher = need!(Installation::start(1, &[]).await);
-    let (api, mut policy) = (&usher.api, shipped_object("gpu-pool"));
+    let api = &usher.api;
+    let mut policy = shipped_object("gpu-pool");
     policy["spec"]["capacity"] =
         json!({"unit": "GPU", "demand": policy["spec"]["capacity"]["demand"], "limit": 3});
     api.enforce(&policy).await;

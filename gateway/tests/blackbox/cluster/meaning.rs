@@ -61,7 +61,8 @@ async fn a_guard_that_only_usher_can_evaluate_still_guards(usher: &Installation)
 }
 
 async fn a_failing_condition_names_its_policy_and_can_be_lifted(usher: &Installation) {
-    let (api, plain) = (&usher.api, config_map("plain", json!({})));
+    let api = &usher.api;
+    let plain = config_map("plain", json!({}));
     let mut spec = denying_maps();
     spec["matchConditions"] = conditions(&[FAILING]);
     api.enforce(&policy("typo", spec)).await;

@@ -103,8 +103,8 @@ async fn the_chart_lives_through_upgrades_evictions_and_a_total_outage() {
 async fn the_split_chart_upgrades_under_load_and_reaches_a_services_endpoints() {
     let Some(api) = on_a_node().await else { return };
     let split = "workers.enabled=true,replicas=2,workers.replicas=2,autoscaling.enabled=false,workers.autoscaling.enabled=false";
-    let (unpullable, cannot_pull) =
-        ("image.tag=nope,image.pullPolicy=Never", "cannot pull the image localhost/usher:nope");
+    let unpullable = "image.tag=nope,image.pullPolicy=Never";
+    let cannot_pull = "cannot pull the image localhost/usher:nope";
     install(&format!("{split},{unpullable}")).await;
     api.until_problem(cannot_pull).await;
     install(&format!("{split},podLabels.release=one")).await;
@@ -113,8 +113,8 @@ async fn the_split_chart_upgrades_under_load_and_reaches_a_services_endpoints() 
     // The policy is enforced by a webhook outside the cluster, behind a Service.
     let authority = Authority::new();
     let (certificate, key) = authority.issue(&["webhook.default.svc"]);
-    let (certificate, key) =
-        (api.files.write("tls.crt", certificate), api.files.write("tls.key", key));
+    let certificate = api.files.write("tls.crt", certificate);
+    let key = api.files.write("tls.key", key);
     let webhook = Usher::with_policies(
         &shipped("team-label"),
         &["--listen=10.77.0.1:0", "--tls-cert", &certificate, "--tls-key", &key],

@@ -64,7 +64,8 @@ async fn register_and_rotate(count: usize, tenants_each: usize) -> Result<Instal
     let old = published(&usher.api).await;
     usher.add_replicas(1).await;
     usher.until_healthy().await;
-    let (load, start) = (usher.api.continuous_writes(), std::time::Instant::now());
+    let load = usher.api.continuous_writes();
+    let start = std::time::Instant::now();
     let mut first = usher.take_replica(0);
     first.process.signal("TERM");
     first.process.exit().await;

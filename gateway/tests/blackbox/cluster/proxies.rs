@@ -26,11 +26,12 @@ async fn assert_reached(
 #[tokio::test]
 async fn proxies_and_old_client_certificates_work_as_for_kubectl() {
     let api = need!(ApiServer::start().await);
-    let (admin, address) = (json!({"token": TOKEN}), api.client.address);
+    let admin = json!({"token": TOKEN});
+    let address = api.client.address;
     let tunnel = Relay::start(address, Greeting::Connect).await;
     let socks = Relay::start(address, Greeting::Socks5).await;
-    let (through, dead) =
-        (format!("http://{}", tunnel.address), format!("http://127.0.0.1:{}", free_port()));
+    let through = format!("http://{}", tunnel.address);
+    let dead = format!("http://127.0.0.1:{}", free_port());
     // As for kubectl, the environment's proxy is not used for 127.0.0.1. This too is this machine.
     let afar = json!({"server": format!("https://0.0.0.0:{}", address.port()), "tls-server-name": "localhost"});
 
@@ -45,7 +46,8 @@ async fn proxies_and_old_client_certificates_work_as_for_kubectl() {
     assert_reached(&api, afar, admin.clone(), &[("https_proxy", &through)]).await;
     assert!(tunnel.connections() > 0);
     for (scheme, relay) in [("http", &tunnel), ("socks5", &socks)] {
-        let (before, url) = (relay.connections(), format!("{scheme}://{}", relay.address));
+        let before = relay.connections();
+        let url = format!("{scheme}://{}", relay.address);
         assert_reached(&api, json!({"proxy-url": url}), admin.clone(), &[("NO_PROXY", "*")]).await;
         assert!(relay.connections() > before);
     }

@@ -121,8 +121,8 @@ async fn a_tenants_object_never_stands_in_for_a_trust_root(usher: &Installation)
     });
     api.enforce(&policy("every-map", every_map)).await;
     let (certificate, key) = authority.issue(&[]);
-    let (certificate, key) =
-        (api.files.write("tls.crt", certificate), api.files.write("tls.key", key));
+    let certificate = api.files.write("tls.crt", certificate);
+    let key = api.files.write("tls.key", key);
     let webhook = Usher::with_policies(
         &shipped("team-label"),
         &["--tls-cert", &certificate, "--tls-key", &key],

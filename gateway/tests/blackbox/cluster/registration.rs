@@ -275,7 +275,8 @@ async fn while_its_owner_is_gone_nothing_is_registered_again() {
     let api = need!(ApiServer::start().await);
     let mut usher = need!(Installation::prepare(api, &["--owner=usher-base"]).await);
     usher.add_replicas(1).await;
-    let (api, roles) = (&usher.api, "/apis/rbac.authorization.k8s.io/v1/clusterroles");
+    let api = &usher.api;
+    let roles = "/apis/rbac.authorization.k8s.io/v1/clusterroles";
     api.enforce(&team_label()).await;
     // Its permissions must outlast the owner, as they do for a moment in an uninstall.
     let account = "--serviceaccount=usher:usher";

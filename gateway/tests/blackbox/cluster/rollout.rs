@@ -46,8 +46,8 @@ async fn until_reported(api: &ApiServer, expected: &BTreeSet<String>) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_scan_of_ten_thousand_pods_finds_just_the_planted_violations() {
-    let (definitions, api) =
-        (need!(shared("corpora/openreports/config/crd")), need!(ApiServer::start().await));
+    let definitions = need!(shared("corpora/openreports/config/crd"));
+    let api = need!(ApiServer::start().await);
     let mut usher =
         need!(Installation::prepare(api, &["--scan-interval=1s", "--scan-rate=100000"]).await);
     let place = |number: usize| (format!("team-{}", number % 7), format!("pod-{number}"));
@@ -58,8 +58,8 @@ async fn a_scan_of_ten_thousand_pods_finds_just_the_planted_violations() {
     let api = &usher.api;
     stream::iter(0..10_000)
         .for_each_concurrent(16, async |number| {
-            let ((namespace, name), labels) =
-                (place(number), if is_planted(&number) { json!({}) } else { json!({"team": "a"}) });
+            let (namespace, name) = place(number);
+            let labels = if is_planted(&number) { json!({}) } else { json!({"team": "a"}) };
             assert!(
                 api.create(&format!("/api/v1/namespaces/{namespace}/pods"), &pod(&name, labels))
                     .await
@@ -125,7 +125,8 @@ fn exception(expires_in: i64, spec: Value) -> Value {
 #[tokio::test]
 async fn an_exception_applies_in_all_three_places_until_it_expires() {
     let usher = need!(Installation::start(1, &["--scan-interval=500ms"]).await);
-    let (api, replica) = (&usher.api, &usher.replicas[0]);
+    let api = &usher.api;
+    let replica = &usher.replicas[0];
     api.create("/api/v1/namespaces/default/pods", &bad_pod()).await.ok();
     api.enforce(&team_label()).await;
     assert_contains(
@@ -133,8 +134,8 @@ async fn an_exception_applies_in_all_three_places_until_it_expires() {
         "spec.expiresAt: is not a time",
     );
     let narrow = json!({"matchConditions": [{"name": "named", "expression": "object.metadata.name.startsWith('bad')"}]});
-    let (another, policy_file) =
-        (pod("bad-too", json!({})), api.files.write("p.yaml", shipped("team-label")));
+    let another = pod("bad-too", json!({}));
+    let policy_file = api.files.write("p.yaml", shipped("team-label"));
     let everywhere = async |exception: &Value, excepted: bool| {
         api.until_pod_gets(if excepted { 201 } else { 422 }, "default", &another).await;
         until_scanned(
@@ -272,7 +273,8 @@ async fn a_broken_resource_or_a_terminating_namespace_does_not_spoil_the_scan() 
     api.enforce(&team_label()).await;
     until_scanned(api, json!({"violations": 2})).await;
     until_reported(api, &BTreeSet::from(["default/pods/bad".into()])).await;
-    let (replica, completed) = (&usher.replicas[0], "usher_scan_completed_timestamp_seconds");
+    let replica = &usher.replicas[0];
+    let completed = "usher_scan_completed_timestamp_seconds";
     let first = replica.metric(completed).await;
     replica.until_metric(completed, |time| time > first).await;
     assert!(!replica.process.log().contains("being terminated"));

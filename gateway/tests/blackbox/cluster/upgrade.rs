@@ -76,7 +76,8 @@ async fn upgrade_and_roll_back(shape: &str, pods: usize) {
     api.until_pod_gets(201, "default", &spared).await;
     let before = stored(&api).await;
 
-    let (writes, growth) = (api.continuous_writes(), growth(&api));
+    let writes = api.continuous_writes();
+    let growth = growth(&api);
     let assert_whole = async |release: &str| {
         until_pods(&api, pods, release).await;
         api.until_status(|status| status["healthy"] == true).await;
@@ -88,7 +89,8 @@ async fn upgrade_and_roll_back(shape: &str, pods: usize) {
     assert_whole("new").await;
     api.run(program("helm").unwrap(), &["rollback", "usher", "-n", "usher"], "").await.ok();
     assert_whole("old").await;
-    let (writes, grown) = (writes.finish().await, growth.finish().await);
+    let writes = writes.finish().await;
+    let grown = growth.finish().await;
     api.until_ledger("maps", grown as u32).await;
     say(&format!(
         "{writes} dry runs and {grown} counted writes through an upgrade and back, all answered rightly"

@@ -43,7 +43,8 @@ async fn after_a_restore_of_etcd_a_replica_sees_the_restored_cluster() {
     usher.replicas[0].process.signal("STOP");
     usher.api.restore_etcd().await;
     usher.replicas[0].process.signal("CONT");
-    let (api, start) = (&usher.api, Instant::now());
+    let api = &usher.api;
+    let start = Instant::now();
     api.until_pod_gets(201, "default", &good_pod()).await;
     api.enforce(&denying("later", "bad")).await;
     assert_eq!(api.try_pod("default", &bad_pod()).await.status, 422);
@@ -69,7 +70,8 @@ async fn silent_connections_are_replaced_and_a_replica_that_is_cut_off_stops_ser
     let flags = ["--kubeconfig", &kubeconfig, "--lease-duration=15s"];
     usher.replicas.push(usher.launch(command(), &flags).await);
     usher.until_healthy().await;
-    let (api, remote) = (&usher.api, &usher.replicas[1]);
+    let api = &usher.api;
+    let remote = &usher.replicas[1];
     let client = remote.client().await;
     // The code of its answer, or else its HTTP status.
     let code_for = async |name: &str| {
@@ -159,7 +161,8 @@ async fn what_cannot_be_watched_is_never_taken_for_current() {
 async fn a_retired_version_closes_a_pool_or_moves_it_and_takes_its_parameters_away(
     usher: &Installation,
 ) {
-    let (api, disks) = (&usher.api, "/apis/example.com/v1/namespaces/default/disks");
+    let api = &usher.api;
+    let disks = "/apis/example.com/v1/namespaces/default/disks";
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let versions = |is_old_served: bool| {
         json!([{"name": "v1beta1", "served": is_old_served, "storage": false, "schema": schema},

@@ -51,7 +51,8 @@ async fn a_scan_holds_few_large_objects_at_once(usher: &Installation) {
 }
 
 async fn parameters_in_one_namespace_share_a_watch_within_the_charts_rights(usher: &Installation) {
-    let (api, before) = (&usher.api, watches(&usher.api, "configmaps").await);
+    let api = &usher.api;
+    let before = watches(&usher.api, "configmaps").await;
     for number in 0..30 {
         let name = format!("switch-{number}");
         api.create(OWN_MAPS, &config_map(&name, json!({"open": "yes"}))).await.ok();
@@ -98,7 +99,8 @@ async fn a_role_that_grants_single_objects_is_still_enough(usher: &Installation)
 }
 
 async fn pools_of_one_resource_share_a_watch(usher: &Installation) {
-    let (api, before) = (&usher.api, watches(&usher.api, "pods").await);
+    let api = &usher.api;
+    let before = watches(&usher.api, "pods").await;
     for limit in 1..10 {
         let constraints = rules(&["CREATE", "UPDATE"], &["pods"]);
         let spec =

@@ -27,7 +27,8 @@ async fn losing_a_worker_fails_no_request() {
     let gateway = &usher.replicas[0];
     gateway.until_metric("usher_workers", |workers| workers == 3.0).await;
     usher.api.enforce(&team_label()).await;
-    let (direct, writes) = (violations(&gateway.client().await), usher.api.continuous_writes());
+    let direct = violations(&gateway.client().await);
+    let writes = usher.api.continuous_writes();
     for worker in &workers {
         worker.until_metric("usher_queue_wait_seconds_count", |calls| calls > 20.0).await;
     }
@@ -62,7 +63,8 @@ async fn when_its_last_worker_is_stopped_a_gateway_judges_by_itself() {
 #[tokio::test]
 async fn a_worker_that_is_full_is_passed_over() {
     let usher = need!(gateway(&[]).await);
-    let (gateway, stub) = (&usher.replicas[0], Stub::start(|_| std::future::pending()).await);
+    let gateway = &usher.replicas[0];
+    let stub = Stub::start(|_| std::future::pending()).await;
     let full =
         usher.launch(command(), &["--role=worker", "--max-concurrency=1", "--max-queue=1"]).await;
     gateway.until_metric("usher_workers", |workers| workers == 1.0).await;
@@ -73,8 +75,8 @@ async fn a_worker_that_is_full_is_passed_over() {
     let hold = |count| {
         let client = client.clone();
         Load::start(count, move |_| {
-            let (client, secret) =
-                (client.clone(), review("CREATE", "secrets", good_pod(), Value::Null));
+            let client = client.clone();
+            let secret = review("CREATE", "secrets", good_pod(), Value::Null);
             async move { Ok(client.post("/validate?timeout=30s", &secret).await.is_err()) }
         })
     };

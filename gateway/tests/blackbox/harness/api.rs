@@ -32,9 +32,12 @@ impl ApiServer {
     }
 
     pub async fn with_flags(flags: &[&str]) -> Result<Self, String> {
-        let (mut etcd, mut command, _) =
-            (program("etcd")?, program("kube-apiserver")?, program("kubectl")?);
-        let (files, authority, port) = (Folder::new(), Authority::new(), free_port());
+        let mut etcd = program("etcd")?;
+        let mut command = program("kube-apiserver")?;
+        let _ = program("kubectl")?;
+        let files = Folder::new();
+        let authority = Authority::new();
+        let port = free_port();
         let [store, peers] =
             [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
         etcd.args([
@@ -46,7 +49,8 @@ impl ApiServer {
         ]);
         etcd.args(["--listen-client-urls", &store, "--advertise-client-urls", &store]);
         let (certificate, key) = authority.issue(&[]);
-        let (certificate, key) = (files.write("api.crt", certificate), files.write("api.key", key));
+        let certificate = files.write("api.crt", certificate);
+        let key = files.write("api.key", key);
         command.args([
             format!("--etcd-servers={store}"),
             format!("--secure-port={port}"),
@@ -62,7 +66,8 @@ impl ApiServer {
         command.args(FLAGS).args(flags).env("GOGC", "400");
         let client =
             Client::tls(([127, 0, 0, 1], port).into(), &authority.pem(), None).with_token(TOKEN);
-        let (etcd, authority) = (Some((Process::start(&mut etcd), etcd)), authority.pem());
+        let etcd = Some((Process::start(&mut etcd), etcd));
+        let authority = authority.pem();
         let mut api = Self {
             server: None,
             command: Some(command),
@@ -79,7 +84,8 @@ impl ApiServer {
 
     pub(super) fn of_node(folder: &str) -> Self {
         let read = |name: &str| std::fs::read_to_string(format!("{folder}/{name}")).unwrap();
-        let (authority, tokens) = (read("ca.crt"), read("tokens.csv"));
+        let authority = read("ca.crt");
+        let tokens = read("tokens.csv");
         let client = Client::tls(([10, 77, 0, 1], 6443).into(), &authority, None)
             .with_token(tokens.split(',').next().unwrap());
         Self {
@@ -111,7 +117,8 @@ impl ApiServer {
 
     pub async fn back_up_etcd(&self) {
         let (etcd, _) = self.etcd.as_ref().unwrap();
-        let (data, backup) = (self.files.path("etcd"), self.files.path("backup"));
+        let data = self.files.path("etcd");
+        let backup = self.files.path("backup");
         etcd.signal("STOP");
         Ran::of(Command::new("cp"), &["-a", &data, &backup], "").await.ok();
         etcd.signal("CONT");

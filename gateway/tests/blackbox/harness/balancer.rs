@@ -19,11 +19,9 @@ pub struct Balancer {
 impl Balancer {
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (port, backends, mut task) = (
-            listener.local_addr().unwrap().port(),
-            Arc::<Mutex<Vec<_>>>::default(),
-            JoinSet::new(),
-        );
+        let port = listener.local_addr().unwrap().port();
+        let backends = Arc::<Mutex<Vec<_>>>::default();
+        let mut task = JoinSet::new();
         let shared = backends.clone();
         task.spawn(async move {
             for turn in 0.. {

@@ -53,8 +53,8 @@ impl Installation {
         api.apply(&manifests).await;
         until("the definitions", async || expect(api.get(POLICIES).await.is_success(), "absent"))
             .await;
-        let (kubeconfig, balancer) =
-            (api.kubeconfig_with(&api.token_of("usher", "usher").await), Balancer::start().await);
+        let kubeconfig = api.kubeconfig_with(&api.token_of("usher", "usher").await);
+        let balancer = Balancer::start().await;
         // It reaches loopback, yet the API server speaks HTTP/1.1 to it as it does in production.
         let url = format!("--url=https://0.0.0.0:{}", balancer.port);
         let flags = ["--cluster", "--namespace=usher", &url]
@@ -244,10 +244,8 @@ impl ApiServer {
     pub fn continuous_writes(&self) -> Load {
         let client = self.client.clone();
         Load::start(4, move |serial| {
-            let (client, (pod, status)) = (
-                client.clone(),
-                if serial % 2 == 0 { (good_pod(), 201) } else { (bad_pod(), 422) },
-            );
+            let client = client.clone();
+            let (pod, status) = if serial % 2 == 0 { (good_pod(), 201) } else { (bad_pod(), 422) };
             async move {
                 let reply = client
                     .post("/api/v1/namespaces/default/pods?dryRun=All", &pod)

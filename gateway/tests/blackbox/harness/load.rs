@@ -31,7 +31,8 @@ impl Load {
     {
         let tally = Arc::new(Tally::default());
         let caller = |_| {
-            let (tally, call) = (tally.clone(), call.clone());
+            let tally = tally.clone();
+            let call = call.clone();
             async move {
                 while !tally.stopped.load(Relaxed) && tally.faults.lock().len() < 10 {
                     match call(tally.started.fetch_add(1, Relaxed)).await {

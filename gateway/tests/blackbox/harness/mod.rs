@@ -124,7 +124,8 @@ impl Folder {
 
     /// Replaces the file in one step, and returns its path.
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
-        let (path, scratch) = (self.path(name), self.path(".scratch"));
+        let path = self.path(name);
+        let scratch = self.path(".scratch");
         std::fs::create_dir_all(Path::new(&path).parent().unwrap()).unwrap();
         std::fs::write(&scratch, contents).unwrap();
         std::fs::rename(scratch, &path).unwrap();

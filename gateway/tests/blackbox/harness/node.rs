@@ -20,8 +20,8 @@ pub async fn on_a_node() -> Option<ApiServer> {
         skip(&why);
         return None;
     }
-    let (_turn, test) =
-        (ONE_AT_A_TIME.lock().await, std::thread::current().name().unwrap().to_owned());
+    let _turn = ONE_AT_A_TIME.lock().await;
+    let test = std::thread::current().name().unwrap().to_owned();
     let inside = [
         std::env::current_exe().unwrap().to_str().unwrap().to_owned(),
         "--include-ignored".into(),

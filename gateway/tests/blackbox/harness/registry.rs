@@ -17,9 +17,11 @@ pub struct Registry {
 
 impl Registry {
     pub async fn start() -> Result<Self, String> {
-        let (mut command, _, _) =
-            (program("docker-registry")?, program("cosign")?, program("crane")?);
-        let (files, client) = (Folder::new(), Client::plain(([127, 0, 0, 1], free_port()).into()));
+        let mut command = program("docker-registry")?;
+        let _ = program("cosign")?;
+        let _ = program("crane")?;
+        let files = Folder::new();
+        let client = Client::plain(([127, 0, 0, 1], free_port()).into());
         let config = json!({"version": "0.1", "log": {"level": "error"}, "http": {"addr": client.address.to_string()},
                             "storage": {"filesystem": {"rootdirectory": files.path("storage")}}});
         let _process =
@@ -62,11 +64,9 @@ impl Registry {
     }
 
     pub async fn sign(&self, key: &str, repository: &str, digest: &str, bundle: bool) {
-        let (key, form, image) = (
-            format!("--key={key}.key"),
-            format!("--new-bundle-format={bundle}"),
-            self.name(&format!("{repository}@{digest}")),
-        );
+        let key = format!("--key={key}.key");
+        let form = format!("--new-bundle-format={bundle}");
+        let image = self.name(&format!("{repository}@{digest}"));
         self.tool(
             "cosign",
             &[
@@ -107,12 +107,14 @@ pub struct ProxyState {
 impl Proxy {
     pub async fn start(registry: &Registry) -> Self {
         let state = Arc::<Mutex<ProxyState>>::default();
-        let (shared, client) = (state.clone(), registry.client.clone());
+        let shared = state.clone();
+        let client = registry.client.clone();
         let stub = Stub::start(move |request: Request<Bytes>| {
-            let (mut state, client) = (shared.lock(), client.clone());
+            let mut state = shared.lock();
+            let client = client.clone();
             state.paths.push(request.uri().path().to_owned());
-            let (delay, intercepted) =
-                (state.delay, state.intercept.as_ref().and_then(|intercept| intercept(&request)));
+            let delay = state.delay;
+            let intercepted = state.intercept.as_ref().and_then(|intercept| intercept(&request));
             async move {
                 tokio::time::sleep(delay).await;
                 match intercepted {

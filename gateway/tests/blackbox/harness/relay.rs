@@ -40,7 +40,8 @@ impl Relay {
             connections: Arc::default(),
             _task: JoinSet::new(),
         };
-        let (is_cut, connections) = (relay.is_cut.clone(), relay.connections.clone());
+        let is_cut = relay.is_cut.clone();
+        let connections = relay.connections.clone();
         relay._task.spawn(async move {
             let mut open = JoinSet::new();
             while let Ok((caller, _)) = listener.accept().await {

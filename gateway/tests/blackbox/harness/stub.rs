@@ -45,11 +45,13 @@ impl Stub {
         B: Body<Data = Bytes, Error: Into<tower::BoxError>> + Send + 'static,
     {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (address, requests, mut task) =
-            (listener.local_addr().unwrap(), Arc::<AtomicUsize>::default(), JoinSet::new());
+        let address = listener.local_addr().unwrap();
+        let requests = Arc::<AtomicUsize>::default();
+        let mut task = JoinSet::new();
         let counter = requests.clone();
         let service = service_fn(move |request: Request<Incoming>| {
-            let ((head, body), answer) = (request.into_parts(), answer.clone());
+            let (head, body) = request.into_parts();
+            let answer = answer.clone();
             counter.fetch_add(1, SeqCst);
             async move {
                 let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();

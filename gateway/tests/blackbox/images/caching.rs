@@ -14,11 +14,11 @@ use crate::harness::{
 
 #[tokio::test]
 async fn a_cold_image_deploys_at_once_though_its_registry_is_slower_than_the_timeout() {
-    let (registry, usher) = (
-        need!(Registry::start().await),
-        need!(Installation::start(1, &["--webhook-timeout=5s"]).await),
-    );
-    let (api, proxy, key) = (&usher.api, Proxy::start(&registry).await, registry.key("ours").await);
+    let registry = need!(Registry::start().await);
+    let usher = need!(Installation::start(1, &["--webhook-timeout=5s"]).await);
+    let api = &usher.api;
+    let proxy = Proxy::start(&registry).await;
+    let key = registry.key("ours").await;
     let digest = registry.push_signed("ours", "app:1").await;
     api.enforce(&signed_by(proxy.stub.address, &key)).await;
     // Verifying takes four calls, so twice the timeout.
@@ -42,11 +42,12 @@ async fn a_cold_image_deploys_at_once_though_its_registry_is_slower_than_the_tim
 
 #[tokio::test]
 async fn five_hundred_pods_cause_one_verification_and_its_owner_can_be_lost() {
-    let (registry, mut usher) =
-        (need!(Registry::start().await), need!(Installation::start(3, &[]).await));
-    let (proxy, key) = (Proxy::start(&registry).await, registry.key("ours").await);
-    let (first, second) =
-        (registry.push_signed("ours", "app:1").await, registry.push_signed("ours", "app:2").await);
+    let registry = need!(Registry::start().await);
+    let mut usher = need!(Installation::start(3, &[]).await);
+    let proxy = Proxy::start(&registry).await;
+    let key = registry.key("ours").await;
+    let first = registry.push_signed("ours", "app:1").await;
+    let second = registry.push_signed("ours", "app:2").await;
     usher.api.enforce(&signed_by(proxy.stub.address, &key)).await;
     proxy.state.lock().delay = Duration::from_millis(300);
     let pod = pod_of(&proxy.name("app:1"));
@@ -66,7 +67,8 @@ async fn five_hundred_pods_cause_one_verification_and_its_owner_can_be_lost() {
         )
         .await
     };
-    let (before, cold) = (fetches().await, proxy.name(&format!("app@{second}")));
+    let before = fetches().await;
+    let cold = proxy.name(&format!("app@{second}"));
     let unsigned = |_: &_| Some(Response::builder().status(404).body(Bytes::new()).unwrap());
     proxy.intercept(unsigned);
     assert_contains(&verdict(&usher.replicas[0], &cold).await, "no signature");
@@ -86,9 +88,11 @@ async fn five_hundred_pods_cause_one_verification_and_its_owner_can_be_lost() {
 
 #[tokio::test]
 async fn what_was_prefetched_or_warmed_needs_no_registry() {
-    let (registry, usher) =
-        (need!(Registry::start().await), need!(Installation::start(2, &[]).await));
-    let (api, proxy, key) = (&usher.api, Proxy::start(&registry).await, registry.key("ours").await);
+    let registry = need!(Registry::start().await);
+    let usher = need!(Installation::start(2, &[]).await);
+    let api = &usher.api;
+    let proxy = Proxy::start(&registry).await;
+    let key = registry.key("ours").await;
     let mut pinned = Vec::new();
     for name in ["crawled", "running", "warmed", "cold"] {
         pinned.push(
@@ -188,9 +192,11 @@ async fn what_was_prefetched_or_warmed_needs_no_registry() {
 
 #[tokio::test]
 async fn an_entry_in_use_is_refreshed_by_its_owner_and_a_scan_verifies_tags() {
-    let (registry, usher) =
-        (need!(Registry::start().await), need!(Installation::start(1, &[]).await));
-    let (api, proxy, key) = (&usher.api, Proxy::start(&registry).await, registry.key("ours").await);
+    let registry = need!(Registry::start().await);
+    let usher = need!(Installation::start(1, &[]).await);
+    let api = &usher.api;
+    let proxy = Proxy::start(&registry).await;
+    let key = registry.key("ours").await;
     registry.push_signed("ours", "app:1").await;
     let pod = pod_of(&proxy.name("app:1"));
     api.create("/api/v1/namespaces/default/pods", &pod).await.ok();
@@ -209,7 +215,8 @@ async fn an_entry_in_use_is_refreshed_by_its_owner_and_a_scan_verifies_tags() {
     api.until_pod_gets(409, "default", &pod).await;
     let misses =
         async || usher.replicas[0].metric(r#"usher_image_lookups_total{result="miss"}"#).await;
-    let (resolved, missed) = (proxy.calls("/manifests/1"), misses().await);
+    let resolved = proxy.calls("/manifests/1");
+    let missed = misses().await;
     until("the tag to be resolved again", async || {
         api.try_pod("default", &pod).await;
         expect(proxy.calls("/manifests/1") > resolved, "not yet")
@@ -221,7 +228,8 @@ async fn an_entry_in_use_is_refreshed_by_its_owner_and_a_scan_verifies_tags() {
 #[tokio::test]
 async fn a_tag_that_has_left_a_refused_digest_is_not_pinned_to_it() {
     let registry = need!(Registry::start().await);
-    let (proxy, key) = (Proxy::start(&registry).await, registry.key("ours").await);
+    let proxy = Proxy::start(&registry).await;
+    let key = registry.key("ours").await;
     let usher = Usher::with_policies(&signed_by(proxy.stub.address, &key).to_string(), &[]).await;
     let unsigned = registry.push("app:1").await;
     let pinned = async || {

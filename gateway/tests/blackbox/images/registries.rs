@@ -37,11 +37,13 @@ fn authorization(request: &Request<Bytes>) -> Option<&str> {
 #[tokio::test]
 async fn tokens_go_to_their_own_registry_and_not_to_its_blob_store() {
     let registry = need!(Registry::start().await);
-    let (key, front, store) =
-        (registry.key("ours").await, Proxy::start(&registry).await, Proxy::start(&registry).await);
+    let key = registry.key("ours").await;
+    let front = Proxy::start(&registry).await;
+    let store = Proxy::start(&registry).await;
     let digest = registry.push_signed("ours", "app:1").await;
-    let (realm, blobs, tag) =
-        (front.stub.url("/token"), store.stub.url(""), digest.replace(':', "-"));
+    let realm = front.stub.url("/token");
+    let blobs = store.stub.url("");
+    let tag = digest.replace(':', "-");
     let index = registry.tool("crane", &["manifest", &registry.name(&format!("app:{tag}"))]).await;
     front.intercept(move |request| match (request.uri().path(), authorization(request)) {
         ("/token", Some(LOGIN))
@@ -65,8 +67,8 @@ async fn tokens_go_to_their_own_registry_and_not_to_its_blob_store() {
         ),
     });
     store.intercept(|request| authorization(request).and(answer(500, ("a", "b"), String::new())));
-    let (policy, image) =
-        (signed_by(front.stub.address, &key), front.name(&format!("app@{digest}")));
+    let policy = signed_by(front.stub.address, &key);
+    let image = front.name(&format!("app@{digest}"));
 
     let anonymous = Usher::with_policies(&policy.to_string(), &[]).await;
     assert_contains(
@@ -89,7 +91,8 @@ async fn tokens_go_to_their_own_registry_and_not_to_its_blob_store() {
 #[tokio::test]
 async fn basic_authentication_works_and_an_oversize_answer_is_no_verdict() {
     let registry = need!(Registry::start().await);
-    let (key, front) = (registry.key("ours").await, Proxy::start(&registry).await);
+    let key = registry.key("ours").await;
+    let front = Proxy::start(&registry).await;
     let digest = registry.push_signed("ours", "app:1").await;
     front.intercept(|request| match authorization(request) {
         Some(LOGIN) if request.uri().path().starts_with("/v2/huge/") => {
@@ -110,7 +113,8 @@ async fn basic_authentication_works_and_an_oversize_answer_is_no_verdict() {
 #[tokio::test]
 async fn a_login_by_identity_token_is_refused_with_its_cause() {
     let registry = need!(Registry::start().await);
-    let (key, front) = (registry.key("ours").await, Proxy::start(&registry).await);
+    let key = registry.key("ours").await;
+    let front = Proxy::start(&registry).await;
     front.intercept(|_| answer(401, ("www-authenticate", r#"Basic realm="test""#), String::new()));
     let login = json!({"username": "ada", "identitytoken": "refresh"});
     let files =
@@ -123,10 +127,11 @@ async fn a_login_by_identity_token_is_refused_with_its_cause() {
 #[tokio::test]
 async fn a_private_ca_is_trusted_only_when_it_is_given() {
     let registry = need!(Registry::start().await);
-    let (key, authority, address) =
-        (registry.key("ours").await, Authority::new(), ([127, 0, 0, 1], free_port()).into());
-    let (digest, (certificate, tls_key)) =
-        (registry.push_signed("ours", "app:1").await, authority.issue(&[]));
+    let key = registry.key("ours").await;
+    let authority = Authority::new();
+    let address = ([127, 0, 0, 1], free_port()).into();
+    let digest = registry.push_signed("ours", "app:1").await;
+    let (certificate, tls_key) = authority.issue(&[]);
     let mut secure = program("docker-registry").unwrap();
     secure
         .args(["serve", &registry.files.path("config.yml")])
@@ -159,9 +164,10 @@ async fn a_private_ca_is_trusted_only_when_it_is_given() {
 #[tokio::test]
 async fn a_broken_referrers_api_or_many_attestations_hide_no_signature() {
     let registry = need!(Registry::start().await);
-    let (key, front) = (registry.key("ours").await, Proxy::start(&registry).await);
-    let (legacy, attested) =
-        (registry.push("app:1").await, registry.push_signed("ours", "app:2").await);
+    let key = registry.key("ours").await;
+    let front = Proxy::start(&registry).await;
+    let legacy = registry.push("app:1").await;
+    let attested = registry.push_signed("ours", "app:2").await;
     registry.sign("ours", "app", &legacy, false).await;
     let tag = registry.name(&format!("app:{}", attested.replace(':', "-")));
     let mut index: Value =
@@ -188,7 +194,8 @@ async fn a_broken_referrers_api_or_many_attestations_hide_no_signature() {
 #[tokio::test]
 async fn a_token_service_may_ask_usher_to_wait() {
     let registry = need!(Registry::start().await);
-    let (key, front) = (registry.key("ours").await, Proxy::start(&registry).await);
+    let key = registry.key("ours").await;
+    let front = Proxy::start(&registry).await;
     let challenge = format!(r#"Bearer realm="{}""#, front.stub.url("/token"));
     front.intercept(move |request| match request.uri().path() {
         "/token" => answer(429, ("retry-after", "300"), String::new()),

@@ -11,14 +11,14 @@ use crate::{
 
 #[tokio::test]
 async fn signed_images_are_pinned_and_the_rest_refused_with_their_cause() {
-    let (registry, usher) =
-        (need!(Registry::start().await), need!(Installation::start(1, &[]).await));
-    let (api, key, _) = (&usher.api, registry.key("ours").await, registry.key("theirs").await);
-    let (bundle, legacy, unsigned) = (
-        registry.push_signed("ours", "app:bundle").await,
-        registry.push("app:legacy").await,
-        registry.push("app:unsigned").await,
-    );
+    let registry = need!(Registry::start().await);
+    let usher = need!(Installation::start(1, &[]).await);
+    let api = &usher.api;
+    let key = registry.key("ours").await;
+    let _ = registry.key("theirs").await;
+    let bundle = registry.push_signed("ours", "app:bundle").await;
+    let legacy = registry.push("app:legacy").await;
+    let unsigned = registry.push("app:unsigned").await;
     registry.sign("ours", "app", &legacy, false).await;
     let parts = ["-m", &registry.name("app:bundle"), "-m", &registry.name("app:unsigned")];
     let index = registry
@@ -95,7 +95,8 @@ async fn signed_images_are_pinned_and_the_rest_refused_with_their_cause() {
         ("initContainers", "/image", json!({"name": "first", "image": ""})),
         ("volumes", "/image/reference", json!({"name": "data", "image": {"reference": ""}})),
     ] {
-        let (signed, place) = (registry.name("app:bundle"), format!("/spec/{list}/0{field}"));
+        let signed = registry.name("app:bundle");
+        let place = format!("/spec/{list}/0{field}");
         let with = |image: &str| {
             let mut pod = pod_of(&format!("{signed}@{bundle}"));
             pod["spec"][list] = json!([item]);
@@ -114,11 +115,9 @@ async fn signed_images_are_pinned_and_the_rest_refused_with_their_cause() {
         );
     }
 
-    let (good, bad, pod) = (
-        registry.name("app:bundle"),
-        registry.name("app:unsigned"),
-        "/api/v1/namespaces/default/pods",
-    );
+    let good = registry.name("app:bundle");
+    let bad = registry.name("app:unsigned");
+    let pod = "/api/v1/namespaces/default/pods";
     api.create(pod, &pod_of(&good)).await.ok();
     let debugging =
         |image: &str| json!({"spec": {"ephemeralContainers": [{"name": "debug", "image": image}]}});
@@ -158,7 +157,8 @@ async fn signed_images_are_pinned_and_the_rest_refused_with_their_cause() {
 
 #[tokio::test]
 async fn the_notation_samples_give_their_recorded_results() {
-    let (corpus, registry) = (need!(shared("corpora/notation")), need!(Registry::start().await));
+    let corpus = need!(shared("corpora/notation"));
+    let registry = need!(Registry::start().await);
     let read = |path: &str| std::fs::read(corpus.join(path)).unwrap();
     let roots = String::from_utf8(
         [read("config/localkeys/e2e.crt"), b"\n".into(), read("config/localkeys/expired_e2e.crt")]

@@ -23,7 +23,8 @@ struct Column {
 
 impl<'s, 'a> Checker<'s, 'a> {
     pub(super) fn list(&mut self, list: &'s ListExpr) -> Checked<'a> {
-        let (mut column, mut elements) = (Column::default(), Vec::new());
+        let mut column = Column::default();
+        let mut elements = Vec::new();
         for (at, item) in list.elements.iter().enumerate() {
             let optional = list.optional_indices.binary_search(&at).is_ok();
             elements.push(self.element(item, optional, &mut column)?);
@@ -38,8 +39,9 @@ impl<'s, 'a> Checker<'s, 'a> {
     }
 
     pub(super) fn map(&mut self, literal: &'s MapExpr) -> Checked<'a> {
-        let (mut keys, mut values, mut entries) =
-            (Column::default(), Column::default(), Vec::new());
+        let mut keys = Column::default();
+        let mut values = Column::default();
+        let mut entries = Vec::new();
         for entry in &literal.entries {
             let EntryExpr::MapEntry(entry) = &entry.expr else { continue };
             let key = self.element(&entry.key, false, &mut keys)?.value;

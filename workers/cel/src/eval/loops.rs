@@ -84,7 +84,8 @@ impl<'a> Machine<'a> {
 
     #[inline]
     fn search(&mut self, each: &Loop<'a>, range: Range<'a>, decisive: bool) -> Truth<'a> {
-        let (mut at, mut undecided) = (0, Ok(!decisive));
+        let mut at = 0;
+        let mut undecided = Ok(!decisive);
         while self.bind(each, range, at) {
             at += 1;
             self.cx.meter.charge(3 + usize::from(decisive))?;
@@ -98,7 +99,8 @@ impl<'a> Machine<'a> {
     }
 
     fn exactly_one(&mut self, each: &Loop<'a>, range: Range<'a>) -> Truth<'a> {
-        let (mut at, mut found) = (0, 0);
+        let mut at = 0;
+        let mut found = 0;
         while self.bind(each, range, at) {
             at += 1;
             self.cx.meter.work(2)?;
@@ -113,7 +115,8 @@ impl<'a> Machine<'a> {
         each: &Loop<'a>,
         range: Range<'a>,
     ) -> Result<&'a [Val<'a>], Fault<'a>> {
-        let (mut at, mut items) = (0, self.cx.vec(0)?);
+        let mut at = 0;
+        let mut items = self.cx.vec(0)?;
         while self.advance(each, range, &mut at)? {
             self.cx.meter.charge(11)?;
             let item = self.eval(&each.body)?;
@@ -124,7 +127,8 @@ impl<'a> Machine<'a> {
 
     #[inline(never)]
     fn collect_map(&mut self, each: &Loop<'a>, range: Range<'a>) -> Outcome<'a> {
-        let (mut at, mut entries) = (0, self.cx.vec(0)?);
+        let mut at = 0;
+        let mut entries = self.cx.vec(0)?;
         while self.advance(each, range, &mut at)? {
             self.cx.meter.charge(1)?;
             let key = *self.locals.get(each.slot).ok_or(NO_OVERLOAD)?;

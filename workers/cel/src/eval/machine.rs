@@ -160,7 +160,8 @@ impl<'a> Machine<'a> {
 
     #[inline(never)]
     fn equal(&mut self, [left, right]: &[Node<'a>; 2], negated: bool) -> Truth<'a> {
-        let (left, right) = (self.eval(left)?, self.eval(right)?);
+        let left = self.eval(left)?;
+        let right = self.eval(right)?;
         let size = match (left, right) {
             (Val::Str(a), Val::Str(b)) => self.cx.length(if a.len() < b.len() { a } else { b })?,
             (Val::Bytes(a), Val::Bytes(b)) => a.len().min(b.len()),

@@ -31,8 +31,10 @@ impl JsonError {
 
 /// Counts levels and values without allocating.
 pub(super) fn check_limits(bytes: &[u8]) -> Result<(), JsonError> {
-    let (mut depth, mut values) = (0_usize, 0_usize);
-    let (mut quoted, mut escaped) = (false, false);
+    let mut depth = 0_usize;
+    let mut values = 0_usize;
+    let mut quoted = false;
+    let mut escaped = false;
     for (offset, byte) in bytes.iter().enumerate() {
         match byte {
             _ if escaped => escaped = false,

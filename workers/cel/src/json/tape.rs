@@ -52,7 +52,8 @@ fn array<'a>(len: usize, nodes: &mut Iter<'_, Node<'a>>, arena: &'a Bump) -> &'a
 
 fn object<'a>(len: usize, nodes: &mut Iter<'_, Node<'a>>, arena: &'a Bump) -> &'a [map::Entry<'a>] {
     // One bit a key: most objects are thereby known to repeat none, with no comparing.
-    let (mut seen, mut may_repeat) = (0_u64, false);
+    let mut seen = 0_u64;
+    let mut may_repeat = false;
     let entries = arena.alloc_slice_fill_with(len, |_| {
         let key = if let Some(Node::String(key)) = nodes.next() { *key } else { "" };
         let last = key.as_bytes().last().map_or(0, |byte| usize::from(*byte));

@@ -73,7 +73,8 @@ pub(crate) struct Cidr {
 impl Cidr {
     fn parse(text: &str) -> Option<Cidr> {
         let (address, digits) = text.split_once('/')?;
-        let (address, length) = (parse_ip(address)?, digits.parse().ok()?);
+        let address = parse_ip(address)?;
+        let length = digits.parse().ok()?;
         let is_plain = digits == "0" || !digits.starts_with(['0', '+']);
         let fits = length <= if address.is_ipv4() { 32 } else { 128 };
         (is_plain && fits).then_some(Cidr { address, length })

@@ -4,7 +4,8 @@
 /// slower still for an empty `String`, whose pointer leads to no mapped page.
 #[inline]
 pub fn same_text(a: &str, b: &str) -> bool {
-    let (a, b) = (a.as_bytes(), b.as_bytes());
+    let a = a.as_bytes();
+    let b = b.as_bytes();
     a.len() == b.len()
         && match a.len() {
             0 => true,

@@ -24,7 +24,8 @@ fn every_case_gets_its_verdict() {
         ..with_object(&object)
     };
 
-    let (mut count, mut wrong) = (0, Vec::new());
+    let mut count = 0;
+    let mut wrong = Vec::new();
     for file in fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
         if file.extension().is_none_or(|extension| extension != "txt") {
             continue;

@@ -37,7 +37,8 @@ const DEPARTURES: &str = include_str!("departures.txt");
 #[test]
 fn the_suite_passes() {
     let Some(directory) = corpus("the_suite_passes", "corpora/cel-spec/testdata") else { return };
-    let (mut counts, mut wrong) = (BTreeMap::<_, usize>::new(), Vec::new());
+    let mut counts = BTreeMap::<_, usize>::new();
+    let mut wrong = Vec::new();
     for file in FILES {
         let text = fs::read_to_string(directory.join(format!("{file}.textproto"))).unwrap();
         for section in Item::parse(&text).all("section") {

@@ -37,7 +37,8 @@ fn a_variable_is_evaluated_when_first_used_and_only_once() {
     scope.add_variable("doubled", "object.map(x, x * 2)").unwrap();
     let program =
         scope.compile("[5].all(x, variables.doubled[2] == 6 && x == 5)", Expect::Bool).unwrap();
-    let (object, arena) = (document(&json!([1, 2, 3])), Arena::default());
+    let object = document(&json!([1, 2, 3]));
+    let arena = Arena::default();
     let inputs = with_object(&object);
 
     let mut evaluation = Evaluation::new(&arena, &scope, &inputs, BUDGET, &|| false);
@@ -82,7 +83,9 @@ fn patches_become_json() {
 
 #[test]
 fn ints_and_quantities_count_in_thousandths() {
-    let (scope, arena, inputs) = (scope(), Arena::default(), Inputs::default());
+    let scope = scope();
+    let arena = Arena::default();
+    let inputs = Inputs::default();
     for (source, millis) in [
         ("2", Some(2000)),
         ("quantity('1.5Gi')", Some(1_610_612_736_000)),

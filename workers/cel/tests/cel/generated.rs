@@ -59,14 +59,16 @@ fn expression(random: &mut Rng, depth: usize) -> String {
 /// Whether it gave a value.
 fn evaluate(scope: &Scope, program: &Program, random: &mut Rng) -> bool {
     let object = document(&(0..4).map(|_| value(random, 2)).collect());
-    let (arena, inputs) = (Arena::default(), with_object(&object));
+    let arena = Arena::default();
+    let inputs = with_object(&object);
     let outcome = Evaluation::new(&arena, scope, &inputs, 100_000, &|| false).eval(program);
     outcome.map(|value| (value.to_json(), value.as_millis())).is_ok()
 }
 
 #[test]
 fn every_function_takes_any_arguments() {
-    let (scope, mut random) = (scope(), Rng::with_seed(1));
+    let scope = scope();
+    let mut random = Rng::with_seed(1);
     for form in FORMS.split(';') {
         let mut operands = (0..).map(|at| format!("object[{at}]"));
         let program = scope.compile(&fill(form, || operands.next().unwrap()), Expect::Any).unwrap();
@@ -78,7 +80,9 @@ fn every_function_takes_any_arguments() {
 
 #[test]
 fn any_expression_is_refused_or_evaluated() {
-    let (scope, mut random, mut values) = (scope(), Rng::with_seed(2), 0);
+    let scope = scope();
+    let mut random = Rng::with_seed(2);
+    let mut values = 0;
     for _ in 0..600 {
         let mut source = expression(&mut random, 3);
         if random.u8(..4) == 0 {

@@ -44,7 +44,8 @@ fn runaways() -> Vec<String> {
 
 #[test]
 fn a_runaway_stops_at_the_budget_and_cannot_be_absorbed() {
-    let (scope, object) = (scope(), large_object());
+    let scope = scope();
+    let object = large_object();
     let inputs = with_object(&object);
     for source in runaways() {
         let program =
@@ -58,11 +59,13 @@ fn a_runaway_stops_at_the_budget_and_cannot_be_absorbed() {
 
 #[test]
 fn a_runaway_can_be_interrupted() {
-    let (scope, object) = (scope(), large_object());
+    let scope = scope();
+    let object = large_object();
     let inputs = with_object(&object);
     for source in runaways().iter().filter(|source| !source.starts_with("lists.range")) {
         let program = scope.compile(&format!("{source} || true"), Expect::Bool).unwrap();
-        let (arena, polls) = (Arena::default(), Cell::new(0));
+        let arena = Arena::default();
+        let polls = Cell::new(0);
         let third_time = || polls.replace(polls.get() + 1) == 2;
         let outcome = Evaluation::new(&arena, &scope, &inputs, BUDGET, &third_time).eval(&program);
         assert_eq!(outcome.err(), Some(EvalError::Interrupted), "{source}");
@@ -71,7 +74,9 @@ fn a_runaway_can_be_interrupted() {
 
 #[test]
 fn a_small_expression_never_asks_whether_to_stop() {
-    let (scope, object, arena) = (scope(), large_object(), Arena::default());
+    let scope = scope();
+    let object = large_object();
+    let arena = Arena::default();
     let program = scope.compile("object.list.exists(x, x == 100)", Expect::Bool).unwrap();
     let inputs = with_object(&object);
     assert!(Evaluation::new(&arena, &scope, &inputs, BUDGET, &|| true).eval(&program).is_ok());

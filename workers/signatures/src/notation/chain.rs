@@ -42,7 +42,8 @@ impl<'a> Chain<'a> {
         };
         let leaf = parse(leaf_der)?;
         let authorities = issuers.iter().map(|der| parse(der)).collect::<Result<Vec<_>, _>>()?;
-        let (mut start, mut end) = (0, i64::MAX);
+        let mut start = 0;
+        let mut end = i64::MAX;
         for validity in authorities.iter().chain([&leaf]).map(|it| it.validity()) {
             start = start.max(validity.not_before.timestamp());
             end = end.min(validity.not_after.timestamp());

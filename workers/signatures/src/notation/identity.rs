@@ -80,7 +80,8 @@ fn parse_name(text: &str) -> Result<Name, String> {
 
 /// Splits at commas, and undoes backslash escapes such as the one in `O=Example\, Inc.`.
 fn split(text: &str) -> Result<Vec<String>, &'static str> {
-    let (mut parts, mut part) = (Vec::new(), String::new());
+    let mut parts = Vec::new();
+    let mut part = String::new();
     let mut chars = text.chars();
     while let Some(next) = chars.next() {
         match next {

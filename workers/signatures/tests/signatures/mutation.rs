@@ -53,7 +53,8 @@ fn mutate(signer: &Signer, original: &Evidence, digest: &str, rounds: u64) {
     let intact = signer.verify(original, digest, now());
     assert!(matches!(intact, Ok(_) | Err(Rejection::Attestation)));
     for seed in 0..rounds {
-        let (mut rng, mut damaged) = (Rng::with_seed(seed), original.clone());
+        let mut rng = Rng::with_seed(seed);
+        let mut damaged = original.clone();
         if rng.bool() {
             damage(&mut damaged.content, &mut rng);
         } else {

@@ -100,10 +100,8 @@ pub(super) struct CachedInstancetypes<'a>(pub(super) &'a [Arc<ObjectCache>]);
 
 impl Instancetypes for CachedInstancetypes<'_> {
     fn guest_cpus(&self, namespace: Option<&str>, name: &str) -> Option<i64> {
-        let (query, key) = (
-            instancetypes(namespace.is_some()),
-            (namespace.unwrap_or_default().to_owned(), name.to_owned()),
-        );
+        let query = instancetypes(namespace.is_some());
+        let key = (namespace.unwrap_or_default().to_owned(), name.to_owned());
         self.0.iter().find_map(|source| match &*source.stores.get(&query)?.read() {
             Store::Loaded { objects, .. } => {
                 objects.get(&key)?.root().at(&["spec", "cpu", "guest"]).as_i64()

@@ -195,10 +195,8 @@ impl Capacity {
 
     /// What a stored object holds. `None` if `demand` fails on it.
     pub fn holding(&self, [group, version, name]: [&str; 3], object: &Document) -> Option<Amount> {
-        let (metadata, resource) = (
-            object.root().at(&["metadata"]),
-            crate::admission::review::Resource { group, version, name, subresource: "" },
-        );
+        let metadata = object.root().at(&["metadata"]);
+        let resource = crate::admission::review::Resource { group, version, name, subresource: "" };
         let [namespace, name] =
             ["namespace", "name"].map(|key| metadata.at(&[key]).as_str().unwrap_or_default());
         let request = crate::admission::Attributes {
@@ -227,7 +225,8 @@ impl Capacity {
         input: &Input<'_>,
         context: Context<'_>,
     ) -> Result<Result<Option<Growth>, Finding>, Interrupted> {
-        let (request, known) = (&input.request, CachedInstancetypes(input.sources));
+        let request = &input.request;
+        let known = CachedInstancetypes(input.sources);
         let counted = self.counted.fit(request, false) != VersionMatch::No;
         let precheck = self
             .prechecks

@@ -89,11 +89,12 @@ pub(crate) async fn call(
     object: Option<Arc<Document>>,
     permit: Permit,
 ) -> Result<Outcome, TransientError> {
-    let ((mut done, outcome), runtime) = (oneshot::channel(), Handle::current());
+    let (mut done, outcome) = oneshot::channel();
+    let runtime = Handle::current();
     THREADS.as_ref().map_err(|_| TransientError::Overloaded)?.spawn_blocking(move || {
         let _context = runtime.enter();
-        let (_permit, object) =
-            (permit, object.as_deref().map_or(call.review.attributes().object, Document::root));
+        let _permit = permit;
+        let object = object.as_deref().map_or(call.review.attributes().object, Document::root);
         let replying = (handler.function)(call.review.request(), object);
         let reply = runtime.block_on(async {
             tokio::select! {

@@ -37,7 +37,8 @@ pub(crate) struct Check<'a> {
 }
 
 pub(crate) async fn pin(check: Check<'_>, object: Json<'_>) -> Outcome {
-    let (request, mut outcome) = (check.admission.review.attributes(), Outcome::default());
+    let request = check.admission.review.attributes();
+    let mut outcome = Outcome::default();
     let uses = if check.is_pod() && !check.admission.options.offline {
         new_uses(object, request.old_object)
     } else {
@@ -114,10 +115,8 @@ impl Check<'_> {
             return self.ask(name, image).await.map(|_| "verified");
         }
         // A webhook after ours can add an image, or our own mutation may have failed open.
-        let (unpinned, must_be_pinned) = (
-            "has no digest, so what runs might not be what was verified",
-            self.images.pins && self.is_pod() && !self.admission.options.scanning,
-        );
+        let unpinned = "has no digest, so what runs might not be what was verified";
+        let must_be_pinned = self.images.pins && self.is_pod() && !self.admission.options.scanning;
         if must_be_pinned && self.policy.fails_closed() {
             return Err(violation(name, unpinned));
         }

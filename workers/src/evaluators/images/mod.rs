@@ -69,7 +69,8 @@ impl Images {
                 .and_then(|prefetch| prefetch.interval)
                 .map_or(PREFETCH_INTERVAL, |interval| interval.0),
         };
-        let (at, day) = (at.field("prefetch"), Duration::from_hours(24));
+        let at = at.field("prefetch");
+        let day = Duration::from_hours(24);
         at.field("interval").require(
             (Duration::from_secs(1)..=day).contains(&images.prefetch_interval),
             "must be from 1s to 24h",

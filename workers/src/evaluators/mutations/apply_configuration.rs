@@ -100,7 +100,8 @@ fn merge_items(
     }
     // Named items take the configuration's order. The others keep theirs, and go ahead of a new
     // item unless they stood behind the next item that both lists have.
-    let (mut merged, mut passed) = (Vec::new(), 0);
+    let mut merged = Vec::new();
+    let mut passed = 0;
     let mut pass_until = |end: usize, existing: &mut [Option<Value>], merged: &mut Vec<Value>| {
         let end = if end < passed { existing.len() } else { end };
         let unnamed = (passed..end).filter(|index| !named.contains(&existing_ids[*index]));

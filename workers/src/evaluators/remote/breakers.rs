@@ -78,7 +78,9 @@ mod tests {
 
     #[test]
     fn a_failing_endpoint_is_tried_less_and_less_until_it_answers() {
-        let (urls, start, mut breakers) = (["a".to_owned()], Instant::now(), Breakers::default());
+        let urls = ["a".to_owned()];
+        let start = Instant::now();
+        let mut breakers = Breakers::default();
         let tried = |half_seconds: &u32| {
             let now = start + Duration::from_millis(500) * *half_seconds;
             breakers
@@ -91,8 +93,9 @@ mod tests {
 
     #[test]
     fn requests_go_to_the_least_busy_endpoint() {
-        let (urls, now, mut breakers) =
-            (["a", "b"].map(String::from), Instant::now(), Breakers::default());
+        let urls = ["a", "b"].map(String::from);
+        let now = Instant::now();
+        let mut breakers = Breakers::default();
         let stuck = breakers.choose(&urls, &[], now).unwrap();
         for _ in 0..4 {
             let chosen = breakers.choose(&urls, &[], now).unwrap();

@@ -47,8 +47,8 @@ struct Failure {
 
 impl Remote {
     pub(crate) fn compile(spec: &RemoteSpec, own_namespace: &str) -> Result<Self, FieldError> {
-        let (at, repeatable) =
-            (FieldPath::spec().field("remote"), spec.side_effects == SideEffects::None);
+        let at = FieldPath::spec().field("remote");
+        let repeatable = spec.side_effects == SideEffects::None;
         let hedge_after = spec.hedge_after.map(|after| after.0);
         at.field("hedgeAfter")
             .require(repeatable || hedge_after.is_none(), "needs sideEffects: None")?;
@@ -90,10 +90,8 @@ impl Remote {
             self.destination.urls(admission.sources()).map_err(|cause| unavailable(&cause))?;
         let client =
             self.destination.client(admission.sources()).map_err(|cause| unavailable(&cause))?;
-        let (body, left) = (
-            Bytes::from(admission.review.to_json(object)),
-            deadline.saturating_duration_since(Instant::now()),
-        );
+        let body = Bytes::from(admission.review.to_json(object));
+        let left = deadline.saturating_duration_since(Instant::now());
         let hedge_after =
             self.hedge_after.or((self.repeatable && urls.len() > 1).then_some(left / 3));
         let mut tried = Vec::new();

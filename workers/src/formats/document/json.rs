@@ -10,7 +10,9 @@ use super::{
 
 pub(super) fn parse(text: &str) -> Result<Vec<Manifest>, SyntaxError> {
     let mut stream = Deserializer::from_str(text).into_iter::<Value>();
-    let (mut manifests, mut start, mut line) = (Vec::new(), 0, 1);
+    let mut manifests = Vec::new();
+    let mut start = 0;
+    let mut line = 1;
     while let Some(value) = stream.next() {
         let value =
             value.map_err(|e| SyntaxError::new(e.line(), format!("not valid JSON: {e}")))?;

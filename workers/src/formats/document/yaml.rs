@@ -119,7 +119,8 @@ impl<'a> Reader<'a> {
     }
 
     fn sequence(&mut self, line: usize, depth: usize) -> Result<Node, SyntaxError> {
-        let (mut node, mut items) = (Node::new(Value::Null, line), Vec::new());
+        let mut node = Node::new(Value::Null, line);
+        let mut items = Vec::new();
         loop {
             let item = match self.next()? {
                 (Event::SequenceEnd { .. }, _) => return Ok(Node { value: items.into(), ..node }),
@@ -132,7 +133,8 @@ impl<'a> Reader<'a> {
     }
 
     fn mapping(&mut self, line: usize, depth: usize) -> Result<Node, SyntaxError> {
-        let (mut node, mut fields) = (Node::new(Value::Null, line), Map::new());
+        let mut node = Node::new(Value::Null, line);
+        let mut fields = Map::new();
         let mut written = BTreeSet::new();
         loop {
             let (event, key_line) = self.next()?;

@@ -95,7 +95,8 @@ pub(crate) fn check_template(template: &str, args: &[Type]) -> Result<(), &'stat
 fn format<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     let [Val::Str(template), Val::List(args)] = *args else { return Err(NO_OVERLOAD) };
     cx.scan(template, 1)?;
-    let (mut out, mut args) = (Output::new(cx), args.iter());
+    let mut out = Output::new(cx);
+    let mut args = args.iter();
     for piece in pieces(template) {
         match piece.map_err(|why| out.fail(why))? {
             Piece::Text(text) => out.write(text)?,

@@ -1,7 +1,8 @@
 //! The numeric clauses. cel-go prints doubles for an American reader: `1,234.50`, `1.2×10⁰³`.
 
 pub(super) fn integer(value: i128, verb: char) -> Option<String> {
-    let (sign, magnitude) = (if value < 0 { "-" } else { "" }, value.unsigned_abs());
+    let sign = if value < 0 { "-" } else { "" };
+    let magnitude = value.unsigned_abs();
     Some(match verb {
         'd' => format!("{value}"),
         'b' => format!("{sign}{magnitude:b}"),

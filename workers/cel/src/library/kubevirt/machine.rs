@@ -26,7 +26,8 @@ impl<'a> Machine<'a> {
         // About as many fields as either function goes on to read.
         cx.meter.charge(20)?;
         let object = Json(cx.keep(object)?);
-        let (spec, null) = (object.at(&["spec"]), Json::null());
+        let spec = object.at(&["spec"]);
+        let null = Json::null();
         let (instance, status, vm_spec) = match object.at(&["kind"]).as_str() {
             Some("VirtualMachineInstance") => (object, object.at(&["status"]), null),
             Some("VirtualMachineInstanceReplicaSet") => (spec.at(&["template"]), null, null),

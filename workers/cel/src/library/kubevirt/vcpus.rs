@@ -81,7 +81,8 @@ fn of_instancetype<'a>(
     namespace: Option<&str>,
 ) -> Result<i64, Fault<'a>> {
     let text = |field| matcher.at(&[field]).as_str().unwrap_or_default();
-    let (name, kind) = (text("name"), text("kind"));
+    let name = text("name");
+    let kind = text("kind");
     if name.is_empty() {
         let template = "cannot resolve the instancetype to be inferred from volume {q}";
         return Err(cx.error(template, &[Val::Str(text("inferFromVolume"))]));

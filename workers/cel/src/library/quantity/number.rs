@@ -57,7 +57,8 @@ impl Quantity {
         let digits = kept.fold(0, |value, digit| value * 10 + i128::from(digit - b'0'));
         let (dropped, inexact) =
             significant.fold((0, false), |(n, any), d| (n + 1, any || d != b'0'));
-        let (digits, exponent) = (digits + i128::from(inexact), dropped - fraction.len() as i64);
+        let digits = digits + i128::from(inexact);
+        let exponent = dropped - fraction.len() as i64;
         let width = whole.len().max(1) + fraction.len();
         match suffix {
             Suffix::PowerOfTen(power) => {
@@ -120,7 +121,8 @@ impl Quantity {
             return Some(Quantity { is_compact, ..if other.digits == 0 { self } else { other } });
         }
         let exponent = self.exponent.min(other.exponent);
-        let (a, b) = (self.rounded_to(exponent)?.digits, other.rounded_to(exponent)?.digits);
+        let a = self.rounded_to(exponent)?.digits;
+        let b = other.rounded_to(exponent)?.digits;
         let digits = a.checked_add(b)?;
         let is_compact = is_compact && [a, b, digits].iter().all(|n| i64::try_from(*n).is_ok());
         Some(Quantity { digits, exponent, is_compact })
@@ -149,7 +151,8 @@ impl Quantity {
     pub(super) fn as_double(&self) -> f64 {
         // Go's `math.Pow10`, whose rounding shows in the last digit.
         let exact = |power: i64| format!("1e{power}").parse().unwrap_or(f64::INFINITY);
-        let (coarse, fine) = (exact(self.exponent / 32 * 32), exact((self.exponent % 32).abs()));
+        let coarse = exact(self.exponent / 32 * 32);
+        let fine = exact((self.exponent % 32).abs());
         self.digits as f64 * if self.exponent < 0 { coarse / fine } else { coarse * fine }
     }
 

@@ -90,7 +90,9 @@ fn find<'a>(cx: &mut Context<'a>, pattern: &Pattern, args: &[Val<'a>]) -> Outcom
 fn find_all<'a>(cx: &mut Context<'a>, pattern: &Pattern, args: &[Val<'a>]) -> Outcome<'a> {
     let text = subject(cx, pattern, args)?;
     let limit = limit(args.get(2..).unwrap_or_default())?;
-    let (mut found, mut from, mut last_end) = (cx.vec(0)?, 0, None);
+    let mut found = cx.vec(0)?;
+    let mut from = 0;
+    let mut last_end = None;
     while found.len() < limit && from <= text.len() {
         let Some(span) = pattern.find(&mut cx.meter, text, from)? else { break };
         let step = text.get(from..).and_then(|rest| rest.chars().next()).map_or(1, char::len_utf8);

@@ -87,7 +87,8 @@ impl Pattern {
         }
         let backward = self.backward.get_or_init(|| Automaton::new(&self.syntax, true));
         let (head, after) = rest.split_at_checked(end).unwrap_or_default();
-        let (after, bytes) = (after.first().copied(), head.iter().rev().copied());
+        let after = after.first().copied();
+        let bytes = head.iter().rev().copied();
         let length = backward.as_ref().ok_or(GAVE_UP)?.run(meter, after, bytes, before, false)?;
         Ok(length.map(|length| from + end - length..from + end))
     }
@@ -123,7 +124,8 @@ impl Automaton {
         after: Option<u8>,
         any_will_do: bool,
     ) -> Search<usize> {
-        let (dfa, length) = (&self.dfa, bytes.len());
+        let dfa = &self.dfa;
+        let length = bytes.len();
         let mut borrowed = self.caches.get();
         let cache = borrowed.get_or_insert_with(|| dfa.create_cache());
         let config = start::Config::new().anchored(Anchored::Yes).look_behind(before);

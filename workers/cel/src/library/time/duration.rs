@@ -3,7 +3,8 @@
 use super::instant::NANOS_PER_SECOND;
 
 pub(crate) fn duration_text(nanos: i64) -> String {
-    let (seconds, rest) = (nanos / NANOS_PER_SECOND, nanos % NANOS_PER_SECOND);
+    let seconds = nanos / NANOS_PER_SECOND;
+    let rest = nanos % NANOS_PER_SECOND;
     format!("{}s", seconds as f64 + rest as f64 / 1e9)
 }
 

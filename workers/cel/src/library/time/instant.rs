@@ -91,7 +91,8 @@ pub(in crate::library) fn numbers<const N: usize>(
     separator: char,
     widths: [usize; N],
 ) -> Option<[i16; N]> {
-    let (mut parts, mut numbers) = (text.split(separator), [0; N]);
+    let mut parts = text.split(separator);
+    let mut numbers = [0; N];
     for (number, width) in numbers.iter_mut().zip(widths) {
         let fits = |part: &&str| part.len() == width && part.bytes().all(|b| b.is_ascii_digit());
         *number = parts.next().filter(fits)?.parse().ok()?;
@@ -103,7 +104,8 @@ impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (year, civil) = self.civil(self.offset.into());
         write!(f, "{year:04}-{:02}-{:02}T{}", civil.month(), civil.day(), civil.time())?;
-        let (sign, minutes) = (if self.offset < 0 { '-' } else { '+' }, self.offset.abs() / 60);
+        let sign = if self.offset < 0 { '-' } else { '+' };
+        let minutes = self.offset.abs() / 60;
         match minutes {
             0 => f.write_str("Z"),
             _ => write!(f, "{sign}{:02}:{:02}", minutes / 60, minutes % 60),

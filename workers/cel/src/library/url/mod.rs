@@ -76,7 +76,8 @@ fn query<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
         cx.meter.work(40)?;
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         let (Some(key), Some(value)) = (decode(key), decode(value)) else { continue };
-        let (key, value) = (cx.copy(&key)?, cx.string(&value)?);
+        let key = cx.copy(&key)?;
+        let value = cx.string(&value)?;
         let values = by_key.entry(key).or_insert(cx.vec(0)?);
         cx.push(values, value)?;
     }

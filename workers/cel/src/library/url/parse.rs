@@ -132,7 +132,8 @@ fn escaped_path(path: &str) -> Parsed<String> {
 }
 
 fn unescape(text: &str) -> Parsed<Vec<u8>> {
-    let (mut bytes, mut plain) = (text.bytes(), Vec::with_capacity(text.len()));
+    let mut bytes = text.bytes();
+    let mut plain = Vec::with_capacity(text.len());
     while let Some(byte) = bytes.next() {
         let mut digit = || bytes.next().and_then(|d| char::from(d).to_digit(16)).ok_or(BAD_ESCAPE);
         plain.push(if byte == b'%' { (digit()? * 16 + digit()?) as u8 } else { byte });

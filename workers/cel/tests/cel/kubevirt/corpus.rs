@@ -11,7 +11,8 @@ use crate::support::corpus;
 fn the_examples_are_counted_and_recognised() {
     let Some(path) = corpus("kubevirt examples", "corpora/kubevirt/examples") else { return };
     let files = fs::read_dir(path).unwrap().flat_map(|file| manifests(&file.unwrap().path()));
-    let (mut instancetypes, mut machines) = (Vec::new(), Vec::new());
+    let mut instancetypes = Vec::new();
+    let mut machines = Vec::new();
     for object in files {
         let namespaced = with(object.clone(), "metadata.namespace", "shop");
         match object["kind"].as_str().unwrap().strip_prefix("VirtualMachine") {

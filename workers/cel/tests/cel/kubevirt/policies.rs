@@ -26,7 +26,10 @@ fn conditions(spec: &Value) -> Vec<Program> {
 
 fn reaches_usher(conditions: &[Program], new: &Value, old: &Value) -> bool {
     let request = document(&json!({"operation": if old.is_null() { "CREATE" } else { "UPDATE" }}));
-    let (new, old, scope, arena) = (document(new), document(old), scope(), Arena::default());
+    let new = document(new);
+    let old = document(old);
+    let scope = scope();
+    let arena = Arena::default();
     let inputs = Inputs { old_object: old.root(), request: request.root(), ..with_object(&new) };
     let mut evaluation = Evaluation::new(&arena, &scope, &inputs, BUDGET, &|| false);
     conditions.iter().all(|condition| evaluation.eval(condition).unwrap().as_bool().unwrap())
@@ -84,7 +87,8 @@ fn a_status_write_reaches_usher_only_if_it_raises_the_demand() {
 
 #[test]
 fn parents_ask_for_the_machines_that_are_to_run() {
-    let (spec, template) = (spec("windows-licence"), windows(json!({"cpu": {"cores": 2}})));
+    let spec = spec("windows-licence");
+    let template = windows(json!({"cpu": {"cores": 2}}));
     let stopped = with(vm(&template), "spec", json!({"template": template}));
     let strategy = |name| with(stopped.clone(), "spec.runStrategy", name);
     let mut vms = vec![stopped.clone(), with(stopped.clone(), "spec.running", false)];
