@@ -61,6 +61,12 @@ impl<'a> Meter<'a> {
         self.cost
     }
 
+    /// The cost and the work together, in units of work.
+    #[inline]
+    pub(super) fn effort(&self) -> u64 {
+        self.cost.saturating_mul(WORK_PER_POLL / COST_PER_POLL).saturating_add(self.work)
+    }
+
     /// Starts an expression with a limit of its own.
     #[inline]
     pub(super) fn enter(&mut self) -> Result<Allowance, Fault<'static>> {

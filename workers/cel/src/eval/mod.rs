@@ -64,6 +64,12 @@ impl<'a> Evaluation<'a> {
         self.0.run(program).map(Value).map_err(EvalError::from)
     }
 
+    /// Roughly the time that this stage has taken so far, in units of about 5 ns.
+    #[inline]
+    pub fn work(&self) -> u64 {
+        self.0.cx.meter.effort()
+    }
+
     /// What this stage has cost so far, in Kubernetes' units.
     pub fn cost(&self) -> u64 {
         self.0.cx.meter.spent()

@@ -1,15 +1,17 @@
 //! JSON, parsed once into the values that expressions compute with.
 
+mod builder;
 mod error;
 mod tape;
 mod view;
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use bumpalo::Bump;
 use self_cell::{MutBorrow, self_cell};
 
 use crate::value::Val;
+pub use builder::{Builder, ExportError};
 use error::Cause;
 pub use error::JsonError;
 pub use view::Json;
@@ -20,9 +22,27 @@ const MAX_DEPTH: usize = 256;
 /// Keeps a parsed document to about 50 MiB beyond its text. Keys count as values.
 const MAX_VALUES: usize = 2_000_000;
 
+/// A revision that rests on this many others, or on this much memory of theirs, is worth flattening.
+const MAX_GENERATIONS: usize = 256;
+const MIN_REVISED_BYTES: usize = 4 << 20;
+
+/// The memory that a document's values borrow from.
+#[derive(Default)]
 struct Storage {
     text: Vec<u8>,
     values: Bump,
+    /// The document that this one is a revision of.
+    parent: Option<Arc<Document>>,
+}
+
+/// How much memory a document keeps alive.
+#[derive(Clone, Copy, Default)]
+struct Lineage {
+    /// The size of the first document, which is a revision of no other.
+    base_bytes: usize,
+    /// What the revisions since then have added.
+    revised_bytes: usize,
+    generations: usize,
 }
 
 self_cell!(
@@ -33,8 +53,11 @@ self_cell!(
     }
 );
 
-/// A parsed JSON text. Everything read from it borrows from it.
-pub struct Document(Parsed);
+/// A JSON value that was parsed or built. Everything read from it borrows from it.
+pub struct Document {
+    parsed: Parsed,
+    lineage: Lineage,
+}
 
 impl Document {
     /// Parses `bytes` as the API server would: whole numbers that fit 64 signed bits are integers,
@@ -44,10 +67,40 @@ impl Document {
         if bytes.len() >= 2 * MAX_VALUES {
             error::check_limits(bytes)?;
         }
-        let storage = Storage { text: bytes.to_vec(), values: Bump::new() };
-        Parsed::try_new(MutBorrow::new(storage), |storage| tape::parse(storage.borrow_mut()))
-            .map(Document)
-            .map_err(|offset| error::diagnose(bytes, offset))
+        let storage = Storage { text: bytes.to_vec(), ..Storage::default() };
+        let parsed =
+            Parsed::try_new(MutBorrow::new(storage), |storage| tape::parse(storage.borrow_mut()));
+        let parsed = parsed.map_err(|offset| error::diagnose(bytes, offset))?;
+        // Its values take a few times as much as its text.
+        Ok(Document { parsed, lineage: Lineage { base_bytes: 4 * bytes.len(), ..Lineage::default() } })
+    }
+
+    /// The document whose root `build` makes.
+    pub fn build<E>(
+        build: impl for<'a> FnOnce(Builder<'a>) -> Result<Json<'a>, E>,
+    ) -> Result<Document, E> {
+        let (parsed, base_bytes) = fill(None, |_, builder| build(builder))?;
+        Ok(Document { parsed, lineage: Lineage { base_bytes, ..Lineage::default() } })
+    }
+
+    /// The document whose root `build` makes from this one's. It shares whatever `build` reuses.
+    pub fn revise<E>(
+        self: &Arc<Self>,
+        build: impl for<'a> FnOnce(Json<'a>, Builder<'a>) -> Result<Json<'a>, E>,
+    ) -> Result<Document, E> {
+        let (parsed, bytes) = fill(Some(self.clone()), build)?;
+        let lineage = Lineage {
+            revised_bytes: self.lineage.revised_bytes + bytes,
+            generations: self.lineage.generations + 1,
+            ..self.lineage
+        };
+        Ok(Document { parsed, lineage })
+    }
+
+    /// Whether the revisions that this document keeps alive have come to outweigh a copy of it.
+    pub fn is_worth_flattening(&self) -> bool {
+        let Lineage { base_bytes, revised_bytes, generations } = self.lineage;
+        generations > MAX_GENERATIONS || revised_bytes > base_bytes.max(MIN_REVISED_BYTES)
     }
 
     pub fn from_value(value: &serde_json::Value) -> Result<Document, JsonError> {
@@ -58,8 +111,24 @@ impl Document {
     }
 
     pub fn root(&self) -> Json<'_> {
-        Json(self.0.borrow_dependent())
+        Json(self.parsed.borrow_dependent())
     }
+}
+
+/// The values that `build` makes, and their size in bytes.
+fn fill<E>(
+    parent: Option<Arc<Document>>,
+    build: impl for<'a> FnOnce(Json<'a>, Builder<'a>) -> Result<Json<'a>, E>,
+) -> Result<(Parsed, usize), E> {
+    let mut bytes = 0;
+    let storage = MutBorrow::new(Storage { parent, ..Storage::default() });
+    let parsed = Parsed::try_new(storage, |storage| {
+        let Storage { values, parent, .. } = &*storage.borrow_mut();
+        let root = build(parent.as_deref().map_or(Json::null(), Document::root), Builder(values))?;
+        bytes = values.allocated_bytes();
+        Ok(*root.0)
+    })?;
+    Ok((parsed, bytes))
 }
 
 impl fmt::Debug for Document {

@@ -17,7 +17,7 @@ thread_local! {
 
 /// Fails with the offset at which the parser stopped.
 pub(super) fn parse(storage: &mut Storage) -> Result<Val<'_>, usize> {
-    let Storage { text, values } = storage;
+    let Storage { text, values, .. } = storage;
     let tape = if text.len() <= SHARED_BUFFER_BYTES {
         BUFFERS.with_borrow_mut(|buffers| simd_json::to_tape_with_buffers(text, buffers))
     } else {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use crate::value::{Val, map};
+use crate::value::{Val, Value, map};
 
 /// One value of a [`Document`](super::Document).
 #[derive(Clone, Copy)]
@@ -32,6 +32,31 @@ impl<'a> Json<'a> {
         matches!(self.0, Val::Map(_))
     }
 
+    pub fn is_array(self) -> bool {
+        matches!(self.0, Val::List(_))
+    }
+
+    /// The number of an array's items or of an object's fields. 0 for any other value.
+    pub fn len(self) -> usize {
+        self.items().len() + self.members().len()
+    }
+
+    /// Whether it has no items and no fields.
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether both are the same part of a document and of its revision, and so equal. It looks into
+    /// neither, so values may be equal though this is false.
+    pub fn is_shared_with(self, other: Json<'_>) -> bool {
+        match (*self.0, *other.0) {
+            (Val::Str(a), Val::Str(b)) => std::ptr::eq(a, b),
+            (Val::List(a), Val::List(b)) => a.len() == b.len() && std::ptr::addr_eq(a, b),
+            (Val::Map(a), Val::Map(b)) => a.len() == b.len() && std::ptr::addr_eq(a, b),
+            _ => self == other,
+        }
+    }
+
     pub fn as_str(self) -> Option<&'a str> {
         if let Val::Str(text) = self.0 { Some(text) } else { None }
     }
@@ -44,8 +69,13 @@ impl<'a> Json<'a> {
         if let Val::Int(value) = self.0 { Some(*value) } else { None }
     }
 
-    /// Empty unless this is an array.
-    pub fn items(self) -> impl Iterator<Item = Json<'a>> {
+    /// Any number, whole or not.
+    pub fn as_f64(self) -> Option<f64> {
+        if let Val::Double(value) = self.0 { Some(*value) } else { Some(self.as_i64()? as f64) }
+    }
+
+    /// An array's items. Empty for any other value.
+    pub fn items(self) -> impl DoubleEndedIterator<Item = Json<'a>> + ExactSizeIterator {
         let items = if let Val::List(items) = self.0 { *items } else { &[] };
         items.iter().map(Json)
     }
@@ -69,6 +99,12 @@ impl<'a> Json<'a> {
 
     fn members(self) -> &'a [map::Entry<'a>] {
         if let Val::Map(entries) = self.0 { entries } else { &[] }
+    }
+}
+
+impl<'a> From<Json<'a>> for Value<'a> {
+    fn from(json: Json<'a>) -> Self {
+        Value(*json.0)
     }
 }
 

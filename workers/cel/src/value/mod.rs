@@ -11,6 +11,7 @@ use std::net::IpAddr;
 
 use crate::library::{Cidr, NamedFormat, Quantity, Semver, Time, Url};
 pub use export::Value;
+pub(crate) use export::json_text;
 
 /// How deep equality, formatting and export follow a value: a whole document, and as much again.
 pub(crate) const MAX_NESTING: usize = 512;

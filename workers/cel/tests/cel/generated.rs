@@ -62,7 +62,7 @@ fn evaluate(scope: &Scope, program: &Program, random: &mut Rng) -> bool {
     let arena = Arena::default();
     let inputs = with_object(&object);
     let outcome = Evaluation::new(&arena, scope, &inputs, 100_000, &|| false).eval(program);
-    outcome.map(|value| (value.to_json(), value.as_millis())).is_ok()
+    outcome.map(|value| (crate::support::to_json(value), value.as_millis())).is_ok()
 }
 
 #[test]

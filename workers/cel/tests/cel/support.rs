@@ -1,6 +1,6 @@
 //! Compiles and evaluates one expression.
 
-use std::{io::Write, path::PathBuf};
+use std::{cell::Cell, error::Error, io::Write, path::PathBuf};
 
 use serde_json::Value;
 use usher_cel::{
@@ -42,9 +42,18 @@ pub(crate) fn run(scope: &Scope, source: &str, expect: Expect, inputs: &Inputs) 
     };
     let arena = Arena::default();
     match Evaluation::new(&arena, scope, inputs, BUDGET, &|| false).eval(&program) {
-        Ok(value) => Outcome::Value(value.to_json().unwrap_or_else(Value::String)),
+        Ok(value) => Outcome::Value(to_json(value).unwrap_or_else(|error| error.to_string().into())),
         Err(error) => Outcome::Error(error),
     }
+}
+
+pub(crate) fn to_json(value: usher_cel::Value<'_>) -> Result<Value, Box<dyn Error>> {
+    let room = Cell::new(32_usize << 20);
+    let charge = |bytes: usize| {
+        room.set(room.get().checked_sub(bytes).ok_or("the value is too large")?);
+        Ok::<(), Box<dyn Error>>(())
+    };
+    Ok(Document::build(|builder| builder.copy(value, &charge))?.root().to_value())
 }
 
 pub(crate) fn failed(message: &str) -> Outcome {

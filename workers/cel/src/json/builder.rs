@@ -1,0 +1,124 @@
+//! Building a document's values, rather than parsing them.
+
+use bumpalo::Bump;
+
+use super::{Json, MAX_DEPTH};
+use crate::value::{self, Val, Value, map};
+
+/// Allocates the values of one [`Document`](super::Document).
+#[derive(Clone, Copy)]
+pub struct Builder<'a>(pub(super) &'a Bump);
+
+/// Why a CEL value cannot be part of a JSON document.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ExportError {
+    #[error("the value is nested too deeply")]
+    TooDeep,
+    #[error("a JSON key must be a string, not {0}")]
+    Key(String),
+    #[error("JSON cannot hold the number {0}")]
+    Number(f64),
+    #[error("JSON cannot hold a value of type {0}")]
+    Type(String),
+}
+
+impl<'a> Builder<'a> {
+    pub fn text(self, text: &str) -> &'a str {
+        self.0.alloc_str(text)
+    }
+
+    pub fn string(self, text: &str) -> Json<'a> {
+        self.keep(Val::Str(self.text(text)))
+    }
+
+    pub fn list(self, items: &[Json<'a>]) -> Json<'a> {
+        self.keep(Val::List(self.0.alloc_slice_fill_iter(items.iter().map(|item| *item.0))))
+    }
+
+    /// An object of these fields. Of two equal keys, the last wins.
+    pub fn object(self, fields: &[(&'a str, Json<'a>)]) -> Json<'a> {
+        let entries = fields.iter().map(|(key, value)| (Val::Str(key), *value.0));
+        self.keep(Val::Map(map::arrange(self.0.alloc_slice_fill_iter(entries))))
+    }
+
+    /// A deep copy of `value` as JSON, with its keys in order. `charge` is told how many bytes each
+    /// part takes before it is made, and can stop the copy.
+    pub fn copy<E: From<ExportError>>(
+        self,
+        value: Value<'_>,
+        charge: &dyn Fn(usize) -> Result<(), E>,
+    ) -> Result<Json<'a>, E> {
+        Ok(self.keep(self.copy_within(&value.0, MAX_DEPTH, charge)?))
+    }
+
+    fn keep(self, value: Val<'a>) -> Json<'a> {
+        Json(self.0.alloc(value))
+    }
+
+    fn copy_within<E: From<ExportError>>(
+        self,
+        value: &Val<'_>,
+        depth: usize,
+        charge: &dyn Fn(usize) -> Result<(), E>,
+    ) -> Result<Val<'a>, E> {
+        let deeper = || depth.checked_sub(1).ok_or(ExportError::TooDeep);
+        match *value {
+            Val::List(items) => {
+                let depth = deeper()?;
+                charge(size_of_val(items))?;
+                let copies = self.0.alloc_slice_fill_copy(items.len(), Val::Null);
+                for (copy, item) in copies.iter_mut().zip(items) {
+                    *copy = self.copy_within(item, depth, charge)?;
+                }
+                Ok(Val::List(copies))
+            }
+            Val::Map(entries) => self.copy_entries(entries, deeper()?, charge),
+            Val::Struct(value) => self.copy_entries(value.fields, deeper()?, charge),
+            Val::Optional(Some(value)) => self.copy_within(value, deeper()?, charge),
+            _ => {
+                charge(value::compare::text_len(value))?;
+                Ok(self.copy_scalar(value)?)
+            }
+        }
+    }
+
+    fn copy_entries<E: From<ExportError>>(
+        self,
+        entries: &[map::Entry<'_>],
+        depth: usize,
+        charge: &dyn Fn(usize) -> Result<(), E>,
+    ) -> Result<Val<'a>, E> {
+        charge(size_of_val(entries))?;
+        let copies = self.0.alloc_slice_fill_copy(entries.len(), (Val::Null, Val::Null));
+        for (copy, (key, value)) in copies.iter_mut().zip(entries) {
+            let Val::Str(key) = *key else {
+                return Err(ExportError::Key(key.type_name().to_owned()).into());
+            };
+            charge(key.len())?;
+            *copy = (Val::Str(self.text(key)), self.copy_within(value, depth, charge)?);
+        }
+        copies.sort_by(|(a, _), (b, _)| Json(a).as_str().cmp(&Json(b).as_str()));
+        Ok(Val::Map(copies))
+    }
+
+    fn copy_scalar(self, value: &Val<'_>) -> Result<Val<'a>, ExportError> {
+        Ok(match *value {
+            Val::Null => Val::Null,
+            Val::Bool(value) => Val::Bool(value),
+            Val::Int(value) => Val::Int(value),
+            Val::Uint(value) => i64::try_from(value).map_or(Val::Double(value as f64), Val::Int),
+            // As Go writes it, so that it fits an integer field.
+            Val::Double(value) if value.fract() == 0.0 && value.abs() < i64::MAX as f64 => {
+                Val::Int(value as i64)
+            }
+            Val::Double(value) if value.is_finite() => Val::Double(value),
+            Val::Double(value) => return Err(ExportError::Number(value)),
+            Val::Str(text) => Val::Str(self.text(text)),
+            _ => {
+                let text = value::json_text(value);
+                let text = text.ok_or_else(|| ExportError::Type(value.type_name().to_owned()))?;
+                Val::Str(self.text(&text))
+            }
+        })
+    }
+}
