@@ -2,16 +2,29 @@
 //!
 //! A [`Scope`] compiles expressions once, into [`Program`]s. For each request, an [`Evaluation`]
 //! runs them against [`Inputs`] that borrow from a [`json::Document`].
+//!
+//! The modules are layers, listed here from the bottom up. Each imports only from those before it.
+//! The interpreter and the libraries know nothing of each other: the compiler looks functions up,
+//! and leaves pointers to them in the program.
 
-mod compile; // From source text to a checked, folded tree.
-mod eval; // Running that tree within a budget.
+mod value;
+
 pub mod json;
-mod library; // The functions that expressions may call.
-mod types; // What the compiler knows of a value.
-mod value; // What expressions compute with.
+mod types;
 
-pub use compile::{CompileError, Expect, Program, Scope};
-pub use eval::{Arena, EvalError, Evaluation, InputName, Inputs};
-pub use library::Instancetypes;
-pub use value::Value;
-pub use value::same_text;
+mod runtime;
+
+mod regex;
+
+mod program;
+
+mod eval;
+mod library;
+
+mod compile;
+
+pub use compile::{CompileError, Expect};
+pub use eval::{Arena, Evaluation};
+pub use program::{Program, Scope};
+pub use runtime::{EvalError, InputName, Inputs, Instancetypes};
+pub use value::{Value, same_text};

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     library::{self, Function, Overload, Reach},
-    types::Type,
+    types::{Type, is_operator},
 };
 
 impl<'s, 'a> Checker<'s, 'a> {
@@ -154,6 +154,6 @@ impl<'s, 'a> Checker<'s, 'a> {
         let args = types.collect::<Vec<_>>().join(", ");
         let message =
             format!("found no matching overload for '{name}' applied to '{receiver}({args})'");
-        self.error_before(id, if library::is_operator(name) { 0 } else { name.len() }, &message)
+        self.error_before(id, if is_operator(name) { 0 } else { name.len() }, &message)
     }
 }

@@ -3,10 +3,11 @@
 use bumpalo::Bump;
 use cel::common::ast::{Expr, IdedExpr, LiteralValue};
 
-use super::{CompileError, Expect, Scope, parse::Syntax, program::Traits};
+use super::{CompileError, Expect, parse::Syntax};
 use crate::{
-    Inputs,
-    eval::{Machine, Meter, node::Node},
+    eval::Machine,
+    program::{Scope, Traits, node::Node},
+    runtime::{Inputs, Meter},
     types::{Bindings, Type},
     value::Val,
 };

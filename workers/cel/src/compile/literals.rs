@@ -8,7 +8,7 @@ use super::{
     error::suggestion,
 };
 use crate::{
-    eval::node::{Element, Node},
+    program::node::{Element, Node},
     types::{Type, field_names, field_type, is_patch_type},
     value::{Val, map},
 };

@@ -7,8 +7,9 @@ use super::{
     checker::{Checked, Checker, Typed},
 };
 use crate::{
-    eval::node::{Call, Node},
-    library::{Function, Pattern},
+    library::Function,
+    program::node::{Call, Node},
+    regex::Pattern,
     types::Type,
     value::Val,
 };

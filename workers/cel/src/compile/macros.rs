@@ -8,7 +8,7 @@ use super::{
     lower::constant_strings,
 };
 use crate::{
-    eval::node::{Loop, LoopKind, Node, Path, Root},
+    program::node::{Loop, LoopKind, Node, Path, Root},
     types::Type,
 };
 

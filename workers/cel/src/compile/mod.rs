@@ -9,16 +9,13 @@ mod macros;
 mod names; // Identifiers and fields.
 mod parse;
 mod presence; // Whether a condition can fail.
-mod program;
-
-use std::sync::Arc;
 
 use crate::{
-    InputName,
+    program::{Program, Scope, Variable},
     types::{JSON_PATCH, Type},
 };
+use checker::Checker;
 pub use error::CompileError;
-pub use program::Program;
 
 /// What an expression is to evaluate to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,32 +42,7 @@ impl Expect {
     }
 }
 
-/// The names that expressions may use.
-#[derive(Clone, Debug)]
-pub struct Scope {
-    inputs: u8,
-    patch_types: bool,
-    variables: Vec<Variable>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Variable {
-    pub(crate) name: Arc<str>,
-    pub(crate) program: Program,
-}
-
 impl Scope {
-    pub fn new(inputs: &[InputName]) -> Scope {
-        let inputs = inputs.iter().fold(0, |bits, input| bits | input.bit());
-        Scope { inputs, patch_types: false, variables: Vec::new() }
-    }
-
-    /// Adds `JSONPatch{..}`, `Object{..}` and `jsonpatch.escapeKey`.
-    #[must_use]
-    pub fn with_patch_types(self) -> Scope {
-        Scope { patch_types: true, ..self }
-    }
-
     /// Declares `variables.<name>` for what is compiled from now on.
     pub fn add_variable(&mut self, name: &str, source: &str) -> Result<(), CompileError> {
         let program = self.compile(source, Expect::Any)?;
@@ -79,14 +51,12 @@ impl Scope {
     }
 
     pub fn compile(&self, source: &str, expect: Expect) -> Result<Program, CompileError> {
-        parse::on_deep_stack(|| Program::new(self, &parse::parse(source)?, expect))
-    }
-
-    pub(crate) fn variables(&self) -> &[Variable] {
-        &self.variables
-    }
-
-    fn inputs(&self) -> impl Iterator<Item = InputName> {
-        InputName::ALL.into_iter().filter(|input| self.inputs & input.bit() != 0)
+        parse::on_deep_stack(|| {
+            let syntax = parse::parse(source)?;
+            Program::build(
+                |arena| Checker::new(self, &syntax, arena).finish(expect),
+                || presence::required_fields(&syntax.root),
+            )
+        })
     }
 }

@@ -8,11 +8,8 @@ use super::{
     error::suggestion,
 };
 use crate::{
-    InputName,
-    eval::{
-        Cause,
-        node::{Field, Node, Path, Root},
-    },
+    program::node::{Field, Node, Path, Root},
+    runtime::{Cause, InputName},
     types::{Type, field_names, field_type, is_patch_type},
     value::Val,
 };

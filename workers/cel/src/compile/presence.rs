@@ -183,7 +183,7 @@ fn literal(expr: &IdedExpr) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
-    use crate::{Expect, InputName, Scope};
+    use crate::{compile::Expect, program::Scope, runtime::InputName};
 
     #[test]
     fn only_untested_fields_are_required() {

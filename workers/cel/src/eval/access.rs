@@ -1,11 +1,14 @@
 //! Selecting fields, testing for them, and indexing.
 
 use super::{
-    Cause, Fault, Machine, NO_OVERLOAD, Outcome,
+    Machine,
     machine::{Truth, refuses_comparison},
-    node::{Field, Node, Path, Root},
 };
-use crate::value::{Val, map, same_text};
+use crate::{
+    program::node::{Field, Node, Path, Root},
+    runtime::{Cause, Fault, NO_OVERLOAD, Outcome},
+    value::{Val, map, same_text},
+};
 
 impl<'a> Machine<'a> {
     #[inline(always)]

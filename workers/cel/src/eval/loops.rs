@@ -1,12 +1,9 @@
 //! The macros that bind variables. Each step costs what its expansion does in cel-go.
 
-use super::{
-    Cause, Fault, Machine, NO_OVERLOAD, Outcome,
-    machine::Truth,
-    node::{Loop, LoopKind},
-};
+use super::{Machine, machine::Truth};
 use crate::{
-    library::sort_by_keys,
+    program::node::{Loop, LoopKind},
+    runtime::{Cause, Fault, NO_OVERLOAD, Outcome, sort_by_keys},
     value::{Val, map::Entry},
 };
 

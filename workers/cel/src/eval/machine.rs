@@ -2,14 +2,14 @@
 
 use bumpalo::Bump;
 
-use super::{
-    Cause, Context, Fault, Inputs, Meter, NO_OVERLOAD, Outcome, inputs,
-    node::{Call, Element, MAX_ARGS, Node},
-};
+use super::trim;
 use crate::{
-    Program,
-    compile::Variable,
-    value::{Struct, Val, compare},
+    program::{
+        Program, Variable,
+        node::{Call, Element, MAX_ARGS, Node},
+    },
+    runtime::{Cause, Context, Fault, Inputs, Meter, NO_OVERLOAD, Outcome, compare},
+    value::{Struct, Val, same_text},
 };
 
 const LIST_COST: usize = 10;
@@ -79,7 +79,7 @@ impl<'a> Machine<'a> {
         match node {
             Node::Const(value) => Ok(*value),
             Node::Path(path) => self.walk(path),
-            Node::Trimmed(input) => inputs::trimmed(&mut self.cx, *input, *self.inputs.get(*input)),
+            Node::Trimmed(input) => trim::trimmed(&mut self.cx, *input, *self.inputs.get(*input)),
             Node::Index { operands, optional } => self.index(operands, *optional),
             Node::Conditional(parts) => {
                 let [condition, then, otherwise] = &**parts;
@@ -155,7 +155,7 @@ impl<'a> Machine<'a> {
     fn one_of(&mut self, operand: &Node<'a>, choices: &[&str]) -> Truth<'a> {
         let Val::Str(text) = self.eval(operand)? else { return Ok(false) };
         self.cx.meter.work(choices.len())?;
-        Ok(choices.iter().any(|choice| crate::same_text(choice, text)))
+        Ok(choices.iter().any(|choice| same_text(choice, text)))
     }
 
     #[inline(never)]

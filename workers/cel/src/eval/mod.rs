@@ -1,23 +1,18 @@
 //! Runs compiled programs.
 
 mod access; // Selecting fields and indexing.
-mod context; // What a function may use: memory, the meter and the time.
-mod fault;
-mod inputs;
 mod loops;
 mod machine;
-mod meter;
-pub(crate) mod node;
+mod trim;
 
 use bumpalo::Bump;
 
-use crate::{Program, Scope, Value};
-pub(crate) use context::Context;
-pub use fault::EvalError;
-pub(crate) use fault::{Cause, Fault, NO_OVERLOAD, Outcome, TOO_DEEP};
-pub use inputs::{InputName, Inputs};
+use crate::{
+    program::{Program, Scope},
+    runtime::{EvalError, Inputs, Meter},
+    value::Value,
+};
 pub(crate) use machine::Machine;
-pub(crate) use meter::Meter;
 
 /// An arena that grew past this gives its memory back, so one odd request leaves no mark.
 const RETAINED_BYTES: usize = 256 * 1024;

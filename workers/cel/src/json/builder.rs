@@ -76,7 +76,7 @@ impl<'a> Builder<'a> {
             Val::Struct(value) => self.copy_entries(value.fields, deeper()?, charge),
             Val::Optional(Some(value)) => self.copy_within(value, deeper()?, charge),
             _ => {
-                charge(value::compare::text_len(value))?;
+                charge(value.text_len())?;
                 Ok(self.copy_scalar(value)?)
             }
         }

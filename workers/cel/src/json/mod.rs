@@ -72,7 +72,10 @@ impl Document {
             Parsed::try_new(MutBorrow::new(storage), |storage| tape::parse(storage.borrow_mut()));
         let parsed = parsed.map_err(|offset| error::diagnose(bytes, offset))?;
         // Its values take a few times as much as its text.
-        Ok(Document { parsed, lineage: Lineage { base_bytes: 4 * bytes.len(), ..Lineage::default() } })
+        Ok(Document {
+            parsed,
+            lineage: Lineage { base_bytes: 4 * bytes.len(), ..Lineage::default() },
+        })
     }
 
     /// The document whose root `build` makes.

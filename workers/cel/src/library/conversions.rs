@@ -1,9 +1,9 @@
 //! Conversions between CEL's basic types, in Go's formats.
 
-use super::{Function, duration_text, function, operators::OVERFLOW, special_form};
+use super::{Function, function, operators::OVERFLOW, special_form};
 use crate::{
-    eval::{Cause, Context, Fault, NO_OVERLOAD, Outcome},
-    value::{Val, compare::text_len},
+    runtime::{Cause, Context, Fault, NO_OVERLOAD, Outcome},
+    value::{Val, double_text, duration_text},
 };
 
 pub(super) static FUNCTIONS: &[Function] = &[
@@ -32,7 +32,7 @@ pub(super) fn unconvertible<'a>(cx: &mut Context<'a>, to: &'static str) -> Fault
 /// The only argument, with the work of parsing it paid for.
 pub(super) fn operand<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     let [value] = args else { return Err(NO_OVERLOAD) };
-    cx.meter.work(text_len(value) / 2)?;
+    cx.meter.work(value.text_len() / 2)?;
     Ok(*value)
 }
 
@@ -146,22 +146,4 @@ fn to_string<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     };
     cx.meter.work(if let [Val::Double(_)] = args { 80 } else { 16 })?;
     cx.string(&text)
-}
-
-/// Go's `%g`: the fewest digits that read back the same, with an exponent from a million up.
-pub(crate) fn double_text(value: f64) -> String {
-    if value.is_infinite() {
-        return if value > 0.0 { "+Inf" } else { "-Inf" }.to_owned();
-    }
-    // Of two shortest forms that are equally near, Go takes the even one, as Rust does only when
-    // it is given a precision.
-    let shortest = format!("{value:e}");
-    let precision = shortest.bytes().take_while(|b| *b != b'e').filter(u8::is_ascii_digit).count();
-    let even = format!("{value:.*e}", precision.saturating_sub(1));
-    let scientific = if even.parse() == Ok(value) { even } else { shortest };
-    let (digits, exponent) = scientific.split_once('e').unwrap_or_default();
-    match exponent.parse::<i32>() {
-        Ok(exponent) if !(-4..6).contains(&exponent) => format!("{digits}e{exponent:+03}"),
-        _ => value.to_string(),
-    }
 }

@@ -7,8 +7,8 @@ use super::{
     operators::{add, holds},
 };
 use crate::{
-    eval::{Context, Fault, NO_OVERLOAD, Outcome},
-    value::{Val, compare},
+    runtime::{Context, Fault, NO_OVERLOAD, Outcome, compare},
+    value::Val,
 };
 
 const EXTREME: &[&str] =
@@ -46,18 +46,10 @@ pub(super) static FUNCTIONS: &[Function] = &[
 
 type Items<'a> = &'a [Val<'a>];
 
-pub(super) fn is_ordered_type(value: &Val) -> bool {
-    use Val::{Bool, Bytes, Double, Duration, Int, Str, Timestamp, Uint};
-    matches!(
-        value,
-        Int(_) | Uint(_) | Double(_) | Bool(_) | Duration(_) | Timestamp(_) | Str(_) | Bytes(_)
-    )
-}
-
 fn comparable<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Result<Items<'a>, Fault<'a>> {
     let [Val::List(items)] = *args else { return Err(NO_OVERLOAD) };
-    cx.meter.work(items.iter().map(|item| 2 + compare::text_len(item) / 64).sum())?;
-    if items.iter().all(is_ordered_type) { Ok(items) } else { Err(NO_OVERLOAD) }
+    cx.meter.work(items.iter().map(|item| 2 + item.text_len() / 64).sum())?;
+    if items.iter().all(compare::is_ordered_type) { Ok(items) } else { Err(NO_OVERLOAD) }
 }
 
 /// Kubernetes passes over two items that cannot be compared with each other.

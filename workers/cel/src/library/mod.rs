@@ -1,6 +1,7 @@
 //! The functions that expressions may call. A library is a table of them, listed in [`LIBRARIES`].
 
 mod conversions;
+mod declare;
 mod format; // `'%s'.format([..])`.
 mod kubevirt;
 mod lists;
@@ -17,22 +18,11 @@ mod strings;
 mod time;
 mod url;
 
-pub(crate) use conversions::double_text;
+pub(crate) use declare::{Function, Reach};
+use declare::{function, special_form};
 pub(crate) use format::check_template;
-pub use kubevirt::Instancetypes;
 pub(crate) use kubevirt::VCPUS;
-pub(crate) use named_formats::NamedFormat;
-pub(crate) use network::Cidr;
-pub(crate) use quantity::Quantity;
-pub(crate) use regex::Pattern;
-pub(crate) use registry::{
-    Function, Native, Overload, Reach, RegexNative, is_namespace, is_operator, names, overloads,
-};
-use registry::{function, special_form};
-pub(crate) use reshape::sort_by_keys;
-pub(crate) use semver::Semver;
-pub(crate) use time::{Time, duration_text};
-pub(crate) use url::Url;
+pub(crate) use registry::{Overload, is_namespace, names, overloads};
 
 /// Where several declare one name, a call tries them in this order.
 static LIBRARIES: &[(&[Function], Reach)] = &[

@@ -1,11 +1,14 @@
 //! IP addresses and CIDR ranges.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr};
 
 use super::{Function, conversions::text_operand, function};
 use crate::{
-    eval::{Context, Fault, NO_OVERLOAD, Outcome},
-    value::Val,
+    runtime::{Context, Fault, NO_OVERLOAD, Outcome},
+    value::{
+        Val,
+        network::{Cidr, parse_ip},
+    },
 };
 
 const OF_TEXT: &[&str] = &["(string) -> bool"];
@@ -62,45 +65,6 @@ pub(super) static FUNCTIONS: &[Function] = &[
         cx.keep(Cidr { address: range.mask(range.address), ..*range }).map(Val::Cidr)
     }),
 ];
-
-/// The address may have bits set past the prefix.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Cidr {
-    address: IpAddr,
-    length: u8,
-}
-
-impl Cidr {
-    fn parse(text: &str) -> Option<Cidr> {
-        let (address, digits) = text.split_once('/')?;
-        let address = parse_ip(address)?;
-        let length = digits.parse().ok()?;
-        let is_plain = digits == "0" || !digits.starts_with(['0', '+']);
-        let fits = length <= if address.is_ipv4() { 32 } else { 128 };
-        (is_plain && fits).then_some(Cidr { address, length })
-    }
-
-    fn mask(&self, address: IpAddr) -> IpAddr {
-        let mask = !u128::MAX.checked_shr(self.length.into()).unwrap_or(0);
-        match address {
-            IpAddr::V4(v4) => Ipv4Addr::from_bits(v4.to_bits() & (mask >> 96) as u32).into(),
-            IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() & mask).into(),
-        }
-    }
-
-    fn contains(&self, address: IpAddr) -> bool {
-        self.mask(address) == self.mask(self.address)
-    }
-
-    fn covers(&self, other: &Cidr) -> bool {
-        self.length <= other.length && self.contains(other.address)
-    }
-}
-
-/// Like Kubernetes, refuses zones, leading zeros and IPv4 mapped into IPv6.
-fn parse_ip(text: &str) -> Option<IpAddr> {
-    text.parse().ok().filter(|address: &IpAddr| address.to_canonical() == *address)
-}
 
 fn ip_from<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Result<IpAddr, Fault<'a>> {
     let parsed = parse_ip(text_operand(cx, args)?);

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use super::{Function, function, special_form};
 use crate::{
-    eval::{Cause, Context, Fault, NO_OVERLOAD, Outcome},
-    value::{Val, compare, map},
+    runtime::{Cause, Context, Fault, NO_OVERLOAD, Outcome, compare},
+    value::{Val, map},
 };
 
 pub(super) const OVERFLOW: Fault<'static> = &Cause::Text("integer overflow");
@@ -49,7 +49,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
 
 fn ordered<'a>(cx: &mut Context<'a>, args: &[Val<'a>], holds: fn(Ordering) -> bool) -> Outcome<'a> {
     let [a, b] = args else { return Err(NO_OVERLOAD) };
-    cx.meter.work(compare::text_len(a).min(compare::text_len(b)) / 64)?;
+    cx.meter.work(a.text_len().min(b.text_len()) / 64)?;
     Ok(Val::Bool(holds(compare::order(a, b)?)))
 }
 

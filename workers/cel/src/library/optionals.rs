@@ -2,7 +2,7 @@
 
 use super::{Function, function, special_form};
 use crate::{
-    eval::{Cause, Context, NO_OVERLOAD, Outcome},
+    runtime::{Cause, Context, NO_OVERLOAD, Outcome},
     value::Val,
 };
 

@@ -1,13 +1,11 @@
 //! Version 3 of cel-go's lists extension.
 
-use std::{cmp::Ordering, mem::discriminant};
-
 use bumpalo::collections::Vec as ArenaVec;
 
-use super::{Function, function, lists::is_ordered_type, operators::holds};
+use super::{Function, function, operators::holds};
 use crate::{
-    eval::{Cause, Context, Fault, NO_OVERLOAD, Outcome, TOO_DEEP},
-    value::{MAX_NESTING, Val, compare},
+    runtime::{Cause, Context, Fault, NO_OVERLOAD, Outcome, TOO_DEEP, sort_by_keys},
+    value::{MAX_NESTING, Val},
 };
 
 pub(super) static FUNCTIONS: &[Function] = &[
@@ -86,31 +84,4 @@ fn distinct<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
         }
     }
     Ok(Val::List(kept.into_bump_slice()))
-}
-
-/// Items with equal keys keep their order.
-pub(crate) fn sort_by_keys<'a>(
-    cx: &mut Context<'a>,
-    items: &[Val<'a>],
-    keys: &[Val<'a>],
-) -> Outcome<'a> {
-    let Some(first) = keys.first() else { return Ok(Val::List(&[])) };
-    let rounds = keys.len().ilog2() as usize + 1;
-    cx.meter.work(keys.iter().map(|key| (4 + compare::text_len(key) / 64) * rounds).sum())?;
-    if !is_ordered_type(first) {
-        return Err(&Cause::Text("list elements must be comparable"));
-    }
-    if keys.iter().any(|key| discriminant(key) != discriminant(first)) {
-        return Err(&Cause::Text("list elements must have the same type"));
-    }
-    let mut pairs = cx.vec(keys.len())?;
-    pairs.extend(keys.iter().zip(items));
-    pairs.sort_by(|a, b| total_order(a.0, b.0));
-    cx.list(pairs.iter().map(|pair| *pair.1))
-}
-
-/// Puts NaN last, since `sort_by` may panic on an order that is not total.
-fn total_order(a: &Val, b: &Val) -> Ordering {
-    let is_nan = |key: &Val| matches!(key, Val::Double(value) if value.is_nan());
-    compare::order(a, b).unwrap_or_else(|_| is_nan(a).cmp(&is_nan(b)))
 }

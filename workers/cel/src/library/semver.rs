@@ -1,4 +1,4 @@
-//! Semantic versions.
+//! Kubernetes' functions on semantic versions.
 
 use std::cmp::Ordering;
 
@@ -6,8 +6,11 @@ use ::semver::{Prerelease, Version};
 
 use super::{Function, conversions::text_operand, function};
 use crate::{
-    eval::{Context, Fault, NO_OVERLOAD, Outcome},
-    value::Val,
+    runtime::{Context, Fault, NO_OVERLOAD, Outcome},
+    value::{
+        Val,
+        semver::{Semver, parse_version},
+    },
 };
 
 const PART: &[&str] = &["Semver.() -> int"];
@@ -28,13 +31,6 @@ pub(super) static FUNCTIONS: &[Function] = &[
     }),
 ];
 
-/// Without the build metadata, which no function reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Semver<'a> {
-    release: [u64; 3],
-    pub(crate) prerelease: &'a str,
-}
-
 fn parse<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Result<Option<Version>, Fault<'a>> {
     let (text, normalize) = match *args {
         [text] => (text, false),
@@ -42,27 +38,7 @@ fn parse<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Result<Option<Version>, 
         _ => return Err(NO_OVERLOAD),
     };
     let text = text_operand(cx, &[text])?;
-    let version = if normalize { normalized(text) } else { Version::parse(text).ok() };
-    let fits = |id: &str| {
-        id.is_empty() || id.contains(|c: char| !c.is_ascii_digit()) || id.parse::<u64>().is_ok()
-    };
-    Ok(version.filter(|version| version.pre.split('.').all(fits)))
-}
-
-/// Drops a `v` and leading zeros, and fills in a missing minor or patch.
-fn normalized(text: &str) -> Option<Version> {
-    let mut parts: Vec<_> =
-        text.strip_prefix('v').unwrap_or(text).splitn(3, '.').map(without_zeros).collect();
-    parts.resize(3, "0".to_owned());
-    Version::parse(&parts.join(".")).ok()
-}
-
-fn without_zeros(part: &str) -> String {
-    match part.trim_start_matches('0') {
-        _ if part.len() <= 1 => part.to_owned(),
-        rest if rest.starts_with(|c: char| c.is_ascii_digit()) => rest.to_owned(),
-        rest => format!("0{rest}"),
-    }
+    Ok(parse_version(text, normalize))
 }
 
 fn to_semver<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {

@@ -2,7 +2,7 @@
 
 use super::{Function, function};
 use crate::{
-    eval::{Context, Fault, NO_OVERLOAD, Outcome},
+    runtime::{Context, Fault, NO_OVERLOAD, Outcome},
     value::Val,
 };
 

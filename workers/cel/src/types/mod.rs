@@ -7,7 +7,7 @@ mod unify;
 use std::{fmt, sync::Arc};
 
 pub(crate) use objects::{JSON_PATCH, field_names, field_type, is_patch_type};
-pub(crate) use signature::Signature;
+pub(crate) use signature::{Signature, is_operator};
 pub(crate) use unify::Bindings;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -57,3 +57,7 @@ fn next_type<'t>(words: &mut impl Iterator<Item = &'t str>) -> Option<Type> {
         name => Type::Named(name.into()),
     })
 }
+
+pub(crate) fn is_operator(name: &str) -> bool {
+    !name.starts_with(char::is_alphabetic)
+}

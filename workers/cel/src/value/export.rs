@@ -2,8 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::Val;
-use crate::library::{Quantity, duration_text};
+use super::{Quantity, Val, duration_text};
 
 /// What an expression evaluated to.
 #[derive(Clone, Copy, Debug)]

@@ -1,17 +1,26 @@
 //! Values are `Copy`, and borrow their content from a document, a program or an arena.
 
-pub(crate) mod compare;
+mod double;
+pub(crate) mod duration;
 mod export;
 pub(crate) mod map;
+pub(crate) mod named_format;
+pub(crate) mod network;
+mod quantity;
+pub(crate) mod semver;
 mod text;
-
-pub use text::same_text;
+pub(crate) mod time;
+pub(crate) mod url;
 
 use std::net::IpAddr;
 
-use crate::library::{Cidr, NamedFormat, Quantity, Semver, Time, Url};
+use self::{named_format::NamedFormat, network::Cidr, semver::Semver, time::Time, url::Url};
+pub(crate) use double::double_text;
+pub(crate) use duration::duration_text;
 pub use export::Value;
 pub(crate) use export::json_text;
+pub(crate) use quantity::Quantity;
+pub use text::same_text;
 
 /// How deep equality, formatting and export follow a value: a whole document, and as much again.
 pub(crate) const MAX_NESTING: usize = 512;
@@ -54,6 +63,17 @@ impl<'a> Val<'a> {
     /// Whether this may stand between the brackets of `a[b]`.
     pub(crate) fn is_index(&self) -> bool {
         matches!(self, Val::Str(_) | Val::Int(_) | Val::Uint(_) | Val::Double(_) | Val::Bool(_))
+    }
+
+    /// How many bytes a comparison with this value may have to read.
+    pub(crate) fn text_len(&self) -> usize {
+        match self {
+            Val::Str(text) => text.len(),
+            Val::Bytes(bytes) => bytes.len(),
+            Val::Url(url) => url.text.len(),
+            Val::Semver(version) => version.prerelease.len(),
+            _ => 0,
+        }
     }
 
     pub(crate) fn type_name(&self) -> &'a str {

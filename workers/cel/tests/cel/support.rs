@@ -42,7 +42,9 @@ pub(crate) fn run(scope: &Scope, source: &str, expect: Expect, inputs: &Inputs) 
     };
     let arena = Arena::default();
     match Evaluation::new(&arena, scope, inputs, BUDGET, &|| false).eval(&program) {
-        Ok(value) => Outcome::Value(to_json(value).unwrap_or_else(|error| error.to_string().into())),
+        Ok(value) => {
+            Outcome::Value(to_json(value).unwrap_or_else(|error| error.to_string().into()))
+        }
         Err(error) => Outcome::Error(error),
     }
 }

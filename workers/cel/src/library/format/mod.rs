@@ -5,7 +5,7 @@ mod text;
 
 use super::{Function, function};
 use crate::{
-    eval::{Cause, Context, Fault, NO_OVERLOAD, Outcome},
+    runtime::{Cause, Context, Fault, NO_OVERLOAD, Outcome},
     types::Type,
     value::Val,
 };

@@ -2,9 +2,9 @@
 
 use super::mismatch;
 use crate::{
-    eval::{Cause, Context, Fault, Outcome, TOO_DEEP},
-    library::{double_text, duration_text, strings::escape_letter},
-    value::{MAX_NESTING, Val, map::Entry},
+    library::strings::escape_letter,
+    runtime::{Cause, Context, Fault, Outcome, TOO_DEEP},
+    value::{MAX_NESTING, Val, double_text, duration_text, map::Entry},
 };
 
 type Written<'a> = Result<(), Fault<'a>>;

@@ -1,8 +1,8 @@
 //! Finds one machine in an instance, or in the templates of its parents.
 
 use crate::{
-    eval::{Cause, Context, Fault, NO_OVERLOAD},
     json::Json,
+    runtime::{Cause, Context, Fault, NO_OVERLOAD},
     value::Val,
 };
 

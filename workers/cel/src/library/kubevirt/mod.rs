@@ -7,7 +7,6 @@ mod windows;
 use super::{Function, function};
 use crate::value::Val;
 use machine::Machine;
-pub use vcpus::Instancetypes;
 
 /// The one function that asks [`Instancetypes`].
 pub(crate) const VCPUS: &str = "kubevirt.vcpus";

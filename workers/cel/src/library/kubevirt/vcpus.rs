@@ -2,17 +2,10 @@
 
 use super::Machine;
 use crate::{
-    eval::{Cause, Context, Fault},
     json::Json,
-    library::{Quantity, double_text},
-    value::Val,
+    runtime::{Cause, Context, Fault},
+    value::{Quantity, Val, double_text},
 };
-
-/// The instancetypes that `kubevirt.vcpus` can resolve.
-pub trait Instancetypes {
-    /// Its `spec.cpu.guest`. `namespace` is None for a cluster-wide one.
-    fn guest_cpus(&self, namespace: Option<&str>, name: &str) -> Option<i64>;
-}
 
 const CLUSTER_WIDE: &str = "VirtualMachineClusterInstancetype";
 const NAMESPACED: &str = "VirtualMachineInstancetype";

@@ -4,8 +4,8 @@
 
 use super::Machine;
 use crate::{
-    eval::{Context, Fault},
     json::Json,
+    runtime::{Context, Fault},
 };
 
 const ANNOTATIONS: [&str; 3] =

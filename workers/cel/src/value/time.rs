@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::{SignedDuration, civil::DateTime};
 
-pub(super) const NANOS_PER_SECOND: i64 = 1_000_000_000;
+pub(crate) const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
 /// The first second of the year 1, and the last of 9999.
 const EARLIEST: i64 = -62_135_596_800;
@@ -24,7 +24,7 @@ pub(crate) struct Time {
 }
 
 impl Time {
-    pub(super) fn from_nanos(nanos: i128) -> Option<Time> {
+    pub(crate) fn from_nanos(nanos: i128) -> Option<Time> {
         let second = i128::from(NANOS_PER_SECOND);
         let seconds = i64::try_from(nanos.div_euclid(second)).ok()?;
         let time = Time { seconds, nanos: nanos.rem_euclid(second) as i32, offset: 0 };
@@ -43,13 +43,13 @@ impl Time {
         self.seconds == EARLIEST && self.nanos == 0
     }
 
-    pub(super) fn plus(self, nanos: i128) -> Option<Time> {
+    pub(crate) fn plus(self, nanos: i128) -> Option<Time> {
         Some(Time { offset: self.offset, ..Time::from_nanos(self.nanos() + nanos)? })
     }
 
     /// The year, and the rest of the date and time, `offset` seconds east of UTC.
     /// The year comes apart because it may be 10000, which jiff cannot hold.
-    pub(super) fn civil(self, offset: i64) -> (i64, DateTime) {
+    pub(crate) fn civil(self, offset: i64) -> (i64, DateTime) {
         let local = self.seconds.saturating_add(offset);
         let within_cycle = SignedDuration::new(local.rem_euclid(CYCLE_SECONDS), self.nanos);
         let civil = EPOCH.saturating_add(within_cycle);
@@ -57,7 +57,7 @@ impl Time {
     }
 
     /// RFC 3339 as Go reads it, which allows a one-digit hour and a comma before the fraction.
-    pub(super) fn parse(text: &str) -> Option<Time> {
+    pub(crate) fn parse(text: &str) -> Option<Time> {
         let (date, rest) = text.split_once('T')?;
         let (clock, zone) = rest.split_at(rest.find(['Z', '+', '-'])?);
         let (clock, fraction) = clock.split_once(['.', ',']).unwrap_or((clock, "0"));
@@ -86,7 +86,7 @@ impl Time {
 }
 
 /// Numbers of exactly these widths.
-pub(in crate::library) fn numbers<const N: usize>(
+pub(crate) fn numbers<const N: usize>(
     text: &str,
     separator: char,
     widths: [usize; N],

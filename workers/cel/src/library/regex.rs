@@ -1,17 +1,14 @@
 //! `matches`, `find` and `findAll`.
 
-mod class; // Escapes and character classes.
-mod pattern; // Searching within the budget.
-mod syntax; // From Go's syntax to Rust's.
-
 use std::{cell::RefCell, collections::VecDeque, rc::Rc};
 
-use super::{Function, RegexNative, function, strings::limit};
+use super::{Function, function, strings::limit};
 use crate::{
-    eval::{Context, Fault, NO_OVERLOAD, Outcome},
+    program::RegexNative,
+    regex::{self, Pattern},
+    runtime::{Context, Fault, NO_OVERLOAD, Outcome},
     value::Val,
 };
-pub(crate) use pattern::Pattern;
 
 pub(super) static FUNCTIONS: &[Function] = &[
     function("matches", &["(string, string) -> bool", "string.(string) -> bool"], |cx, args| {
@@ -50,10 +47,10 @@ fn compile<'a>(cx: &mut Context<'a>, source: &'a str) -> Result<Rc<Pattern>, Fau
     let invalid = |cx: &mut Context<'a>, why| {
         cx.error("error parsing regexp: {}: `{}`", &[Val::Str(why), Val::Str(source)])
     };
-    let translated = syntax::translate(source).map_err(|why| invalid(cx, why))?;
+    let translated = regex::translate(source).map_err(|why| invalid(cx, why))?;
     cx.meter.work(translated.work)?;
     let built = Pattern::build(source, &translated);
-    cx.meter.work(built.as_ref().map_or(pattern::MAX_BYTES, Pattern::bytes))?;
+    cx.meter.work(built.as_ref().map_or(regex::MAX_BYTES, Pattern::bytes))?;
     let pattern = Rc::new(built.map_err(|why| invalid(cx, why))?);
     if pattern.bytes() + source.len() <= KEPT_PATTERN_BYTES {
         RECENT.with_borrow_mut(|recent| {

@@ -106,11 +106,11 @@ impl Quantity {
         Some(Quantity { digits, exponent, ..self })
     }
 
-    pub(super) fn negated(self) -> Quantity {
+    pub(crate) fn negated(self) -> Quantity {
         Quantity { digits: self.digits.saturating_neg(), ..self }
     }
 
-    pub(super) fn plus(self, other: Quantity) -> Option<Quantity> {
+    pub(crate) fn plus(self, other: Quantity) -> Option<Quantity> {
         self.sum(other)
             .or_else(|| self.without_trailing_zeros().sum(other.without_trailing_zeros()))
     }
@@ -138,17 +138,17 @@ impl Quantity {
         }
     }
 
-    pub(super) fn sign(&self) -> i64 {
+    pub(crate) fn sign(&self) -> i64 {
         self.digits.signum() as i64
     }
 
     /// As in Kubernetes, `1000m` and `1.0` are not integers.
-    pub(super) fn as_integer(&self) -> Option<i64> {
+    pub(crate) fn as_integer(&self) -> Option<i64> {
         let whole = self.rounded_to(0).filter(|_| self.is_compact && self.exponent >= 0)?;
         whole.digits.try_into().ok()
     }
 
-    pub(super) fn as_double(&self) -> f64 {
+    pub(crate) fn as_double(&self) -> f64 {
         // Go's `math.Pow10`, whose rounding shows in the last digit.
         let exact = |power: i64| format!("1e{power}").parse().unwrap_or(f64::INFINITY);
         let coarse = exact(self.exponent / 32 * 32);

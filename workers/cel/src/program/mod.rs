@@ -1,12 +1,19 @@
 //! A compiled expression, with the memory that its constants live in.
 
+mod native;
+pub(crate) mod node;
+mod scope;
+
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use bumpalo::Bump;
 use self_cell::{MutBorrow, self_cell};
 
-use super::{CompileError, Expect, Scope, checker::Checker, parse::Syntax, presence};
-use crate::{InputName, eval::node::Node, types::Type};
+use crate::{runtime::InputName, types::Type};
+pub(crate) use native::{Native, RegexNative};
+use node::Node;
+pub use scope::Scope;
+pub(crate) use scope::Variable;
 
 self_cell!(
     struct Tree {
@@ -18,16 +25,16 @@ self_cell!(
 
 /// What the checker learns about an expression.
 #[derive(Clone, Debug)]
-pub(super) struct Traits {
-    pub(super) result: Type,
-    pub(super) reads: u8,
-    pub(super) portable: bool,
-    pub(super) resolves_instancetypes: bool,
-    pub(super) reads_clock: bool,
+pub(crate) struct Traits {
+    pub(crate) result: Type,
+    pub(crate) reads: u8,
+    pub(crate) portable: bool,
+    pub(crate) resolves_instancetypes: bool,
+    pub(crate) reads_clock: bool,
     /// The most loop variables that are in scope at once.
-    pub(super) locals: usize,
+    pub(crate) locals: usize,
     /// How deep evaluation can recurse, through variables too.
-    pub(super) depth: usize,
+    pub(crate) depth: usize,
 }
 
 impl Default for Traits {
@@ -47,24 +54,24 @@ impl Default for Traits {
 #[derive(Clone)]
 pub struct Program {
     tree: Arc<Tree>,
-    pub(super) traits: Traits,
+    pub(crate) traits: Traits,
     required_fields: Option<BTreeSet<String>>,
 }
 
 impl Program {
-    pub(super) fn new(
-        scope: &Scope,
-        syntax: &Syntax,
-        expect: Expect,
-    ) -> Result<Self, CompileError> {
+    /// The program whose tree `check` makes in the given arena. `required_fields` is called only
+    /// if the expression is portable.
+    pub(crate) fn build<E>(
+        check: impl for<'a> FnOnce(&'a Bump) -> Result<(Node<'a>, Traits), E>,
+        required_fields: impl FnOnce() -> Option<BTreeSet<String>>,
+    ) -> Result<Self, E> {
         let mut traits = Traits::default();
         let tree = Tree::try_new(MutBorrow::new(Bump::new()), |arena| {
-            let (root, learned) = Checker::new(scope, syntax, arena.borrow_mut()).finish(expect)?;
+            let (root, learned) = check(arena.borrow_mut())?;
             traits = learned;
             Ok(root)
         })?;
-        let required_fields =
-            traits.portable.then(|| presence::required_fields(&syntax.root)).flatten();
+        let required_fields = traits.portable.then(required_fields).flatten();
         Ok(Program { tree: Arc::new(tree), traits, required_fields })
     }
 

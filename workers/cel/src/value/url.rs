@@ -1,4 +1,4 @@
-//! Splits a URL into its parts.
+//! URLs, as Go's `net/url` reads them. Rust's `url` follows browsers, and differs on most corners.
 
 use std::net::Ipv6Addr;
 
@@ -6,33 +6,45 @@ type Parsed<T> = Result<T, &'static str>;
 
 const BAD_ESCAPE: &str = "invalid URL escape";
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Url<'a> {
+    /// The parts put together again, which is what equality compares.
+    pub(crate) text: &'a str,
+    pub(crate) scheme: &'a str,
+    pub(crate) host: &'a str,
+    pub(crate) hostname: &'a str,
+    pub(crate) port: &'a str,
+    pub(crate) path: &'a str,
+    pub(crate) query: &'a str,
+}
+
 #[derive(Default)]
-pub(super) struct Parts<'t> {
-    pub(super) scheme: String,
+pub(crate) struct Parts<'t> {
+    pub(crate) scheme: String,
     /// What follows the scheme when no slash does, as in `mailto:a@b`.
     opaque: &'t str,
     user: Option<String>,
     /// With the port, and unescaped.
-    pub(super) host: String,
+    pub(crate) host: String,
     /// Escaped.
-    pub(super) path: String,
-    pub(super) query: Option<&'t str>,
+    pub(crate) path: String,
+    pub(crate) query: Option<&'t str>,
     fragment: &'t str,
 }
 
 impl Parts<'_> {
-    pub(super) fn joined(&self) -> String {
+    pub(crate) fn joined(&self) -> String {
         let Parts { scheme, opaque, user, host, path, query, fragment } = self;
         format!("{scheme}:{opaque}//{user:?}@{host}{path}?{query:?}#{fragment}")
     }
 }
 
 /// Kubernetes takes only an absolute URL or an absolute path.
-pub(in crate::library) fn check_request_uri(text: &str) -> Parsed<()> {
+pub(crate) fn check_request_uri(text: &str) -> Parsed<()> {
     split(text, true).map(drop)
 }
 
-pub(super) fn parse(text: &str) -> Parsed<Parts<'_>> {
+pub(crate) fn parse(text: &str) -> Parsed<Parts<'_>> {
     let (text, fragment) = text.split_once('#').unwrap_or((text, ""));
     unescape(fragment)?;
     Ok(Parts { fragment, ..split(text, false)? })
@@ -141,6 +153,6 @@ fn unescape(text: &str) -> Parsed<Vec<u8>> {
     Ok(plain)
 }
 
-pub(super) fn unescape_text(text: &str) -> Parsed<String> {
+pub(crate) fn unescape_text(text: &str) -> Parsed<String> {
     Ok(String::from_utf8_lossy(&unescape(text)?).into_owned())
 }

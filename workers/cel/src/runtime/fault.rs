@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::{
-    library::{double_text, is_operator},
-    value::Val,
+    types::is_operator,
+    value::{Val, double_text},
 };
 
 pub(crate) type Fault<'a> = &'a Cause<'a>;

@@ -1,15 +1,12 @@
 //! Resource quantities, such as `500m` and `1.5Gi`.
 
-mod number;
-
 use std::cmp::Ordering;
 
 use super::{Function, conversions::text_operand, function};
 use crate::{
-    eval::{Cause, Context, Fault, NO_OVERLOAD, Outcome},
-    value::Val,
+    runtime::{Cause, Context, Fault, NO_OVERLOAD, Outcome},
+    value::{Quantity, Val},
 };
-pub(crate) use number::Quantity;
 
 const ARITHMETIC: &[&str] = &["Quantity.(#) -> Quantity for Quantity int"];
 const TEST: &[&str] = &["Quantity.(Quantity) -> bool"];

@@ -2,8 +2,7 @@
 
 use std::time::SystemTime;
 
-use super::{Context, Outcome};
-use crate::{Instancetypes, json::Json, value::Val};
+use crate::{json::Json, value::Val};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum InputName {
@@ -75,7 +74,7 @@ impl Default for Inputs<'_> {
 
 impl<'a> Inputs<'a> {
     #[inline]
-    pub(super) fn get(&self, input: InputName) -> &'a Val<'a> {
+    pub(crate) fn get(&self, input: InputName) -> &'a Val<'a> {
         match input {
             InputName::Object => self.object.0,
             InputName::OldObject => self.old_object.0,
@@ -87,49 +86,8 @@ impl<'a> Inputs<'a> {
     }
 }
 
-const NAMESPACE_METADATA: [&str; 12] = [
-    "name",
-    "generateName",
-    "namespace",
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "labels",
-    "annotations",
-    "finalizers",
-];
-
-/// An input without the parts that the API server keeps from its own policies.
-pub(super) fn trimmed<'a>(cx: &mut Context<'a>, input: InputName, whole: Val<'a>) -> Outcome<'a> {
-    rewrite(cx, whole, |cx, key, value| {
-        Ok(match (input, key) {
-            (InputName::Request, "uid") => Some(Val::Str("")),
-            (InputName::Request, "object" | "oldObject") => Some(Val::Null),
-            (InputName::NamespaceObject, "kind" | "apiVersion") => None,
-            (InputName::NamespaceObject, "metadata") => {
-                Some(rewrite(cx, value, |_, key, value| {
-                    Ok(NAMESPACE_METADATA.contains(&key).then_some(value))
-                })?)
-            }
-            _ => Some(value),
-        })
-    })
-}
-
-fn rewrite<'a>(
-    cx: &mut Context<'a>,
-    object: Val<'a>,
-    change: impl Fn(&mut Context<'a>, &str, Val<'a>) -> Result<Option<Val<'a>>, super::Fault<'a>>,
-) -> Outcome<'a> {
-    let Val::Map(entries) = object else { return Ok(object) };
-    let mut kept = cx.vec(entries.len())?;
-    for &(key, value) in entries {
-        if let Val::Str(name) = key {
-            kept.extend(change(cx, name, value)?.map(|value| (key, value)));
-        }
-    }
-    Ok(Val::Map(kept.into_bump_slice()))
+/// The instancetypes that `kubevirt.vcpus` can resolve.
+pub trait Instancetypes {
+    /// Its `spec.cpu.guest`. `namespace` is None for a cluster-wide one.
+    fn guest_cpus(&self, namespace: Option<&str>, name: &str) -> Option<i64>;
 }

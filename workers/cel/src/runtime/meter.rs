@@ -38,7 +38,7 @@ pub(crate) struct Meter<'a> {
 }
 
 /// What the enclosing expression may still spend.
-pub(super) struct Allowance(u64);
+pub(crate) struct Allowance(u64);
 
 impl<'a> Meter<'a> {
     #[inline]
@@ -57,26 +57,26 @@ impl<'a> Meter<'a> {
         }
     }
 
-    pub(super) fn spent(&self) -> u64 {
+    pub(crate) fn spent(&self) -> u64 {
         self.cost
     }
 
     /// The cost and the work together, in units of work.
     #[inline]
-    pub(super) fn effort(&self) -> u64 {
+    pub(crate) fn effort(&self) -> u64 {
         self.cost.saturating_mul(WORK_PER_POLL / COST_PER_POLL).saturating_add(self.work)
     }
 
     /// Starts an expression with a limit of its own.
     #[inline]
-    pub(super) fn enter(&mut self) -> Result<Allowance, Fault<'static>> {
+    pub(crate) fn enter(&mut self) -> Result<Allowance, Fault<'static>> {
         let outer = Allowance(self.ceiling.saturating_sub(self.cost));
         self.ceiling = self.cost.saturating_add(EXPRESSION_LIMIT);
         self.ended.map_or(Ok(outer), Err)
     }
 
     #[inline]
-    pub(super) fn leave(&mut self, outer: Allowance) {
+    pub(crate) fn leave(&mut self, outer: Allowance) {
         self.ceiling = self.cost.saturating_add(outer.0);
         self.horizon = self.horizon.min(self.ceiling);
     }

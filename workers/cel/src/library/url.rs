@@ -1,15 +1,15 @@
-//! URLs, as Go's `net/url` reads them. Rust's `url` follows browsers, and differs on most corners.
-
-mod parse;
+//! Kubernetes' URL functions.
 
 use std::collections::BTreeMap;
 
 use super::{Function, conversions::text_operand, function};
 use crate::{
-    eval::{Context, Fault, NO_OVERLOAD, Outcome},
-    value::Val,
+    runtime::{Context, Fault, NO_OVERLOAD, Outcome},
+    value::{
+        Val,
+        url::{self, Url, check_request_uri},
+    },
 };
-pub(super) use parse::check_request_uri;
 
 const PART: &[&str] = &["URL.() -> string"];
 
@@ -28,18 +28,6 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function("getQuery", &["URL.() -> map<string, list<string>>"], query),
 ];
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Url<'a> {
-    /// The parts put together again, which is what equality compares.
-    pub(crate) text: &'a str,
-    scheme: &'a str,
-    host: &'a str,
-    hostname: &'a str,
-    port: &'a str,
-    path: &'a str,
-    query: &'a str,
-}
-
 fn receiver<'a>(args: &[Val<'a>]) -> Result<&'a Url<'a>, Fault<'a>> {
     if let [Val::Url(url)] = *args { Ok(url) } else { Err(NO_OVERLOAD) }
 }
@@ -47,7 +35,7 @@ fn receiver<'a>(args: &[Val<'a>]) -> Result<&'a Url<'a>, Fault<'a>> {
 fn to_url<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     let text = text_operand(cx, args)?;
     cx.meter.work(100 + 4 * text.len())?;
-    let parts = check_request_uri(text).and_then(|()| parse::parse(text)).map_err(|why| {
+    let parts = check_request_uri(text).and_then(|()| url::parse(text)).map_err(|why| {
         let template = "URL parse error during conversion from string: parse {q}: {}";
         cx.error(template, &[Val::Str(text), Val::Str(why)])
     })?;
@@ -68,7 +56,7 @@ fn to_url<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
 
 fn query<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     let query = receiver(args)?.query;
-    let decode = |text: &str| parse::unescape_text(&text.replace('+', " ")).ok();
+    let decode = |text: &str| url::unescape_text(&text.replace('+', " ")).ok();
     let mut by_key = BTreeMap::new();
     cx.meter.work(query.len())?;
     // Go leaves out a pair that has a semicolon or a broken escape.

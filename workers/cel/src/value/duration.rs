@@ -1,6 +1,6 @@
 //! The text of a duration, which is a count of nanoseconds.
 
-use super::instant::NANOS_PER_SECOND;
+use super::time::NANOS_PER_SECOND;
 
 pub(crate) fn duration_text(nanos: i64) -> String {
     let seconds = nanos / NANOS_PER_SECOND;
@@ -9,7 +9,7 @@ pub(crate) fn duration_text(nanos: i64) -> String {
 }
 
 /// Go's syntax: a sign, then numbers with units, as in `-1h30.5m`.
-pub(super) fn parse(text: &str) -> Option<i64> {
+pub(crate) fn parse(text: &str) -> Option<i64> {
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     if rest == "0" {
         return Some(0);

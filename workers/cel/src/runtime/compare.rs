@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use super::{MAX_NESTING, Val, map, same_text};
-use crate::eval::{Cause, Fault, Meter, NO_OVERLOAD, TOO_DEEP};
+use super::{Cause, Fault, Meter, NO_OVERLOAD, TOO_DEEP};
+use crate::value::{MAX_NESTING, Val, map, same_text};
 
 /// Deep equality. Every step is metered, since shared parts can make a small value vast.
 pub(crate) fn equal(meter: &mut Meter, a: &Val, b: &Val) -> Result<bool, Fault<'static>> {
@@ -12,7 +12,7 @@ pub(crate) fn equal(meter: &mut Meter, a: &Val, b: &Val) -> Result<bool, Fault<'
 
 fn equal_within(meter: &mut Meter, a: &Val, b: &Val, depth: usize) -> Result<bool, Fault<'static>> {
     let depth = depth.checked_sub(1).ok_or(TOO_DEEP)?;
-    meter.work(1 + text_len(a).min(text_len(b)) / 64)?;
+    meter.work(1 + a.text_len().min(b.text_len()) / 64)?;
     match (a, b) {
         (Val::List(a), Val::List(b)) if a.len() == b.len() => {
             for (a, b) in a.iter().zip(*b) {
@@ -71,17 +71,6 @@ fn equal_scalars(a: &Val, b: &Val) -> bool {
     }
 }
 
-/// How many bytes a comparison with this value may have to read.
-pub(crate) fn text_len(value: &Val) -> usize {
-    match value {
-        Val::Str(text) => text.len(),
-        Val::Bytes(bytes) => bytes.len(),
-        Val::Url(url) => url.text.len(),
-        Val::Semver(version) => version.prerelease.len(),
-        _ => 0,
-    }
-}
-
 pub(crate) fn order(a: &Val, b: &Val) -> Result<Ordering, Fault<'static>> {
     Ok(match (*a, *b) {
         (Val::Int(a), Val::Int(b)) | (Val::Duration(a), Val::Duration(b)) => a.cmp(&b),
@@ -106,4 +95,12 @@ fn double(value: &Val) -> Result<f64, Fault<'static>> {
         Val::Uint(value) => Ok(value as f64),
         _ => Err(NO_OVERLOAD),
     }
+}
+
+pub(crate) fn is_ordered_type(value: &Val) -> bool {
+    use Val::{Bool, Bytes, Double, Duration, Int, Str, Timestamp, Uint};
+    matches!(
+        value,
+        Int(_) | Uint(_) | Double(_) | Bool(_) | Duration(_) | Timestamp(_) | Str(_) | Bytes(_)
+    )
 }

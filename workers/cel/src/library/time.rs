@@ -1,8 +1,5 @@
 //! Timestamps and durations.
 
-mod duration;
-mod instant;
-
 use std::time::SystemTime;
 
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
@@ -14,13 +11,12 @@ use super::{
     operators::OVERFLOW,
 };
 use crate::{
-    eval::{Cause, Context, Fault, NO_OVERLOAD, Outcome},
-    value::Val,
+    runtime::{Cause, Context, Fault, NO_OVERLOAD, Outcome},
+    value::{
+        Val, duration,
+        time::{NANOS_PER_SECOND, Time},
+    },
 };
-pub(crate) use duration::duration_text;
-use instant::NANOS_PER_SECOND;
-pub(crate) use instant::Time;
-pub(super) use instant::numbers;
 
 const OUT_OF_RANGE: Fault<'static> = &Cause::Text("timestamp overflow");
 

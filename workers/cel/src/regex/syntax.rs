@@ -18,10 +18,10 @@ const MAX_WORK: usize = 40_000_000;
 
 pub(super) type Step<T = ()> = Result<T, &'static str>;
 
-pub(super) struct Translated {
+pub(crate) struct Translated {
     pub(super) text: String,
     /// What compiling it will take, by the meter's measure.
-    pub(super) work: usize,
+    pub(crate) work: usize,
 }
 
 /// What a repetition would apply to.
@@ -44,7 +44,7 @@ pub(super) struct Translator<'p> {
     outer_copies: Vec<usize>,
 }
 
-pub(super) fn translate(source: &str) -> Step<Translated> {
+pub(crate) fn translate(source: &str) -> Step<Translated> {
     let work = source.len().saturating_mul(BYTE_WORK).saturating_add(BASE_WORK);
     let mut translator = Translator {
         rest: source,

@@ -7,14 +7,11 @@ use bumpalo::{
     collections::{String as ArenaString, Vec as ArenaVec},
 };
 
-use super::{Cause, Fault, Meter, Outcome};
-use crate::{
-    Instancetypes,
-    value::{Val, map},
-};
+use super::{Cause, Fault, Instancetypes, Meter, Outcome};
+use crate::value::{Val, map};
 
 pub(crate) struct Context<'a> {
-    pub(super) arena: &'a Bump,
+    pub(crate) arena: &'a Bump,
     pub(crate) meter: Meter<'a>,
     pub(crate) now: &'a SystemTime,
     pub(crate) instancetypes: Option<&'a dyn Instancetypes>,

@@ -1,8 +1,9 @@
 //! The tree that a program runs.
 
-use super::{Fault, InputName};
+use super::{Native, RegexNative};
 use crate::{
-    library::{Native, Pattern, RegexNative},
+    regex::Pattern,
+    runtime::{Fault, InputName},
     value::Val,
 };
 

@@ -11,10 +11,10 @@ use regex_automata::{
 use regex_syntax::hir::{Dot, Hir, Look, Repetition};
 
 use super::syntax::{self, TOO_LARGE, Translated};
-use crate::eval::{Cause, Fault, Meter};
+use crate::runtime::{Cause, Fault, Meter};
 
 /// Enough for `\pL{1,253}`, in either direction.
-pub(super) const MAX_BYTES: usize = 16 << 20;
+pub(crate) const MAX_BYTES: usize = 16 << 20;
 
 /// For each pattern and thread. A search that fills it starts it afresh.
 const CACHE_BYTES: usize = 256 * 1024;
@@ -38,7 +38,7 @@ impl Pattern {
         Pattern::build(source, &syntax::translate(source)?)
     }
 
-    pub(super) fn build(source: &str, translated: &Translated) -> Result<Pattern, &'static str> {
+    pub(crate) fn build(source: &str, translated: &Translated) -> Result<Pattern, &'static str> {
         let mut parser = regex_syntax::ParserBuilder::new().utf8(false).build();
         let syntax = parser.parse(&translated.text).map_err(|error| match error {
             regex_syntax::Error::Translate(_) => "invalid character class range",
@@ -63,7 +63,7 @@ impl Pattern {
     }
 
     /// Of the source, in characters.
-    pub(super) fn length(&self) -> usize {
+    pub(crate) fn length(&self) -> usize {
         self.length
     }
 
@@ -72,11 +72,11 @@ impl Pattern {
         self.bytes
     }
 
-    pub(super) fn is_match(&self, meter: &mut Meter, text: &str) -> Result<bool, Fault<'static>> {
+    pub(crate) fn is_match(&self, meter: &mut Meter, text: &str) -> Result<bool, Fault<'static>> {
         Ok(self.forward.run(meter, None, text.bytes(), None, true)?.is_some())
     }
 
-    pub(super) fn find(&self, meter: &mut Meter, text: &str, from: usize) -> Search<Range<usize>> {
+    pub(crate) fn find(&self, meter: &mut Meter, text: &str, from: usize) -> Search<Range<usize>> {
         let (before, rest) = text.as_bytes().split_at_checked(from).unwrap_or_default();
         let before = before.last().copied();
         let Some(end) = self.forward.run(meter, before, rest.iter().copied(), None, false)? else {

@@ -1,0 +1,53 @@
+//! Hides the parts of `request` and `namespaceObject` that the API server hides.
+
+use crate::{
+    runtime::{Context, Fault, InputName, Outcome},
+    value::Val,
+};
+
+const NAMESPACE_METADATA: [&str; 12] = [
+    "name",
+    "generateName",
+    "namespace",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "labels",
+    "annotations",
+    "finalizers",
+];
+
+/// An input without the parts that the API server keeps from its own policies.
+pub(super) fn trimmed<'a>(cx: &mut Context<'a>, input: InputName, whole: Val<'a>) -> Outcome<'a> {
+    rewrite(cx, whole, |cx, key, value| {
+        Ok(match (input, key) {
+            (InputName::Request, "uid") => Some(Val::Str("")),
+            (InputName::Request, "object" | "oldObject") => Some(Val::Null),
+            (InputName::NamespaceObject, "kind" | "apiVersion") => None,
+            (InputName::NamespaceObject, "metadata") => {
+                Some(rewrite(cx, value, |_, key, value| {
+                    Ok(NAMESPACE_METADATA.contains(&key).then_some(value))
+                })?)
+            }
+            _ => Some(value),
+        })
+    })
+}
+
+fn rewrite<'a>(
+    cx: &mut Context<'a>,
+    object: Val<'a>,
+    change: impl Fn(&mut Context<'a>, &str, Val<'a>) -> Result<Option<Val<'a>>, Fault<'a>>,
+) -> Outcome<'a> {
+    let Val::Map(entries) = object else { return Ok(object) };
+    let mut kept = cx.vec(entries.len())?;
+    for &(key, value) in entries {
+        if let Val::Str(name) = key {
+            kept.extend(change(cx, name, value)?.map(|value| (key, value)));
+        }
+    }
+    Ok(Val::Map(kept.into_bump_slice()))
+}

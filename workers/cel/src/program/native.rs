@@ -1,0 +1,14 @@
+//! The types of the function pointers that a program calls.
+
+use crate::{
+    regex::Pattern,
+    runtime::{Context, Outcome},
+    value::Val,
+};
+
+/// Gets its receiver first. It answers [`NO_OVERLOAD`] to arguments that it does not take, and
+/// charges the meter for whatever grows with them. The same arguments must give the same result.
+pub(crate) type Native = for<'a> fn(&mut Context<'a>, &[Val<'a>]) -> Outcome<'a>;
+
+/// Like [`Native`], with the second argument already compiled.
+pub(crate) type RegexNative = for<'a> fn(&mut Context<'a>, &Pattern, &[Val<'a>]) -> Outcome<'a>;

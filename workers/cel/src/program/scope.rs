@@ -1,0 +1,41 @@
+//! The inputs and variables that expressions are compiled against.
+
+use std::sync::Arc;
+
+use super::Program;
+use crate::runtime::InputName;
+
+/// The names that expressions may use.
+#[derive(Clone, Debug)]
+pub struct Scope {
+    inputs: u8,
+    pub(crate) patch_types: bool,
+    pub(crate) variables: Vec<Variable>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Variable {
+    pub(crate) name: Arc<str>,
+    pub(crate) program: Program,
+}
+
+impl Scope {
+    pub fn new(inputs: &[InputName]) -> Scope {
+        let inputs = inputs.iter().fold(0, |bits, input| bits | input.bit());
+        Scope { inputs, patch_types: false, variables: Vec::new() }
+    }
+
+    /// Adds `JSONPatch{..}`, `Object{..}` and `jsonpatch.escapeKey`.
+    #[must_use]
+    pub fn with_patch_types(self) -> Scope {
+        Scope { patch_types: true, ..self }
+    }
+
+    pub(crate) fn variables(&self) -> &[Variable] {
+        &self.variables
+    }
+
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = InputName> {
+        InputName::ALL.into_iter().filter(|input| self.inputs & input.bit() != 0)
+    }
+}

@@ -1,0 +1,16 @@
+//! What the interpreter and the libraries share: inputs, errors, the cost meter, and metered
+//! operations on values.
+
+pub(crate) mod compare;
+mod context;
+mod fault;
+mod inputs;
+mod meter;
+mod sort;
+
+pub(crate) use context::Context;
+pub use fault::EvalError;
+pub(crate) use fault::{Cause, Fault, NO_OVERLOAD, Outcome, TOO_DEEP};
+pub use inputs::{InputName, Inputs, Instancetypes};
+pub(crate) use meter::Meter;
+pub(crate) use sort::sort_by_keys;
