@@ -67,13 +67,13 @@ impl PublicKey {
         Some(Self { kind, bytes: info.subject_public_key.data.to_vec(), info: info.raw.to_vec() })
     }
 
-    pub(crate) fn made_cosign_signature(&self, message: &[u8], signature: &[u8]) -> bool {
-        self.cosign_algorithms().iter().any(|&it| self.made(it, message, signature))
-            || matches!(self.kind, Kind::Ed25519) && self.made_prehashed(message, signature)
+    pub(crate) fn verifies_cosign(&self, message: &[u8], signature: &[u8]) -> bool {
+        self.cosign_algorithms().iter().any(|&it| self.verifies(it, message, signature))
+            || matches!(self.kind, Kind::Ed25519) && self.verifies_prehashed(message, signature)
     }
 
     /// In bundles cosign uses Ed25519ph, which aws-lc-rs does not offer.
-    fn made_prehashed(&self, message: &[u8], signature: &[u8]) -> bool {
+    fn verifies_prehashed(&self, message: &[u8], signature: &[u8]) -> bool {
         let key = DerPublicKey::new(self.info.clone());
         let signature = SignatureBytes::from_bytes(signature);
         verify_signature(&key, message, &signature, SigningScheme::Ed25519Ph).is_ok()
@@ -103,7 +103,7 @@ impl PublicKey {
         })
     }
 
-    pub(crate) fn made(&self, algorithm: Algorithm, message: &[u8], signature: &[u8]) -> bool {
+    pub(crate) fn verifies(&self, algorithm: Algorithm, message: &[u8], signature: &[u8]) -> bool {
         UnparsedPublicKey::new(algorithm, &self.bytes).verify(message, signature).is_ok()
     }
 }

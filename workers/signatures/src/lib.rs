@@ -41,9 +41,9 @@ pub enum Subject<'a> {
 }
 
 /// One entry of a policy's `trust`.
-pub struct Signer(Trust);
+pub struct Signer(SignerKind);
 
-enum Trust {
+enum SignerKind {
     Key(key::PublicKey),
     Keyless(Box<cosign::Keyless>),
     Notation(notation::Notation),
@@ -52,7 +52,7 @@ enum Trust {
 impl Signer {
     /// Trusts an ECDSA, RSA or Ed25519 public key. Transparency-log entries are not consulted.
     pub fn cosign_key(pem: &str) -> Result<Self, String> {
-        key::PublicKey::from_pem(pem).map(|key| Self(Trust::Key(key)))
+        key::PublicKey::from_pem(pem).map(|key| Self(SignerKind::Key(key)))
     }
 
     /// Trusts an identity, as certified and logged by the authorities of a Sigstore trusted root.
@@ -62,18 +62,19 @@ impl Signer {
         trusted_root_json: &str,
     ) -> Result<Self, String> {
         let keyless = cosign::Keyless::new(issuer, subject, trusted_root_json)?;
-        Ok(Self(Trust::Keyless(Box::new(keyless))))
+        Ok(Self(SignerKind::Keyless(Box::new(keyless))))
     }
 
     /// Trusts `identities` (`*`, or `x509.subject: C=.., ST=.., O=..`) under the given roots.
     pub fn notation(certificates_pem: &str, identities: &[String]) -> Result<Self, String> {
-        notation::Notation::new(certificates_pem, identities).map(|it| Self(Trust::Notation(it)))
+        notation::Notation::new(certificates_pem, identities)
+            .map(|it| Self(SignerKind::Notation(it)))
     }
 
     /// Whether this form is worth fetching. A keyless signer never accepts the legacy form, but
     /// reads it so that the denial can name it instead of saying "unsigned".
     pub fn reads(&self, form: Form) -> bool {
-        matches!(self.0, Trust::Notation(_)) == (form == Form::Notation)
+        matches!(self.0, SignerKind::Notation(_)) == (form == Form::Notation)
     }
 
     /// Checks that `evidence` is this signer's signature of `digest` (`sha256:…`), and returns the
@@ -85,19 +86,19 @@ impl Signer {
         now: SystemTime,
     ) -> Result<Option<SystemTime>, Rejection> {
         match (&self.0, evidence.form) {
-            (Trust::Key(key), Form::CosignBundle) => {
+            (SignerKind::Key(key), Form::CosignBundle) => {
                 cosign::bundle::verify(key, evidence, digest).map(|()| None)
             }
-            (Trust::Key(key), Form::CosignLegacy) => {
+            (SignerKind::Key(key), Form::CosignLegacy) => {
                 cosign::legacy::verify(key, evidence, digest).map(|()| None)
             }
-            (Trust::Keyless(keyless), Form::CosignBundle) => {
+            (SignerKind::Keyless(keyless), Form::CosignBundle) => {
                 keyless.verify(evidence, digest).map(|()| None)
             }
-            (Trust::Keyless(_), Form::CosignLegacy) => {
+            (SignerKind::Keyless(_), Form::CosignLegacy) => {
                 Err(cosign::legacy::refuse_keyless(evidence))
             }
-            (Trust::Notation(notation), Form::Notation) => {
+            (SignerKind::Notation(notation), Form::Notation) => {
                 notation.verify(evidence, digest, now).map(Some)
             }
             _ => Err(Rejection::OtherTool),

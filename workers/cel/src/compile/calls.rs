@@ -4,18 +4,18 @@ use cel::common::ast::{CallExpr, Expr, IdedExpr, LiteralValue, operators};
 
 use super::{
     CompileError,
-    checker::{Checked, Checker, Typed},
+    checker::{CheckResult, Checker, Typed},
     error::suggestion,
     macros,
     names::{Access, dotted_name},
 };
 use crate::{
-    library::{self, Function, Overload, Reach},
+    library::{self, Availability, Function, Overload},
     types::{Type, is_operator},
 };
 
 impl<'s, 'a> Checker<'s, 'a> {
-    pub(super) fn call(&mut self, id: u64, call: &'s CallExpr) -> Checked<'a> {
+    pub(super) fn call(&mut self, id: u64, call: &'s CallExpr) -> CheckResult<'a> {
         let name = call.func_name.trim_start_matches('.');
         match (name, call.target.as_deref(), call.args.as_slice()) {
             ("has", None, [arg]) => match &arg.expr {
@@ -40,7 +40,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         name: &str,
         target: &'s IdedExpr,
         args: &'s [IdedExpr],
-    ) -> Checked<'a> {
+    ) -> CheckResult<'a> {
         if let Some(shape) = macros::find(name, args.len()) {
             return self.expand(id, shape, target, args);
         }
@@ -65,7 +65,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         name: &str,
         target: Option<&'s IdedExpr>,
         args: &'s [IdedExpr],
-    ) -> Checked<'a> {
+    ) -> CheckResult<'a> {
         let mut checked = Vec::new();
         if let Some(target) = target {
             checked.push(self.check(target)?);
@@ -79,16 +79,16 @@ impl<'s, 'a> Checker<'s, 'a> {
             (name, target, args)
         {
             // cel-go takes the text for the pattern here, and may refuse it.
-            self.traits.portable = false;
+            self.info.portable = false;
         }
-        self.traits.resolves_instancetypes |= name == library::VCPUS;
-        let alike = self.alike.len();
+        self.info.resolves_instancetypes |= name == library::VCPUS;
+        let pairs_before = self.same_type_pairs.len();
         for arg in args {
             checked.push(self.check(arg)?);
         }
         if name == "format" {
             // Its list is the one that Kubernetes lets mix types.
-            self.alike.truncate(alike);
+            self.same_type_pairs.truncate(pairs_before);
             self.check_format(id, target, &checked)?;
         }
         self.apply(id, name, target.is_some(), checked)
@@ -111,7 +111,9 @@ impl<'s, 'a> Checker<'s, 'a> {
 
     fn overloads(&self, name: &str) -> impl Iterator<Item = &'static Overload> + use<> {
         let patch_types = self.scope.patch_types;
-        library::overloads(name).iter().filter(move |o| patch_types || o.reach != Reach::Mutations)
+        library::overloads(name)
+            .iter()
+            .filter(move |o| patch_types || o.availability != Availability::MutationsOnly)
     }
 
     pub(super) fn apply(
@@ -120,14 +122,14 @@ impl<'s, 'a> Checker<'s, 'a> {
         name: &str,
         is_method: bool,
         args: Vec<Typed<'a>>,
-    ) -> Checked<'a> {
+    ) -> CheckResult<'a> {
         let types: Vec<_> = args.iter().map(|arg| arg.ty.clone()).collect();
         let mut result = None;
         let mut functions: Vec<&'static Function> = Vec::new();
         for overload in self.overloads(name).filter(|o| o.signature.is_method == is_method) {
             let Some(ty) = self.bindings.apply(&overload.signature, &types) else { continue };
             result = Some(if result.is_none_or(|earlier| earlier == ty) { ty } else { Type::Dyn });
-            self.traits.portable &= overload.reach == Reach::Everywhere;
+            self.info.portable &= overload.availability == Availability::Everywhere;
             if !functions.iter().any(|known| std::ptr::eq(*known, overload.function)) {
                 functions.push(overload.function);
             }
@@ -138,12 +140,12 @@ impl<'s, 'a> Checker<'s, 'a> {
             (None, operators::CONDITIONAL, [Type::Bool | Type::Dyn, a, b])
                 if [a, b].contains(&&Type::Null) =>
             {
-                self.traits.portable = false;
+                self.info.portable = false;
                 Type::Dyn
             }
             _ => return Err(self.no_overload(id, name, is_method, &types)),
         };
-        self.traits.reads_clock |= name == "now";
+        self.info.reads_clock |= name == "now";
         self.lower(id, name, &functions, args, result)
     }
 

@@ -5,9 +5,9 @@ use cel::common::ast::{Expr, IdedExpr, LiteralValue};
 
 use super::{CompileError, Expect, parse::Syntax};
 use crate::{
-    eval::Machine,
-    program::{Scope, Traits, node::Node},
-    runtime::{Inputs, Meter},
+    eval::Interpreter,
+    program::{ExprInfo, Scope, node::Node},
+    runtime::{CostMeter, Inputs},
     types::{Bindings, Type},
     value::Val,
 };
@@ -19,7 +19,7 @@ const MAX_DEPTH: usize = 300;
 /// What one expression may spend on computing its constants. The rest waits for run time.
 const FOLDING_BUDGET: u64 = 10_000;
 
-pub(super) type Checked<'a> = Result<Typed<'a>, CompileError>;
+pub(super) type CheckResult<'a> = Result<Typed<'a>, CompileError>;
 
 pub(super) struct Typed<'a> {
     pub(super) node: Node<'a>,
@@ -45,13 +45,13 @@ pub(super) struct Checker<'s, 'a> {
     syntax: &'s Syntax,
     pub(super) arena: &'a Bump,
     /// Evaluates what is constant.
-    pub(super) folder: Machine<'a>,
+    pub(super) constant_folder: Interpreter<'a>,
     pub(super) bindings: Bindings,
     /// The loop variables in scope, each at the index of its slot.
     pub(super) locals: Vec<(&'s str, Type)>,
     /// Pairs that Kubernetes wants to be of one type, once all is inferred.
-    pub(super) alike: Vec<[Type; 2]>,
-    pub(super) traits: Traits,
+    pub(super) same_type_pairs: Vec<[Type; 2]>,
+    pub(super) info: ExprInfo,
     /// The memory that the expression's compiled patterns take.
     pub(super) pattern_bytes: usize,
     depth: usize,
@@ -59,22 +59,22 @@ pub(super) struct Checker<'s, 'a> {
 
 impl<'s, 'a> Checker<'s, 'a> {
     pub(super) fn new(scope: &'s Scope, syntax: &'s Syntax, arena: &'a Bump) -> Self {
-        let meter = Meter::new(FOLDING_BUDGET, &|| false);
+        let meter = CostMeter::new(FOLDING_BUDGET, &|| false);
         Checker {
             scope,
             syntax,
             arena,
-            folder: Machine::new(arena, &[], arena.alloc(Inputs::default()), meter),
+            constant_folder: Interpreter::new(arena, &[], arena.alloc(Inputs::default()), meter),
             bindings: Bindings::default(),
             locals: Vec::new(),
-            alike: Vec::new(),
-            traits: Traits { portable: !syntax.quotes_fields, ..Traits::default() },
+            same_type_pairs: Vec::new(),
+            info: ExprInfo { portable: !syntax.quotes_fields, ..ExprInfo::default() },
             pattern_bytes: 0,
             depth: 0,
         }
     }
 
-    pub(super) fn finish(mut self, expect: Expect) -> Result<(Node<'a>, Traits), CompileError> {
+    pub(super) fn finish(mut self, expect: Expect) -> Result<(Node<'a>, ExprInfo), CompileError> {
         let Typed { node, ty, .. } = self.check(&self.syntax.root)?;
         let result = self.bindings.settle(&ty);
         let wanted = expect.types();
@@ -88,13 +88,14 @@ impl<'s, 'a> Checker<'s, 'a> {
             return Err(CompileError::new(1, 1, &message));
         }
         let same = |[a, b]: &[Type; 2]| self.bindings.settle(a) == self.bindings.settle(b);
-        let portable = self.traits.portable && result == Type::Bool && self.alike.iter().all(same);
-        Ok((node, Traits { result, portable, ..self.traits }))
+        let portable =
+            self.info.portable && result == Type::Bool && self.same_type_pairs.iter().all(same);
+        Ok((node, ExprInfo { result, portable, ..self.info }))
     }
 
-    pub(super) fn check(&mut self, expr: &'s IdedExpr) -> Checked<'a> {
+    pub(super) fn check(&mut self, expr: &'s IdedExpr) -> CheckResult<'a> {
         self.depth += 1;
-        self.reach(expr.id, 0)?;
+        self.record_depth(expr.id, 0)?;
         let mut typed = match &expr.expr {
             Expr::Literal(literal) => Ok(self.literal(literal)),
             Expr::Ident(name) => self.identifier(expr.id, name),
@@ -110,7 +111,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         Ok(typed)
     }
 
-    pub(super) fn check_as(&mut self, expr: &'s IdedExpr, wanted: &Type) -> Checked<'a> {
+    pub(super) fn check_as(&mut self, expr: &'s IdedExpr, wanted: &Type) -> CheckResult<'a> {
         let typed = self.check(expr)?;
         self.require(expr.id, wanted, &typed.ty)?;
         Ok(typed)
@@ -129,9 +130,9 @@ impl<'s, 'a> Checker<'s, 'a> {
     }
 
     /// Notes that evaluation goes `further` levels below the present one.
-    pub(super) fn reach(&mut self, id: u64, further: usize) -> Result<(), CompileError> {
-        self.traits.depth = self.traits.depth.max(self.depth + further);
-        if self.traits.depth <= MAX_DEPTH {
+    pub(super) fn record_depth(&mut self, id: u64, further: usize) -> Result<(), CompileError> {
+        self.info.depth = self.info.depth.max(self.depth + further);
+        if self.info.depth <= MAX_DEPTH {
             return Ok(());
         }
         let message = format!("the expression and its variables nest more than {MAX_DEPTH} levels");

@@ -4,7 +4,7 @@ use cel::common::ast::{EntryExpr, IdedExpr, ListExpr, MapExpr, StructExpr};
 
 use super::{
     CompileError,
-    checker::{Checked, Checker, Typed},
+    checker::{CheckResult, Checker, Typed},
     error::suggestion,
 };
 use crate::{
@@ -15,32 +15,32 @@ use crate::{
 
 /// The items of a list, or the keys or values of a map, as far as they have been read.
 #[derive(Default)]
-struct Column {
+struct ElementTypes {
     types: Vec<Type>,
     joined: Option<Type>,
     is_computed: bool,
 }
 
 impl<'s, 'a> Checker<'s, 'a> {
-    pub(super) fn list(&mut self, list: &'s ListExpr) -> Checked<'a> {
-        let mut column = Column::default();
+    pub(super) fn list(&mut self, list: &'s ListExpr) -> CheckResult<'a> {
+        let mut seen = ElementTypes::default();
         let mut elements = Vec::new();
         for (at, item) in list.elements.iter().enumerate() {
             let optional = list.optional_indices.binary_search(&at).is_ok();
-            elements.push(self.element(item, optional, &mut column)?);
+            elements.push(self.element(item, optional, &mut seen)?);
         }
         let node = match elements.iter().map(constant).collect::<Option<Vec<_>>>() {
             Some(items) => Node::Const(Val::List(self.arena.alloc_slice_copy(&items))),
             None => Node::List(elements.into()),
         };
-        let is_literal = !column.is_computed;
-        let ty = Type::list(self.type_of(&column));
-        Ok(Typed { node, ty, is_literal, items: Some(column.types) })
+        let is_literal = !seen.is_computed;
+        let ty = Type::list(self.type_of(&seen));
+        Ok(Typed { node, ty, is_literal, items: Some(seen.types) })
     }
 
-    pub(super) fn map(&mut self, literal: &'s MapExpr) -> Checked<'a> {
-        let mut keys = Column::default();
-        let mut values = Column::default();
+    pub(super) fn map(&mut self, literal: &'s MapExpr) -> CheckResult<'a> {
+        let mut keys = ElementTypes::default();
+        let mut values = ElementTypes::default();
         let mut entries = Vec::new();
         for entry in &literal.entries {
             let EntryExpr::MapEntry(entry) = &entry.expr else { continue };
@@ -60,13 +60,13 @@ impl<'s, 'a> Checker<'s, 'a> {
         Ok(Typed { is_literal, ..Typed::new(node, ty) })
     }
 
-    pub(super) fn object(&mut self, id: u64, object: &'s StructExpr) -> Checked<'a> {
+    pub(super) fn object(&mut self, id: u64, object: &'s StructExpr) -> CheckResult<'a> {
         let name = object.type_name.trim_start_matches('.');
         if !(self.scope.patch_types && is_patch_type(name)) {
             let message = format!("undeclared reference to '{name}'");
             return Err(self.error_before(id, name.len(), &message));
         }
-        self.traits.portable = false;
+        self.info.portable = false;
         let mut fields = Vec::new();
         for entry in &object.entries {
             let EntryExpr::StructField(field) = &entry.expr else { continue };
@@ -75,9 +75,9 @@ impl<'s, 'a> Checker<'s, 'a> {
                 let message = format!("undefined field '{}' of {name}{hint}", field.field);
                 return Err(self.error_before(entry.id, field.field.len(), &message));
             };
-            let mut column = Column::default();
-            let value = self.element(&field.value, field.optional, &mut column)?;
-            let given = self.type_of(&column);
+            let mut seen = ElementTypes::default();
+            let value = self.element(&field.value, field.optional, &mut seen)?;
+            let given = self.type_of(&seen);
             self.require(field.value.id, &wanted, &given)?;
             fields.push((Node::Const(Val::Str(self.arena.alloc_str(&field.field))), value));
         }
@@ -89,7 +89,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         &mut self,
         expr: &'s IdedExpr,
         optional: bool,
-        column: &mut Column,
+        seen: &mut ElementTypes,
     ) -> Result<Element<'a>, CompileError> {
         let Typed { node, ty, is_literal, .. } = self.check(expr)?;
         let ty = match ty {
@@ -101,24 +101,24 @@ impl<'s, 'a> Checker<'s, 'a> {
             }
             other => {
                 // The API server fails on a `dyn` that is marked optional.
-                self.traits.portable &= !optional;
+                self.info.portable &= !optional;
                 other
             }
         };
-        column.is_computed |= !is_literal;
-        column.joined = Some(match column.joined.take() {
+        seen.is_computed |= !is_literal;
+        seen.joined = Some(match seen.joined.take() {
             Some(so_far) => self.bindings.join(so_far, &ty),
             None => ty.clone(),
         });
-        if let Some(first) = column.types.first().filter(|first| **first != ty) {
-            self.alike.push([first.clone(), ty.clone()]);
+        if let Some(first) = seen.types.first().filter(|first| **first != ty) {
+            self.same_type_pairs.push([first.clone(), ty.clone()]);
         }
-        column.types.push(ty);
+        seen.types.push(ty);
         Ok(Element { value: node, optional })
     }
 
-    fn type_of(&mut self, column: &Column) -> Type {
-        column.joined.clone().unwrap_or_else(|| self.bindings.fresh())
+    fn type_of(&mut self, seen: &ElementTypes) -> Type {
+        seen.joined.clone().unwrap_or_else(|| self.bindings.fresh())
     }
 }
 

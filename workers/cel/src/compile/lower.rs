@@ -4,7 +4,7 @@ use cel::common::ast::operators as op;
 
 use super::{
     CompileError,
-    checker::{Checked, Checker, Typed},
+    checker::{CheckResult, Checker, Typed},
 };
 use crate::{
     library::Function,
@@ -32,7 +32,7 @@ impl<'a> Checker<'_, 'a> {
         functions: &[&'static Function],
         args: Vec<Typed<'a>>,
         ty: Type,
-    ) -> Checked<'a> {
+    ) -> CheckResult<'a> {
         let is_literal = CONVERSIONS.contains(&name) && args.iter().all(|arg| arg.is_literal);
         let is_constant =
             !args.is_empty() && args.iter().all(|arg| matches!(arg.node, Node::Const(_)));
@@ -40,7 +40,7 @@ impl<'a> Checker<'_, 'a> {
             (name, &*args)
         {
             // cel-go cannot build a program around any other constant.
-            self.traits.portable &= key.is_index();
+            self.info.portable &= key.is_index();
         }
         let pattern = self.pattern(id, functions, &args)?;
         let args: Vec<_> = args.into_iter().map(|arg| arg.node).collect();
@@ -53,7 +53,7 @@ impl<'a> Checker<'_, 'a> {
         if !is_constant {
             return Ok(Typed::new(node, ty));
         }
-        match self.folder.eval(&node) {
+        match self.constant_folder.eval(&node) {
             Ok(value) => Ok(Typed { is_literal, ..Typed::literal(value, ty) }),
             Err(fault) if is_literal && !fault.is_fatal() => {
                 Err(self.error_before(id, name.len(), &format!("invalid {name} argument: {fault}")))

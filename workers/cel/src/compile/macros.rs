@@ -4,7 +4,7 @@ use cel::common::ast::{Expr, IdedExpr};
 
 use super::{
     CompileError,
-    checker::{Checked, Checker, Typed},
+    checker::{CheckResult, Checker, Typed},
     lower::constant_strings,
 };
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
 
 /// The arguments that follow the variables.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Takes {
+enum MacroArgs {
     Body,
     Filter,
     FilterAndBody,
@@ -22,33 +22,33 @@ enum Takes {
 
 /// A name, what it makes, how many variables it binds, and what follows them.
 #[derive(Clone, Copy)]
-pub(super) struct Macro(&'static str, LoopKind, usize, Takes);
+pub(super) struct Macro(&'static str, LoopKind, usize, MacroArgs);
 
 const MACROS: &[Macro] = &[
-    Macro("all", LoopKind::All, 1, Takes::Body),
-    Macro("all", LoopKind::All, 2, Takes::Body),
-    Macro("exists", LoopKind::Exists, 1, Takes::Body),
-    Macro("exists", LoopKind::Exists, 2, Takes::Body),
-    Macro("exists_one", LoopKind::ExistsOne, 1, Takes::Body),
-    Macro("exists_one", LoopKind::ExistsOne, 2, Takes::Body),
-    Macro("existsOne", LoopKind::ExistsOne, 2, Takes::Body),
-    Macro("filter", LoopKind::List, 1, Takes::Filter),
-    Macro("map", LoopKind::List, 1, Takes::Body),
-    Macro("map", LoopKind::List, 1, Takes::FilterAndBody),
-    Macro("transformList", LoopKind::List, 2, Takes::Body),
-    Macro("transformList", LoopKind::List, 2, Takes::FilterAndBody),
-    Macro("transformMap", LoopKind::Map, 2, Takes::Body),
-    Macro("transformMap", LoopKind::Map, 2, Takes::FilterAndBody),
-    Macro("transformMapEntry", LoopKind::MapEntries, 2, Takes::Body),
-    Macro("transformMapEntry", LoopKind::MapEntries, 2, Takes::FilterAndBody),
-    Macro("sortBy", LoopKind::SortBy, 1, Takes::Body),
-    Macro("optMap", LoopKind::OptMap, 1, Takes::Body),
-    Macro("optFlatMap", LoopKind::OptFlatMap, 1, Takes::Body),
+    Macro("all", LoopKind::All, 1, MacroArgs::Body),
+    Macro("all", LoopKind::All, 2, MacroArgs::Body),
+    Macro("exists", LoopKind::Exists, 1, MacroArgs::Body),
+    Macro("exists", LoopKind::Exists, 2, MacroArgs::Body),
+    Macro("exists_one", LoopKind::ExistsOne, 1, MacroArgs::Body),
+    Macro("exists_one", LoopKind::ExistsOne, 2, MacroArgs::Body),
+    Macro("existsOne", LoopKind::ExistsOne, 2, MacroArgs::Body),
+    Macro("filter", LoopKind::List, 1, MacroArgs::Filter),
+    Macro("map", LoopKind::List, 1, MacroArgs::Body),
+    Macro("map", LoopKind::List, 1, MacroArgs::FilterAndBody),
+    Macro("transformList", LoopKind::List, 2, MacroArgs::Body),
+    Macro("transformList", LoopKind::List, 2, MacroArgs::FilterAndBody),
+    Macro("transformMap", LoopKind::Map, 2, MacroArgs::Body),
+    Macro("transformMap", LoopKind::Map, 2, MacroArgs::FilterAndBody),
+    Macro("transformMapEntry", LoopKind::MapEntries, 2, MacroArgs::Body),
+    Macro("transformMapEntry", LoopKind::MapEntries, 2, MacroArgs::FilterAndBody),
+    Macro("sortBy", LoopKind::SortBy, 1, MacroArgs::Body),
+    Macro("optMap", LoopKind::OptMap, 1, MacroArgs::Body),
+    Macro("optFlatMap", LoopKind::OptFlatMap, 1, MacroArgs::Body),
 ];
 
 pub(super) fn find(name: &str, args: usize) -> Option<Macro> {
     MACROS.iter().copied().find(|Macro(known, _, variables, takes)| {
-        *known == name && args == variables + 1 + usize::from(*takes == Takes::FilterAndBody)
+        *known == name && args == variables + 1 + usize::from(*takes == MacroArgs::FilterAndBody)
     })
 }
 
@@ -63,7 +63,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         Macro(_, kind, variables, takes): Macro,
         target: &'s IdedExpr,
         args: &'s [IdedExpr],
-    ) -> Checked<'a> {
+    ) -> CheckResult<'a> {
         let range = self.check(target)?;
         let (key, value) = self.step_types(target.id, kind, &range.ty)?;
         let is_list = matches!(range.ty, Type::List(_) | Type::Optional(_));
@@ -73,11 +73,11 @@ impl<'s, 'a> Checker<'s, 'a> {
         for (arg, ty) in args.iter().zip([first.clone(), value]).take(variables) {
             self.declare(arg, ty, slot)?;
         }
-        let filter = match args.get(variables).filter(|_| takes != Takes::Body) {
+        let filter = match args.get(variables).filter(|_| takes != MacroArgs::Body) {
             Some(filter) => Some(self.check_as(filter, &Type::Bool)?.node),
             None => None,
         };
-        let body = match args.last().filter(|_| takes != Takes::Filter) {
+        let body = match args.last().filter(|_| takes != MacroArgs::Filter) {
             Some(body) => self.check(body)?,
             None => Typed::new(Node::at(Root::Local(slot)), first.clone()),
         };
@@ -100,7 +100,7 @@ impl<'s, 'a> Checker<'s, 'a> {
             return Err(self.error(arg.id, &format!("duplicate variable name: {name}")));
         }
         self.locals.push((name, ty));
-        self.traits.locals = self.traits.locals.max(self.locals.len());
+        self.info.locals = self.info.locals.max(self.locals.len());
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use cel::common::ast::{Expr, IdedExpr, SelectExpr};
 
 use super::{
     CompileError,
-    checker::{Checked, Checker, Typed},
+    checker::{CheckResult, Checker, Typed},
     error::suggestion,
 };
 use crate::{
@@ -52,7 +52,7 @@ pub(super) fn dotted_name(expr: &IdedExpr) -> Option<String> {
 }
 
 impl<'s, 'a> Checker<'s, 'a> {
-    pub(super) fn identifier(&mut self, id: u64, name: &str) -> Checked<'a> {
+    pub(super) fn identifier(&mut self, id: u64, name: &str) -> CheckResult<'a> {
         let name = name.trim_start_matches('.');
         if let Some((slot, ty)) = self.local(name) {
             return Ok(Typed::new(Node::at(Root::Local(slot)), ty.clone()));
@@ -69,8 +69,8 @@ impl<'s, 'a> Checker<'s, 'a> {
     }
 
     fn input(&mut self, input: InputName) -> Typed<'a> {
-        self.traits.reads |= input.bit();
-        self.traits.portable &=
+        self.info.reads |= input.bit();
+        self.info.portable &=
             matches!(input, InputName::Object | InputName::OldObject | InputName::Request);
         let name = match input {
             InputName::Request => "AdmissionRequest",
@@ -82,7 +82,7 @@ impl<'s, 'a> Checker<'s, 'a> {
 
     fn type_named(&mut self, name: &str) -> Option<Typed<'a>> {
         let is_patch_type = self.scope.patch_types && is_patch_type(name);
-        self.traits.portable &= !is_patch_type;
+        self.info.portable &= !is_patch_type;
         (is_patch_type || TYPE_NAMES.contains(&name))
             .then(|| Typed::literal(Val::Type(self.arena.alloc_str(name)), Type::Meta))
     }
@@ -103,7 +103,11 @@ impl<'s, 'a> Checker<'s, 'a> {
         }
     }
 
-    pub(super) fn selection(&mut self, whole: &IdedExpr, select: &'s SelectExpr) -> Checked<'a> {
+    pub(super) fn selection(
+        &mut self,
+        whole: &IdedExpr,
+        select: &'s SelectExpr,
+    ) -> CheckResult<'a> {
         match dotted_name(whole).and_then(|name| self.type_named(&name)) {
             Some(named) => Ok(named),
             None => self.field(whole.id, &select.operand, &select.field, Access::Plain),
@@ -116,7 +120,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         of: &'s IdedExpr,
         name: &str,
         access: Access,
-    ) -> Checked<'a> {
+    ) -> CheckResult<'a> {
         if matches!(&of.expr, Expr::Ident(root) if root == "variables" && self.local(root).is_none())
         {
             let variable = self.variable(id, name)?;
@@ -169,20 +173,20 @@ impl<'s, 'a> Checker<'s, 'a> {
         }
     }
 
-    fn variable(&mut self, id: u64, name: &str) -> Checked<'a> {
+    fn variable(&mut self, id: u64, name: &str) -> CheckResult<'a> {
         let variables = self.scope.variables();
         let Some((index, variable)) = variables.iter().enumerate().rfind(|v| *v.1.name == *name)
         else {
             let hint = suggestion(name, variables.iter().map(|variable| &*variable.name));
             return Err(self.error(id, &format!("undefined variable '{name}'{hint}")));
         };
-        let traits = &variable.program.traits;
-        self.reach(id, traits.depth)?;
-        self.traits.reads |= traits.reads;
-        self.traits.resolves_instancetypes |= traits.resolves_instancetypes;
-        self.traits.reads_clock |= traits.reads_clock;
-        self.traits.portable = false;
-        Ok(Typed::new(Node::at(Root::Variable(index)), traits.result.of_variable()))
+        let info = &variable.program.info;
+        self.record_depth(id, info.depth)?;
+        self.info.reads |= info.reads;
+        self.info.resolves_instancetypes |= info.resolves_instancetypes;
+        self.info.reads_clock |= info.reads_clock;
+        self.info.portable = false;
+        Ok(Typed::new(Node::at(Root::Variable(index)), info.result.of_variable()))
     }
 }
 

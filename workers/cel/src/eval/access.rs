@@ -1,18 +1,18 @@
 //! Selecting fields, testing for them, and indexing.
 
 use super::{
-    Machine,
-    machine::{Truth, refuses_comparison},
+    Interpreter,
+    interpreter::{BoolResult, refuses_comparison},
 };
 use crate::{
     program::node::{Field, Node, Path, Root},
-    runtime::{Cause, Fault, NO_OVERLOAD, Outcome},
+    runtime::{Cause, Fault, NO_OVERLOAD, ValResult},
     value::{Val, map, same_text},
 };
 
-impl<'a> Machine<'a> {
+impl<'a> Interpreter<'a> {
     #[inline(always)]
-    pub(super) fn walk(&mut self, path: &Path<'a>) -> Outcome<'a> {
+    pub(super) fn walk(&mut self, path: &Path<'a>) -> ValResult<'a> {
         self.cx.meter.charge(1 + path.fields.len())?;
         let mut value = match &path.root {
             Root::InputName(input) => *self.inputs.get(*input),
@@ -30,7 +30,7 @@ impl<'a> Machine<'a> {
     }
 
     #[cold]
-    fn select_unusual(&mut self, value: Val<'a>, field: &Field<'a>) -> Outcome<'a> {
+    fn select_unusual(&mut self, value: Val<'a>, field: &Field<'a>) -> ValResult<'a> {
         let found = self.find(value, Val::Str(field.name))?;
         match value {
             Val::Optional(_) => Ok(Val::Optional(found)),
@@ -39,7 +39,7 @@ impl<'a> Machine<'a> {
     }
 
     #[inline(never)]
-    pub(super) fn has(&mut self, path: &Path<'a>, name: &'a str) -> Truth<'a> {
+    pub(super) fn has(&mut self, path: &Path<'a>, name: &'a str) -> BoolResult<'a> {
         match self.walk(path)? {
             Val::Map(entries) => Ok(map::field(entries, name).is_some()),
             other => Ok(self.find(other, Val::Str(name))?.is_some()),
@@ -47,7 +47,12 @@ impl<'a> Machine<'a> {
     }
 
     #[inline(never)]
-    pub(super) fn is(&mut self, path: &Path<'a>, constant: &Val<'a>, negated: bool) -> Truth<'a> {
+    pub(super) fn is(
+        &mut self,
+        path: &Path<'a>,
+        constant: &Val<'a>,
+        negated: bool,
+    ) -> BoolResult<'a> {
         let value = self.walk(path)?;
         self.cx.meter.charge(1)?;
         let same = match (&value, constant) {
@@ -65,7 +70,7 @@ impl<'a> Machine<'a> {
         &mut self,
         [container, key]: &[Node<'a>; 2],
         optional: bool,
-    ) -> Outcome<'a> {
+    ) -> ValResult<'a> {
         let container = self.eval(container)?;
         if let Val::Optional(None) = container {
             return Ok(container);

@@ -1,28 +1,28 @@
 //! The macros that bind variables. Each step costs what its expansion does in cel-go.
 
-use super::{Machine, machine::Truth};
+use super::{Interpreter, interpreter::BoolResult};
 use crate::{
     program::node::{Loop, LoopKind},
-    runtime::{Cause, Fault, NO_OVERLOAD, Outcome, sort_by_keys},
+    runtime::{Cause, Fault, NO_OVERLOAD, ValResult, sort_by_keys},
     value::{Val, map::Entry},
 };
 
 /// What a loop runs over.
 #[derive(Clone, Copy)]
-enum Range<'a> {
+enum LoopRange<'a> {
     Items(&'a [Val<'a>]),
     Entries(&'a [Entry<'a>]),
 }
 
-impl<'a> Machine<'a> {
+impl<'a> Interpreter<'a> {
     #[inline(never)]
-    pub(super) fn repeat(&mut self, each: &Loop<'a>) -> Outcome<'a> {
+    pub(super) fn run_loop(&mut self, each: &Loop<'a>) -> ValResult<'a> {
         let range = match (self.eval(&each.range)?, each.kind) {
             (value, LoopKind::OptMap | LoopKind::OptFlatMap) => {
                 return self.map_optional(each, value);
             }
-            (Val::List(items), _) => Range::Items(items),
-            (Val::Map(entries), _) => Range::Entries(entries),
+            (Val::List(items), _) => LoopRange::Items(items),
+            (Val::Map(entries), _) => LoopRange::Entries(entries),
             (other, _) => {
                 let template = "got '{}', expected iterable type";
                 return Err(self.cx.error(template, &[Val::Str(go_type_name(&other))]));
@@ -41,14 +41,14 @@ impl<'a> Machine<'a> {
 
     /// Binds the loop's variables for step `at`, and says whether there is such a step.
     #[inline(always)]
-    fn bind(&mut self, each: &Loop<'a>, range: Range<'a>, at: usize) -> bool {
+    fn bind(&mut self, each: &Loop<'a>, range: LoopRange<'a>, at: usize) -> bool {
         let (first, second) = match range {
-            Range::Items(items) => match items.get(at) {
+            LoopRange::Items(items) => match items.get(at) {
                 Some(item) if each.two_variables => (Val::Int(at as i64), item),
                 Some(item) => (*item, item),
                 None => return false,
             },
-            Range::Entries(entries) => match entries.get(at) {
+            LoopRange::Entries(entries) => match entries.get(at) {
                 Some((key, value)) => (*key, value),
                 None => return false,
             },
@@ -68,7 +68,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Moves on to the next step that the filter lets through.
-    fn advance(&mut self, each: &Loop<'a>, range: Range<'a>, at: &mut usize) -> Truth<'a> {
+    fn advance(&mut self, each: &Loop<'a>, range: LoopRange<'a>, at: &mut usize) -> BoolResult<'a> {
         while self.bind(each, range, *at) {
             *at += 1;
             self.cx.meter.charge(1)?;
@@ -80,7 +80,7 @@ impl<'a> Machine<'a> {
     }
 
     #[inline]
-    fn search(&mut self, each: &Loop<'a>, range: Range<'a>, decisive: bool) -> Truth<'a> {
+    fn search(&mut self, each: &Loop<'a>, range: LoopRange<'a>, decisive: bool) -> BoolResult<'a> {
         let mut at = 0;
         let mut undecided = Ok(!decisive);
         while self.bind(each, range, at) {
@@ -95,7 +95,7 @@ impl<'a> Machine<'a> {
         undecided
     }
 
-    fn exactly_one(&mut self, each: &Loop<'a>, range: Range<'a>) -> Truth<'a> {
+    fn exactly_one(&mut self, each: &Loop<'a>, range: LoopRange<'a>) -> BoolResult<'a> {
         let mut at = 0;
         let mut found = 0;
         while self.bind(each, range, at) {
@@ -110,7 +110,7 @@ impl<'a> Machine<'a> {
     fn collect_list(
         &mut self,
         each: &Loop<'a>,
-        range: Range<'a>,
+        range: LoopRange<'a>,
     ) -> Result<&'a [Val<'a>], Fault<'a>> {
         let mut at = 0;
         let mut items = self.cx.vec(0)?;
@@ -123,7 +123,7 @@ impl<'a> Machine<'a> {
     }
 
     #[inline(never)]
-    fn collect_map(&mut self, each: &Loop<'a>, range: Range<'a>) -> Outcome<'a> {
+    fn collect_map(&mut self, each: &Loop<'a>, range: LoopRange<'a>) -> ValResult<'a> {
         let mut at = 0;
         let mut entries = self.cx.vec(0)?;
         while self.advance(each, range, &mut at)? {
@@ -145,14 +145,14 @@ impl<'a> Machine<'a> {
     }
 
     #[inline(never)]
-    fn sort_by(&mut self, each: &Loop<'a>, range: Range<'a>) -> Outcome<'a> {
-        let Range::Items(items) = range else { return Err(NO_OVERLOAD) };
+    fn sort_by(&mut self, each: &Loop<'a>, range: LoopRange<'a>) -> ValResult<'a> {
+        let LoopRange::Items(items) = range else { return Err(NO_OVERLOAD) };
         let keys = self.collect_list(each, range)?;
         sort_by_keys(&mut self.cx, items, keys)
     }
 
     #[inline(never)]
-    fn map_optional(&mut self, each: &Loop<'a>, optional: Val<'a>) -> Outcome<'a> {
+    fn map_optional(&mut self, each: &Loop<'a>, optional: Val<'a>) -> ValResult<'a> {
         self.cx.meter.charge(2)?;
         let Val::Optional(present) = optional else { return Err(NO_OVERLOAD) };
         let Some(value) = present else { return Ok(optional) };

@@ -1,18 +1,18 @@
 //! Runs compiled programs.
 
 mod access; // Selecting fields and indexing.
+mod interpreter;
 mod loops;
-mod machine;
 mod trim;
 
 use bumpalo::Bump;
 
 use crate::{
     program::{Program, Scope},
-    runtime::{EvalError, Inputs, Meter},
+    runtime::{CostMeter, EvalError, Inputs},
     value::Value,
 };
-pub(crate) use machine::Machine;
+pub(crate) use interpreter::Interpreter;
 
 /// An arena that grew past this gives its memory back, so one odd request leaves no mark.
 const RETAINED_BYTES: usize = 256 * 1024;
@@ -37,7 +37,7 @@ impl Arena {
 }
 
 /// One stage of a policy: its expressions share a cost budget, and evaluate each variable once.
-pub struct Evaluation<'a>(Machine<'a>);
+pub struct Evaluation<'a>(Interpreter<'a>);
 
 impl<'a> Evaluation<'a> {
     /// `interrupt` is asked once for every 50 to 100 µs of work. Before a step that cannot pause,
@@ -50,7 +50,12 @@ impl<'a> Evaluation<'a> {
         budget: u64,
         interrupt: &'a dyn Fn() -> bool,
     ) -> Self {
-        Evaluation(Machine::new(&arena.0, scope.variables(), inputs, Meter::new(budget, interrupt)))
+        Evaluation(Interpreter::new(
+            &arena.0,
+            scope.variables(),
+            inputs,
+            CostMeter::new(budget, interrupt),
+        ))
     }
 
     /// `program` must come from this evaluation's scope, or from one that the scope extends.

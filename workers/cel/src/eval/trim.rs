@@ -1,7 +1,7 @@
 //! Hides the parts of `request` and `namespaceObject` that the API server hides.
 
 use crate::{
-    runtime::{Context, Fault, InputName, Outcome},
+    runtime::{Context, Fault, InputName, ValResult},
     value::Val,
 };
 
@@ -21,7 +21,7 @@ const NAMESPACE_METADATA: [&str; 12] = [
 ];
 
 /// An input without the parts that the API server keeps from its own policies.
-pub(super) fn trimmed<'a>(cx: &mut Context<'a>, input: InputName, whole: Val<'a>) -> Outcome<'a> {
+pub(super) fn trimmed<'a>(cx: &mut Context<'a>, input: InputName, whole: Val<'a>) -> ValResult<'a> {
     rewrite(cx, whole, |cx, key, value| {
         Ok(match (input, key) {
             (InputName::Request, "uid") => Some(Val::Str("")),
@@ -41,7 +41,7 @@ fn rewrite<'a>(
     cx: &mut Context<'a>,
     object: Val<'a>,
     change: impl Fn(&mut Context<'a>, &str, Val<'a>) -> Result<Option<Val<'a>>, Fault<'a>>,
-) -> Outcome<'a> {
+) -> ValResult<'a> {
     let Val::Map(entries) = object else { return Ok(object) };
     let mut kept = cx.vec(entries.len())?;
     for &(key, value) in entries {

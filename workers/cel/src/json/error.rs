@@ -5,12 +5,12 @@ use super::{MAX_DEPTH, MAX_VALUES};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{cause} at byte {offset}")]
 pub struct JsonError {
-    cause: Cause,
+    cause: ErrorKind,
     offset: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Cause {
+pub(super) enum ErrorKind {
     #[error("empty input: expected JSON")]
     Empty,
     #[error("truncated JSON")]
@@ -24,7 +24,7 @@ pub(super) enum Cause {
 }
 
 impl JsonError {
-    pub(super) fn new(cause: Cause, offset: usize) -> Self {
+    pub(super) fn new(cause: ErrorKind, offset: usize) -> Self {
         JsonError { cause, offset }
     }
 }
@@ -46,10 +46,10 @@ pub(super) fn check_limits(bytes: &[u8]) -> Result<(), JsonError> {
             _ => {}
         }
         if depth > MAX_DEPTH {
-            return Err(JsonError::new(Cause::TooDeep, offset));
+            return Err(JsonError::new(ErrorKind::TooDeep, offset));
         }
         if values > MAX_VALUES {
-            return Err(JsonError::new(Cause::TooManyValues, offset));
+            return Err(JsonError::new(ErrorKind::TooManyValues, offset));
         }
     }
     Ok(())
@@ -58,21 +58,21 @@ pub(super) fn check_limits(bytes: &[u8]) -> Result<(), JsonError> {
 /// The fast parser tells little about a failure, so a slower one takes a second look.
 pub(super) fn diagnose(bytes: &[u8], stopped_at: usize) -> JsonError {
     if bytes.trim_ascii().is_empty() {
-        return JsonError::new(Cause::Empty, 0);
+        return JsonError::new(ErrorKind::Empty, 0);
     }
     if let Err(limit) = check_limits(bytes) {
         return limit;
     }
     match serde_json::from_slice::<serde::de::IgnoredAny>(bytes) {
-        Err(error) if error.is_eof() => JsonError::new(Cause::Truncated, bytes.len()),
+        Err(error) if error.is_eof() => JsonError::new(ErrorKind::Truncated, bytes.len()),
         Err(error) => {
             let lines = bytes.split_inclusive(|byte| *byte == b'\n');
             let before: usize = lines.take(error.line().saturating_sub(1)).map(<[u8]>::len).sum();
-            JsonError::new(Cause::NotJson, before + error.column().saturating_sub(1))
+            JsonError::new(ErrorKind::NotJson, before + error.column().saturating_sub(1))
         }
         Ok(_) => {
             let bad_utf8 = str::from_utf8(bytes).err().map(|error| error.valid_up_to());
-            JsonError::new(Cause::NotJson, bad_utf8.unwrap_or(stopped_at))
+            JsonError::new(ErrorKind::NotJson, bad_utf8.unwrap_or(stopped_at))
         }
     }
 }

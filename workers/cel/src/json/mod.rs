@@ -12,7 +12,7 @@ use self_cell::{MutBorrow, self_cell};
 
 use crate::value::Val;
 pub use builder::{Builder, ExportError};
-use error::Cause;
+use error::ErrorKind;
 pub use error::JsonError;
 pub use view::Json;
 
@@ -37,7 +37,7 @@ struct Storage {
 
 /// How much memory a document keeps alive.
 #[derive(Clone, Copy, Default)]
-struct Lineage {
+struct RetainedMemory {
     /// The size of the first document, which is a revision of no other.
     base_bytes: usize,
     /// What the revisions since then have added.
@@ -46,7 +46,7 @@ struct Lineage {
 }
 
 self_cell!(
-    struct Parsed {
+    struct OwnedValue {
         owner: MutBorrow<Storage>,
         #[covariant]
         dependent: Val,
@@ -55,8 +55,8 @@ self_cell!(
 
 /// A JSON value that was parsed or built. Everything read from it borrows from it.
 pub struct Document {
-    parsed: Parsed,
-    lineage: Lineage,
+    parsed: OwnedValue,
+    retained: RetainedMemory,
 }
 
 impl Document {
@@ -68,13 +68,14 @@ impl Document {
             error::check_limits(bytes)?;
         }
         let storage = Storage { text: bytes.to_vec(), ..Storage::default() };
-        let parsed =
-            Parsed::try_new(MutBorrow::new(storage), |storage| tape::parse(storage.borrow_mut()));
+        let parsed = OwnedValue::try_new(MutBorrow::new(storage), |storage| {
+            tape::parse(storage.borrow_mut())
+        });
         let parsed = parsed.map_err(|offset| error::diagnose(bytes, offset))?;
         // Its values take a few times as much as its text.
         Ok(Document {
             parsed,
-            lineage: Lineage { base_bytes: 4 * bytes.len(), ..Lineage::default() },
+            retained: RetainedMemory { base_bytes: 4 * bytes.len(), ..RetainedMemory::default() },
         })
     }
 
@@ -83,7 +84,10 @@ impl Document {
         build: impl for<'a> FnOnce(Builder<'a>) -> Result<Json<'a>, E>,
     ) -> Result<Document, E> {
         let (parsed, base_bytes) = fill(None, |_, builder| build(builder))?;
-        Ok(Document { parsed, lineage: Lineage { base_bytes, ..Lineage::default() } })
+        Ok(Document {
+            parsed,
+            retained: RetainedMemory { base_bytes, ..RetainedMemory::default() },
+        })
     }
 
     /// The document whose root `build` makes from this one's. It shares whatever `build` reuses.
@@ -92,25 +96,27 @@ impl Document {
         build: impl for<'a> FnOnce(Json<'a>, Builder<'a>) -> Result<Json<'a>, E>,
     ) -> Result<Document, E> {
         let (parsed, bytes) = fill(Some(self.clone()), build)?;
-        let lineage = Lineage {
-            revised_bytes: self.lineage.revised_bytes + bytes,
-            generations: self.lineage.generations + 1,
-            ..self.lineage
+        let retained = RetainedMemory {
+            revised_bytes: self.retained.revised_bytes + bytes,
+            generations: self.retained.generations + 1,
+            ..self.retained
         };
-        Ok(Document { parsed, lineage })
+        Ok(Document { parsed, retained })
     }
 
     /// Whether the revisions that this document keeps alive have come to outweigh a copy of it.
     pub fn is_worth_flattening(&self) -> bool {
-        let Lineage { base_bytes, revised_bytes, generations } = self.lineage;
+        let RetainedMemory { base_bytes, revised_bytes, generations } = self.retained;
         generations > MAX_GENERATIONS || revised_bytes > base_bytes.max(MIN_REVISED_BYTES)
     }
 
     pub fn from_value(value: &serde_json::Value) -> Result<Document, JsonError> {
         if !fits(value, MAX_DEPTH) {
-            return Err(JsonError::new(Cause::TooDeep, 0));
+            return Err(JsonError::new(ErrorKind::TooDeep, 0));
         }
-        Document::parse(&serde_json::to_vec(value).map_err(|_| JsonError::new(Cause::NotJson, 0))?)
+        Document::parse(
+            &serde_json::to_vec(value).map_err(|_| JsonError::new(ErrorKind::NotJson, 0))?,
+        )
     }
 
     pub fn root(&self) -> Json<'_> {
@@ -122,10 +128,10 @@ impl Document {
 fn fill<E>(
     parent: Option<Arc<Document>>,
     build: impl for<'a> FnOnce(Json<'a>, Builder<'a>) -> Result<Json<'a>, E>,
-) -> Result<(Parsed, usize), E> {
+) -> Result<(OwnedValue, usize), E> {
     let mut bytes = 0;
     let storage = MutBorrow::new(Storage { parent, ..Storage::default() });
-    let parsed = Parsed::try_new(storage, |storage| {
+    let parsed = OwnedValue::try_new(storage, |storage| {
         let Storage { values, parent, .. } = &*storage.borrow_mut();
         let root = build(parent.as_deref().map_or(Json::null(), Document::root), Builder(values))?;
         bytes = values.allocated_bytes();

@@ -2,7 +2,7 @@
 
 use super::{Function, function, operators::OVERFLOW, special_form};
 use crate::{
-    runtime::{Cause, Context, Fault, NO_OVERLOAD, Outcome},
+    runtime::{Cause, Context, Fault, NO_OVERLOAD, ValResult},
     value::{Val, double_text, duration_text},
 };
 
@@ -30,7 +30,7 @@ pub(super) fn unconvertible<'a>(cx: &mut Context<'a>, to: &'static str) -> Fault
 }
 
 /// The only argument, with the work of parsing it paid for.
-pub(super) fn operand<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+pub(super) fn operand<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let [value] = args else { return Err(NO_OVERLOAD) };
     cx.meter.work(value.text_len() / 2)?;
     Ok(*value)
@@ -46,7 +46,7 @@ pub(super) fn text_operand<'a>(
     cx.scan(text, 1).map(|()| text)
 }
 
-fn to_bool<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn to_bool<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     match *args {
         [value @ Val::Bool(_)] => Ok(value),
         [Val::Str("1" | "t" | "T" | "true" | "True" | "TRUE")] => Ok(Val::Bool(true)),
@@ -56,7 +56,7 @@ fn to_bool<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     }
 }
 
-fn to_bytes<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn to_bytes<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     match *args {
         [value @ Val::Bytes(_)] => Ok(value),
         [Val::Str(text)] => cx.scan(text, 1).map(|()| Val::Bytes(text.as_bytes())),
@@ -64,7 +64,7 @@ fn to_bytes<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     }
 }
 
-fn to_int<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn to_int<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     Ok(Val::Int(match operand(cx, args)? {
         Val::Int(value) | Val::Duration(value) => value,
         Val::Uint(value) => i64::try_from(value).map_err(|_| OVERFLOW)?,
@@ -76,7 +76,7 @@ fn to_int<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     }))
 }
 
-fn to_uint<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn to_uint<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     Ok(Val::Uint(match operand(cx, args)? {
         Val::Uint(value) => value,
         Val::Int(value) if value >= 0 => value.unsigned_abs(),
@@ -90,7 +90,7 @@ fn to_uint<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     }))
 }
 
-fn to_double<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn to_double<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     Ok(Val::Double(match operand(cx, args)? {
         Val::Double(value) => value,
         Val::Int(value) => value as f64,
@@ -128,7 +128,7 @@ fn parse_hex(text: &str) -> Option<f64> {
     Some(value * exponent.exp2())
 }
 
-fn to_string<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn to_string<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let text = match *args {
         [value @ Val::Str(_)] => return Ok(value),
         [Val::Bytes(bytes)] => {

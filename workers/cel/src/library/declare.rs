@@ -7,13 +7,13 @@ use crate::{
 
 /// Where a library's functions exist.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reach {
+pub(crate) enum Availability {
     /// In Usher, and in any expression that Kubernetes 1.34 admits.
     Everywhere,
     /// In Usher, but not in what is newly written to Kubernetes 1.34.
-    Usher,
+    UsherOnly,
     /// Only in a scope with the patch types.
-    Mutations,
+    MutationsOnly,
 }
 
 pub(crate) struct Function {

@@ -4,10 +4,10 @@ use std::cmp::Ordering;
 
 use super::{
     Function, function,
-    operators::{add, holds},
+    operators::{add, list_contains},
 };
 use crate::{
-    runtime::{Context, Fault, NO_OVERLOAD, Outcome, compare},
+    runtime::{Context, Fault, NO_OVERLOAD, ValResult, compare},
     value::Val,
 };
 
@@ -53,12 +53,12 @@ fn comparable<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Result<Items<'a>, F
 }
 
 /// Kubernetes passes over two items that cannot be compared with each other.
-fn stands(a: &Val, order: Ordering, b: &Val) -> bool {
+fn compares_as(a: &Val, order: Ordering, b: &Val) -> bool {
     compare::order(a, b).is_ok_and(|found| found == order)
 }
 
-fn is_sorted<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
-    Ok(Val::Bool(comparable(cx, args)?.is_sorted_by(|a, b| !stands(a, Ordering::Greater, b))))
+fn is_sorted<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
+    Ok(Val::Bool(comparable(cx, args)?.is_sorted_by(|a, b| !compares_as(a, Ordering::Greater, b))))
 }
 
 fn extreme<'a>(
@@ -66,13 +66,13 @@ fn extreme<'a>(
     args: &[Val<'a>],
     name: &'static str,
     worse: Ordering,
-) -> Outcome<'a> {
+) -> ValResult<'a> {
     let items = comparable(cx, args)?.iter();
-    let best = items.reduce(|best, next| if stands(best, worse, next) { next } else { best });
+    let best = items.reduce(|best, next| if compares_as(best, worse, next) { next } else { best });
     best.copied().ok_or_else(|| cx.error("{} called on empty list", &[Val::Str(name)]))
 }
 
-fn sum<'a>(cx: &mut Context<'a>, args: &[Val<'a>], zero: Val<'a>) -> Outcome<'a> {
+fn sum<'a>(cx: &mut Context<'a>, args: &[Val<'a>], zero: Val<'a>) -> ValResult<'a> {
     let [Val::List(items)] = *args else { return Err(NO_OVERLOAD) };
     items.iter().try_fold(zero, |total, item| {
         cx.meter.charge(1)?;
@@ -80,7 +80,7 @@ fn sum<'a>(cx: &mut Context<'a>, args: &[Val<'a>], zero: Val<'a>) -> Outcome<'a>
     })
 }
 
-fn position<'a>(cx: &mut Context<'a>, args: &[Val<'a>], last: bool) -> Outcome<'a> {
+fn position<'a>(cx: &mut Context<'a>, args: &[Val<'a>], last: bool) -> ValResult<'a> {
     let [Val::List(items), wanted] = *args else { return Err(NO_OVERLOAD) };
     let mut candidates = items.iter().enumerate();
     while let Some((at, item)) = if last { candidates.next_back() } else { candidates.next() } {
@@ -106,7 +106,7 @@ fn any<'a>(
 ) -> Result<bool, Fault<'a>> {
     for item in items {
         cx.meter.work(1)?;
-        if holds(cx, set, item)? == inside {
+        if list_contains(cx, set, item)? == inside {
             return Ok(true);
         }
     }

@@ -18,29 +18,29 @@ mod strings;
 mod time;
 mod url;
 
-pub(crate) use declare::{Function, Reach};
+pub(crate) use declare::{Availability, Function};
 use declare::{function, special_form};
 pub(crate) use format::check_template;
 pub(crate) use kubevirt::VCPUS;
 pub(crate) use registry::{Overload, is_namespace, names, overloads};
 
 /// Where several declare one name, a call tries them in this order.
-static LIBRARIES: &[(&[Function], Reach)] = &[
-    (operators::FUNCTIONS, Reach::Everywhere),
-    (conversions::FUNCTIONS, Reach::Everywhere),
-    (time::FUNCTIONS, Reach::Everywhere),
-    (optionals::FUNCTIONS, Reach::Everywhere),
-    (strings::FUNCTIONS, Reach::Everywhere),
-    (format::FUNCTIONS, Reach::Everywhere),
-    (regex::FUNCTIONS, Reach::Everywhere),
-    (lists::FUNCTIONS, Reach::Everywhere),
-    (url::FUNCTIONS, Reach::Everywhere),
-    (quantity::FUNCTIONS, Reach::Everywhere),
-    (network::FUNCTIONS, Reach::Everywhere),
-    (named_formats::FUNCTIONS, Reach::Everywhere),
-    (semver::FUNCTIONS, Reach::Everywhere),
-    (strings::JSON_PATCH, Reach::Mutations),
-    (reshape::FUNCTIONS, Reach::Usher),
-    (time::NOW, Reach::Usher),
-    (kubevirt::FUNCTIONS, Reach::Usher),
+static LIBRARIES: &[(&[Function], Availability)] = &[
+    (operators::FUNCTIONS, Availability::Everywhere),
+    (conversions::FUNCTIONS, Availability::Everywhere),
+    (time::FUNCTIONS, Availability::Everywhere),
+    (optionals::FUNCTIONS, Availability::Everywhere),
+    (strings::FUNCTIONS, Availability::Everywhere),
+    (format::FUNCTIONS, Availability::Everywhere),
+    (regex::FUNCTIONS, Availability::Everywhere),
+    (lists::FUNCTIONS, Availability::Everywhere),
+    (url::FUNCTIONS, Availability::Everywhere),
+    (quantity::FUNCTIONS, Availability::Everywhere),
+    (network::FUNCTIONS, Availability::Everywhere),
+    (named_formats::FUNCTIONS, Availability::Everywhere),
+    (semver::FUNCTIONS, Availability::Everywhere),
+    (strings::JSON_PATCH, Availability::MutationsOnly),
+    (reshape::FUNCTIONS, Availability::UsherOnly),
+    (time::NOW, Availability::UsherOnly),
+    (kubevirt::FUNCTIONS, Availability::UsherOnly),
 ];

@@ -2,7 +2,7 @@
 
 use super::{Function, conversions::text_operand, function};
 use crate::{
-    runtime::{Context, NO_OVERLOAD, Outcome},
+    runtime::{Context, NO_OVERLOAD, ValResult},
     value::{
         Val,
         named_format::{
@@ -47,12 +47,12 @@ fn find<'a>(name: &str) -> Option<Val<'a>> {
     FORMATS.iter().find(|format| format.name == name).map(Val::Format)
 }
 
-fn named<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn named<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let [Val::Str(name)] = *args else { return Err(NO_OVERLOAD) };
     find(name).map_or(Ok(Val::Optional(None)), |format| cx.some(format))
 }
 
-fn validate<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn validate<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let [Val::Format(format), rest @ ..] = args else { return Err(NO_OVERLOAD) };
     let text = text_operand(cx, rest)?;
     cx.meter.work(20 + 2 * text.len())?;

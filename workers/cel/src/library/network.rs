@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use super::{Function, conversions::text_operand, function};
 use crate::{
-    runtime::{Context, Fault, NO_OVERLOAD, Outcome},
+    runtime::{Context, Fault, NO_OVERLOAD, ValResult},
     value::{
         Val,
         network::{Cidr, parse_ip},
@@ -80,7 +80,7 @@ fn receiver<'a>(args: &[Val<'a>]) -> Result<&'a Cidr, Fault<'a>> {
     if let [Val::Cidr(range)] = *args { Ok(range) } else { Err(NO_OVERLOAD) }
 }
 
-fn test<'a>(args: &[Val<'a>], holds: fn(&IpAddr) -> bool) -> Outcome<'a> {
+fn test<'a>(args: &[Val<'a>], holds: fn(&IpAddr) -> bool) -> ValResult<'a> {
     if let [Val::Ip(address)] = args { Ok(Val::Bool(holds(address))) } else { Err(NO_OVERLOAD) }
 }
 

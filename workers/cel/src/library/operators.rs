@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::{Function, function, special_form};
 use crate::{
-    runtime::{Cause, Context, Fault, NO_OVERLOAD, Outcome, compare},
+    runtime::{Cause, Context, Fault, NO_OVERLOAD, ValResult, compare},
     value::{Val, map},
 };
 
@@ -47,13 +47,17 @@ pub(super) static FUNCTIONS: &[Function] = &[
     ),
 ];
 
-fn ordered<'a>(cx: &mut Context<'a>, args: &[Val<'a>], holds: fn(Ordering) -> bool) -> Outcome<'a> {
+fn ordered<'a>(
+    cx: &mut Context<'a>,
+    args: &[Val<'a>],
+    holds: fn(Ordering) -> bool,
+) -> ValResult<'a> {
     let [a, b] = args else { return Err(NO_OVERLOAD) };
     cx.meter.work(a.text_len().min(b.text_len()) / 64)?;
     Ok(Val::Bool(holds(compare::order(a, b)?)))
 }
 
-pub(super) fn add<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+pub(super) fn add<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     match *args {
         [Val::Int(a), Val::Int(b)] => a.checked_add(b).map(Val::Int).ok_or(OVERFLOW),
         [Val::Uint(a), Val::Uint(b)] => a.checked_add(b).map(Val::Uint).ok_or(UNSIGNED_OVERFLOW),
@@ -90,7 +94,7 @@ fn concatenate<'a, T: Copy>(
     Ok(both.into_bump_slice())
 }
 
-fn subtract<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn subtract<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     match *args {
         [Val::Int(a), Val::Int(b)] => a.checked_sub(b).map(Val::Int).ok_or(OVERFLOW),
         [Val::Uint(a), Val::Uint(b)] => a.checked_sub(b).map(Val::Uint).ok_or(UNSIGNED_OVERFLOW),
@@ -100,7 +104,7 @@ fn subtract<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     }
 }
 
-fn multiply<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn multiply<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     match *args {
         [Val::Int(a), Val::Int(b)] => a.checked_mul(b).map(Val::Int).ok_or(OVERFLOW),
         [Val::Uint(a), Val::Uint(b)] => a.checked_mul(b).map(Val::Uint).ok_or(UNSIGNED_OVERFLOW),
@@ -109,7 +113,7 @@ fn multiply<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     }
 }
 
-fn divide<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn divide<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     match *args {
         [Val::Int(_), Val::Int(0)] | [Val::Uint(_), Val::Uint(0)] => {
             Err(&Cause::Text("division by zero"))
@@ -121,7 +125,7 @@ fn divide<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     }
 }
 
-fn remainder<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn remainder<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     match *args {
         [Val::Int(_), Val::Int(0)] | [Val::Uint(_), Val::Uint(0)] => {
             Err(&Cause::Text("modulus by zero"))
@@ -132,7 +136,7 @@ fn remainder<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     }
 }
 
-fn negate<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn negate<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     match *args {
         [Val::Int(value)] => value.checked_neg().map(Val::Int).ok_or(OVERFLOW),
         [Val::Double(value)] => Ok(Val::Double(-value)),
@@ -141,10 +145,10 @@ fn negate<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     }
 }
 
-fn is_in<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn is_in<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     match args {
         // Only work is charged: in cel-go a list that is constant or `dyn` costs nothing to search.
-        [wanted, Val::List(items)] => holds(cx, items, wanted).map(Val::Bool),
+        [wanted, Val::List(items)] => list_contains(cx, items, wanted).map(Val::Bool),
         [key, Val::Map(entries)] => {
             cx.meter.work(map::lookup_work(key))?;
             Ok(Val::Bool(map::get(entries, key).is_some()))
@@ -153,7 +157,7 @@ fn is_in<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     }
 }
 
-pub(super) fn holds<'a>(
+pub(super) fn list_contains<'a>(
     cx: &mut Context<'a>,
     items: &[Val<'a>],
     wanted: &Val<'a>,
@@ -166,7 +170,7 @@ pub(super) fn holds<'a>(
     Ok(false)
 }
 
-fn size<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn size<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     Ok(Val::Int(match *args {
         [Val::Str(text)] => cx.length(text)?,
         [Val::Bytes(bytes)] => bytes.len(),

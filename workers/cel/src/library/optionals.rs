@@ -2,7 +2,7 @@
 
 use super::{Function, function, special_form};
 use crate::{
-    runtime::{Cause, Context, NO_OVERLOAD, Outcome},
+    runtime::{Cause, Context, NO_OVERLOAD, ValResult},
     value::Val,
 };
 
@@ -59,7 +59,7 @@ fn is_zero(value: &Val) -> bool {
     }
 }
 
-fn present_values<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn present_values<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let [Val::List(items)] = *args else { return Err(NO_OVERLOAD) };
     let mut present = cx.vec(items.len())?;
     for item in items {

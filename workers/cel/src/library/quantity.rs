@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::{Function, conversions::text_operand, function};
 use crate::{
-    runtime::{Cause, Context, Fault, NO_OVERLOAD, Outcome},
+    runtime::{Cause, Context, Fault, NO_OVERLOAD, ValResult},
     value::{Quantity, Val},
 };
 
@@ -58,7 +58,7 @@ fn add<'a>(
     cx: &mut Context<'a>,
     args: &[Val<'a>],
     signed: fn(Quantity) -> Quantity,
-) -> Outcome<'a> {
+) -> ValResult<'a> {
     let (a, b) = match *args {
         [Val::Quantity(a), Val::Quantity(b)] => (*a, *b),
         [Val::Quantity(a), Val::Int(b)] => (*a, Quantity::from(b)),

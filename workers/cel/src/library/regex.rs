@@ -6,7 +6,7 @@ use super::{Function, function, strings::limit};
 use crate::{
     program::RegexNative,
     regex::{self, Pattern},
-    runtime::{Context, Fault, NO_OVERLOAD, Outcome},
+    runtime::{Context, Fault, NO_OVERLOAD, ValResult},
     value::Val,
 };
 
@@ -33,7 +33,7 @@ thread_local! {
     static RECENT: RefCell<VecDeque<(String, Rc<Pattern>)>> = const { RefCell::new(VecDeque::new()) };
 }
 
-fn compile_then<'a>(cx: &mut Context<'a>, args: &[Val<'a>], search: RegexNative) -> Outcome<'a> {
+fn compile_then<'a>(cx: &mut Context<'a>, args: &[Val<'a>], search: RegexNative) -> ValResult<'a> {
     let [Val::Str(_), Val::Str(source), ..] = *args else { return Err(NO_OVERLOAD) };
     cx.meter.work(KEPT_PATTERNS + source.len())?;
     let kept = RECENT.with_borrow(|recent| {
@@ -62,7 +62,7 @@ fn compile<'a>(cx: &mut Context<'a>, source: &'a str) -> Result<Rc<Pattern>, Fau
 }
 
 /// The text to search, at the price that Kubernetes sets.
-fn subject<'a>(
+fn text_to_search<'a>(
     cx: &mut Context<'a>,
     pattern: &Pattern,
     args: &[Val<'a>],
@@ -73,19 +73,19 @@ fn subject<'a>(
     Ok(text)
 }
 
-fn matches<'a>(cx: &mut Context<'a>, pattern: &Pattern, args: &[Val<'a>]) -> Outcome<'a> {
-    let text = subject(cx, pattern, args)?;
+fn matches<'a>(cx: &mut Context<'a>, pattern: &Pattern, args: &[Val<'a>]) -> ValResult<'a> {
+    let text = text_to_search(cx, pattern, args)?;
     Ok(Val::Bool(pattern.is_match(&mut cx.meter, text)?))
 }
 
-fn find<'a>(cx: &mut Context<'a>, pattern: &Pattern, args: &[Val<'a>]) -> Outcome<'a> {
-    let text = subject(cx, pattern, args)?;
+fn find<'a>(cx: &mut Context<'a>, pattern: &Pattern, args: &[Val<'a>]) -> ValResult<'a> {
+    let text = text_to_search(cx, pattern, args)?;
     let found = pattern.find(&mut cx.meter, text, 0)?;
     Ok(Val::Str(found.and_then(|span| text.get(span)).unwrap_or_default()))
 }
 
-fn find_all<'a>(cx: &mut Context<'a>, pattern: &Pattern, args: &[Val<'a>]) -> Outcome<'a> {
-    let text = subject(cx, pattern, args)?;
+fn find_all<'a>(cx: &mut Context<'a>, pattern: &Pattern, args: &[Val<'a>]) -> ValResult<'a> {
+    let text = text_to_search(cx, pattern, args)?;
     let limit = limit(args.get(2..).unwrap_or_default())?;
     let mut found = cx.vec(0)?;
     let mut from = 0;

@@ -2,21 +2,22 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
-use super::{Function, LIBRARIES, Reach};
+use super::{Availability, Function, LIBRARIES};
 use crate::types::{Signature, is_operator};
 
 pub(crate) struct Overload {
     pub(crate) signature: Signature,
     pub(crate) function: &'static Function,
-    pub(crate) reach: Reach,
+    pub(crate) availability: Availability,
 }
 
 static OVERLOADS: LazyLock<BTreeMap<&str, Vec<Overload>>> = LazyLock::new(|| {
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
-    for &(functions, reach) in LIBRARIES {
+    for &(functions, availability) in LIBRARIES {
         for function in functions {
             let signatures = function.signatures.iter().flat_map(|text| Signature::parse(text));
-            let overloads = signatures.map(|signature| Overload { signature, function, reach });
+            let overloads =
+                signatures.map(|signature| Overload { signature, function, availability });
             by_name.entry(function.name).or_default().extend(overloads);
         }
     }

@@ -2,9 +2,9 @@
 
 use bumpalo::collections::Vec as ArenaVec;
 
-use super::{Function, function, operators::holds};
+use super::{Function, function, operators::list_contains};
 use crate::{
-    runtime::{Cause, Context, Fault, NO_OVERLOAD, Outcome, TOO_DEEP, sort_by_keys},
+    runtime::{Cause, Context, Fault, NO_OVERLOAD, TOO_DEEP, ValResult, sort_by_keys},
     value::{MAX_NESTING, Val},
 };
 
@@ -32,7 +32,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     ),
 ];
 
-fn slice<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn slice<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let [Val::List(items), from @ Val::Int(start), to @ Val::Int(end)] = *args else {
         return Err(NO_OVERLOAD);
     };
@@ -47,7 +47,7 @@ fn slice<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     Err(cx.error(template, &[from, to, Val::Int(items.len() as i64)]))
 }
 
-fn flatten<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn flatten<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let (items, levels) = match *args {
         [Val::List(items)] => (items, 1),
         [Val::List(items), Val::Int(levels)] => (items, levels),
@@ -74,12 +74,12 @@ fn gather<'a>(
     })
 }
 
-fn distinct<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn distinct<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let [Val::List(items)] = *args else { return Err(NO_OVERLOAD) };
     cx.meter.charge(items.len())?;
     let mut kept = cx.vec(items.len())?;
     for item in items {
-        if !holds(cx, &kept, item)? {
+        if !list_contains(cx, &kept, item)? {
             kept.push(*item);
         }
     }

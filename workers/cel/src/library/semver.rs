@@ -6,7 +6,7 @@ use ::semver::{Prerelease, Version};
 
 use super::{Function, conversions::text_operand, function};
 use crate::{
-    runtime::{Context, Fault, NO_OVERLOAD, Outcome},
+    runtime::{Context, Fault, NO_OVERLOAD, ValResult},
     value::{
         Val,
         semver::{Semver, parse_version},
@@ -41,7 +41,7 @@ fn parse<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Result<Option<Version>, 
     Ok(parse_version(text, normalize))
 }
 
-fn to_semver<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn to_semver<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let version =
         parse(cx, args)?.ok_or_else(|| cx.error("{q} is not a semantic version", args))?;
     let prerelease = cx.copy(&version.pre)?;
@@ -49,7 +49,7 @@ fn to_semver<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     cx.keep(Semver { release, prerelease }).map(Val::Semver)
 }
 
-fn part<'a>(args: &[Val<'a>], pick: fn([u64; 3]) -> u64) -> Outcome<'a> {
+fn part<'a>(args: &[Val<'a>], pick: fn([u64; 3]) -> u64) -> ValResult<'a> {
     let [Val::Semver(version)] = args else { return Err(NO_OVERLOAD) };
     Ok(Val::Int(pick(version.release) as i64))
 }

@@ -2,7 +2,7 @@
 
 use super::{Function, function};
 use crate::{
-    runtime::{Context, Fault, NO_OVERLOAD, Outcome},
+    runtime::{Context, Fault, NO_OVERLOAD, ValResult},
     value::Val,
 };
 
@@ -42,14 +42,18 @@ pub(super) static JSON_PATCH: &[Function] =
         replace(cx, &[key, Val::Str("/"), Val::Str("~1")])
     })];
 
-fn contains<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn contains<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let [Val::Str(text), Val::Str(part)] = *args else { return Err(NO_OVERLOAD) };
     let cost = cx.length(text)?.div_ceil(10).saturating_mul(cx.length(part)?.div_ceil(10));
     cx.meter.charge(cost.saturating_sub(1))?;
     Ok(Val::Bool(text.contains(part)))
 }
 
-fn affix<'a>(cx: &mut Context<'a>, args: &[Val<'a>], test: fn(&str, &str) -> bool) -> Outcome<'a> {
+fn affix<'a>(
+    cx: &mut Context<'a>,
+    args: &[Val<'a>],
+    test: fn(&str, &str) -> bool,
+) -> ValResult<'a> {
     let [Val::Str(text), Val::Str(end)] = *args else { return Err(NO_OVERLOAD) };
     cx.scan(if end.len() < text.len() { end } else { text }, 1)?;
     Ok(Val::Bool(test(text, end)))
@@ -63,13 +67,13 @@ fn byte_of<'a>(cx: &mut Context<'a>, text: &str, index: i64) -> Result<usize, Fa
     found.ok_or_else(|| cx.error("index out of range: {}", &[Val::Int(index)]))
 }
 
-fn char_at<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn char_at<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let [Val::Str(text), Val::Int(index)] = *args else { return Err(NO_OVERLOAD) };
     let start = byte_of(cx, text, index)?;
     Ok(Val::Str(text.get(start..text.ceil_char_boundary(start + 1)).unwrap_or_default()))
 }
 
-fn search<'a>(cx: &mut Context<'a>, args: &[Val<'a>], backwards: bool) -> Outcome<'a> {
+fn search<'a>(cx: &mut Context<'a>, args: &[Val<'a>], backwards: bool) -> ValResult<'a> {
     let (text, part, from) = match *args {
         [Val::Str(text), Val::Str(part)] => (text, part, None),
         [Val::Str(text), Val::Str(part), Val::Int(from)] => (text, part, Some(from)),
@@ -94,7 +98,7 @@ fn search<'a>(cx: &mut Context<'a>, args: &[Val<'a>], backwards: bool) -> Outcom
     Ok(Val::Int(before.map_or(-1, |before| before.chars().count() as i64)))
 }
 
-fn recase<'a>(cx: &mut Context<'a>, args: &[Val<'a>], change: fn(&mut str)) -> Outcome<'a> {
+fn recase<'a>(cx: &mut Context<'a>, args: &[Val<'a>], change: fn(&mut str)) -> ValResult<'a> {
     let [Val::Str(text)] = *args else { return Err(NO_OVERLOAD) };
     cx.scan(text, 1)?;
     let mut copy = cx.text(text.len())?;
@@ -103,13 +107,13 @@ fn recase<'a>(cx: &mut Context<'a>, args: &[Val<'a>], change: fn(&mut str)) -> O
     Ok(Val::Str(copy.into_bump_str()))
 }
 
-fn trim<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn trim<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let [Val::Str(text)] = *args else { return Err(NO_OVERLOAD) };
     cx.scan(text, 1)?;
     Ok(Val::Str(text.trim()))
 }
 
-fn substring<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn substring<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let (text, start, end) = match *args {
         [Val::Str(text), Val::Int(start)] => (text, start, None),
         [Val::Str(text), Val::Int(start), Val::Int(end)] => (text, start, Some(end)),
@@ -134,7 +138,7 @@ pub(super) fn limit(rest: &[Val]) -> Result<usize, Fault<'static>> {
     }
 }
 
-fn replace<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn replace<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let [Val::Str(text), Val::Str(old), Val::Str(new), ref rest @ ..] = *args else {
         return Err(NO_OVERLOAD);
     };
@@ -151,7 +155,7 @@ fn replace<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     Ok(Val::Str(result.into_bump_str()))
 }
 
-fn split<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn split<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let [Val::Str(text), Val::Str(separator), ref rest @ ..] = *args else {
         return Err(NO_OVERLOAD);
     };
@@ -169,7 +173,7 @@ fn split<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     cx.list(pieces)
 }
 
-fn join<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn join<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let (items, separator) = match *args {
         [Val::List(items)] => (items, ""),
         [Val::List(items), Val::Str(separator)] => (items, separator),
@@ -192,7 +196,7 @@ fn join<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     Ok(Val::Str(joined.into_bump_str()))
 }
 
-fn quote<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn quote<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let [Val::Str(text)] = *args else { return Err(NO_OVERLOAD) };
     cx.scan(text, 1)?;
     let mut quoted = cx.text(2 * text.len() + 2)?;

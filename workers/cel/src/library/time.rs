@@ -11,7 +11,7 @@ use super::{
     operators::OVERFLOW,
 };
 use crate::{
-    runtime::{Cause, Context, Fault, NO_OVERLOAD, Outcome},
+    runtime::{Cause, Context, Fault, NO_OVERLOAD, ValResult},
     value::{
         Val, duration,
         time::{NANOS_PER_SECOND, Time},
@@ -68,11 +68,11 @@ pub(super) static NOW: &[Function] = &[function("now", &["() -> timestamp"], |cx
     in_range(Time::from_nanos(nanos))
 })];
 
-fn in_range<'a>(time: Option<Time>) -> Outcome<'a> {
+fn in_range<'a>(time: Option<Time>) -> ValResult<'a> {
     time.map(Val::Timestamp).ok_or(OUT_OF_RANGE)
 }
 
-fn to_timestamp<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn to_timestamp<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     match operand(cx, args)? {
         time @ Val::Timestamp(_) => Ok(time),
         Val::Int(seconds) => {
@@ -85,7 +85,7 @@ fn to_timestamp<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     }
 }
 
-fn to_duration<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn to_duration<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     match operand(cx, args)? {
         duration @ Val::Duration(_) => Ok(duration),
         Val::Str(text) => duration::parse(text)
@@ -95,7 +95,7 @@ fn to_duration<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     }
 }
 
-fn add<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn add<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     match *args {
         [Val::Timestamp(time), Val::Duration(nanos)]
         | [Val::Duration(nanos), Val::Timestamp(time)] => in_range(time.plus(nanos.into())),
@@ -103,7 +103,7 @@ fn add<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     }
 }
 
-fn subtract<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn subtract<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     match *args {
         [Val::Timestamp(time), Val::Duration(nanos)] => in_range(time.plus(-i128::from(nanos))),
         [Val::Timestamp(a), Val::Timestamp(b)] => {
@@ -114,7 +114,7 @@ fn subtract<'a>(_: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
 }
 
 /// How many whole units a duration lasts.
-fn whole<'a>(args: &[Val<'a>], unit: i64) -> Outcome<'a> {
+fn whole<'a>(args: &[Val<'a>], unit: i64) -> ValResult<'a> {
     if let [Val::Duration(nanos)] = args { Ok(Val::Int(nanos / unit)) } else { Err(NO_OVERLOAD) }
 }
 
@@ -122,7 +122,7 @@ fn part<'a, N: Into<i64>>(
     cx: &mut Context<'a>,
     args: &[Val<'a>],
     pick: fn(DateTime) -> N,
-) -> Outcome<'a> {
+) -> ValResult<'a> {
     Ok(Val::Int(pick(local(cx, args)?.1).into()))
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Function, conversions::text_operand, function};
 use crate::{
-    runtime::{Context, Fault, NO_OVERLOAD, Outcome},
+    runtime::{Context, Fault, NO_OVERLOAD, ValResult},
     value::{
         Val,
         url::{self, Url, check_request_uri},
@@ -32,7 +32,7 @@ fn receiver<'a>(args: &[Val<'a>]) -> Result<&'a Url<'a>, Fault<'a>> {
     if let [Val::Url(url)] = *args { Ok(url) } else { Err(NO_OVERLOAD) }
 }
 
-fn to_url<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn to_url<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let text = text_operand(cx, args)?;
     cx.meter.work(100 + 4 * text.len())?;
     let parts = check_request_uri(text).and_then(|()| url::parse(text)).map_err(|why| {
@@ -54,7 +54,7 @@ fn to_url<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
     cx.keep(url).map(Val::Url)
 }
 
-fn query<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn query<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let query = receiver(args)?.query;
     let decode = |text: &str| url::unescape_text(&text.replace('+', " ")).ok();
     let mut by_key = BTreeMap::new();

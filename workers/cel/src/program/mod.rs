@@ -25,7 +25,7 @@ self_cell!(
 
 /// What the checker learns about an expression.
 #[derive(Clone, Debug)]
-pub(crate) struct Traits {
+pub(crate) struct ExprInfo {
     pub(crate) result: Type,
     pub(crate) reads: u8,
     pub(crate) portable: bool,
@@ -37,9 +37,9 @@ pub(crate) struct Traits {
     pub(crate) depth: usize,
 }
 
-impl Default for Traits {
+impl Default for ExprInfo {
     fn default() -> Self {
-        Traits {
+        ExprInfo {
             result: Type::Dyn,
             reads: 0,
             portable: true,
@@ -54,7 +54,7 @@ impl Default for Traits {
 #[derive(Clone)]
 pub struct Program {
     tree: Arc<Tree>,
-    pub(crate) traits: Traits,
+    pub(crate) info: ExprInfo,
     required_fields: Option<BTreeSet<String>>,
 }
 
@@ -62,37 +62,37 @@ impl Program {
     /// The program whose tree `check` makes in the given arena. `required_fields` is called only
     /// if the expression is portable.
     pub(crate) fn build<E>(
-        check: impl for<'a> FnOnce(&'a Bump) -> Result<(Node<'a>, Traits), E>,
+        check: impl for<'a> FnOnce(&'a Bump) -> Result<(Node<'a>, ExprInfo), E>,
         required_fields: impl FnOnce() -> Option<BTreeSet<String>>,
     ) -> Result<Self, E> {
-        let mut traits = Traits::default();
+        let mut info = ExprInfo::default();
         let tree = Tree::try_new(MutBorrow::new(Bump::new()), |arena| {
             let (root, learned) = check(arena.borrow_mut())?;
-            traits = learned;
+            info = learned;
             Ok(root)
         })?;
-        let required_fields = traits.portable.then(required_fields).flatten();
-        Ok(Program { tree: Arc::new(tree), traits, required_fields })
+        let required_fields = info.portable.then(required_fields).flatten();
+        Ok(Program { tree: Arc::new(tree), info, required_fields })
     }
 
     /// Whether the expression, or a variable that it uses, names `input`.
     pub fn reads(&self, input: InputName) -> bool {
-        self.traits.reads & input.bit() != 0
+        self.info.reads & input.bit() != 0
     }
 
     /// Whether Kubernetes 1.34 takes this as a new webhook's match condition, and means the same.
     pub fn is_portable(&self) -> bool {
-        self.traits.portable
+        self.info.portable
     }
 
     /// Whether the expression, or a variable that it uses, calls `kubevirt.vcpus`.
     pub fn resolves_instancetypes(&self) -> bool {
-        self.traits.resolves_instancetypes
+        self.info.resolves_instancetypes
     }
 
     /// Whether the expression, or a variable that it uses, calls `now`.
     pub fn reads_clock(&self) -> bool {
-        self.traits.reads_clock
+        self.info.reads_clock
     }
 
     /// The fields, such as `request.name`, whose presence ensures that this portable condition
@@ -106,12 +106,12 @@ impl Program {
     }
 
     pub(crate) fn locals(&self) -> usize {
-        self.traits.locals
+        self.info.locals
     }
 }
 
 impl fmt::Debug for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Program").field("result", &self.traits.result).finish_non_exhaustive()
+        f.debug_struct("Program").field("result", &self.info.result).finish_non_exhaustive()
     }
 }

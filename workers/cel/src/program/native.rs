@@ -2,13 +2,13 @@
 
 use crate::{
     regex::Pattern,
-    runtime::{Context, Outcome},
+    runtime::{Context, ValResult},
     value::Val,
 };
 
 /// Gets its receiver first. It answers [`NO_OVERLOAD`] to arguments that it does not take, and
 /// charges the meter for whatever grows with them. The same arguments must give the same result.
-pub(crate) type Native = for<'a> fn(&mut Context<'a>, &[Val<'a>]) -> Outcome<'a>;
+pub(crate) type Native = for<'a> fn(&mut Context<'a>, &[Val<'a>]) -> ValResult<'a>;
 
 /// Like [`Native`], with the second argument already compiled.
-pub(crate) type RegexNative = for<'a> fn(&mut Context<'a>, &Pattern, &[Val<'a>]) -> Outcome<'a>;
+pub(crate) type RegexNative = for<'a> fn(&mut Context<'a>, &Pattern, &[Val<'a>]) -> ValResult<'a>;

@@ -2,7 +2,7 @@
 
 use regex_syntax::ast::ClassAsciiKind;
 
-use super::syntax::{Step, Translator};
+use super::syntax::{SyntaxResult, Translator};
 
 const BAD_ESCAPE: &str = "invalid escape sequence";
 const BAD_RANGE: &str = "invalid character class range";
@@ -24,7 +24,7 @@ pub(super) fn push_literal(out: &mut String, c: u32) {
 
 impl Translator<'_> {
     /// After a `[`.
-    pub(super) fn class(&mut self) -> Step {
+    pub(super) fn class(&mut self) -> SyntaxResult {
         let opening = if self.eat("^") { "[^" } else { "[" };
         self.out.text.push_str(opening);
         loop {
@@ -36,7 +36,7 @@ impl Translator<'_> {
         }
     }
 
-    fn class_item(&mut self) -> Step {
+    fn class_item(&mut self) -> SyntaxResult {
         if let Some((name, rest)) = self.rest.strip_prefix("[:").and_then(|r| r.split_once(":]")) {
             ClassAsciiKind::from_name(name.strip_prefix('^').unwrap_or(name)).ok_or(BAD_RANGE)?;
             self.out.text.push_str(&format!("[:{name}:]"));
@@ -56,7 +56,7 @@ impl Translator<'_> {
         self.range(low, high)
     }
 
-    fn range(&mut self, low: u32, high: u32) -> Step {
+    fn range(&mut self, low: u32, high: u32) -> SyntaxResult {
         let width = high.checked_sub(low).ok_or(BAD_RANGE)?;
         self.out.work += if self.folds_case { width as usize } else { 0 };
         let or_nearest = |c, nearest| char::from_u32(c).unwrap_or(nearest) as u32;
@@ -67,7 +67,7 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn class_char(&mut self) -> Step<u32> {
+    fn class_char(&mut self) -> SyntaxResult<u32> {
         match self.next().ok_or("missing closing ]")? {
             '\\' => self.escaped_char(),
             c => Ok(c.into()),
@@ -75,7 +75,7 @@ impl Translator<'_> {
     }
 
     /// After a backslash: writes the class that follows, if one does.
-    pub(super) fn class_escape(&mut self) -> Step<bool> {
+    pub(super) fn class_escape(&mut self) -> SyntaxResult<bool> {
         let Some(letter) = self.rest.chars().next() else { return Ok(false) };
         let members = match letter {
             'd' | 'D' => "0-9",
@@ -90,7 +90,7 @@ impl Translator<'_> {
         Ok(true)
     }
 
-    fn unicode_class(&mut self) -> Step {
+    fn unicode_class(&mut self) -> SyntaxResult {
         let negated = self.next() == Some('P');
         let split =
             if self.eat("{") { self.rest.split_once('}') } else { self.rest.split_at_checked(1) };
@@ -114,7 +114,7 @@ impl Translator<'_> {
     }
 
     /// After a backslash.
-    pub(super) fn escaped_char(&mut self) -> Step<u32> {
+    pub(super) fn escaped_char(&mut self) -> SyntaxResult<u32> {
         let is_octal = |c: char| c.is_digit(8);
         Ok(match self.next().ok_or("trailing backslash at end of expression")? {
             // One digit alone would be a backreference.

@@ -11,7 +11,7 @@ use regex_automata::{
 use regex_syntax::hir::{Dot, Hir, Look, Repetition};
 
 use super::syntax::{self, TOO_LARGE, Translated};
-use crate::runtime::{Cause, Fault, Meter};
+use crate::runtime::{Cause, CostMeter, Fault};
 
 /// Enough for `\pL{1,253}`, in either direction.
 pub(crate) const MAX_BYTES: usize = 16 << 20;
@@ -21,7 +21,7 @@ const CACHE_BYTES: usize = 256 * 1024;
 
 const GAVE_UP: Fault<'static> = &Cause::Text("regular expression is too large");
 
-type Search<T> = Result<Option<T>, Fault<'static>>;
+type SearchResult<T> = Result<Option<T>, Fault<'static>>;
 
 pub(crate) struct Pattern {
     length: usize,
@@ -72,11 +72,20 @@ impl Pattern {
         self.bytes
     }
 
-    pub(crate) fn is_match(&self, meter: &mut Meter, text: &str) -> Result<bool, Fault<'static>> {
+    pub(crate) fn is_match(
+        &self,
+        meter: &mut CostMeter,
+        text: &str,
+    ) -> Result<bool, Fault<'static>> {
         Ok(self.forward.run(meter, None, text.bytes(), None, true)?.is_some())
     }
 
-    pub(crate) fn find(&self, meter: &mut Meter, text: &str, from: usize) -> Search<Range<usize>> {
+    pub(crate) fn find(
+        &self,
+        meter: &mut CostMeter,
+        text: &str,
+        from: usize,
+    ) -> SearchResult<Range<usize>> {
         let (before, rest) = text.as_bytes().split_at_checked(from).unwrap_or_default();
         let before = before.last().copied();
         let Some(end) = self.forward.run(meter, before, rest.iter().copied(), None, false)? else {
@@ -118,12 +127,12 @@ impl Automaton {
     /// How many of `bytes` match. `before` and `after` are their neighbours, for `^`, `$` and `\b`.
     fn run(
         &self,
-        meter: &mut Meter,
+        meter: &mut CostMeter,
         before: Option<u8>,
         bytes: impl ExactSizeIterator<Item = u8>,
         after: Option<u8>,
-        any_will_do: bool,
-    ) -> Search<usize> {
+        stop_at_first: bool,
+    ) -> SearchResult<usize> {
         let dfa = &self.dfa;
         let length = bytes.len();
         let mut borrowed = self.caches.get();
@@ -146,7 +155,7 @@ impl Automaton {
             };
             // A match shows one byte late.
             matched = if state.is_match() { Some(at) } else { matched };
-            if state.is_dead() || any_will_do && matched.is_some() {
+            if state.is_dead() || stop_at_first && matched.is_some() {
                 return Ok(matched);
             }
         }

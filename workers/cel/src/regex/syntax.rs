@@ -16,7 +16,7 @@ const BASE_WORK: usize = 4000;
 const BYTE_WORK: usize = 200;
 const MAX_WORK: usize = 40_000_000;
 
-pub(super) type Step<T = ()> = Result<T, &'static str>;
+pub(super) type SyntaxResult<T = ()> = Result<T, &'static str>;
 
 pub(crate) struct Translated {
     pub(super) text: String,
@@ -44,7 +44,7 @@ pub(super) struct Translator<'p> {
     outer_copies: Vec<usize>,
 }
 
-pub(crate) fn translate(source: &str) -> Step<Translated> {
+pub(crate) fn translate(source: &str) -> SyntaxResult<Translated> {
     let work = source.len().saturating_mul(BYTE_WORK).saturating_add(BASE_WORK);
     let mut translator = Translator {
         rest: source,
@@ -86,7 +86,7 @@ impl Translator<'_> {
         self.last = Last::Atom(1);
     }
 
-    fn token(&mut self, c: char) -> Step {
+    fn token(&mut self, c: char) -> SyntaxResult {
         match c {
             '(' => self.open()?,
             ')' => {
@@ -108,7 +108,7 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn open(&mut self) -> Step {
+    fn open(&mut self) -> SyntaxResult {
         if self.eat("?P<") || self.eat("?<") {
             let is_word = |name: &str| name.chars().all(|c| c == '_' || c.is_ascii_alphanumeric());
             let named =
@@ -126,7 +126,7 @@ impl Translator<'_> {
         self.emit(opening, Last::Nothing);
     }
 
-    fn flags(&mut self) -> Step {
+    fn flags(&mut self) -> SyntaxResult {
         let (flags, rest) = self.rest.split_at(self.rest.find([':', ')']).ok_or(BAD_GROUP)?);
         let (on, off) = flags.split_once('-').unwrap_or((flags, ""));
         if flags.ends_with('-') || !on.chars().chain(off.chars()).all(|c| "imsU".contains(c)) {
@@ -147,7 +147,7 @@ impl Translator<'_> {
     }
 
     /// After a `{`, which is a literal unless a well-formed count follows.
-    fn counted(&mut self) -> Step {
+    fn counted(&mut self) -> SyntaxResult {
         let number = |digits: &str| {
             let is_number = digits == "0" || digits.starts_with(|c| matches!(c, '1'..='9'));
             (is_number && !digits.contains(',')).then(|| digits.parse().unwrap_or(usize::MAX))
@@ -168,7 +168,7 @@ impl Translator<'_> {
         self.repeat(&format!("{{{count}}}"), max)
     }
 
-    fn repeat(&mut self, operator: &str, times: usize) -> Step {
+    fn repeat(&mut self, operator: &str, times: usize) -> SyntaxResult {
         let copies = match self.last {
             Last::Nothing => return Err("missing argument to repetition operator"),
             Last::Repetition => return Err("invalid nested repetition operator"),
@@ -185,7 +185,7 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn escape(&mut self) -> Step {
+    fn escape(&mut self) -> SyntaxResult {
         const ASSERTIONS: [(&str, &str); 4] =
             [("A", r"\A"), ("z", r"\z"), ("b", r"(?-u:\b)"), ("B", r"(?-u:\B)")];
         if let Some((_, assertion)) = ASSERTIONS.iter().find(|(letter, _)| self.eat(letter)) {

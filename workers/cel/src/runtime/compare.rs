@@ -2,15 +2,20 @@
 
 use std::cmp::Ordering;
 
-use super::{Cause, Fault, Meter, NO_OVERLOAD, TOO_DEEP};
+use super::{Cause, CostMeter, Fault, NO_OVERLOAD, TOO_DEEP};
 use crate::value::{MAX_NESTING, Val, map, same_text};
 
 /// Deep equality. Every step is metered, since shared parts can make a small value vast.
-pub(crate) fn equal(meter: &mut Meter, a: &Val, b: &Val) -> Result<bool, Fault<'static>> {
+pub(crate) fn equal(meter: &mut CostMeter, a: &Val, b: &Val) -> Result<bool, Fault<'static>> {
     equal_within(meter, a, b, MAX_NESTING)
 }
 
-fn equal_within(meter: &mut Meter, a: &Val, b: &Val, depth: usize) -> Result<bool, Fault<'static>> {
+fn equal_within(
+    meter: &mut CostMeter,
+    a: &Val,
+    b: &Val,
+    depth: usize,
+) -> Result<bool, Fault<'static>> {
     let depth = depth.checked_sub(1).ok_or(TOO_DEEP)?;
     meter.work(1 + a.text_len().min(b.text_len()) / 64)?;
     match (a, b) {
@@ -32,7 +37,7 @@ fn equal_within(meter: &mut Meter, a: &Val, b: &Val, depth: usize) -> Result<boo
 }
 
 fn equal_entries(
-    meter: &mut Meter,
+    meter: &mut CostMeter,
     a: &[map::Entry],
     b: &[map::Entry],
     depth: usize,

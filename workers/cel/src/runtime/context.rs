@@ -7,12 +7,12 @@ use bumpalo::{
     collections::{String as ArenaString, Vec as ArenaVec},
 };
 
-use super::{Cause, Fault, Instancetypes, Meter, Outcome};
+use super::{Cause, CostMeter, Fault, Instancetypes, ValResult};
 use crate::value::{Val, map};
 
 pub(crate) struct Context<'a> {
     pub(crate) arena: &'a Bump,
-    pub(crate) meter: Meter<'a>,
+    pub(crate) meter: CostMeter<'a>,
     pub(crate) now: &'a SystemTime,
     pub(crate) instancetypes: Option<&'a dyn Instancetypes>,
 }
@@ -23,7 +23,7 @@ impl<'a> Context<'a> {
         Ok(self.arena.alloc(value))
     }
 
-    pub(crate) fn some(&mut self, value: Val<'a>) -> Outcome<'a> {
+    pub(crate) fn some(&mut self, value: Val<'a>) -> ValResult<'a> {
         Ok(Val::Optional(Some(self.keep(value)?)))
     }
 
@@ -32,7 +32,7 @@ impl<'a> Context<'a> {
         Ok(self.arena.alloc_str(text))
     }
 
-    pub(crate) fn string(&mut self, text: &str) -> Outcome<'a> {
+    pub(crate) fn string(&mut self, text: &str) -> ValResult<'a> {
         self.copy(text).map(Val::Str)
     }
 
@@ -63,7 +63,7 @@ impl<'a> Context<'a> {
         Ok(())
     }
 
-    pub(crate) fn list(&mut self, values: impl IntoIterator<Item = Val<'a>>) -> Outcome<'a> {
+    pub(crate) fn list(&mut self, values: impl IntoIterator<Item = Val<'a>>) -> ValResult<'a> {
         let values = values.into_iter();
         let mut items = self.vec(values.size_hint().0)?;
         for value in values {

@@ -8,7 +8,7 @@ use crate::{
 };
 
 pub(crate) type Fault<'a> = &'a Cause<'a>;
-pub(crate) type Outcome<'a> = Result<Val<'a>, Fault<'a>>;
+pub(crate) type ValResult<'a> = Result<Val<'a>, Fault<'a>>;
 
 pub(crate) const NO_OVERLOAD: Fault<'static> = &Cause::NoOverload;
 pub(crate) const TOO_DEEP: Fault<'static> = &Cause::Text("value is nested too deeply");

@@ -19,17 +19,17 @@ const BASE_WORK: u64 = 100_000;
 /// Room for the longest strings that the cost limit lets an expression build.
 const MAX_BYTES: usize = 64 << 20;
 
-type Verdict = Result<(), Fault<'static>>;
+type MeterResult = Result<(), Fault<'static>>;
 
-pub(crate) struct Meter<'a> {
+pub(crate) struct CostMeter<'a> {
     cost: u64,
     /// No limit is passed and no poll is due while the cost stays within this.
-    horizon: u64,
+    cost_checkpoint: u64,
     /// The cost at which the running expression passes its own limit.
-    ceiling: u64,
+    cost_limit: u64,
     budget: u64,
     work: u64,
-    work_horizon: u64,
+    work_checkpoint: u64,
     bytes: usize,
     polls: u64,
     /// Once the stage is over, it stays over.
@@ -38,18 +38,18 @@ pub(crate) struct Meter<'a> {
 }
 
 /// What the enclosing expression may still spend.
-pub(crate) struct Allowance(u64);
+pub(crate) struct RemainingCost(u64);
 
-impl<'a> Meter<'a> {
+impl<'a> CostMeter<'a> {
     #[inline]
     pub(crate) fn new(budget: u64, interrupt: &'a dyn Fn() -> bool) -> Self {
-        Meter {
+        CostMeter {
             cost: 0,
-            horizon: budget.min(COST_PER_POLL),
-            ceiling: EXPRESSION_LIMIT,
+            cost_checkpoint: budget.min(COST_PER_POLL),
+            cost_limit: EXPRESSION_LIMIT,
             budget,
             work: 0,
-            work_horizon: WORK_PER_POLL,
+            work_checkpoint: WORK_PER_POLL,
             bytes: 0,
             polls: 0,
             ended: None,
@@ -69,50 +69,50 @@ impl<'a> Meter<'a> {
 
     /// Starts an expression with a limit of its own.
     #[inline]
-    pub(crate) fn enter(&mut self) -> Result<Allowance, Fault<'static>> {
-        let outer = Allowance(self.ceiling.saturating_sub(self.cost));
-        self.ceiling = self.cost.saturating_add(EXPRESSION_LIMIT);
+    pub(crate) fn enter(&mut self) -> Result<RemainingCost, Fault<'static>> {
+        let outer = RemainingCost(self.cost_limit.saturating_sub(self.cost));
+        self.cost_limit = self.cost.saturating_add(EXPRESSION_LIMIT);
         self.ended.map_or(Ok(outer), Err)
     }
 
     #[inline]
-    pub(crate) fn leave(&mut self, outer: Allowance) {
-        self.ceiling = self.cost.saturating_add(outer.0);
-        self.horizon = self.horizon.min(self.ceiling);
+    pub(crate) fn leave(&mut self, outer: RemainingCost) {
+        self.cost_limit = self.cost.saturating_add(outer.0);
+        self.cost_checkpoint = self.cost_checkpoint.min(self.cost_limit);
     }
 
     #[inline]
-    pub(crate) fn charge(&mut self, cost: usize) -> Verdict {
+    pub(crate) fn charge(&mut self, cost: usize) -> MeterResult {
         self.cost = self.cost.saturating_add(cost as u64);
-        if self.cost > self.horizon { self.checkpoint() } else { Ok(()) }
+        if self.cost > self.cost_checkpoint { self.checkpoint() } else { Ok(()) }
     }
 
     /// Charges for reading `length` characters, less the 1 that every call costs anyway.
     #[inline]
-    pub(crate) fn traverse(&mut self, length: usize) -> Verdict {
+    pub(crate) fn traverse(&mut self, length: usize) -> MeterResult {
         self.charge(length.saturating_sub(1) / 10)
     }
 
     #[inline]
-    pub(crate) fn work(&mut self, units: usize) -> Verdict {
+    pub(crate) fn work(&mut self, units: usize) -> MeterResult {
         self.work = self.work.saturating_add(units as u64);
-        if self.work > self.work_horizon { self.checkpoint() } else { Ok(()) }
+        if self.work > self.work_checkpoint { self.checkpoint() } else { Ok(()) }
     }
 
     /// To be called before the memory is taken.
     #[inline]
-    pub(crate) fn allocate(&mut self, bytes: usize) -> Verdict {
+    pub(crate) fn allocate(&mut self, bytes: usize) -> MeterResult {
         self.bytes = self.bytes.saturating_add(bytes);
         if self.bytes > MAX_BYTES { self.end(&Cause::OutOfBudget) } else { self.work(bytes / 16) }
     }
 
     #[cold]
-    fn checkpoint(&mut self) -> Verdict {
+    fn checkpoint(&mut self) -> MeterResult {
         let max_work = self.budget.saturating_mul(WORK_PER_COST).saturating_add(BASE_WORK);
         if self.cost > self.budget || self.work > max_work {
             return self.end(&Cause::OutOfBudget);
         }
-        if self.cost > self.ceiling {
+        if self.cost > self.cost_limit {
             return Err(&Cause::ExpressionLimit);
         }
         while self.polls < self.cost / COST_PER_POLL + self.work / WORK_PER_POLL {
@@ -122,13 +122,13 @@ impl<'a> Meter<'a> {
             }
         }
         let next_poll = (self.cost / COST_PER_POLL + 1) * COST_PER_POLL;
-        self.horizon = next_poll.min(self.budget).min(self.ceiling);
-        self.work_horizon = ((self.work / WORK_PER_POLL + 1) * WORK_PER_POLL).min(max_work);
+        self.cost_checkpoint = next_poll.min(self.budget).min(self.cost_limit);
+        self.work_checkpoint = ((self.work / WORK_PER_POLL + 1) * WORK_PER_POLL).min(max_work);
         Ok(())
     }
 
     #[cold]
-    fn end(&mut self, fault: Fault<'static>) -> Verdict {
+    fn end(&mut self, fault: Fault<'static>) -> MeterResult {
         self.ended = Some(fault);
         Err(fault)
     }

@@ -10,7 +10,7 @@ mod sort;
 
 pub(crate) use context::Context;
 pub use fault::EvalError;
-pub(crate) use fault::{Cause, Fault, NO_OVERLOAD, Outcome, TOO_DEEP};
+pub(crate) use fault::{Cause, Fault, NO_OVERLOAD, TOO_DEEP, ValResult};
 pub use inputs::{InputName, Inputs, Instancetypes};
-pub(crate) use meter::Meter;
+pub(crate) use meter::CostMeter;
 pub(crate) use sort::sort_by_keys;

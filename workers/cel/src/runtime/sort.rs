@@ -2,7 +2,7 @@
 
 use std::{cmp::Ordering, mem::discriminant};
 
-use super::{Cause, Context, Outcome, compare};
+use super::{Cause, Context, ValResult, compare};
 use crate::value::Val;
 
 /// Items with equal keys keep their order.
@@ -10,7 +10,7 @@ pub(crate) fn sort_by_keys<'a>(
     cx: &mut Context<'a>,
     items: &[Val<'a>],
     keys: &[Val<'a>],
-) -> Outcome<'a> {
+) -> ValResult<'a> {
     let Some(first) = keys.first() else { return Ok(Val::List(&[])) };
     let rounds = keys.len().ilog2() as usize + 1;
     cx.meter.work(keys.iter().map(|key| (4 + key.text_len() / 64) * rounds).sum())?;

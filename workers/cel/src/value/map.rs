@@ -56,11 +56,11 @@ pub(crate) fn arrange<'s, 'a>(entries: &'s mut [Entry<'a>]) -> &'s [Entry<'a>] {
     if sorted {
         entries.sort_by(|a, b| key(&a.0).cmp(&key(&b.0)));
     }
-    let rivals = if sorted { 1 } else { SCANNED };
+    let lookahead = if sorted { 1 } else { SCANNED };
     let mut kept = 0;
     for at in 0..entries.len() {
         let Some([entry, later @ ..]) = entries.get(at..) else { break };
-        if !later.iter().take(rivals).any(|other| same_key(&entry.0, &other.0)) {
+        if !later.iter().take(lookahead).any(|other| same_key(&entry.0, &other.0)) {
             if kept != at {
                 entries.swap(kept, at);
             }

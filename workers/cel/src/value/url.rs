@@ -2,7 +2,7 @@
 
 use std::net::Ipv6Addr;
 
-type Parsed<T> = Result<T, &'static str>;
+type ParseResult<T> = Result<T, &'static str>;
 
 const BAD_ESCAPE: &str = "invalid URL escape";
 
@@ -40,18 +40,18 @@ impl Parts<'_> {
 }
 
 /// Kubernetes takes only an absolute URL or an absolute path.
-pub(crate) fn check_request_uri(text: &str) -> Parsed<()> {
+pub(crate) fn check_request_uri(text: &str) -> ParseResult<()> {
     split(text, true).map(drop)
 }
 
-pub(crate) fn parse(text: &str) -> Parsed<Parts<'_>> {
+pub(crate) fn parse(text: &str) -> ParseResult<Parts<'_>> {
     let (text, fragment) = text.split_once('#').unwrap_or((text, ""));
     unescape(fragment)?;
     Ok(Parts { fragment, ..split(text, false)? })
 }
 
 /// A request has no fragment, and its `//a` is a path.
-fn split(text: &str, is_request: bool) -> Parsed<Parts<'_>> {
+fn split(text: &str, is_request: bool) -> ParseResult<Parts<'_>> {
     match text {
         "" => return Err("empty url"),
         "*" => return Ok(Parts { path: "*".into(), ..Parts::default() }),
@@ -90,14 +90,14 @@ fn is_unreserved_or(byte: u8, others: &[u8]) -> bool {
     byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) || others.contains(&byte)
 }
 
-fn parse_user(user: &str) -> Parsed<String> {
+fn parse_user(user: &str) -> ParseResult<String> {
     if !user.bytes().all(|byte| is_unreserved_or(byte, b":!$&'()*+,;=%@")) {
         return Err("net/url: invalid userinfo");
     }
     unescape_text(user)
 }
 
-fn parse_host(host: &str) -> Parsed<String> {
+fn parse_host(host: &str) -> ParseResult<String> {
     let (name, port, zone) = match host.strip_prefix('[') {
         Some(rest) => {
             let (literal, port) = rest.rsplit_once(']').ok_or("missing ']' in host")?;
@@ -127,7 +127,7 @@ fn parse_host(host: &str) -> Parsed<String> {
 }
 
 /// A path that is already well escaped stays as it was written.
-fn escaped_path(path: &str) -> Parsed<String> {
+fn escaped_path(path: &str) -> ParseResult<String> {
     let bytes = unescape(path)?;
     if path.bytes().all(|byte| is_unreserved_or(byte, b"!$&'()*+,;=:@[]%/")) {
         return Ok(path.to_owned());
@@ -143,7 +143,7 @@ fn escaped_path(path: &str) -> Parsed<String> {
     Ok(escaped)
 }
 
-fn unescape(text: &str) -> Parsed<Vec<u8>> {
+fn unescape(text: &str) -> ParseResult<Vec<u8>> {
     let mut bytes = text.bytes();
     let mut plain = Vec::with_capacity(text.len());
     while let Some(byte) = bytes.next() {
@@ -153,6 +153,6 @@ fn unescape(text: &str) -> Parsed<Vec<u8>> {
     Ok(plain)
 }
 
-pub(crate) fn unescape_text(text: &str) -> Parsed<String> {
+pub(crate) fn unescape_text(text: &str) -> ParseResult<String> {
     Ok(String::from_utf8_lossy(&unescape(text)?).into_owned())
 }

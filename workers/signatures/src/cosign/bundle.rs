@@ -61,7 +61,7 @@ struct Resource {
 
 pub(crate) fn verify(key: &PublicKey, evidence: &Evidence, digest: &str) -> Result<(), Rejection> {
     let envelope = Envelope::read(evidence)?;
-    if !key.made_cosign_signature(&envelope.signed_bytes(), &envelope.signature) {
+    if !key.verifies_cosign(&envelope.signed_bytes(), &envelope.signature) {
         return Err(Rejection::WrongKey);
     }
     envelope.statement()?.signs(digest)

@@ -68,7 +68,7 @@ impl Keyless {
         let signed = self
             .verifier
             .verify(named, &bundle, &VerificationPolicy::any_identity())
-            .map_err(cause)?;
+            .map_err(rejection_for)?;
         if signed.issuer() != Some(&self.issuer) {
             return Err(Rejection::WrongIssuer);
         }
@@ -79,7 +79,7 @@ impl Keyless {
     }
 }
 
-fn cause(error: Error) -> Rejection {
+fn rejection_for(error: Error) -> Rejection {
     match error {
         Error::SignatureInvalid { .. } => Rejection::Damaged,
         Error::Certificate(_) => Rejection::UntrustedCertificate,

@@ -39,7 +39,7 @@ pub(crate) fn verify(key: &PublicKey, evidence: &Evidence, digest: &str) -> Resu
     let signature = (evidence.annotations.get(SIGNATURE))
         .and_then(|text| BASE64_STANDARD.decode(text).ok())
         .ok_or(Rejection::Malformed("no base64 signature annotation"))?;
-    if !key.made_cosign_signature(&evidence.content, &signature) {
+    if !key.verifies_cosign(&evidence.content, &signature) {
         return Err(Rejection::WrongKey);
     }
     let payload = (serde_json::from_slice::<Payload>(&evidence.content).ok())

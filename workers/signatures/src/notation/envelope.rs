@@ -92,8 +92,11 @@ impl Envelope {
         let (_, algorithm) =
             key.notation_algorithm().filter(|(name, _)| *name == protected.alg).ok_or(unfit)?;
         let signature = BASE64_URL_SAFE_NO_PAD.decode(&jws.signature).map_err(|_| NOT_JWS)?;
-        if !key.made(algorithm, format!("{}.{}", jws.protected, jws.payload).as_bytes(), &signature)
-        {
+        if !key.verifies(
+            algorithm,
+            format!("{}.{}", jws.protected, jws.payload).as_bytes(),
+            &signature,
+        ) {
             return Err(Rejection::Damaged);
         }
 

@@ -5,7 +5,7 @@ mod text;
 
 use super::{Function, function};
 use crate::{
-    runtime::{Cause, Context, Fault, NO_OVERLOAD, Outcome},
+    runtime::{Cause, Context, Fault, NO_OVERLOAD, ValResult},
     types::Type,
     value::Val,
 };
@@ -92,7 +92,7 @@ pub(crate) fn check_template(template: &str, args: &[Type]) -> Result<(), &'stat
     args.next().map_or(Ok(()), |_| Err("too many arguments supplied to string.format"))
 }
 
-fn format<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Outcome<'a> {
+fn format<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let [Val::Str(template), Val::List(args)] = *args else { return Err(NO_OVERLOAD) };
     cx.scan(template, 1)?;
     let mut out = Output::new(cx);

@@ -3,11 +3,11 @@
 use super::mismatch;
 use crate::{
     library::strings::escape_letter,
-    runtime::{Cause, Context, Fault, Outcome, TOO_DEEP},
+    runtime::{Cause, Context, Fault, TOO_DEEP, ValResult},
     value::{MAX_NESTING, Val, double_text, duration_text, map::Entry},
 };
 
-type Written<'a> = Result<(), Fault<'a>>;
+type WriteResult<'a> = Result<(), Fault<'a>>;
 
 pub(super) struct Output<'c, 'a> {
     cx: &'c mut Context<'a>,
@@ -20,7 +20,7 @@ impl<'c, 'a> Output<'c, 'a> {
         Output { cx, text: String::new(), depth: 0 }
     }
 
-    pub(super) fn finish(self) -> Outcome<'a> {
+    pub(super) fn finish(self) -> ValResult<'a> {
         self.cx.string(&self.text)
     }
 
@@ -28,7 +28,7 @@ impl<'c, 'a> Output<'c, 'a> {
         self.cx.fault(Cause::Text(why))
     }
 
-    pub(super) fn write(&mut self, text: &str) -> Written<'a> {
+    pub(super) fn write(&mut self, text: &str) -> WriteResult<'a> {
         self.cx.meter.work(8)?;
         self.cx.meter.allocate(text.len())?;
         self.text.push_str(text);
@@ -36,18 +36,18 @@ impl<'c, 'a> Output<'c, 'a> {
     }
 
     /// Exact digits are slow to work out, and a double can have hundreds.
-    pub(super) fn number(&mut self, text: &str) -> Written<'a> {
+    pub(super) fn number(&mut self, text: &str) -> WriteResult<'a> {
         self.cx.meter.work(4 * text.len())?;
         self.write(text)
     }
 
-    pub(super) fn hexadecimal(&mut self, bytes: &[u8], verb: char) -> Written<'a> {
+    pub(super) fn hexadecimal(&mut self, bytes: &[u8], verb: char) -> WriteResult<'a> {
         bytes.iter().try_for_each(|byte| {
             self.write(&if verb == 'x' { format!("{byte:02x}") } else { format!("{byte:02X}") })
         })
     }
 
-    pub(super) fn plain(&mut self, value: Val<'a>) -> Written<'a> {
+    pub(super) fn plain(&mut self, value: Val<'a>) -> WriteResult<'a> {
         match value {
             Val::List(items) => self.list(items),
             Val::Map(entries) => self.map(entries),
@@ -55,7 +55,7 @@ impl<'c, 'a> Output<'c, 'a> {
         }
     }
 
-    fn scalar(&mut self, value: Val<'a>) -> Written<'a> {
+    fn scalar(&mut self, value: Val<'a>) -> WriteResult<'a> {
         let text = match value {
             Val::Str(text) | Val::Type(text) => return self.write(text),
             Val::Bytes(bytes) => return self.write(utf8(bytes)?),
@@ -71,7 +71,7 @@ impl<'c, 'a> Output<'c, 'a> {
         self.write(&text)
     }
 
-    fn list(&mut self, items: &[Val<'a>]) -> Written<'a> {
+    fn list(&mut self, items: &[Val<'a>]) -> WriteResult<'a> {
         self.write("[")?;
         for (at, item) in items.iter().enumerate() {
             self.write(if at == 0 { "" } else { ", " })?;
@@ -80,7 +80,7 @@ impl<'c, 'a> Output<'c, 'a> {
         self.write("]")
     }
 
-    fn map(&mut self, entries: &[Entry<'a>]) -> Written<'a> {
+    fn map(&mut self, entries: &[Entry<'a>]) -> WriteResult<'a> {
         self.write("{")?;
         for (at, (key, value)) in self.sorted(entries)?.iter().enumerate() {
             self.write(if at == 0 { "" } else { ", " })?;
@@ -107,7 +107,7 @@ impl<'c, 'a> Output<'c, 'a> {
         Ok(sorted)
     }
 
-    fn member(&mut self, value: Val<'a>) -> Written<'a> {
+    fn member(&mut self, value: Val<'a>) -> WriteResult<'a> {
         if !matches!(value, Val::List(_) | Val::Map(_)) {
             return self.literal(value);
         }
@@ -121,7 +121,7 @@ impl<'c, 'a> Output<'c, 'a> {
     }
 
     /// Inside a list or a map, a value is written as CEL.
-    fn literal(&mut self, value: Val<'a>) -> Written<'a> {
+    fn literal(&mut self, value: Val<'a>) -> WriteResult<'a> {
         match value {
             Val::Str(text) => self.quoted("", text),
             Val::Bytes(bytes) => self.quoted("b", utf8(bytes)?),
@@ -134,7 +134,7 @@ impl<'c, 'a> Output<'c, 'a> {
     }
 
     /// Go's `%q`.
-    fn quoted(&mut self, prefix: &str, text: &str) -> Written<'a> {
+    fn quoted(&mut self, prefix: &str, text: &str) -> WriteResult<'a> {
         self.write(prefix)?;
         self.write("\"")?;
         for c in text.chars() {

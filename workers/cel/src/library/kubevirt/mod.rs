@@ -1,12 +1,12 @@
 //! What KubeVirt's objects say of the virtual machine that they describe.
 
-mod machine; // Where each kind keeps that description.
 mod vcpus;
+mod virtual_machine; // Where each kind keeps that description.
 mod windows;
 
 use super::{Function, function};
 use crate::value::Val;
-use machine::Machine;
+use virtual_machine::VirtualMachine;
 
 /// The one function that asks [`Instancetypes`].
 pub(crate) const VCPUS: &str = "kubevirt.vcpus";
@@ -14,11 +14,11 @@ pub(crate) const VCPUS: &str = "kubevirt.vcpus";
 pub(super) static FUNCTIONS: &[Function] = &[
     // Folding has no instancetypes, so a call that needs one fails there and is left for run time.
     function(VCPUS, &["(dyn) -> int"], |cx, args| {
-        let machine = Machine::of(cx, args)?;
+        let machine = VirtualMachine::of(cx, args)?;
         vcpus::count(cx, &machine).map(Val::Int)
     }),
     function("kubevirt.isWindows", &["(dyn) -> bool"], |cx, args| {
-        let machine = Machine::of(cx, args)?;
-        windows::shows_a_sign(cx, &machine).map(Val::Bool)
+        let machine = VirtualMachine::of(cx, args)?;
+        windows::is_windows(cx, &machine).map(Val::Bool)
     }),
 ];

@@ -1,6 +1,6 @@
 //! Counts a guest's vCPUs as KubeVirt does, but without its 32-bit overflow.
 
-use super::Machine;
+use super::VirtualMachine;
 use crate::{
     json::Json,
     runtime::{Cause, Context, Fault},
@@ -12,7 +12,10 @@ const NAMESPACED: &str = "VirtualMachineInstancetype";
 
 const TOO_MANY: Fault<'static> = &Cause::Text("the number of vCPUs overflows an int");
 
-pub(super) fn count<'a>(cx: &mut Context<'a>, machine: &Machine<'a>) -> Result<i64, Fault<'a>> {
+pub(super) fn count<'a>(
+    cx: &mut Context<'a>,
+    machine: &VirtualMachine<'a>,
+) -> Result<i64, Fault<'a>> {
     if matches!(machine.status.at(&["phase"]).as_str(), Some("Succeeded" | "Failed")) {
         return Ok(0);
     }

@@ -2,7 +2,7 @@
 //!
 //! The match condition of `deploy/policies/windows-licence.yaml` lists the same signs.
 
-use super::Machine;
+use super::VirtualMachine;
 use crate::{
     json::Json,
     runtime::{Context, Fault},
@@ -16,9 +16,9 @@ const HYPER_V: [&[&str]; 3] =
 
 /// Leaves `status.guestOSInfo` out. It arrives after boot, when a refusal would not stop the guest
 /// but would block every later write of its status.
-pub(super) fn shows_a_sign<'a>(
+pub(super) fn is_windows<'a>(
     cx: &mut Context<'a>,
-    machine: &Machine<'a>,
+    machine: &VirtualMachine<'a>,
 ) -> Result<bool, Fault<'a>> {
     let annotations = machine.instance.at(&["metadata", "annotations"]);
     let spec = machine.instance.at(&["spec"]);

@@ -8,7 +8,7 @@ use crate::{
         Program, Variable,
         node::{Call, Element, MAX_ARGS, Node},
     },
-    runtime::{Cause, Context, Fault, Inputs, Meter, NO_OVERLOAD, Outcome, compare},
+    runtime::{Cause, Context, CostMeter, Fault, Inputs, NO_OVERLOAD, ValResult, compare},
     value::{Struct, Val, same_text},
 };
 
@@ -16,66 +16,66 @@ const LIST_COST: usize = 10;
 const MAP_COST: usize = 30;
 const STRUCT_COST: usize = 40;
 
-pub(super) type Truth<'a> = Result<bool, Fault<'a>>;
+pub(super) type BoolResult<'a> = Result<bool, Fault<'a>>;
 
-pub(crate) struct Machine<'a> {
+pub(crate) struct Interpreter<'a> {
     pub(super) cx: Context<'a>,
     pub(super) inputs: &'a Inputs<'a>,
     /// The variables of the loops now running.
     pub(super) locals: &'a mut [Val<'a>],
     variables: &'a [Variable],
-    remembered: &'a mut [Option<Outcome<'a>>],
+    variable_results: &'a mut [Option<ValResult<'a>>],
 }
 
-impl<'a> Machine<'a> {
+impl<'a> Interpreter<'a> {
     #[inline]
     pub(crate) fn new(
         arena: &'a Bump,
         variables: &'a [Variable],
         inputs: &'a Inputs<'a>,
-        meter: Meter<'a>,
+        meter: CostMeter<'a>,
     ) -> Self {
-        Machine {
+        Interpreter {
             cx: Context { arena, meter, now: &inputs.now, instancetypes: inputs.instancetypes },
             inputs,
             locals: &mut [],
             variables,
-            remembered: arena.alloc_slice_fill_copy(variables.len(), None),
+            variable_results: arena.alloc_slice_fill_copy(variables.len(), None),
         }
     }
 
-    pub(super) fn run(&mut self, program: &'a Program) -> Outcome<'a> {
-        let allowance = self.cx.meter.enter()?;
+    pub(super) fn run(&mut self, program: &'a Program) -> ValResult<'a> {
+        let remaining = self.cx.meter.enter()?;
         let locals = self.cx.arena.alloc_slice_fill_copy(program.locals(), Val::Null);
         let outer = std::mem::replace(&mut self.locals, locals);
         let outcome = self.eval(program.root());
         self.locals = outer;
-        self.cx.meter.leave(allowance);
+        self.cx.meter.leave(remaining);
         outcome
     }
 
     #[inline]
-    pub(super) fn variable(&mut self, index: usize) -> Outcome<'a> {
-        match self.remembered.get(index) {
+    pub(super) fn variable(&mut self, index: usize) -> ValResult<'a> {
+        match self.variable_results.get(index) {
             Some(Some(outcome)) => *outcome,
             _ => self.first_use(index),
         }
     }
 
-    fn first_use(&mut self, index: usize) -> Outcome<'a> {
+    fn first_use(&mut self, index: usize) -> ValResult<'a> {
         let variable = self.variables.get(index);
         let variable = variable.ok_or(&Cause::Text("the program belongs to another scope"))?;
         let outcome = self.run(&variable.program).map_err(|fault| match fault {
             Cause::OutOfBudget | Cause::Interrupted => fault,
             _ => self.cx.fault(Cause::InVariable(&variable.name, fault)),
         });
-        if let Some(slot) = self.remembered.get_mut(index) {
+        if let Some(slot) = self.variable_results.get_mut(index) {
             *slot = Some(outcome);
         }
         outcome
     }
 
-    pub(crate) fn eval(&mut self, node: &Node<'a>) -> Outcome<'a> {
+    pub(crate) fn eval(&mut self, node: &Node<'a>) -> ValResult<'a> {
         match node {
             Node::Const(value) => Ok(*value),
             Node::Path(path) => self.walk(path),
@@ -95,7 +95,7 @@ impl<'a> Machine<'a> {
             }
             Node::List(elements) => self.list(elements),
             Node::Map(name, entries) => self.map(*name, entries),
-            Node::Loop(each) => self.repeat(each),
+            Node::Loop(each) => self.run_loop(each),
             Node::Has(..)
             | Node::Not(_)
             | Node::Logic { .. }
@@ -106,7 +106,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Evaluates a condition. Most of a policy is conditions, and these never build a value.
-    pub(super) fn test(&mut self, node: &Node<'a>) -> Truth<'a> {
+    pub(super) fn test(&mut self, node: &Node<'a>) -> BoolResult<'a> {
         match node {
             Node::Logic { decisive, terms } => self.logic(*decisive, terms),
             Node::Has(path, field) => self.has(path, field),
@@ -125,7 +125,7 @@ impl<'a> Machine<'a> {
     }
 
     #[inline]
-    fn logic(&mut self, decisive: bool, terms: &[Node<'a>]) -> Truth<'a> {
+    fn logic(&mut self, decisive: bool, terms: &[Node<'a>]) -> BoolResult<'a> {
         let mut undecided = Ok(!decisive);
         for term in terms {
             match self.test(term) {
@@ -141,9 +141,9 @@ impl<'a> Machine<'a> {
     #[cold]
     pub(super) fn absorb(
         &mut self,
-        so_far: Truth<'a>,
+        so_far: BoolResult<'a>,
         fault: Fault<'a>,
-    ) -> Result<Truth<'a>, Fault<'a>> {
+    ) -> Result<BoolResult<'a>, Fault<'a>> {
         if fault.is_fatal() {
             return Err(fault);
         }
@@ -152,14 +152,14 @@ impl<'a> Machine<'a> {
     }
 
     #[inline(never)]
-    fn one_of(&mut self, operand: &Node<'a>, choices: &[&str]) -> Truth<'a> {
+    fn one_of(&mut self, operand: &Node<'a>, choices: &[&str]) -> BoolResult<'a> {
         let Val::Str(text) = self.eval(operand)? else { return Ok(false) };
         self.cx.meter.work(choices.len())?;
         Ok(choices.iter().any(|choice| same_text(choice, text)))
     }
 
     #[inline(never)]
-    fn equal(&mut self, [left, right]: &[Node<'a>; 2], negated: bool) -> Truth<'a> {
+    fn equal(&mut self, [left, right]: &[Node<'a>; 2], negated: bool) -> BoolResult<'a> {
         let left = self.eval(left)?;
         let right = self.eval(right)?;
         let size = match (left, right) {
@@ -175,7 +175,7 @@ impl<'a> Machine<'a> {
     }
 
     #[inline(never)]
-    fn otherwise(&mut self, [first, second]: &[Node<'a>; 2], unwrap: bool) -> Outcome<'a> {
+    fn otherwise(&mut self, [first, second]: &[Node<'a>; 2], unwrap: bool) -> ValResult<'a> {
         match self.eval(first)? {
             Val::Optional(Some(value)) if unwrap => Ok(*value),
             Val::Optional(None) => self.eval(second),
@@ -198,7 +198,7 @@ impl<'a> Machine<'a> {
     }
 
     #[inline(never)]
-    fn call(&mut self, call: &Call<'a>) -> Outcome<'a> {
+    fn call(&mut self, call: &Call<'a>) -> ValResult<'a> {
         let mut values = [Val::Null; MAX_ARGS];
         let args = self.arguments(&call.args, &mut values)?;
         for candidate in &call.candidates {
@@ -222,7 +222,7 @@ impl<'a> Machine<'a> {
     }
 
     #[inline(never)]
-    fn list(&mut self, elements: &[Element<'a>]) -> Outcome<'a> {
+    fn list(&mut self, elements: &[Element<'a>]) -> ValResult<'a> {
         self.cx.meter.charge(LIST_COST)?;
         let mut items = self.cx.vec(elements.len())?;
         for element in elements {
@@ -232,7 +232,7 @@ impl<'a> Machine<'a> {
     }
 
     #[inline(never)]
-    fn map(&mut self, name: Option<&'a str>, entries: &[(Node<'a>, Element<'a>)]) -> Outcome<'a> {
+    fn map(&mut self, name: Option<&'a str>, entries: &[(Node<'a>, Element<'a>)]) -> ValResult<'a> {
         self.cx.meter.charge(if name.is_some() { STRUCT_COST } else { MAP_COST })?;
         let mut present = self.cx.vec(entries.len())?;
         for (key, element) in entries {

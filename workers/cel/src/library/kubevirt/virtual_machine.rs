@@ -10,7 +10,7 @@ const OTHER_KIND: &str = "expected a VirtualMachineInstance, VirtualMachine, Vir
                           or VirtualMachineInstanceReplicaSet";
 
 /// A part that the kind lacks is null.
-pub(super) struct Machine<'a> {
+pub(super) struct VirtualMachine<'a> {
     pub(super) namespace: Option<&'a str>,
     /// The instance or its template: `metadata` and `spec`.
     pub(super) instance: Json<'a>,
@@ -20,7 +20,7 @@ pub(super) struct Machine<'a> {
     pub(super) vm_spec: Json<'a>,
 }
 
-impl<'a> Machine<'a> {
+impl<'a> VirtualMachine<'a> {
     pub(super) fn of(cx: &mut Context<'a>, args: &[Val<'a>]) -> Result<Self, Fault<'a>> {
         let [object @ Val::Map(_)] = *args else { return Err(NO_OVERLOAD) };
         // About as many fields as either function goes on to read.
@@ -39,6 +39,6 @@ impl<'a> Machine<'a> {
             _ => return Err(&Cause::Text(OTHER_KIND)),
         };
         let namespace = object.at(&["metadata", "namespace"]).as_str();
-        Ok(Machine { namespace, instance, status, vm_spec })
+        Ok(VirtualMachine { namespace, instance, status, vm_spec })
     }
 }
