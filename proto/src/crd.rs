@@ -105,8 +105,10 @@ impl Kind {
 }
 
 fn schema<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::openapi3()
-        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    let settings = SchemaSettings::openapi3().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
     let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
     make_structural(&mut schema);
     schema

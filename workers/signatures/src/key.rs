@@ -31,7 +31,7 @@ enum Kind {
 impl PublicKey {
     pub(crate) fn from_pem(pem: &str) -> Result<Self, String> {
         let mut blocks = SubjectPublicKeyInfoDer::pem_slice_iter(pem.trim().as_bytes());
-        let (Some(Ok(der)), None) = (blocks.next(), blocks.next()) else {
+        let Some(Ok(der)) = blocks.next().filter(|_| blocks.next().is_none()) else {
             return Err("expected exactly one PEM block of type PUBLIC KEY".into());
         };
         let (_, info) =

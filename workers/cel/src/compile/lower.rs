@@ -83,9 +83,8 @@ impl<'a> Checker<'_, 'a> {
         functions: &[&'static Function],
         args: &[Typed<'a>],
     ) -> Result<Option<Pattern>, CompileError> {
-        let ([Function { with_pattern: Some(_), .. }], Some(arg)) = (functions, args.get(1)) else {
-            return Ok(None);
-        };
+        let [Function { with_pattern: Some(_), .. }] = functions else { return Ok(None) };
+        let Some(arg) = args.get(1) else { return Ok(None) };
         let Node::Const(Val::Str(source)) = arg.node else { return Ok(None) };
         match Pattern::new(source) {
             Ok(pattern) => {

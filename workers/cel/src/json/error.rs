@@ -40,7 +40,10 @@ pub(super) fn check_limits(bytes: &[u8]) -> Result<(), JsonError> {
             _ if escaped => escaped = false,
             b'"' => quoted = !quoted,
             _ if quoted => escaped = *byte == b'\\',
-            b'[' | b'{' => (depth, values) = (depth + 1, values + 1),
+            b'[' | b'{' => {
+                depth += 1;
+                values += 1;
+            }
             b']' | b'}' => depth = depth.saturating_sub(1),
             b',' | b':' => values += 1,
             _ => {}

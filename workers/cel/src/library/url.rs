@@ -63,7 +63,8 @@ fn query<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     for pair in query.split('&').filter(|pair| !pair.is_empty() && !pair.contains(';')) {
         cx.meter.work(40)?;
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        let (Some(key), Some(value)) = (decode(key), decode(value)) else { continue };
+        let Some(key) = decode(key) else { continue };
+        let Some(value) = decode(value) else { continue };
         let key = cx.copy(&key)?;
         let value = cx.string(&value)?;
         let values = by_key.entry(key).or_insert(cx.vec(0)?);

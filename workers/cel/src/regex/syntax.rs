@@ -156,8 +156,8 @@ impl Translator<'_> {
         let (count, rest) = self.rest.split_at(end.unwrap_or(0));
         let (min, max) = count.split_once(',').unwrap_or((count, ""));
         let max = if max.is_empty() { min } else { max };
-        let (Some(min), Some(max), Some(rest)) = (number(min), number(max), rest.strip_prefix('}'))
-        else {
+        let bounds = number(min).zip(number(max));
+        let Some(((min, max), rest)) = bounds.zip(rest.strip_prefix('}')) else {
             self.literal('{'.into());
             return Ok(());
         };

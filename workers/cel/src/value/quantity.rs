@@ -82,14 +82,16 @@ impl Quantity {
     /// Times two to the `power`.
     fn shifted(mut self, power: u32) -> Quantity {
         while self.digits.leading_zeros() <= power {
-            (self.digits, self.exponent) = ((self.digits + 9) / 10, self.exponent + 1);
+            self.digits = (self.digits + 9) / 10;
+            self.exponent += 1;
         }
         Quantity { digits: self.digits << power, ..self }
     }
 
     fn without_trailing_zeros(mut self) -> Quantity {
         while self.digits != 0 && self.digits % 10 == 0 {
-            (self.digits, self.exponent) = (self.digits / 10, self.exponent + 1);
+            self.digits /= 10;
+            self.exponent += 1;
         }
         Quantity { is_compact: false, ..self }
     }

@@ -34,8 +34,9 @@ fn params(name: &str, is_ca: IsCa, usage: Usage) -> CertificateParams {
     params.distinguished_name.push(DnType::CountryName, "US");
     params.distinguished_name.push(DnType::StateOrProvinceName, "WA");
     params.distinguished_name.push(DnType::OrganizationName, "Shop, Inc.");
-    (params.is_ca, params.key_usages, params.not_after) =
-        (is_ca, vec![usage], date_time_ymd(2040, 1, 1));
+    params.is_ca = is_ca;
+    params.key_usages = vec![usage];
+    params.not_after = date_time_ymd(2040, 1, 1);
     params
 }
 
