@@ -10,10 +10,17 @@ use serde::{Deserialize, Serialize};
 #[serde(try_from = "String", into = "String")]
 pub struct GoDuration(pub Duration);
 
-impl FromStr for GoDuration {
-    type Err = String;
+/// A text that is not a duration, or is a negative duration.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{text:?} is not a duration such as 500ms, 2s or 1h30m")]
+pub struct ParseDurationError {
+    text: String,
+}
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for GoDuration {
+    type Err = ParseDurationError;
+
+    fn from_str(text: &str) -> Result<Self, ParseDurationError> {
         if text == "0" {
             return Ok(Self(Duration::ZERO));
         }
@@ -21,14 +28,14 @@ impl FromStr for GoDuration {
         signed
             .and_then(|signed| Duration::try_from(signed).ok())
             .map(Self)
-            .ok_or_else(|| format!("{text:?} is not a duration such as 500ms, 2s or 1h30m"))
+            .ok_or_else(|| ParseDurationError { text: text.to_owned() })
     }
 }
 
 impl TryFrom<String> for GoDuration {
-    type Error = String;
+    type Error = ParseDurationError;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, ParseDurationError> {
         text.parse()
     }
 }
@@ -75,5 +82,7 @@ mod tests {
         for text in ["10", "-1s", "", "soon"] {
             assert!(text.parse::<GoDuration>().is_err(), "{text}");
         }
+        let error = "soon".parse::<GoDuration>().unwrap_err();
+        assert_eq!(error.to_string(), r#""soon" is not a duration such as 500ms, 2s or 1h30m"#);
     }
 }

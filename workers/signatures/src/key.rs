@@ -10,6 +10,8 @@ use sigstore_verify::types::{DerPublicKey, SignatureBytes};
 use x509_parser::oid_registry as oid;
 use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo};
 
+use crate::SignerError;
+
 type Algorithm = &'static dyn VerificationAlgorithm;
 
 pub(crate) struct PublicKey {
@@ -29,19 +31,17 @@ enum Kind {
 }
 
 impl PublicKey {
-    pub(crate) fn from_pem(pem: &str) -> Result<Self, String> {
+    pub(crate) fn from_pem(pem: &str) -> Result<Self, SignerError> {
         let mut blocks = SubjectPublicKeyInfoDer::pem_slice_iter(pem.trim().as_bytes());
         let Some(Ok(der)) = blocks.next().filter(|_| blocks.next().is_none()) else {
-            return Err("expected exactly one PEM block of type PUBLIC KEY".into());
+            return Err(SignerError::NotOnePublicKey);
         };
         let (_, info) =
-            SubjectPublicKeyInfo::from_der(&der).map_err(|_| "the public key is malformed")?;
-        let key = Self::from_info(&info).ok_or(
-            "the key must be ECDSA (P-256, P-384 or P-521), RSA (2048 to 8192 bits) or Ed25519",
-        )?;
+            SubjectPublicKeyInfo::from_der(&der).map_err(|_| SignerError::MalformedKey)?;
+        let key = Self::from_info(&info).ok_or(SignerError::UnsupportedKey)?;
         // A bad point would otherwise show up only later, as "another key" on every image.
         if key.cosign_algorithms().iter().any(|&it| ParsedPublicKey::new(it, &key.bytes).is_err()) {
-            return Err("the public key is malformed".into());
+            return Err(SignerError::MalformedKey);
         }
         Ok(key)
     }

@@ -2,6 +2,7 @@
 //! expiry: the caller fetches the evidence and gives the time.
 
 mod cosign;
+mod error;
 mod key;
 mod notation;
 mod rejection;
@@ -9,6 +10,7 @@ mod rejection;
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+pub use error::{IdentityError, SignerError};
 pub use rejection::{Rejection, Unsupported};
 
 /// The way a signature is stored.
@@ -51,7 +53,7 @@ enum SignerKind {
 
 impl Signer {
     /// Trusts an ECDSA, RSA or Ed25519 public key. Transparency-log entries are not consulted.
-    pub fn cosign_key(pem: &str) -> Result<Self, String> {
+    pub fn cosign_key(pem: &str) -> Result<Self, SignerError> {
         key::PublicKey::from_pem(pem).map(|key| Self(SignerKind::Key(key)))
     }
 
@@ -60,13 +62,13 @@ impl Signer {
         issuer: &str,
         subject: Subject<'_>,
         trusted_root_json: &str,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, SignerError> {
         let keyless = cosign::Keyless::new(issuer, subject, trusted_root_json)?;
         Ok(Self(SignerKind::Keyless(Box::new(keyless))))
     }
 
     /// Trusts `identities` (`*`, or `x509.subject: C=.., ST=.., O=..`) under the given roots.
-    pub fn notation(certificates_pem: &str, identities: &[String]) -> Result<Self, String> {
+    pub fn notation(certificates_pem: &str, identities: &[String]) -> Result<Self, SignerError> {
         notation::Notation::new(certificates_pem, identities)
             .map(|it| Self(SignerKind::Notation(it)))
     }

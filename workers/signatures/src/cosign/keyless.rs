@@ -6,7 +6,7 @@ use sigstore_verify::types::{Bundle, Sha256Hash, SignatureContent};
 use sigstore_verify::{Error, VerificationPolicy, Verifier};
 
 use super::bundle::Envelope;
-use crate::{Evidence, Rejection, Subject, Unsupported};
+use crate::{Evidence, Rejection, SignerError, Subject, Unsupported};
 
 const UNREADABLE: Rejection = Rejection::Malformed("not a valid keyless bundle");
 
@@ -17,13 +17,13 @@ pub(crate) struct Keyless {
 }
 
 impl Keyless {
-    pub(crate) fn new(issuer: &str, subject: Subject<'_>, root: &str) -> Result<Self, String> {
+    pub(crate) fn new(issuer: &str, subject: Subject<'_>, root: &str) -> Result<Self, SignerError> {
         let (Subject::Exact(text) | Subject::Regex(text)) = subject;
         if issuer.is_empty() || text.is_empty() {
-            return Err("the issuer and the subject must not be empty".into());
+            return Err(SignerError::EmptyIssuerOrSubject);
         }
         let compile = |pattern: &str| {
-            Regex::new(pattern).map_err(|error| format!("the subject's regex is invalid: {error}"))
+            Regex::new(pattern).map_err(|error| SignerError::InvalidSubjectRegex(error.to_string()))
         };
         let pattern = match subject {
             Subject::Exact(text) => regex::escape(text),
@@ -32,14 +32,15 @@ impl Keyless {
         };
         let subject = compile(&format!(r"\A(?:{pattern})\z"))?;
         let root = TrustedRoot::from_json(root)
-            .map_err(|error| format!("the trusted root is invalid: {error}"))?;
+            .map_err(|error| SignerError::InvalidTrustedRoot(error.to_string()))?;
         if root.certificate_authorities.is_empty()
             || root.tlogs.is_empty()
             || root.ctlogs.is_empty()
         {
-            return Err("the trusted root needs certificateAuthorities, tlogs and ctlogs".into());
+            return Err(SignerError::IncompleteTrustedRoot);
         }
-        let verifier = Verifier::new(&root).map_err(|error| error.to_string())?;
+        let verifier = Verifier::new(&root)
+            .map_err(|error| SignerError::UnusableTrustedRoot(error.to_string()))?;
         Ok(Self { issuer: issuer.into(), subject, verifier })
     }
 

@@ -2,6 +2,8 @@
 
 use x509_parser::prelude::X509Name;
 
+use crate::{IdentityError, SignerError};
+
 const ATTRIBUTES: [(&str, &str); 10] = [
     ("C", "2.5.4.6"),
     ("ST", "2.5.4.8"),
@@ -25,15 +27,18 @@ pub(super) enum Identities {
 }
 
 impl Identities {
-    pub(super) fn parse(identities: &[String]) -> Result<Self, String> {
+    pub(super) fn parse(identities: &[String]) -> Result<Self, SignerError> {
         match identities {
-            [] => Err(r#"identities must not be empty; "*" trusts any"#.into()),
+            [] => Err(SignerError::NoIdentities),
             [only] if only == "*" => Ok(Self::Any),
-            _ if identities.iter().any(|it| it == "*") => {
-                Err(r#""*" must be the only identity"#.into())
-            }
+            _ if identities.iter().any(|it| it == "*") => Err(SignerError::WildcardAmongIdentities),
             _ => (identities.iter())
-                .map(|text| parse_name(text).map_err(|why| format!("identity {text:?}: {why}")))
+                .map(|text| {
+                    parse_name(text).map_err(|reason| SignerError::InvalidIdentity {
+                        identity: text.clone(),
+                        reason,
+                    })
+                })
                 .collect::<Result<_, _>>()
                 .map(Self::OneOf),
         }
@@ -58,40 +63,40 @@ fn oid_of(label: &str) -> Option<&'static str> {
     ATTRIBUTES.iter().find(|(known, _)| known.eq_ignore_ascii_case(label)).map(|&(_, oid)| oid)
 }
 
-fn parse_name(text: &str) -> Result<Name, String> {
-    let text = text.strip_prefix("x509.subject:").ok_or(r#"must start with "x509.subject:""#)?;
+fn parse_name(text: &str) -> Result<Name, IdentityError> {
+    let text = text.strip_prefix("x509.subject:").ok_or(IdentityError::MissingPrefix)?;
     let mut name = Name::new();
     for part in split(text)? {
         let (label, value) = (part.split_once('='))
             .map(|(label, value)| (label.trim(), value.trim()))
             .filter(|(_, value)| !value.is_empty())
-            .ok_or("expected NAME=value between commas")?;
-        let oid = oid_of(label).ok_or_else(|| format!("unknown attribute {label:?}"))?;
+            .ok_or(IdentityError::MalformedAttribute)?;
+        let oid = oid_of(label).ok_or_else(|| IdentityError::UnknownAttribute(label.into()))?;
         if name.iter().any(|&(seen, _)| seen == oid) {
-            return Err(format!("{label} is given twice"));
+            return Err(IdentityError::RepeatedAttribute(label.into()));
         }
         name.push((oid, value.into()));
     }
     if !REQUIRED.iter().all(|label| name.iter().any(|&(oid, _)| Some(oid) == oid_of(label))) {
-        return Err("C, ST and O are required".into());
+        return Err(IdentityError::MissingAttributes);
     }
     Ok(name)
 }
 
 /// Splits at commas, and undoes backslash escapes such as the one in `O=Example\, Inc.`.
-fn split(text: &str) -> Result<Vec<String>, &'static str> {
+fn split(text: &str) -> Result<Vec<String>, IdentityError> {
     let mut parts = Vec::new();
     let mut part = String::new();
     let mut chars = text.chars();
     while let Some(next) = chars.next() {
         match next {
             ',' => parts.push(std::mem::take(&mut part)),
-            '+' => return Err("a + must be escaped with a backslash"),
+            '+' => return Err(IdentityError::UnescapedPlus),
             '\\' => part.push(
                 chars
                     .next()
                     .filter(char::is_ascii_punctuation)
-                    .ok_or("a backslash may only escape punctuation")?,
+                    .ok_or(IdentityError::InvalidEscape)?,
             ),
             other => part.push(other),
         }

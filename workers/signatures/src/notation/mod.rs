@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use rustls_pki_types::CertificateDer;
 use rustls_pki_types::pem::PemObject;
 
-use crate::{Evidence, Rejection};
+use crate::{Evidence, Rejection, SignerError};
 use chain::Chain;
 use envelope::Envelope;
 use identity::Identities;
@@ -21,14 +21,14 @@ pub(crate) struct Notation {
 }
 
 impl Notation {
-    pub(crate) fn new(pem: &str, identities: &[String]) -> Result<Self, String> {
+    pub(crate) fn new(pem: &str, identities: &[String]) -> Result<Self, SignerError> {
         let roots = (CertificateDer::pem_slice_iter(pem.trim().as_bytes())
             .collect::<Result<Vec<_>, _>>()
             .ok())
         .filter(|roots| !roots.is_empty())
-        .ok_or("expected one or more PEM blocks of type CERTIFICATE")?;
+        .ok_or(SignerError::NoCertificates)?;
         if let Some(index) = roots.iter().position(|der| chain::parse(der).is_err()) {
-            return Err(format!("certificate {} is malformed", index + 1));
+            return Err(SignerError::MalformedCertificate { position: index + 1 });
         }
         Ok(Self { roots, identities: Identities::parse(identities)? })
     }

@@ -33,3 +33,23 @@ fn signers_can_be_shared_between_threads() {
     fn shared<T: Send + Sync>() {}
     shared::<Signer>();
 }
+
+#[test]
+fn a_signer_that_cannot_be_built_says_why() {
+    fn message(built: Result<Signer, impl std::error::Error + Send + Sync + 'static>) -> String {
+        built.err().unwrap().to_string()
+    }
+    assert_eq!(
+        message(Signer::cosign_key("")),
+        "expected exactly one PEM block of type PUBLIC KEY"
+    );
+    let root = rcgen::generate_simple_self_signed([]).unwrap().cert.pem();
+    assert_eq!(
+        message(Signer::notation(&root, &[])),
+        r#"identities must not be empty; "*" trusts any"#
+    );
+    assert_eq!(
+        message(Signer::notation(&root, &["x509.subject: Q=1".into()])),
+        r#"identity "x509.subject: Q=1": unknown attribute "Q""#
+    );
+}
