@@ -9,7 +9,8 @@ use crate::support::corpus;
 
 #[test]
 fn the_examples_are_counted_and_recognised() {
-    let Some(path) = corpus("kubevirt examples", "corpora/kubevirt/examples") else { return };
+    let test = "the_examples_are_counted_and_recognised";
+    let Some(path) = corpus(test, "corpora/kubevirt/examples") else { return };
     let files = fs::read_dir(path).unwrap().flat_map(|file| manifests(&file.unwrap().path()));
     let mut instancetypes = Vec::new();
     let mut machines = Vec::new();
@@ -39,7 +40,8 @@ fn the_examples_are_counted_and_recognised() {
 #[test]
 fn the_bundled_instancetypes_resolve_and_the_windows_preferences_show() {
     let bundles = "corpora/kubevirt/common-instancetypes";
-    let Some(path) = corpus("kubevirt bundles", bundles) else { return };
+    let test = "the_bundled_instancetypes_resolve_and_the_windows_preferences_show";
+    let Some(path) = corpus(test, bundles) else { return };
     let catalogue = Catalogue(manifests(&path.join("common-clusterinstancetypes-bundle.yaml")));
     assert_eq!(catalogue.0.len(), 65);
     for metadata in catalogue.0.iter().map(|found| &found["metadata"]) {
@@ -65,7 +67,8 @@ fn the_bundled_instancetypes_resolve_and_the_windows_preferences_show() {
 
 #[test]
 fn objects_with_every_field_set_are_read() {
-    let Some(path) = corpus("kubevirt roundtrip", "corpora/kubevirt/roundtrip") else { return };
+    let test = "objects_with_every_field_set_are_read";
+    let Some(path) = corpus(test, "corpora/kubevirt/roundtrip") else { return };
     for (kind, why) in [("VirtualMachineInstance", "overflows"), ("VirtualMachine", "nameValue")] {
         let text = fs::read(path.join(format!("kubevirt.io.v1.{kind}.json"))).unwrap();
         let object: Value = serde_json::from_slice(&text).unwrap();
