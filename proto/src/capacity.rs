@@ -1,4 +1,4 @@
-//! The `capacity` body, and the `CapacityLedger` that it keeps its books in.
+//! The `capacity` body, and the `CapacityLedger` that records its usage and reservations.
 
 use std::{borrow::Cow, collections::BTreeMap, fmt};
 
@@ -99,7 +99,8 @@ pub struct Reservation {
     pub unknown: Map<String, Value>,
 }
 
-/// In thousandths, and never negative. Stored as a whole number, or else as a quantity such as `1500m`.
+/// An amount of capacity, in thousandths and never negative. It is stored as a whole number, or
+/// else as a quantity such as `1500m`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "Value", into = "Value")]
 pub struct Amount(u128);
@@ -107,11 +108,13 @@ pub struct Amount(u128);
 impl Amount {
     pub const ZERO: Self = Self(0);
 
-    /// The bound keeps every sum from overflowing.
+    /// The amount of `millis` thousandths, if that is from 0 to 2^80. The bound keeps every sum
+    /// from overflowing.
     pub fn from_millis(millis: i128) -> Option<Self> {
         u128::try_from(millis).ok().filter(|millis| *millis <= 1 << 80).map(Self)
     }
 
+    /// The amount in whole units.
     pub fn as_f64(self) -> f64 {
         self.0 as f64 / 1000.0
     }

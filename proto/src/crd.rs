@@ -11,13 +11,14 @@ use crate::{
     status::PolicyStatus,
 };
 
+/// One of Usher's custom resource kinds.
 pub struct Kind {
     pub name: &'static str,
     pub plural: &'static str,
     description: &'static str,
     spec: fn() -> Value,
     status: Option<fn() -> Value>,
-    /// For `kubectl get`: heading, type and path.
+    /// The columns of `kubectl get`: heading, type and path.
     columns: &'static [(&'static str, &'static str, &'static str)],
 }
 
@@ -64,13 +65,16 @@ pub const EXCEPTION: Kind = Kind {
     ],
 };
 
+/// All of Usher's kinds.
 pub const KINDS: [Kind; 3] = [POLICY, EXCEPTION, LEDGER];
 
 impl Kind {
+    /// The name of the kind's CustomResourceDefinition.
     pub fn definition_name(&self) -> String {
         format!("{}.{GROUP}", self.plural)
     }
 
+    /// The kind's CustomResourceDefinition, as JSON.
     pub fn definition(&self) -> Value {
         let columns = self.columns.iter().chain([&("Age", "date", ".metadata.creationTimestamp")]);
         let columns: Value = columns
@@ -114,6 +118,7 @@ fn schema<T: JsonSchema>() -> Value {
     schema
 }
 
+/// Rewrites a generated schema into the structural form that the API server requires.
 fn make_structural(schema: &mut Value) {
     let Some(fields) = schema.as_object_mut() else { return };
     fields.retain(|key, _| !["title", "nullable", "default", "format"].contains(&key.as_str()));

@@ -12,11 +12,12 @@ pub mod remote;
 pub mod review;
 pub mod status;
 
-/// Generated from `worker.proto`.
+/// The gRPC service between replicas, generated from `worker.proto`.
 pub mod worker {
     tonic::include_proto!("usher.worker.v1");
 }
 
 /// The API group of Usher's own resources.
 pub const GROUP: &str = "usher.dev";
+/// The `apiVersion` of Usher's own resources.
 pub const API_VERSION: &str = "usher.dev/v1";

@@ -55,6 +55,7 @@ pub enum Operation {
 }
 
 impl Operation {
+    /// The operation's name, as Kubernetes writes it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Create => "CREATE",

@@ -10,8 +10,10 @@ use crate::{
     },
 };
 
+/// The API group of Kubernetes' own policy kinds.
 pub const GROUP: &str = "admissionregistration.k8s.io";
 
+/// The spec of a ValidatingAdmissionPolicy.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ValidatingPolicySpec {
@@ -28,6 +30,7 @@ pub struct ValidatingPolicySpec {
     validations: Vec<Validation>,
 }
 
+/// The spec of a MutatingAdmissionPolicy.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct MutatingPolicySpec {
@@ -53,6 +56,7 @@ pub struct BindingSpec {
 }
 
 impl BindingSpec {
+    /// The policy with this binding's resources, parameters and actions applied.
     pub fn bind(self, policy: PolicySpec) -> PolicySpec {
         PolicySpec {
             match_resources: self.match_resources,

@@ -156,6 +156,7 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// The HTTP status code of a denial with this reason.
     pub fn code(self) -> u16 {
         match self {
             Self::Invalid => 422,

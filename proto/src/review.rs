@@ -1,10 +1,11 @@
-//! The answering half of `admission.k8s.io`. Requests are read in place, not into structs.
+//! The responses of `admission.k8s.io`. Requests are read in place, not into structs.
 
 use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 
+/// The `apiVersion` of an AdmissionReview.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ReviewVersion {
     #[serde(rename = "admission.k8s.io/v1")]
@@ -22,11 +23,13 @@ pub struct Answer {
     pub response: AdmissionResponse,
 }
 
+/// The `kind` of an [`Answer`], which has only one value.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum AnswerKind {
     AdmissionReview,
 }
 
+/// The `response` of an AdmissionReview.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AdmissionResponse {
@@ -52,11 +55,13 @@ impl AdmissionResponse {
     }
 }
 
+/// The format of a response's patch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PatchType {
     JSONPatch,
 }
 
+/// The code and message that a denied request's client receives.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Status {
@@ -70,13 +75,14 @@ pub struct Status {
     pub details: Option<StatusDetails>,
 }
 
+/// The `details` of a [`Status`], which tell the client when to retry.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct StatusDetails {
     pub retry_after_seconds: u32,
 }
 
-/// Kubernetes' reason for a status code, where it has one that clients act on.
+/// Kubernetes' reason for a status code. It is empty if the code has no reason that clients act on.
 pub fn reason_for(code: u16) -> &'static str {
     match code {
         400 => "BadRequest",
@@ -89,7 +95,8 @@ pub fn reason_for(code: u16) -> &'static str {
     }
 }
 
-/// Go reads null so, and webhooks in other languages rely on it.
+/// Reads null as the type's empty value. Go does the same, and webhooks in other languages rely on
+/// it.
 fn null_as_empty<'de, D: serde::Deserializer<'de>, T: Default + Deserialize<'de>>(
     from: D,
 ) -> Result<T, D::Error> {

@@ -54,10 +54,12 @@ pub struct Condition {
 }
 
 impl PolicyStatus {
+    /// The `Ready` condition, if there is any.
     pub fn ready(&self) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.kind == "Ready")
     }
 
+    /// Whether the status describes `generation`, and says that it is ready.
     pub fn is_ready_at(&self, generation: i64) -> bool {
         self.observed_generation == generation
             && self.ready().is_some_and(|ready| ready.status == "True")

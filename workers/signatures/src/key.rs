@@ -14,6 +14,7 @@ use crate::SignerError;
 
 type Algorithm = &'static dyn VerificationAlgorithm;
 
+/// A public key of a supported type and size.
 pub(crate) struct PublicKey {
     kind: Kind,
     bytes: Vec<u8>,
@@ -46,6 +47,7 @@ impl PublicKey {
         Ok(key)
     }
 
+    /// The key in a SubjectPublicKeyInfo, if its type and size are supported.
     pub(crate) fn from_info(info: &SubjectPublicKeyInfo<'_>) -> Option<Self> {
         let family = &info.algorithm.algorithm;
         let kind = if *family == oid::OID_KEY_TYPE_EC_PUBLIC_KEY {
@@ -67,19 +69,22 @@ impl PublicKey {
         Some(Self { kind, bytes: info.subject_public_key.data.to_vec(), info: info.raw.to_vec() })
     }
 
+    /// Whether `signature` is this key's signature of `message`, by any algorithm that cosign uses.
     pub(crate) fn verifies_cosign(&self, message: &[u8], signature: &[u8]) -> bool {
         self.cosign_algorithms().iter().any(|&it| self.verifies(it, message, signature))
             || matches!(self.kind, Kind::Ed25519) && self.verifies_prehashed(message, signature)
     }
 
-    /// In bundles cosign uses Ed25519ph, which aws-lc-rs does not offer.
+    /// Whether `signature` is this key's Ed25519ph signature of `message`. cosign uses that
+    /// algorithm in bundles, and aws-lc-rs does not offer it.
     fn verifies_prehashed(&self, message: &[u8], signature: &[u8]) -> bool {
         let key = DerPublicKey::new(self.info.clone());
         let signature = SignatureBytes::from_bytes(signature);
         verify_signature(&key, message, &signature, SigningScheme::Ed25519Ph).is_ok()
     }
 
-    /// With the larger curves, cosign's hash depends on its version and on the form.
+    /// The algorithms that cosign may use with this key. With the larger curves, the hash depends
+    /// on cosign's version and on the form.
     fn cosign_algorithms(&self) -> Vec<Algorithm> {
         match self.kind {
             Kind::P256 => vec![&alg::ECDSA_P256_SHA256_ASN1],

@@ -29,20 +29,21 @@ pub enum Form {
 pub struct Evidence {
     pub form: Form,
     pub media_type: String,
-    /// The layer's bytes, already checked against its digest.
+    /// The layer's bytes, already checked against the layer's digest.
     pub content: Vec<u8>,
     pub annotations: BTreeMap<String, String>,
 }
 
-/// Whom a keyless certificate must name.
+/// The identity that a keyless certificate must name.
 #[derive(Clone, Copy, Debug)]
 pub enum Subject<'a> {
+    /// The subject itself.
     Exact(&'a str),
-    /// Must match the whole subject.
+    /// A regular expression that must match the whole subject.
     Regex(&'a str),
 }
 
-/// One entry of a policy's `trust`.
+/// A key or an identity whose signatures a policy trusts: one item of the policy's `trust`.
 pub struct Signer(SignerKind);
 
 enum SignerKind {
@@ -52,12 +53,14 @@ enum SignerKind {
 }
 
 impl Signer {
-    /// Trusts an ECDSA, RSA or Ed25519 public key. Transparency-log entries are not consulted.
+    /// A signer with this ECDSA, RSA or Ed25519 public key. Transparency-log entries are not
+    /// consulted.
     pub fn cosign_key(pem: &str) -> Result<Self, SignerError> {
         key::PublicKey::from_pem(pem).map(|key| Self(SignerKind::Key(key)))
     }
 
-    /// Trusts an identity, as certified and logged by the authorities of a Sigstore trusted root.
+    /// A signer with this identity, as certified and logged by the authorities of a Sigstore
+    /// trusted root.
     pub fn cosign_keyless(
         issuer: &str,
         subject: Subject<'_>,
@@ -67,7 +70,8 @@ impl Signer {
         Ok(Self(SignerKind::Keyless(Box::new(keyless))))
     }
 
-    /// Trusts `identities` (`*`, or `x509.subject: C=.., ST=.., O=..`) under the given roots.
+    /// A signer with any of `identities` (`*`, or `x509.subject: C=.., ST=.., O=..`) under the
+    /// given roots.
     pub fn notation(certificates_pem: &str, identities: &[String]) -> Result<Self, SignerError> {
         notation::Notation::new(certificates_pem, identities)
             .map(|it| Self(SignerKind::Notation(it)))
@@ -80,7 +84,7 @@ impl Signer {
     }
 
     /// Checks that `evidence` is this signer's signature of `digest` (`sha256:…`), and returns the
-    /// time after which that no longer holds, if there is one.
+    /// time at which the result expires, if it does.
     pub fn verify(
         &self,
         evidence: &Evidence,

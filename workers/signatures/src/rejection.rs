@@ -1,7 +1,8 @@
 //! Why a piece of evidence does not count.
 
-/// A one-line cause for a denial. The greatest is the most telling: the one that came closest to
-/// being accepted. None quotes the evidence, which anyone who can push may have written.
+/// The reason why a signature does not count, as one line for a denial. A greater variant came
+/// closer to being accepted, and so tells more. No message quotes the evidence, which anyone who
+/// can push may have written.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, thiserror::Error)]
 pub enum Rejection {
     #[error("signed with a tool that the policy does not trust")]
@@ -14,7 +15,8 @@ pub enum Rejection {
     NotKeyless,
     #[error("the signature does not match its content")]
     Damaged,
-    /// Damage to a key-signed payload looks the same, as the signature names no key.
+    /// The signature does not verify under the trusted key. A damaged payload looks the same, as
+    /// the signature names no key.
     #[error("signed with another key")]
     WrongKey,
     #[error("the signing certificate does not chain to a trusted root")]

@@ -34,6 +34,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         }
     }
 
+    /// Checks `target.name(args)`: a macro, a function in a namespace, or a method.
     fn method(
         &mut self,
         id: u64,
@@ -94,6 +95,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         self.apply(id, name, target.is_some(), checked)
     }
 
+    /// Checks a `format` template against its arguments, if both are written out.
     fn check_format(
         &self,
         id: u64,
@@ -109,6 +111,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         }
     }
 
+    /// The overloads of `name` that this scope may use.
     fn overloads(&self, name: &str) -> impl Iterator<Item = &'static Overload> + use<> {
         let patch_types = self.scope.patch_types;
         library::overloads(name)
@@ -116,6 +119,7 @@ impl<'s, 'a> Checker<'s, 'a> {
             .filter(move |o| patch_types || o.availability != Availability::MutationsOnly)
     }
 
+    /// Finds the overloads of `name` that take `args`, and builds the call.
     pub(super) fn apply(
         &mut self,
         id: u64,

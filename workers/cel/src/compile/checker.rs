@@ -12,21 +12,24 @@ use crate::{
     value::Val,
 };
 
-/// Above the parser's limit, which does not see through variables. With the deepest value or
-/// pattern on top, a debug build then needs up to 1.7 MiB of stack.
+/// How deep an expression may nest, with its variables. It is above the parser's limit, which does
+/// not see through variables. With the deepest value or pattern on top, a debug build then needs up
+/// to 1.7 MiB of stack.
 const MAX_DEPTH: usize = 300;
 
-/// What one expression may spend on computing its constants. The rest waits for run time.
+/// The cost that one expression may spend on computing its constants. The remaining constants are
+/// computed at run time.
 const FOLDING_BUDGET: u64 = 10_000;
 
 pub(super) type CheckResult<'a> = Result<Typed<'a>, CompileError>;
 
+/// A checked part of an expression: its node and its type.
 pub(super) struct Typed<'a> {
     pub(super) node: Node<'a>,
     pub(super) ty: Type,
     /// Whether cel-go, which folds less than we do, also has this as a constant.
     pub(super) is_literal: bool,
-    /// For a list that is written out, the type of each item.
+    /// The type of each item, if this is a list that is written out.
     pub(super) items: Option<Vec<Type>>,
 }
 
@@ -40,16 +43,17 @@ impl<'a> Typed<'a> {
     }
 }
 
+/// The state of type-checking one expression.
 pub(super) struct Checker<'s, 'a> {
     pub(super) scope: &'s Scope,
     syntax: &'s Syntax,
     pub(super) arena: &'a Bump,
-    /// Evaluates what is constant.
+    /// The interpreter that evaluates constant parts at compile time.
     pub(super) constant_folder: Interpreter<'a>,
     pub(super) bindings: Bindings,
     /// The loop variables in scope, each at the index of its slot.
     pub(super) locals: Vec<(&'s str, Type)>,
-    /// Pairs that Kubernetes wants to be of one type, once all is inferred.
+    /// Pairs of types that Kubernetes requires to be equal, once all types are inferred.
     pub(super) same_type_pairs: Vec<[Type; 2]>,
     pub(super) info: ExprInfo,
     /// The memory that the expression's compiled patterns take.
@@ -74,6 +78,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         }
     }
 
+    /// Checks the whole expression, and that its type is as expected.
     pub(super) fn finish(mut self, expect: Expect) -> Result<(Node<'a>, ExprInfo), CompileError> {
         let Typed { node, ty, .. } = self.check(&self.syntax.root)?;
         let result = self.bindings.settle(&ty);
@@ -117,6 +122,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         Ok(typed)
     }
 
+    /// Fails unless a value of type `given` may stand where `wanted` is needed.
     pub(super) fn require(
         &mut self,
         id: u64,
@@ -129,7 +135,8 @@ impl<'s, 'a> Checker<'s, 'a> {
         Err(self.error(id, &format!("expected type '{wanted}' but found '{given}'")))
     }
 
-    /// Notes that evaluation goes `further` levels below the present one.
+    /// Records that evaluation goes `further` levels below the present level, and fails if that is
+    /// too deep.
     pub(super) fn record_depth(&mut self, id: u64, further: usize) -> Result<(), CompileError> {
         self.info.depth = self.info.depth.max(self.depth + further);
         if self.info.depth <= MAX_DEPTH {
@@ -143,7 +150,8 @@ impl<'s, 'a> Checker<'s, 'a> {
         self.error_before(id, 0, message)
     }
 
-    /// The parser places a call at its parenthesis, which is `bytes` after its name.
+    /// An error placed `bytes` before the node `id`. The parser places a call at its parenthesis,
+    /// and the error should point at its name.
     pub(super) fn error_before(&self, id: u64, bytes: usize, message: &str) -> CompileError {
         let info = &self.syntax.info;
         let offset = info.offset_for(id).map_or(0, |(start, _)| start as usize);

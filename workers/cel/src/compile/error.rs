@@ -1,8 +1,10 @@
 //! Why an expression was refused, on one line.
 
-/// A message may quote a name or a token of any length.
+/// The longest message. There is a limit because a message may quote a name or a token of any
+/// length.
 const MAX_MESSAGE_CHARS: usize = 400;
 
+/// An expression's syntax or type error, with its line and column.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{line}:{column}: {message}")]
 pub struct CompileError {
@@ -25,7 +27,8 @@ impl CompileError {
     }
 }
 
-/// The end of a message about `unknown`: empty unless one of `known` is close to it.
+/// A "did you mean" ending for a message about `unknown`. It is empty unless a name in `known` is
+/// close.
 pub(super) fn suggestion<'k>(unknown: &str, known: impl IntoIterator<Item = &'k str>) -> String {
     let unknown = unknown.to_lowercase();
     let nearest = known

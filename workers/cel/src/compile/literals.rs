@@ -13,11 +13,13 @@ use crate::{
     value::{Val, map},
 };
 
-/// The items of a list, or the keys or values of a map, as far as they have been read.
+/// The types seen so far among a list's items, or among a map's keys or values.
 #[derive(Default)]
 struct ElementTypes {
     types: Vec<Type>,
+    /// The type that covers all of `types`.
     joined: Option<Type>,
+    /// Whether any element is not a literal.
     is_computed: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Picks the node for a call whose types are known, and does now what need not wait for a request.
+//! Picks the node for a call whose types are known, and evaluates constant calls ahead.
 
 use cel::common::ast::operators as op;
 
@@ -14,17 +14,20 @@ use crate::{
     value::Val,
 };
 
-/// Comparing with a string this short costs 1 in Kubernetes, or little more.
+/// The longest string for a [`Node::Is`]. Comparing with a string this short costs 1 in Kubernetes,
+/// or little more.
 const SHORT_STRING_BYTES: usize = 64;
 
-/// What the constant patterns of one expression may take, once compiled.
+/// The memory that the constant patterns of one expression may take, once compiled.
 const MAX_PATTERN_BYTES: usize = 32 << 20;
 
-/// cel-go converts a literal when it builds the program, so a failure is a compile error.
+/// The conversion functions. cel-go converts a literal when it builds the program, so a failure is
+/// a compile error.
 const CONVERSIONS: [&str; 10] =
     ["bool", "bytes", "double", "duration", "dyn", "int", "string", "timestamp", "type", "uint"];
 
 impl<'a> Checker<'_, 'a> {
+    /// Builds the node for a call, and evaluates it now if all its arguments are constant.
     pub(super) fn lower(
         &mut self,
         id: u64,
@@ -76,7 +79,7 @@ impl<'a> Checker<'_, 'a> {
         }))
     }
 
-    /// The call's regular expression, if it has a constant one.
+    /// The call's compiled regular expression, if the expression is a constant.
     fn pattern(
         &mut self,
         id: u64,
@@ -102,7 +105,8 @@ impl<'a> Checker<'_, 'a> {
     }
 }
 
-/// Gives the arguments back unless the call has a node of its own.
+/// The dedicated node for a call to `name`. If `name` has no such node, the arguments come back as
+/// the error.
 fn special_form<'a>(name: &str, args: Vec<Node<'a>>) -> Result<Node<'a>, Vec<Node<'a>>> {
     Ok(match name {
         "dyn" => <[Node; 1]>::try_from(args).map(|[operand]| operand)?,
@@ -127,6 +131,7 @@ fn special_form<'a>(name: &str, args: Vec<Node<'a>>) -> Result<Node<'a>, Vec<Nod
     })
 }
 
+/// Joins `operands` with `||` if `decisive` is true and with `&&` if not, flattening nested chains.
 fn chain(decisive: bool, operands: Vec<Node<'_>>) -> Node<'_> {
     let mut terms = Vec::new();
     for operand in operands {
@@ -154,6 +159,7 @@ fn is_simple(constant: &Val) -> bool {
     }
 }
 
+/// The items of `list`, if it is a constant, non-empty list of strings.
 pub(super) fn constant_strings<'a>(list: &Node<'a>) -> Option<Box<[&'a str]>> {
     let Node::Const(Val::List(items @ [_, ..])) = list else { return None };
     items.iter().map(|item| if let Val::Str(text) = item { Some(*text) } else { None }).collect()

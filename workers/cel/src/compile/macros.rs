@@ -20,7 +20,8 @@ enum MacroArgs {
     FilterAndBody,
 }
 
-/// A name, what it makes, how many variables it binds, and what follows them.
+/// One form of a macro: its name, its kind of loop, how many variables it binds, and the arguments
+/// that follow them.
 #[derive(Clone, Copy)]
 pub(super) struct Macro(&'static str, LoopKind, usize, MacroArgs);
 
@@ -57,6 +58,7 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
 }
 
 impl<'s, 'a> Checker<'s, 'a> {
+    /// Checks a use of a macro, and builds its loop.
     pub(super) fn expand(
         &mut self,
         id: u64,
@@ -104,7 +106,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         Ok(())
     }
 
-    /// The index or key of each step, and its value.
+    /// The types of each step's index or key, and of its value.
     fn step_types(
         &mut self,
         id: u64,
@@ -133,6 +135,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         }
     }
 
+    /// The type of a loop's result, from the types of its first variable and its body.
     fn loop_type(
         &mut self,
         id: u64,
@@ -158,7 +161,8 @@ impl<'s, 'a> Checker<'s, 'a> {
     }
 }
 
-/// Policies often write `x in [..]` as `[..].exists(k, x == k)`, and its negation with `all`.
+/// The node for a loop, which is a membership test where that means the same. Policies often write
+/// `x in [..]` as `[..].exists(k, x == k)`, and its negation with `all`.
 fn membership(each: Loop<'_>) -> Node<'_> {
     let is_membership = match &each.body {
         Node::Equal { operands, negated } if !each.two_variables => {

@@ -17,7 +17,7 @@ use crate::{
 use checker::Checker;
 pub use error::CompileError;
 
-/// What an expression is to evaluate to.
+/// The type that an expression must evaluate to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Expect {
     Bool,
@@ -29,7 +29,7 @@ pub enum Expect {
 }
 
 impl Expect {
-    /// Empty if any type will do.
+    /// The types that are accepted. The list is empty if any type will do.
     fn types(self) -> Vec<Type> {
         match self {
             Expect::Bool => vec![Type::Bool],
@@ -43,13 +43,14 @@ impl Expect {
 }
 
 impl Scope {
-    /// Declares `variables.<name>` for what is compiled from now on.
+    /// Compiles `source`, and declares it as `variables.<name>` for the expressions compiled later.
     pub fn add_variable(&mut self, name: &str, source: &str) -> Result<(), CompileError> {
         let program = self.compile(source, Expect::Any)?;
         self.variables.push(Variable { name: name.into(), program });
         Ok(())
     }
 
+    /// Parses and type-checks `source`, and builds the program that evaluates it.
     pub fn compile(&self, source: &str, expect: Expect) -> Result<Program, CompileError> {
         parse::on_deep_stack(|| {
             let syntax = parse::parse(source)?;

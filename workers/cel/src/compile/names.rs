@@ -32,6 +32,7 @@ const TYPE_NAMES: [&str; 15] = [
     "net.IP",
 ];
 
+/// The way in which a field is selected.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
     /// `a.b`
@@ -42,7 +43,7 @@ pub(super) enum Access {
     Presence,
 }
 
-/// `a.b.c`, if that is all the expression is.
+/// The expression as a dotted name such as `a.b.c`, if it is nothing more.
 pub(super) fn dotted_name(expr: &IdedExpr) -> Option<String> {
     match &expr.expr {
         Expr::Ident(name) => Some(name.trim_start_matches('.').to_owned()),
@@ -190,7 +191,8 @@ impl<'s, 'a> Checker<'s, 'a> {
     }
 }
 
-/// A declared field is not among the hidden ones, so it can be read from the input as it came.
+/// Rewrites `node` to read the input as it came, if `field` is a declared field. No declared field
+/// is hidden, so trimming the input would be wasted.
 fn untrimmed<'a>(node: Node<'a>, container: &Type, field: &str) -> Node<'a> {
     match node {
         _ if !matches!(container, Type::Named(_)) || field == "metadata" => node,

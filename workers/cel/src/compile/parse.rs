@@ -6,17 +6,20 @@ use cel::common::ast::{IdedExpr, SourceInfo};
 
 use super::CompileError;
 
-/// cel-go's defaults, which Kubernetes keeps.
+/// The limits on an expression's length and depth. They are cel-go's defaults, which Kubernetes
+/// keeps.
 const MAX_CHARS: usize = 100_000;
 const MAX_DEPTH: u16 = 250;
 
-/// The generated parser takes tens of kilobytes a level. Only the pages it touches become memory.
+/// The size of the compiler's stack. The generated parser takes tens of kilobytes a level. Only the
+/// pages it touches become memory.
 const STACK_BYTES: usize = 128 << 20;
 
+/// A parsed expression.
 pub(super) struct Syntax {
     pub(super) root: IdedExpr,
     pub(super) info: SourceInfo,
-    /// Whether it has a field name in backticks, which Kubernetes does not enable.
+    /// Whether the expression has a field name in backticks, which Kubernetes does not enable.
     pub(super) quotes_fields: bool,
 }
 

@@ -26,7 +26,7 @@ enum Shape {
     Unknown,
 }
 
-/// What Kubernetes guarantees of the field at `path`, if it is present.
+/// The shape that Kubernetes guarantees for the field at `path`, if the field is present.
 fn shape_at(path: &str) -> Shape {
     let segments: Vec<&str> = path.splitn(4, '.').collect();
     match segments.as_slice() {
@@ -47,6 +47,7 @@ fn shape_at(path: &str) -> Shape {
     }
 }
 
+/// The state of a walk over one condition. Its methods return `None` for a part that may fail.
 #[derive(Default)]
 struct Proof {
     required: BTreeSet<String>,

@@ -11,6 +11,7 @@ use crate::{
 };
 
 impl<'a> Interpreter<'a> {
+    /// Evaluates a path's root, and selects each of its fields in turn.
     #[inline(always)]
     pub(super) fn walk(&mut self, path: &Path<'a>) -> ValResult<'a> {
         self.cx.meter.charge(1 + path.fields.len())?;
@@ -29,6 +30,7 @@ impl<'a> Interpreter<'a> {
         Ok(value)
     }
 
+    /// Selects a field from a value that is not a map.
     #[cold]
     fn select_unusual(&mut self, value: Val<'a>, field: &Field<'a>) -> ValResult<'a> {
         let found = self.find(value, Val::Str(field.name))?;
@@ -46,6 +48,7 @@ impl<'a> Interpreter<'a> {
         }
     }
 
+    /// Compares the value at `path` with a short string, a bool or null.
     #[inline(never)]
     pub(super) fn is(
         &mut self,
@@ -86,7 +89,8 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    /// Looks through one optional. What is no container has no members, which is not an error.
+    /// The member of `container` at `key`, looking through one optional. A value that is not a
+    /// container has no members, which is not an error.
     fn find(&mut self, container: Val<'a>, key: Val<'a>) -> Result<Option<&'a Val<'a>>, Fault<'a>> {
         self.cx.meter.work(map::lookup_work(&key))?;
         if !key.is_index() {

@@ -18,12 +18,14 @@ const STRUCT_COST: usize = 40;
 
 pub(super) type BoolResult<'a> = Result<bool, Fault<'a>>;
 
+/// Evaluates nodes against one set of inputs, within one budget.
 pub(crate) struct Interpreter<'a> {
     pub(super) cx: Context<'a>,
     pub(super) inputs: &'a Inputs<'a>,
     /// The variables of the loops now running.
     pub(super) locals: &'a mut [Val<'a>],
     variables: &'a [Variable],
+    /// The result of each variable that has been evaluated, by index.
     variable_results: &'a mut [Option<ValResult<'a>>],
 }
 
@@ -44,6 +46,7 @@ impl<'a> Interpreter<'a> {
         }
     }
 
+    /// Evaluates a whole program, under the cost limit of a single expression.
     pub(super) fn run(&mut self, program: &'a Program) -> ValResult<'a> {
         let remaining = self.cx.meter.enter()?;
         let locals = self.cx.arena.alloc_slice_fill_copy(program.locals(), Val::Null);
@@ -54,6 +57,7 @@ impl<'a> Interpreter<'a> {
         outcome
     }
 
+    /// The value of a variable, which is evaluated on first use.
     #[inline]
     pub(super) fn variable(&mut self, index: usize) -> ValResult<'a> {
         match self.variable_results.get(index) {
@@ -105,7 +109,7 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    /// Evaluates a condition. Most of a policy is conditions, and these never build a value.
+    /// Evaluates a condition without building a value, since most of a policy is conditions.
     pub(super) fn test(&mut self, node: &Node<'a>) -> BoolResult<'a> {
         match node {
             Node::Logic { decisive, terms } => self.logic(*decisive, terms),
@@ -137,7 +141,7 @@ impl<'a> Interpreter<'a> {
         undecided
     }
 
-    /// Sets an error aside, in case a later term decides. The first is the one reported.
+    /// Sets an error aside, in case a later term decides the result. The first error is reported.
     #[cold]
     pub(super) fn absorb(
         &mut self,
@@ -247,7 +251,8 @@ impl<'a> Interpreter<'a> {
     }
 }
 
-/// Kubernetes' own types fail `==` against another type, where CEL's are merely unequal.
+/// Whether `left == right` is an error. Kubernetes' own types fail `==` against another type, where
+/// CEL's are merely unequal.
 pub(super) fn refuses_comparison(left: &Val, right: &Val) -> bool {
     use Val::{Cidr, Format, Ip, Null, Quantity, Semver, Url};
     matches!(left, Quantity(_) | Url(_) | Ip(_) | Cidr(_) | Semver(_) | Format(_))

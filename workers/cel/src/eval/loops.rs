@@ -79,6 +79,7 @@ impl<'a> Interpreter<'a> {
         Ok(false)
     }
 
+    /// Runs `exists` if `decisive` is true, and `all` if not.
     #[inline]
     fn search(&mut self, each: &Loop<'a>, range: LoopRange<'a>, decisive: bool) -> BoolResult<'a> {
         let mut at = 0;
@@ -162,7 +163,7 @@ impl<'a> Interpreter<'a> {
     }
 }
 
-/// cel-go's message names the Go type.
+/// The name of a value's type in Go, which cel-go's message uses.
 fn go_type_name<'a>(value: &Val<'a>) -> &'a str {
     match value {
         Val::Null => "types.Null",

@@ -14,7 +14,8 @@ use crate::{
 };
 pub(crate) use interpreter::Interpreter;
 
-/// An arena that grew past this gives its memory back, so one odd request leaves no mark.
+/// The most memory that an arena keeps when it is reset, so that one large request does not hold
+/// memory for good.
 const RETAINED_BYTES: usize = 256 * 1024;
 
 /// Scratch memory for evaluations.
@@ -22,6 +23,7 @@ const RETAINED_BYTES: usize = 256 * 1024;
 pub struct Arena(Bump);
 
 impl Arena {
+    /// Frees all values, and keeps a small amount of memory for the next evaluation.
     pub fn reset(&mut self) {
         if self.0.allocated_bytes() > RETAINED_BYTES {
             self.0 = Bump::new();
@@ -40,8 +42,9 @@ impl Arena {
 pub struct Evaluation<'a>(Interpreter<'a>);
 
 impl<'a> Evaluation<'a> {
-    /// `interrupt` is asked once for every 50 to 100 µs of work. Before a step that cannot pause,
-    /// it is asked as many times as that step is long.
+    /// Starts a stage that may cost up to `budget`. It stops if `interrupt` returns true, which is
+    /// called once for every 50 to 100 µs of work. Before a step that cannot pause, `interrupt` is
+    /// called as many times as that step is long.
     #[inline]
     pub fn new(
         arena: &'a Arena,
@@ -58,7 +61,8 @@ impl<'a> Evaluation<'a> {
         ))
     }
 
-    /// `program` must come from this evaluation's scope, or from one that the scope extends.
+    /// Evaluates `program`, which must come from this evaluation's scope, or from a scope that it
+    /// extends.
     #[inline]
     pub fn eval(&mut self, program: &'a Program) -> Result<Value<'a>, EvalError> {
         self.0.run(program).map(Value).map_err(EvalError::from)

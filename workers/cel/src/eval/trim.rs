@@ -5,6 +5,7 @@ use crate::{
     value::Val,
 };
 
+/// The fields of a Namespace's metadata that expressions may see.
 const NAMESPACE_METADATA: [&str; 12] = [
     "name",
     "generateName",
@@ -37,6 +38,7 @@ pub(super) fn trimmed<'a>(cx: &mut Context<'a>, input: InputName, whole: Val<'a>
     })
 }
 
+/// A copy of `object` in which `change` has replaced or dropped each field.
 fn rewrite<'a>(
     cx: &mut Context<'a>,
     object: Val<'a>,

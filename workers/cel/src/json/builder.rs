@@ -23,14 +23,17 @@ pub enum ExportError {
 }
 
 impl<'a> Builder<'a> {
+    /// Copies `text` into the document, to serve as a key.
     pub fn text(self, text: &str) -> &'a str {
         self.0.alloc_str(text)
     }
 
+    /// A JSON string that holds a copy of `text`.
     pub fn string(self, text: &str) -> Json<'a> {
         self.keep(Val::Str(self.text(text)))
     }
 
+    /// An array of these items.
     pub fn list(self, items: &[Json<'a>]) -> Json<'a> {
         self.keep(Val::List(self.0.alloc_slice_fill_iter(items.iter().map(|item| *item.0))))
     }

@@ -2,6 +2,7 @@
 
 use super::{MAX_DEPTH, MAX_VALUES};
 
+/// The reason why a text is not an acceptable JSON document, and the offset of the problem.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{cause} at byte {offset}")]
 pub struct JsonError {
@@ -29,7 +30,7 @@ impl JsonError {
     }
 }
 
-/// Counts levels and values without allocating.
+/// Checks the limits on depth and on the number of values, without allocating.
 pub(super) fn check_limits(bytes: &[u8]) -> Result<(), JsonError> {
     let mut depth = 0_usize;
     let mut values = 0_usize;
@@ -58,7 +59,8 @@ pub(super) fn check_limits(bytes: &[u8]) -> Result<(), JsonError> {
     Ok(())
 }
 
-/// The fast parser tells little about a failure, so a slower one takes a second look.
+/// The error for a text that failed to parse. The fast parser tells little about a failure, so a
+/// slower parser reads the text again.
 pub(super) fn diagnose(bytes: &[u8], stopped_at: usize) -> JsonError {
     if bytes.trim_ascii().is_empty() {
         return JsonError::new(ErrorKind::Empty, 0);

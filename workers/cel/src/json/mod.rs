@@ -16,14 +16,18 @@ use error::ErrorKind;
 pub use error::JsonError;
 pub use view::Json;
 
-/// Deep enough for the schema of any real CRD, and shallow enough to recurse over.
+/// How deep a document may nest: enough for the schema of any real CRD, and shallow enough to
+/// recurse over.
 const MAX_DEPTH: usize = 256;
 
-/// Keeps a parsed document to about 50 MiB beyond its text. Keys count as values.
+/// The most values in a parsed document, keys included. It keeps a document to about 50 MiB beyond
+/// its text.
 const MAX_VALUES: usize = 2_000_000;
 
-/// A revision that rests on this many others, or on this much memory of theirs, is worth flattening.
+/// The longest chain of revisions that is not yet worth flattening.
 const MAX_GENERATIONS: usize = 256;
+/// The memory that revisions may add before they are worth flattening, however small the first
+/// document is.
 const MIN_REVISED_BYTES: usize = 4 << 20;
 
 /// The memory that a document's values borrow from.
@@ -38,10 +42,11 @@ struct Storage {
 /// How much memory a document keeps alive.
 #[derive(Clone, Copy, Default)]
 struct RetainedMemory {
-    /// The size of the first document, which is a revision of no other.
+    /// The size of the first document, which is not a revision.
     base_bytes: usize,
-    /// What the revisions since then have added.
+    /// The bytes that all the revisions have added.
     revised_bytes: usize,
+    /// The number of revisions since the first document.
     generations: usize,
 }
 
@@ -90,7 +95,8 @@ impl Document {
         })
     }
 
-    /// The document whose root `build` makes from this one's. It shares whatever `build` reuses.
+    /// A revision: the document whose root `build` makes from this document's root. It shares
+    /// whatever `build` reuses, and keeps this document alive.
     pub fn revise<E>(
         self: &Arc<Self>,
         build: impl for<'a> FnOnce(Json<'a>, Builder<'a>) -> Result<Json<'a>, E>,
@@ -110,6 +116,7 @@ impl Document {
         generations > MAX_GENERATIONS || revised_bytes > base_bytes.max(MIN_REVISED_BYTES)
     }
 
+    /// A document with the same content as `value`.
     pub fn from_value(value: &serde_json::Value) -> Result<Document, JsonError> {
         if !fits(value, MAX_DEPTH) {
             return Err(JsonError::new(ErrorKind::TooDeep, 0));
@@ -119,6 +126,7 @@ impl Document {
         )
     }
 
+    /// The top-level value.
     pub fn root(&self) -> Json<'_> {
         Json(self.parsed.borrow_dependent())
     }
@@ -141,12 +149,13 @@ fn fill<E>(
 }
 
 impl fmt::Debug for Document {
-    /// Leaves out the content, which may be a Secret.
+    /// Writes only the type's name, since the content may be a Secret.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Document").finish_non_exhaustive()
     }
 }
 
+/// Whether `value` nests at most `depth` levels.
 fn fits(value: &serde_json::Value, depth: usize) -> bool {
     match value {
         serde_json::Value::Array(items) => depth > 0 && items.iter().all(|v| fits(v, depth - 1)),

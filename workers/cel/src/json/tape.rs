@@ -8,14 +8,15 @@ use simd_json::{Buffers, Node, StaticNode};
 use super::{MAX_DEPTH, Storage};
 use crate::value::{Val, map};
 
-/// Texts up to this long share their thread's buffers; longer ones must not leave theirs behind.
+/// The longest text that is parsed with its thread's shared buffers. A longer text gets its own, so
+/// that large buffers do not stay behind.
 const SHARED_BUFFER_BYTES: usize = 64 * 1024;
 
 thread_local! {
     static BUFFERS: RefCell<Buffers> = RefCell::new(Buffers::with_max_depth(0, MAX_DEPTH));
 }
 
-/// Fails with the offset at which the parser stopped.
+/// Parses the storage's text in place. The error is the offset at which the parser stopped.
 pub(super) fn parse(storage: &mut Storage) -> Result<Val<'_>, usize> {
     let Storage { text, values, .. } = storage;
     let tape = if text.len() <= SHARED_BUFFER_BYTES {

@@ -15,6 +15,7 @@ impl<'a> Json<'a> {
         Json(&Val::Null)
     }
 
+    /// The value of an object's field `key`.
     pub fn get(self, key: &str) -> Option<Json<'a>> {
         map::field(self.members(), key).map(Json)
     }
@@ -41,13 +42,13 @@ impl<'a> Json<'a> {
         self.items().len() + self.members().len()
     }
 
-    /// Whether it has no items and no fields.
+    /// Whether this value has no items and no fields.
     pub fn is_empty(self) -> bool {
         self.len() == 0
     }
 
-    /// Whether both are the same part of a document and of its revision, and so equal. It looks into
-    /// neither, so values may be equal though this is false.
+    /// Whether both values are the same part of a document and of its revision, and so equal. Their
+    /// contents are not compared, so they may be equal though this is false.
     pub fn is_shared_with(self, other: Json<'_>) -> bool {
         match (*self.0, *other.0) {
             (Val::Str(a), Val::Str(b)) => std::ptr::eq(a, b),
@@ -69,7 +70,7 @@ impl<'a> Json<'a> {
         if let Val::Int(value) = self.0 { Some(*value) } else { None }
     }
 
-    /// Any number, whole or not.
+    /// The value as a double, if it is a number, whole or not.
     pub fn as_f64(self) -> Option<f64> {
         if let Val::Double(value) = self.0 { Some(*value) } else { Some(self.as_i64()? as f64) }
     }
@@ -80,11 +81,13 @@ impl<'a> Json<'a> {
         items.iter().map(Json)
     }
 
-    /// Empty unless this is an object. The order need not be that of the text.
+    /// An object's keys and values, not necessarily in the order of the text. Empty for any other
+    /// value.
     pub fn entries(self) -> impl Iterator<Item = (&'a str, Json<'a>)> {
         self.members().iter().filter_map(|(key, value)| Some((Json(key).as_str()?, Json(value))))
     }
 
+    /// A deep copy as a `serde_json` value.
     pub fn to_value(self) -> serde_json::Value {
         match *self.0 {
             Val::Bool(value) => value.into(),

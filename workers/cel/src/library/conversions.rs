@@ -100,7 +100,8 @@ fn to_double<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     }))
 }
 
-/// Unlike Rust, Go reads hexadecimal and `1_000`, and refuses a signed NaN and an overflow.
+/// Parses a double as Go does. Unlike Rust, Go reads hexadecimal and `1_000`, and refuses a signed
+/// NaN and an overflow.
 fn parse_double(text: &str) -> Option<f64> {
     let is_hex = text.contains(['x', 'X']);
     let is_digit = |c: char| c.is_ascii_digit() || is_hex && "abcdefxABCDEFX".contains(c);

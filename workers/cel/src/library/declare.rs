@@ -8,19 +8,21 @@ use crate::{
 /// Where a library's functions exist.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Availability {
-    /// In Usher, and in any expression that Kubernetes 1.34 admits.
+    /// Available in Usher, and in any expression that Kubernetes 1.34 admits.
     Everywhere,
-    /// In Usher, but not in what is newly written to Kubernetes 1.34.
+    /// Available in Usher, but not in what is newly written to Kubernetes 1.34.
     UsherOnly,
-    /// Only in a scope with the patch types.
+    /// Available only in a scope with the patch types.
     MutationsOnly,
 }
 
+/// A function's name, signatures and implementation.
 pub(crate) struct Function {
     pub(super) name: &'static str,
-    /// In the notation of [`Signature`](crate::types::Signature).
+    /// The overloads, in the notation of [`Signature`](crate::types::Signature).
     pub(super) signatures: &'static [&'static str],
     pub(crate) native: Native,
+    /// The implementation for a constant pattern, which is compiled ahead.
     pub(crate) with_pattern: Option<RegexNative>,
 }
 

@@ -52,7 +52,8 @@ fn comparable<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Result<Items<'a>, F
     if items.iter().all(compare::is_ordered_type) { Ok(items) } else { Err(NO_OVERLOAD) }
 }
 
-/// Kubernetes passes over two items that cannot be compared with each other.
+/// Whether `a` compares to `b` as `order`. It is false for items that cannot be compared, which
+/// Kubernetes passes over.
 fn compares_as(a: &Val, order: Ordering, b: &Val) -> bool {
     compare::order(a, b).is_ok_and(|found| found == order)
 }
@@ -97,7 +98,7 @@ fn sets<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Result<(Items<'a>, Items<
     Ok((a, b))
 }
 
-/// Whether one of `items` is `inside` the set, or outside it.
+/// Whether any of `items` is in `set` or, if `inside` is false, is not in `set`.
 fn any<'a>(
     cx: &mut Context<'a>,
     items: Items<'a>,

@@ -24,7 +24,8 @@ pub(crate) use format::check_template;
 pub(crate) use kubevirt::VCPUS;
 pub(crate) use registry::{Overload, is_namespace, names, overloads};
 
-/// Where several declare one name, a call tries them in this order.
+/// Every library, and where it is available. If several declare the same name, a call tries them in
+/// this order.
 static LIBRARIES: &[(&[Function], Availability)] = &[
     (operators::FUNCTIONS, Availability::Everywhere),
     (conversions::FUNCTIONS, Availability::Everywhere),

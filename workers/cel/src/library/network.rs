@@ -98,7 +98,7 @@ fn is_link_local_unicast(address: &IpAddr) -> bool {
     }
 }
 
-/// In Go's sense, which includes the private ranges.
+/// Whether the address is global unicast in Go's sense, which includes the private ranges.
 fn is_global_unicast(address: &IpAddr) -> bool {
     !(address.is_unspecified()
         || address.is_loopback()

@@ -25,7 +25,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
     .or_compiled(find_all),
 ];
 
-/// Patterns that come from parameters recur, so each thread keeps a few small ones.
+/// How many compiled patterns each thread keeps, and how large each may be. Patterns that come from
+/// parameters recur.
 const KEPT_PATTERNS: usize = 32;
 const KEPT_PATTERN_BYTES: usize = 64 * 1024;
 
@@ -33,6 +34,7 @@ thread_local! {
     static RECENT: RefCell<VecDeque<(String, Rc<Pattern>)>> = const { RefCell::new(VecDeque::new()) };
 }
 
+/// Compiles the pattern in `args`, unless this thread has kept it, and calls `search` with it.
 fn compile_then<'a>(cx: &mut Context<'a>, args: &[Val<'a>], search: RegexNative) -> ValResult<'a> {
     let [Val::Str(_), Val::Str(source), ..] = *args else { return Err(NO_OVERLOAD) };
     cx.meter.work(KEPT_PATTERNS + source.len())?;
@@ -61,7 +63,7 @@ fn compile<'a>(cx: &mut Context<'a>, source: &'a str) -> Result<Rc<Pattern>, Fau
     Ok(pattern)
 }
 
-/// The text to search, at the price that Kubernetes sets.
+/// The text to search, with Kubernetes' cost of the search charged.
 fn text_to_search<'a>(
     cx: &mut Context<'a>,
     pattern: &Pattern,

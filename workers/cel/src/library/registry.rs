@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::LazyLock};
 use super::{Availability, Function, LIBRARIES};
 use crate::types::{Signature, is_operator};
 
+/// One signature of a function.
 pub(crate) struct Overload {
     pub(crate) signature: Signature,
     pub(crate) function: &'static Function,
@@ -28,6 +29,7 @@ pub(crate) fn overloads(name: &str) -> &'static [Overload] {
     OVERLOADS.get(name).map_or(&[], Vec::as_slice)
 }
 
+/// The names of all functions other than operators.
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     OVERLOADS.keys().copied().filter(|name| !is_operator(name))
 }

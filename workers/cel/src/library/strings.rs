@@ -129,7 +129,7 @@ fn substring<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     Ok(Val::Str(text.get(start..end).unwrap_or_default()))
 }
 
-/// An optional last argument that limits a count. A negative one does not.
+/// The limit on a count that an optional last argument gives. A negative argument means no limit.
 pub(super) fn limit(rest: &[Val]) -> Result<usize, Fault<'static>> {
     match *rest {
         [] => Ok(usize::MAX),

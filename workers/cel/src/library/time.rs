@@ -59,7 +59,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
     }),
 ];
 
-/// A call without arguments is never folded, so this is read for each evaluation.
+/// The `now` function. A call without arguments is never folded, so the time is read for each
+/// evaluation.
 pub(super) static NOW: &[Function] = &[function("now", &["() -> timestamp"], |cx, _| {
     let nanos = match cx.now.duration_since(SystemTime::UNIX_EPOCH) {
         Ok(since) => since.as_nanos() as i128,
@@ -126,6 +127,7 @@ fn part<'a, N: Into<i64>>(
     Ok(Val::Int(pick(local(cx, args)?.1).into()))
 }
 
+/// The year, and the date and time, of a timestamp in the given time zone or in UTC.
 fn local<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Result<(i64, DateTime), Fault<'a>> {
     match *args {
         [Val::Timestamp(time)] => Ok(time.civil(0)),
@@ -140,7 +142,8 @@ fn local<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Result<(i64, DateTime), 
     }
 }
 
-/// `zone` is a name from the tz database, or an offset such as `-08:00`.
+/// The seconds east of UTC in `zone` at `time`. `zone` is a name from the tz database, or an offset
+/// such as `-08:00`.
 fn offset_in(zone: &str, time: Time) -> Option<i64> {
     if let Some((hours, minutes)) = zone.split_once(':') {
         let [hours, minutes] = [hours, minutes].map(|text| text.parse::<i32>().ok().map(i64::from));

@@ -26,7 +26,9 @@ self_cell!(
 /// What the checker learns about an expression.
 #[derive(Clone, Debug)]
 pub(crate) struct ExprInfo {
+    /// The type of the expression's value.
     pub(crate) result: Type,
+    /// The inputs that the expression reads, as a set of [`InputName::bit`].
     pub(crate) reads: u8,
     pub(crate) portable: bool,
     pub(crate) resolves_instancetypes: bool,
@@ -51,6 +53,7 @@ impl Default for ExprInfo {
     }
 }
 
+/// A compiled expression. Its clones share one tree.
 #[derive(Clone)]
 pub struct Program {
     tree: Arc<Tree>,
@@ -80,7 +83,8 @@ impl Program {
         self.info.reads & input.bit() != 0
     }
 
-    /// Whether Kubernetes 1.34 takes this as a new webhook's match condition, and means the same.
+    /// Whether Kubernetes 1.34 accepts the expression as a new webhook's match condition, and gives
+    /// it the same meaning.
     pub fn is_portable(&self) -> bool {
         self.info.portable
     }
@@ -95,8 +99,8 @@ impl Program {
         self.info.reads_clock
     }
 
-    /// The fields, such as `request.name`, whose presence ensures that this portable condition
-    /// does not fail. `None` if nothing is known to ensure that.
+    /// The fields, such as `request.name`, whose presence ensures that this portable condition does
+    /// not fail. `None` if no set of fields is known to ensure it.
     pub fn required_fields(&self) -> Option<impl Iterator<Item = &str>> {
         Some(self.required_fields.as_ref()?.iter().map(String::as_str))
     }

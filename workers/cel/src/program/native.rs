@@ -6,9 +6,10 @@ use crate::{
     value::Val,
 };
 
-/// Gets its receiver first. It answers [`NO_OVERLOAD`] to arguments that it does not take, and
-/// charges the meter for whatever grows with them. The same arguments must give the same result.
+/// The implementation of a function. It gets its receiver first, answers
+/// [`NO_OVERLOAD`](crate::runtime::NO_OVERLOAD) to arguments that it does not take, and charges the
+/// meter for whatever grows with them. The same arguments must give the same result.
 pub(crate) type Native = for<'a> fn(&mut Context<'a>, &[Val<'a>]) -> ValResult<'a>;
 
-/// Like [`Native`], with the second argument already compiled.
+/// A [`Native`] whose second argument is a pattern that is already compiled.
 pub(crate) type RegexNative = for<'a> fn(&mut Context<'a>, &Pattern, &[Val<'a>]) -> ValResult<'a>;

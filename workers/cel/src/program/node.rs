@@ -7,9 +7,10 @@ use crate::{
     value::Val,
 };
 
-/// No function takes more, its receiver included.
+/// The most arguments that any function takes, its receiver included.
 pub(crate) const MAX_ARGS: usize = 4;
 
+/// One operation of a compiled expression.
 pub(crate) enum Node<'a> {
     Const(Val<'a>),
     Path(Path<'a>),
@@ -61,6 +62,7 @@ pub(crate) struct Path<'a> {
     pub(crate) fields: Vec<Field<'a>>,
 }
 
+/// The value that a path starts from.
 pub(crate) enum Root<'a> {
     InputName(InputName),
     Local(usize),
@@ -68,12 +70,15 @@ pub(crate) enum Root<'a> {
     Computed(Box<Node<'a>>),
 }
 
+/// One field of a path.
 pub(crate) struct Field<'a> {
     pub(crate) name: &'a str,
-    /// Made ahead, so that a missing key costs nothing to report.
+    /// The error for an absent field. It is made ahead, so that a missing key costs nothing to
+    /// report.
     pub(crate) missing: Fault<'a>,
 }
 
+/// A call to a library function.
 pub(crate) struct Call<'a> {
     pub(crate) name: &'a str,
     /// The implementations that the argument types allow, tried in order.
@@ -81,21 +86,26 @@ pub(crate) struct Call<'a> {
     pub(crate) args: Box<[Node<'a>]>,
 }
 
+/// An item of a list literal or a value of a map literal. An optional element is left out if it has
+/// no value.
 pub(crate) struct Element<'a> {
     pub(crate) value: Node<'a>,
     pub(crate) optional: bool,
 }
 
+/// A macro that binds variables, such as `all` or `map`.
 pub(crate) struct Loop<'a> {
     pub(crate) kind: LoopKind,
     pub(crate) range: Node<'a>,
-    /// The local that holds the loop's variable. With two variables, the next holds the second.
+    /// The index of the local that holds the loop's variable. A second variable is in the next
+    /// local.
     pub(crate) slot: usize,
     pub(crate) two_variables: bool,
     pub(crate) filter: Option<Node<'a>>,
     pub(crate) body: Node<'a>,
 }
 
+/// What a loop computes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum LoopKind {
     All,

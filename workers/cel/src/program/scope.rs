@@ -13,6 +13,7 @@ pub struct Scope {
     pub(crate) variables: Vec<Variable>,
 }
 
+/// A named expression, which others use as `variables.<name>`.
 #[derive(Clone, Debug)]
 pub(crate) struct Variable {
     pub(crate) name: Arc<str>,
@@ -20,6 +21,7 @@ pub(crate) struct Variable {
 }
 
 impl Scope {
+    /// A scope with these inputs and no variables.
     pub fn new(inputs: &[InputName]) -> Scope {
         let inputs = inputs.iter().fold(0, |bits, input| bits | input.bit());
         Scope { inputs, patch_types: false, variables: Vec::new() }

@@ -7,7 +7,8 @@ use super::syntax::{SyntaxResult, Translator};
 const BAD_ESCAPE: &str = "invalid escape sequence";
 const BAD_RANGE: &str = "invalid character class range";
 
-/// Go lets a pattern name a surrogate, which no text contains.
+/// A class that matches nothing. It stands for a surrogate, which Go lets a pattern name and no
+/// text contains.
 const NOTHING: &str = r"[a&&b]";
 
 /// The work of compiling `\pL`, and of folding its case.
@@ -23,7 +24,7 @@ pub(super) fn push_literal(out: &mut String, c: u32) {
 }
 
 impl Translator<'_> {
-    /// After a `[`.
+    /// Translates a character class whose `[` has been read.
     pub(super) fn class(&mut self) -> SyntaxResult {
         let opening = if self.eat("^") { "[^" } else { "[" };
         self.out.text.push_str(opening);
@@ -74,7 +75,8 @@ impl Translator<'_> {
         }
     }
 
-    /// After a backslash: writes the class that follows, if one does.
+    /// Translates the class that follows a backslash, such as `\d`, and says whether there was such
+    /// a class.
     pub(super) fn class_escape(&mut self) -> SyntaxResult<bool> {
         let Some(letter) = self.rest.chars().next() else { return Ok(false) };
         let members = match letter {
@@ -113,7 +115,7 @@ impl Translator<'_> {
         Ok(())
     }
 
-    /// After a backslash.
+    /// Reads the escape that follows a backslash, and returns its code point.
     pub(super) fn escaped_char(&mut self) -> SyntaxResult<u32> {
         let is_octal = |c: char| c.is_digit(8);
         Ok(match self.next().ok_or("trailing backslash at end of expression")? {

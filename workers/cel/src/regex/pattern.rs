@@ -13,22 +13,25 @@ use regex_syntax::hir::{Dot, Hir, Look, Repetition};
 use super::syntax::{self, TOO_LARGE, Translated};
 use crate::runtime::{Cause, CostMeter, Fault};
 
-/// Enough for `\pL{1,253}`, in either direction.
+/// The most memory for one automaton: enough for `\pL{1,253}`, in either direction.
 pub(crate) const MAX_BYTES: usize = 16 << 20;
 
-/// For each pattern and thread. A search that fills it starts it afresh.
+/// The size of the DFA's cache, for each pattern and thread. A search that fills the cache clears
+/// it.
 const CACHE_BYTES: usize = 256 * 1024;
 
 const GAVE_UP: Fault<'static> = &Cause::Text("regular expression is too large");
 
 type SearchResult<T> = Result<Option<T>, Fault<'static>>;
 
+/// A compiled regular expression.
 pub(crate) struct Pattern {
     length: usize,
     syntax: Hir,
-    /// Finds where the leftmost match ends.
+    /// The automaton that finds where the leftmost match ends.
     forward: Automaton,
-    /// Finds where it starts, which `matches` never asks.
+    /// The automaton that finds where the match starts. It is built on first use, since `matches`
+    /// never needs it.
     backward: OnceLock<Option<Automaton>>,
     bytes: usize,
 }
@@ -62,12 +65,12 @@ impl Pattern {
         })
     }
 
-    /// Of the source, in characters.
+    /// The length of the pattern's source, in characters.
     pub(crate) fn length(&self) -> usize {
         self.length
     }
 
-    /// Roughly the memory that it holds.
+    /// Roughly the memory that the pattern holds.
     pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
@@ -80,6 +83,7 @@ impl Pattern {
         Ok(self.forward.run(meter, None, text.bytes(), None, true)?.is_some())
     }
 
+    /// The byte range of the leftmost match that starts at `from` or later.
     pub(crate) fn find(
         &self,
         meter: &mut CostMeter,
@@ -165,7 +169,8 @@ impl Automaton {
         Ok(matched)
     }
 
-    /// Working out a transition visits each live NFA state, and a new DFA state stores as many.
+    /// The work of one transition, from how the cache grew. Working out a transition visits each
+    /// live NFA state, and a new DFA state stores as many.
     fn step_work(&self, bytes_before: usize, bytes_after: usize, was_unknown: bool) -> usize {
         let states = self.dfa.get_nfa().states().len();
         match bytes_after.checked_sub(bytes_before) {

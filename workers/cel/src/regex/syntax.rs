@@ -11,16 +11,17 @@ const BAD_GROUP: &str = "invalid or unsupported Perl syntax";
 /// Go's limit on a count, and on the product of nested counts.
 const MAX_REPEAT: usize = 1000;
 
-/// The work of compiling any pattern, of each of its bytes, and the most that one may take.
+/// The work of compiling a pattern: a base, an amount for each byte, and the most that is allowed.
 const BASE_WORK: usize = 4000;
 const BYTE_WORK: usize = 200;
 const MAX_WORK: usize = 40_000_000;
 
 pub(super) type SyntaxResult<T = ()> = Result<T, &'static str>;
 
+/// A pattern in Rust's syntax.
 pub(crate) struct Translated {
     pub(super) text: String,
-    /// What compiling it will take, by the meter's measure.
+    /// The work that compiling the pattern will take, by the meter's measure.
     pub(crate) work: usize,
 }
 
@@ -28,18 +29,19 @@ pub(crate) struct Translated {
 #[derive(Clone, Copy)]
 enum Last {
     Nothing,
-    /// With the most times that anything in it is repeated.
+    /// An atom, with the most times that anything in it is repeated.
     Atom(usize),
     Repetition,
 }
 
+/// The state of translating one pattern.
 pub(super) struct Translator<'p> {
     pub(super) rest: &'p str,
     pub(super) out: Translated,
     /// Whether `(?i)` has been seen, which makes wide classes slow to compile.
     pub(super) folds_case: bool,
     last: Last,
-    /// The most times that anything is repeated in the innermost open group, and in those around it.
+    /// The most times that anything is repeated in the innermost open group, and in outer groups.
     copies: usize,
     outer_copies: Vec<usize>,
 }
@@ -146,7 +148,7 @@ impl Translator<'_> {
         Ok(())
     }
 
-    /// After a `{`, which is a literal unless a well-formed count follows.
+    /// Translates what follows a `{`, which is a literal unless a well-formed count follows.
     fn counted(&mut self) -> SyntaxResult {
         let number = |digits: &str| {
             let is_number = digits == "0" || digits.starts_with(|c| matches!(c, '1'..='9'));

@@ -76,6 +76,7 @@ fn equal_scalars(a: &Val, b: &Val) -> bool {
     }
 }
 
+/// The order of two values. It fails for NaN, and for types that cannot be compared.
 pub(crate) fn order(a: &Val, b: &Val) -> Result<Ordering, Fault<'static>> {
     Ok(match (*a, *b) {
         (Val::Int(a), Val::Int(b)) | (Val::Duration(a), Val::Duration(b)) => a.cmp(&b),
@@ -92,7 +93,7 @@ pub(crate) fn order(a: &Val, b: &Val) -> Result<Ordering, Fault<'static>> {
     })
 }
 
-/// Beside a double, cel-go rounds an integer to the nearest double.
+/// A number as a double. To compare with a double, cel-go rounds an integer to the nearest double.
 fn double(value: &Val) -> Result<f64, Fault<'static>> {
     match *value {
         Val::Double(value) => Ok(value),

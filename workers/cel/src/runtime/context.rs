@@ -10,6 +10,7 @@ use bumpalo::{
 use super::{Cause, CostMeter, Fault, Instancetypes, ValResult};
 use crate::value::{Val, map};
 
+/// What a function may use: the arena, the meter, the time and the instancetypes.
 pub(crate) struct Context<'a> {
     pub(crate) arena: &'a Bump,
     pub(crate) meter: CostMeter<'a>,
@@ -18,6 +19,7 @@ pub(crate) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
+    /// Moves `value` into the arena.
     pub(crate) fn keep<T: Copy>(&mut self, value: T) -> Result<&'a T, Fault<'a>> {
         self.meter.allocate(size_of::<T>())?;
         Ok(self.arena.alloc(value))
@@ -72,6 +74,7 @@ impl<'a> Context<'a> {
         Ok(Val::List(items.into_bump_slice()))
     }
 
+    /// Makes `entries` into a map. Of entries with equal keys, the last wins.
     pub(crate) fn map(
         &mut self,
         entries: ArenaVec<'a, map::Entry<'a>>,
@@ -81,7 +84,7 @@ impl<'a> Context<'a> {
         Ok(map::arrange(entries.into_bump_slice_mut()))
     }
 
-    /// Kubernetes charges for a string by its characters.
+    /// The number of characters in `text`, which is what Kubernetes charges a string by.
     #[inline]
     pub(crate) fn length(&mut self, text: &str) -> Result<usize, Fault<'a>> {
         self.meter.work(text.len() / 32)?;
@@ -95,15 +98,17 @@ impl<'a> Context<'a> {
         self.meter.traverse(length * passes)
     }
 
+    /// An error with this cause, or the meter's error if the budget has no room for it.
     pub(crate) fn fault(&mut self, cause: Cause<'a>) -> Fault<'a> {
         self.keep(cause).unwrap_or_else(|exhausted| exhausted)
     }
 
-    /// See [`Cause::Template`].
+    /// An error whose message is `template` filled with `values`. See [`Cause::Template`].
     pub(crate) fn error(&mut self, template: &'static str, values: &[Val<'a>]) -> Fault<'a> {
         self.fault_about(values, |values| Cause::Template(template, values))
     }
 
+    /// An error whose cause refers to a copy of `values`.
     pub(crate) fn fault_about(
         &mut self,
         values: &[Val<'a>],

@@ -1,4 +1,4 @@
-//! Errors as one pointer, put into words only if nothing absorbs them.
+//! Evaluation errors. Each is one pointer, and is put into words only if nothing absorbs it.
 
 use std::fmt;
 
@@ -7,15 +7,17 @@ use crate::{
     value::{Val, double_text},
 };
 
+/// An evaluation error, as a pointer to its cause.
 pub(crate) type Fault<'a> = &'a Cause<'a>;
 pub(crate) type ValResult<'a> = Result<Val<'a>, Fault<'a>>;
 
 pub(crate) const NO_OVERLOAD: Fault<'static> = &Cause::NoOverload;
 pub(crate) const TOO_DEEP: Fault<'static> = &Cause::Text("value is nested too deeply");
 
-/// A message may quote its input, and must stay fit for a reply and a log.
+/// The most that a message quotes of one string, so that it stays fit for a reply and a log.
 const MAX_MESSAGE_BYTES: usize = 4096;
 
+/// What went wrong in an evaluation.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Cause<'a> {
     Text(&'a str),
@@ -65,7 +67,8 @@ impl fmt::Display for Cause<'_> {
     }
 }
 
-/// How much cel-go says depends on how it dispatches the function.
+/// Writes cel-go's "no such overload" message, whose detail depends on how cel-go dispatches the
+/// function.
 fn mismatch(f: &mut fmt::Formatter<'_>, name: &str, args: &[Val]) -> fmt::Result {
     let types: Vec<_> = args.iter().map(Val::type_name).collect();
     f.write_str("no such overload")?;
@@ -102,8 +105,10 @@ fn clip(text: &str) -> &str {
     text.get(..text.floor_char_boundary(MAX_MESSAGE_BYTES)).unwrap_or(text)
 }
 
+/// Why an expression has no value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EvalError {
+    /// The expression raised an error, such as a missing key.
     #[error("{0}")]
     Failed(String),
     /// The expression, or a variable that it uses, passed the cost limit of a single expression.
@@ -114,6 +119,7 @@ pub enum EvalError {
         "validation failed due to running out of cost budget, no further validation rules will be run"
     )]
     OutOfBudget,
+    /// The caller's interrupt stopped the evaluation.
     #[error("operation interrupted")]
     Interrupted,
 }

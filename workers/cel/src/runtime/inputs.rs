@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use crate::{json::Json, value::Val};
 
+/// The name of a variable that a request gives to expressions, such as `object`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum InputName {
     Object,
@@ -35,11 +36,13 @@ impl InputName {
         }
     }
 
+    /// This input's bit in a set of inputs.
     pub(crate) fn bit(self) -> u8 {
         1 << self as u8
     }
 }
 
+/// The values that expressions are evaluated against.
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
     pub object: Json<'a>,
@@ -50,13 +53,15 @@ pub struct Inputs<'a> {
     /// A whole Namespace.
     pub namespace_object: Json<'a>,
     pub node: Json<'a>,
+    /// The time that `now()` gives.
     pub now: SystemTime,
-    /// Without them, `kubevirt.vcpus` fails on a machine that names one.
+    /// The instancetypes for `kubevirt.vcpus`. Without them, it fails on a machine that names an
+    /// instancetype.
     pub instancetypes: Option<&'a dyn Instancetypes>,
 }
 
 impl Default for Inputs<'_> {
-    /// Null everywhere, at the Unix epoch.
+    /// Inputs that are all null, at the Unix epoch.
     fn default() -> Self {
         let null = Json::null();
         Inputs {
@@ -88,6 +93,7 @@ impl<'a> Inputs<'a> {
 
 /// The instancetypes that `kubevirt.vcpus` can resolve.
 pub trait Instancetypes {
-    /// Its `spec.cpu.guest`. `namespace` is None for a cluster-wide one.
+    /// The `spec.cpu.guest` of the named instancetype. `namespace` is `None` for a cluster-wide
+    /// instancetype.
     fn guest_cpus(&self, namespace: Option<&str>, name: &str) -> Option<i64>;
 }

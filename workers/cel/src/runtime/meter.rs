@@ -1,14 +1,15 @@
-//! Bounds an evaluation three ways.
+//! The limits on an evaluation's cost, work and memory.
 //!
 //! *Cost* is Kubernetes' own measure, so what passes there passes here. It misses some time and
 //! memory (comparing two nested lists costs only their length), which *work* and *bytes* cover.
 
 use super::{Cause, Fault};
 
-/// Kubernetes' limit for one expression, or one variable.
+/// Kubernetes' cost limit for one expression, or one variable.
 const EXPRESSION_LIMIT: u64 = 1_000_000;
 
-/// A unit of cost takes about 10 ns, and a unit of work about 5 ns.
+/// The cost, and the work, between two polls of the interrupt. A unit of cost takes about 10 ns,
+/// and a unit of work about 5 ns.
 const COST_PER_POLL: u64 = 8192;
 const WORK_PER_POLL: u64 = 16_384;
 
@@ -16,14 +17,16 @@ const WORK_PER_POLL: u64 = 16_384;
 const WORK_PER_COST: u64 = 10;
 const BASE_WORK: u64 = 100_000;
 
-/// Room for the longest strings that the cost limit lets an expression build.
+/// The memory that a stage may allocate: enough for the longest strings that the cost limit lets an
+/// expression build.
 const MAX_BYTES: usize = 64 << 20;
 
 type MeterResult = Result<(), Fault<'static>>;
 
+/// Counts a stage's cost, work and memory against their limits, and polls for an interrupt.
 pub(crate) struct CostMeter<'a> {
     cost: u64,
-    /// No limit is passed and no poll is due while the cost stays within this.
+    /// The cost up to which no limit is passed and no poll is due.
     cost_checkpoint: u64,
     /// The cost at which the running expression passes its own limit.
     cost_limit: u64,
@@ -32,12 +35,12 @@ pub(crate) struct CostMeter<'a> {
     work_checkpoint: u64,
     bytes: usize,
     polls: u64,
-    /// Once the stage is over, it stays over.
+    /// The error that ended the stage. Every later expression fails with it too.
     ended: Option<Fault<'static>>,
     interrupt: &'a dyn Fn() -> bool,
 }
 
-/// What the enclosing expression may still spend.
+/// The cost that the enclosing expression may still spend.
 pub(crate) struct RemainingCost(u64);
 
 impl<'a> CostMeter<'a> {
@@ -75,12 +78,14 @@ impl<'a> CostMeter<'a> {
         self.ended.map_or(Ok(outer), Err)
     }
 
+    /// Returns to the enclosing expression's limit.
     #[inline]
     pub(crate) fn leave(&mut self, outer: RemainingCost) {
         self.cost_limit = self.cost.saturating_add(outer.0);
         self.cost_checkpoint = self.cost_checkpoint.min(self.cost_limit);
     }
 
+    /// Adds to the cost, in Kubernetes' units.
     #[inline]
     pub(crate) fn charge(&mut self, cost: usize) -> MeterResult {
         self.cost = self.cost.saturating_add(cost as u64);
@@ -93,19 +98,21 @@ impl<'a> CostMeter<'a> {
         self.charge(length.saturating_sub(1) / 10)
     }
 
+    /// Adds to the work, which is time that Kubernetes' cost misses.
     #[inline]
     pub(crate) fn work(&mut self, units: usize) -> MeterResult {
         self.work = self.work.saturating_add(units as u64);
         if self.work > self.work_checkpoint { self.checkpoint() } else { Ok(()) }
     }
 
-    /// To be called before the memory is taken.
+    /// Charges for memory. It must be called before the memory is taken.
     #[inline]
     pub(crate) fn allocate(&mut self, bytes: usize) -> MeterResult {
         self.bytes = self.bytes.saturating_add(bytes);
         if self.bytes > MAX_BYTES { self.end(&Cause::OutOfBudget) } else { self.work(bytes / 16) }
     }
 
+    /// Checks every limit, polls the interrupt if a poll is due, and sets the next checkpoints.
     #[cold]
     fn checkpoint(&mut self) -> MeterResult {
         let max_work = self.budget.saturating_mul(WORK_PER_COST).saturating_add(BASE_WORK);

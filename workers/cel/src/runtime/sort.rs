@@ -5,7 +5,7 @@ use std::{cmp::Ordering, mem::discriminant};
 use super::{Cause, Context, ValResult, compare};
 use crate::value::Val;
 
-/// Items with equal keys keep their order.
+/// Sorts `items` by the key at the same index. Items with equal keys keep their order.
 pub(crate) fn sort_by_keys<'a>(
     cx: &mut Context<'a>,
     items: &[Val<'a>],
@@ -26,7 +26,7 @@ pub(crate) fn sort_by_keys<'a>(
     cx.list(pairs.iter().map(|pair| *pair.1))
 }
 
-/// Puts NaN last, since `sort_by` may panic on an order that is not total.
+/// The order of two keys, with NaN last, since `sort_by` may panic on an order that is not total.
 fn total_order(a: &Val, b: &Val) -> Ordering {
     let is_nan = |key: &Val| matches!(key, Val::Double(value) if value.is_nan());
     compare::order(a, b).unwrap_or_else(|_| is_nan(a).cmp(&is_nan(b)))

@@ -10,6 +10,7 @@ pub(crate) use objects::{JSON_PATCH, field_names, field_type, is_patch_type};
 pub(crate) use signature::{Signature, is_operator};
 pub(crate) use unify::Bindings;
 
+/// The static type of an expression.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Type {
     Dyn,
@@ -27,9 +28,9 @@ pub(crate) enum Type {
     List(Arc<Type>),
     Map(Arc<[Type; 2]>),
     Optional(Arc<Type>),
-    /// A library's own type, or one with declared fields.
+    /// A library's own type, or a type with declared fields.
     Named(Arc<str>),
-    /// Not known yet. See [`Bindings`].
+    /// A type parameter, which stands for a type that is not known yet. See [`Bindings`].
     Param(usize),
 }
 
@@ -46,6 +47,7 @@ impl Type {
         Type::Optional(Arc::new(value))
     }
 
+    /// Whether a value of this type could be of any type.
     pub(crate) fn is_open(&self) -> bool {
         matches!(self, Type::Dyn | Type::Param(_))
     }

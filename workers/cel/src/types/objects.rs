@@ -4,6 +4,7 @@ use super::{Type, signature::parse_type};
 
 pub(crate) const JSON_PATCH: &str = "JSONPatch";
 
+/// The declared fields of the type `object`, each with its type.
 fn fields(object: &str) -> &'static [(&'static str, &'static str)] {
     match object {
         "AdmissionRequest" => &[
@@ -64,7 +65,7 @@ fn fields(object: &str) -> &'static [(&'static str, &'static str)] {
     }
 }
 
-/// `Object`, `Object.spec` and so on have whatever fields they are given.
+/// Whether the type has whatever fields it is given, as `Object` and `Object.spec` do.
 fn is_schemaless(object: &str) -> bool {
     object == "Object" || object.starts_with("Object.")
 }

@@ -1,3 +1,5 @@
+//! The notation in which libraries declare their functions.
+//!
 //! `(int, int) -> int` declares a function, and `string.(int) -> string` a method.
 //!
 //! `A` and `B` stand for any type. `list<#>.() -> # for int double` declares one overload for each
@@ -5,9 +7,10 @@
 
 use super::Type;
 
+/// The parameter types and result type of one overload.
 pub(crate) struct Signature {
     pub(crate) is_method: bool,
-    /// The receiver comes first.
+    /// The parameters' types. A method's receiver comes first.
     pub(crate) params: Vec<Type>,
     pub(crate) result: Type,
 }
@@ -32,7 +35,8 @@ pub(super) fn parse_type(text: &str) -> Option<Type> {
     next_type(&mut words(text))
 }
 
-/// Each type takes a fixed number of parts, so punctuation is only for the reader.
+/// The type names in `text`. Each type takes a fixed number of parts, so punctuation is only for
+/// the reader.
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
 }
@@ -58,6 +62,7 @@ fn next_type<'t>(words: &mut impl Iterator<Item = &'t str>) -> Option<Type> {
     })
 }
 
+/// Whether a function's name is that of an operator, such as `_+_`.
 pub(crate) fn is_operator(name: &str) -> bool {
     !name.starts_with(char::is_alphabetic)
 }

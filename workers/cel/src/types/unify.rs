@@ -4,7 +4,8 @@ use std::mem::discriminant;
 
 use super::{Signature, Type};
 
-/// A type can double with every step of an expression. What lies past this many parts is `dyn`.
+/// The most parts that a type may have; any further part is `dyn`. A type can double with every
+/// step of an expression.
 const MAX_PARTS: usize = 64;
 
 /// What each [`Type::Param`] of one expression has turned out to be.
@@ -17,6 +18,7 @@ pub(crate) struct Bindings {
 }
 
 impl Bindings {
+    /// A new type parameter, not yet bound.
     pub(crate) fn fresh(&mut self) -> Type {
         self.bound.push(None);
         Type::Param(self.bound.len() - 1)
@@ -40,6 +42,7 @@ impl Bindings {
         None
     }
 
+    /// Whether `given` may stand for `wanted`. If so, the parameters in both are bound to fit.
     pub(crate) fn accepts(&mut self, wanted: &Type, given: &Type) -> bool {
         self.attempt(std::slice::from_ref(given), std::slice::from_ref(wanted))
     }
@@ -49,12 +52,12 @@ impl Bindings {
         if self.accepts(b, &a) { more_general(&a, b).clone() } else { Type::Dyn }
     }
 
-    /// With all that is known so far filled in.
+    /// The type `of`, with the parameters that are known so far filled in.
     pub(crate) fn resolve(&self, of: &Type) -> Type {
         self.fill(of, false, &mut { MAX_PARTS })
     }
 
-    /// With `dyn` for whatever is still unknown.
+    /// The type `of`, with known parameters filled in and `dyn` for the others.
     pub(crate) fn settle(&self, of: &Type) -> Type {
         self.fill(of, true, &mut { MAX_PARTS })
     }
@@ -73,7 +76,7 @@ impl Bindings {
         if let Type::Param(index) = of { self.bound.get(*index)?.as_ref() } else { None }
     }
 
-    /// Binds nothing unless every pair fits.
+    /// Whether each given type fits its wanted type. Nothing is bound unless every pair fits.
     fn attempt(&mut self, given: &[Type], wanted: &[Type]) -> bool {
         self.steps_left = 16 * MAX_PARTS;
         let fits = self.all_fit(given, wanted);

@@ -2,13 +2,15 @@
 
 use super::time::NANOS_PER_SECOND;
 
+/// A duration's text in seconds, as in `90s`.
 pub(crate) fn duration_text(nanos: i64) -> String {
     let seconds = nanos / NANOS_PER_SECOND;
     let rest = nanos % NANOS_PER_SECOND;
     format!("{}s", seconds as f64 + rest as f64 / 1e9)
 }
 
-/// Go's syntax: a sign, then numbers with units, as in `-1h30.5m`.
+/// Parses a duration into nanoseconds. The syntax is Go's: a sign, then numbers with units, as in
+/// `-1h30.5m`.
 pub(crate) fn parse(text: &str) -> Option<i64> {
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     if rest == "0" {

@@ -21,6 +21,7 @@ impl<'a> Value<'a> {
         matches!(self.0, Val::Null)
     }
 
+    /// The name of the value's CEL type.
     pub fn type_name(&self) -> &'a str {
         self.0.type_name()
     }

@@ -1,4 +1,4 @@
-//! A map is a slice of entries: scanned while small, sorted and bisected when large.
+//! Maps, as slices of entries: scanned while small, sorted and bisected when large.
 
 use std::cmp::Ordering;
 
@@ -6,7 +6,8 @@ use super::{Val, same_text};
 
 pub(crate) type Entry<'a> = (Val<'a>, Val<'a>);
 
-/// Up to this many entries, a scan that mostly compares lengths beats bisection.
+/// The most entries in a map that is scanned. Up to this size, a scan that mostly compares lengths
+/// beats bisection.
 pub(crate) const SCANNED: usize = 32;
 
 /// Keys as they compare: `1`, `1u` and `1.0` are one key.
@@ -20,7 +21,7 @@ enum Key<'a> {
     Duration(i64),
     Timestamp(i128),
     Null,
-    /// Go compares the remaining kinds by address, so they never equal one another.
+    /// A key of any other type. Go compares such keys by address, so they never equal one another.
     Unique,
 }
 
@@ -70,6 +71,7 @@ pub(crate) fn arrange<'s, 'a>(entries: &'s mut [Entry<'a>]) -> &'s [Entry<'a>] {
     entries.get(..kept).unwrap_or_default()
 }
 
+/// The value whose key is the string `name`.
 #[inline]
 pub(crate) fn field<'a>(entries: &'a [Entry<'a>], name: &str) -> Option<&'a Val<'a>> {
     if entries.len() > SCANNED {

@@ -1,4 +1,5 @@
-//! Values are `Copy`, and borrow their content from a document, a program or an arena.
+//! The values that expressions compute with. They are `Copy`, and borrow their content from a
+//! document, a program or an arena.
 
 mod double;
 pub(crate) mod duration;
@@ -22,9 +23,11 @@ pub(crate) use export::json_text;
 pub(crate) use quantity::Quantity;
 pub use text::same_text;
 
-/// How deep equality, formatting and export follow a value: a whole document, and as much again.
+/// How deep equality, formatting and flattening follow a value: a whole document, and as much
+/// again.
 pub(crate) const MAX_NESTING: usize = 512;
 
+/// A CEL value.
 #[derive(Clone, Copy, Debug)]
 #[repr(u64)] // A whole-word tag keeps copies to three aligned moves.
 pub(crate) enum Val<'a> {
@@ -36,13 +39,13 @@ pub(crate) enum Val<'a> {
     Str(&'a str),
     Bytes(&'a [u8]),
     List(&'a [Val<'a>]),
-    /// Always as [`map::arrange`] leaves it.
+    /// A map's entries, always as [`map::arrange`] leaves them.
     Map(&'a [map::Entry<'a>]),
     Struct(&'a Struct<'a>),
     Optional(Option<&'a Val<'a>>),
     Type(&'a str),
     Timestamp(Time),
-    /// In nanoseconds.
+    /// A duration in nanoseconds.
     Duration(i64),
     Quantity(&'a Quantity),
     Url(&'a Url<'a>),

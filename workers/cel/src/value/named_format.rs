@@ -2,9 +2,11 @@
 
 use super::{time::numbers, url::check_request_uri};
 
+/// A format that strings can be validated against.
 #[derive(Debug)]
 pub(crate) struct NamedFormat {
     pub(crate) name: &'static str,
+    /// The function that lists what is wrong with a string. The list is empty for a valid string.
     pub(crate) problems: fn(&str) -> Vec<String>,
 }
 
@@ -26,16 +28,19 @@ const LABEL_VALUE: &str = "a valid label must be an empty string or consist of a
     'MyValue',  or 'my_value',  or '12345', regex used for validation is \
     '(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?')";
 
+/// A list of just `problem`, or an empty list if the rule `holds`.
 pub(crate) fn unless(holds: bool, problem: &str) -> Vec<String> {
     if holds { Vec::new() } else { vec![problem.to_owned()] }
 }
 
+/// The problems of a name: that it is longer than `max`, and that it breaks `rule`.
 fn name(text: &str, max: usize, is_well_formed: bool, rule: &str) -> Vec<String> {
     let too_long = (text.len() > max).then(|| format!("must be no more than {max} characters"));
     too_long.into_iter().chain(unless(is_well_formed, rule)).collect()
 }
 
-/// A prefix may end in a dash. Kubernetes puts one letter in place of that and the byte before it.
+/// A name prefix, made into a name that can be validated. A prefix may end in a dash, and
+/// Kubernetes puts one letter in place of the dash and the byte before it.
 pub(crate) fn completed(prefix: &str) -> String {
     match prefix.strip_suffix('-').filter(|stem| !stem.is_empty()) {
         Some(stem) => stem.get(..stem.len() - 1).unwrap_or(stem).to_owned() + "a",
@@ -96,7 +101,7 @@ pub(crate) fn uri(text: &str) -> Vec<String> {
     check_request_uri(text).err().map(|why| format!("parse {text:?}: {why}")).into_iter().collect()
 }
 
-/// Each dash is optional.
+/// Whether `text` is a UUID. Each dash is optional.
 pub(crate) fn is_uuid(text: &str) -> bool {
     let rest = [8, 4, 4, 4, 12].into_iter().try_fold(text, |rest, width| {
         let rest = rest.strip_prefix('-').filter(|_| width != 8).unwrap_or(rest);
@@ -120,7 +125,8 @@ pub(crate) fn is_date(text: &str) -> bool {
     })
 }
 
-/// Looser than RFC 3339: any character may start the fraction, and a second `T` ends the text.
+/// `Some` if `text` is a date and time. The rule is looser than RFC 3339: any character may start
+/// the fraction, and a second `T` ends the text.
 pub(crate) fn is_datetime(text: &str) -> Option<()> {
     let mut parts = text.split(['t', 'T']);
     parts.next().filter(|date| is_date(date))?;

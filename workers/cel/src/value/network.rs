@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-/// The address may have bits set past the prefix.
+/// An IP address and a prefix length. The address may have bits set past the prefix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Cidr {
     pub(crate) address: IpAddr,
@@ -36,7 +36,8 @@ impl Cidr {
     }
 }
 
-/// Like Kubernetes, refuses zones, leading zeros and IPv4 mapped into IPv6.
+/// Parses an IP address. Like Kubernetes, it refuses zones, leading zeros and IPv4 mapped into
+/// IPv6.
 pub(crate) fn parse_ip(text: &str) -> Option<IpAddr> {
     text.parse().ok().filter(|address: &IpAddr| address.to_canonical() == *address)
 }

@@ -6,18 +6,19 @@ const BAD_FORMAT: &str =
     "quantities must match the regular expression '^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$'";
 const BAD_SUFFIX: &str = "unable to parse quantity's suffix";
 
-/// Anything finer is rounded away from zero.
+/// The exponent of a quantity's finest unit. Anything finer is rounded away from zero.
 const NANO: i64 = -9;
 
-/// As many digits as always fit an `i128`.
+/// The most digits that always fit an `i128`.
 const MAX_DIGITS: usize = 38;
 
-/// `digits` times ten to the `exponent`.
+/// A resource quantity, whose value is `digits` times ten to the `exponent`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Quantity {
     digits: i128,
     exponent: i64,
-    /// Whether Kubernetes holds it in 64 bits. It calls no other quantity an integer.
+    /// Whether Kubernetes holds the quantity in 64 bits. Only such a quantity can count as an
+    /// integer.
     is_compact: bool,
 }
 
@@ -74,12 +75,12 @@ impl Quantity {
         }
     }
 
-    /// Kubernetes holds in nanos what is not compact.
+    /// The quantity as Kubernetes stores it: rounded to nanos, unless it is compact.
     fn stored(self) -> Quantity {
         if self.is_compact { self } else { self.rounded_to(NANO).unwrap_or(self) }
     }
 
-    /// Times two to the `power`.
+    /// The quantity times two to the `power`.
     fn shifted(mut self, power: u32) -> Quantity {
         while self.digits.leading_zeros() <= power {
             self.digits = (self.digits + 9) / 10;
@@ -96,7 +97,8 @@ impl Quantity {
         Quantity { is_compact: false, ..self }
     }
 
-    /// The same, or the next away from zero, in units of ten to the `exponent`.
+    /// The quantity in units of ten to the `exponent`, rounded away from zero. `None` if it
+    /// overflows.
     fn rounded_to(self, exponent: i64) -> Option<Quantity> {
         let steps = u32::try_from(self.exponent.abs_diff(exponent)).ok();
         let digits = match steps.and_then(|steps| 10_i128.checked_pow(steps)) {
@@ -144,7 +146,8 @@ impl Quantity {
         self.digits.signum() as i64
     }
 
-    /// As in Kubernetes, `1000m` and `1.0` are not integers.
+    /// The quantity as an integer, if it counts as an integer. As in Kubernetes, `1000m` and `1.0`
+    /// do not.
     pub(crate) fn as_integer(&self) -> Option<i64> {
         let whole = self.rounded_to(0).filter(|_| self.is_compact && self.exponent >= 0)?;
         whole.digits.try_into().ok()
@@ -158,7 +161,7 @@ impl Quantity {
         self.digits as f64 * if self.exponent < 0 { coarse / fine } else { coarse * fine }
     }
 
-    /// In thousandths, rounded away from zero as Kubernetes' `MilliValue` is.
+    /// The quantity in thousandths, rounded away from zero as Kubernetes' `MilliValue` is.
     pub(crate) fn millis(&self) -> Option<i128> {
         self.rounded_to(-3).map(|rounded| rounded.digits)
     }

@@ -2,13 +2,14 @@
 
 use ::semver::Version;
 
-/// Without the build metadata, which no function reads.
+/// A semantic version without its build metadata, which no function reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Semver<'a> {
     pub(crate) release: [u64; 3],
     pub(crate) prerelease: &'a str,
 }
 
+/// Parses a version. With `normalize`, forms such as `v1.02` are accepted too.
 pub(crate) fn parse_version(text: &str, normalize: bool) -> Option<Version> {
     let version = if normalize { normalized(text) } else { Version::parse(text).ok() };
     let fits = |id: &str| {

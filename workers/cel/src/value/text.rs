@@ -1,7 +1,8 @@
 //! Comparing short texts, which is most of what matching and field selection do.
 
-/// As `==`, without its call to `memcmp`. That call outweighs the work for a short text, and is
-/// slower still for an empty `String`, whose pointer leads to no mapped page.
+/// Whether two texts are equal, without the call to `memcmp` that `==` makes. The call outweighs
+/// the work for a short text, and is slower still for an empty `String`, whose pointer leads to no
+/// mapped page.
 #[inline]
 pub fn same_text(a: &str, b: &str) -> bool {
     let a = a.as_bytes();

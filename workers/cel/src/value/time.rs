@@ -12,14 +12,15 @@ const LATEST: i64 = 253_402_300_799;
 
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
-/// The calendar repeats after 400 years, weekdays and all.
+/// The length of 400 years, after which the calendar repeats, weekdays and all.
 const CYCLE_SECONDS: i64 = 146_097 * 86_400;
 
+/// A timestamp in the years 1 to 9999.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Time {
     seconds: i64,
     nanos: i32,
-    /// Seconds east of UTC. Only the text shows it.
+    /// The time zone's offset, in seconds east of UTC. Only the timestamp's text shows it.
     offset: i32,
 }
 
@@ -56,7 +57,7 @@ impl Time {
         (i64::from(civil.year()) + 400 * local.div_euclid(CYCLE_SECONDS), civil)
     }
 
-    /// RFC 3339 as Go reads it, which allows a one-digit hour and a comma before the fraction.
+    /// Parses RFC 3339 as Go does, which allows a one-digit hour and a comma before the fraction.
     pub(crate) fn parse(text: &str) -> Option<Time> {
         let (date, rest) = text.split_once('T')?;
         let (clock, zone) = rest.split_at(rest.find(['Z', '+', '-'])?);
@@ -85,7 +86,7 @@ impl Time {
     }
 }
 
-/// Numbers of exactly these widths.
+/// Parses numbers of exactly these widths, with `separator` between them.
 pub(crate) fn numbers<const N: usize>(
     text: &str,
     separator: char,

@@ -6,6 +6,7 @@ type ParseResult<T> = Result<T, &'static str>;
 
 const BAD_ESCAPE: &str = "invalid URL escape";
 
+/// A parsed URL, as a CEL value.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Url<'a> {
     /// The parts put together again, which is what equality compares.
@@ -18,15 +19,16 @@ pub(crate) struct Url<'a> {
     pub(crate) query: &'a str,
 }
 
+/// The parts of a URL, as the parser finds them.
 #[derive(Default)]
 pub(crate) struct Parts<'t> {
     pub(crate) scheme: String,
     /// What follows the scheme when no slash does, as in `mailto:a@b`.
     opaque: &'t str,
     user: Option<String>,
-    /// With the port, and unescaped.
+    /// The host with its port, unescaped.
     pub(crate) host: String,
-    /// Escaped.
+    /// The path, escaped.
     pub(crate) path: String,
     pub(crate) query: Option<&'t str>,
     fragment: &'t str,
@@ -39,7 +41,7 @@ impl Parts<'_> {
     }
 }
 
-/// Kubernetes takes only an absolute URL or an absolute path.
+/// Checks that `text` is an absolute URL or an absolute path, which is all that Kubernetes takes.
 pub(crate) fn check_request_uri(text: &str) -> ParseResult<()> {
     split(text, true).map(drop)
 }
@@ -50,7 +52,7 @@ pub(crate) fn parse(text: &str) -> ParseResult<Parts<'_>> {
     Ok(Parts { fragment, ..split(text, false)? })
 }
 
-/// A request has no fragment, and its `//a` is a path.
+/// Splits a URL into its parts. A request URI has no fragment, and its `//a` is a path.
 fn split(text: &str, is_request: bool) -> ParseResult<Parts<'_>> {
     match text {
         "" => return Err("empty url"),
@@ -126,7 +128,7 @@ fn parse_host(host: &str) -> ParseResult<String> {
     unescape_text(host)
 }
 
-/// A path that is already well escaped stays as it was written.
+/// The path in escaped form. A path that is already well escaped stays as it was written.
 fn escaped_path(path: &str) -> ParseResult<String> {
     let bytes = unescape(path)?;
     if path.bytes().all(|byte| is_unreserved_or(byte, b"!$&'()*+,;=:@[]%/")) {

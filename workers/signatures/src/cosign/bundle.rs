@@ -44,6 +44,7 @@ pub(super) struct Envelope {
     signature: Vec<u8>,
 }
 
+/// An in-toto statement: the artifacts that it is about, and the type of its claim.
 #[derive(Deserialize)]
 pub(super) struct Statement {
     #[serde(rename = "_type")]
@@ -59,6 +60,7 @@ struct Resource {
     digest: BTreeMap<String, String>,
 }
 
+/// Checks that the bundle is a signature of `digest` by `key`.
 pub(crate) fn verify(key: &PublicKey, evidence: &Evidence, digest: &str) -> Result<(), Rejection> {
     let envelope = Envelope::read(evidence)?;
     if !key.verifies_cosign(&envelope.signed_bytes(), &envelope.signature) {
@@ -97,7 +99,7 @@ impl Envelope {
         Ok(Self { payload: decode(&dsse.payload)?, signature: decode(&signature.sig)? })
     }
 
-    /// DSSE's pre-authentication encoding.
+    /// The bytes that the signature covers: DSSE's pre-authentication encoding.
     pub(super) fn signed_bytes(&self) -> Vec<u8> {
         let head = format!("DSSEv1 {} {IN_TOTO} {} ", IN_TOTO.len(), self.payload.len());
         [head.as_bytes(), &self.payload].concat()
@@ -116,6 +118,7 @@ impl Statement {
         self.subject.iter().filter_map(move |it| it.digest.get(algorithm)).map(String::as_str)
     }
 
+    /// Checks that the statement is a signature of `digest`, and not an attestation.
     pub(super) fn signs(&self, digest: &str) -> Result<(), Rejection> {
         // A scan report that says "vulnerable" is signed too, and is no approval.
         if self.predicate_type != SIGNATURE_PREDICATE {

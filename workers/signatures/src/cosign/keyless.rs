@@ -10,6 +10,7 @@ use crate::{Evidence, Rejection, SignerError, Subject, Unsupported};
 
 const UNREADABLE: Rejection = Rejection::Malformed("not a valid keyless bundle");
 
+/// A keyless identity, and the verifier for its trusted root.
 pub(crate) struct Keyless {
     issuer: String,
     subject: Regex,
@@ -44,7 +45,8 @@ impl Keyless {
         Ok(Self { issuer: issuer.into(), subject, verifier })
     }
 
-    /// The certificate is judged at the logged time of signing, so the result does not expire.
+    /// Checks that the bundle is this identity's signature of `digest`. The certificate is checked
+    /// at the logged time of signing, so the result does not expire.
     pub(crate) fn verify(&self, evidence: &Evidence, digest: &str) -> Result<(), Rejection> {
         let envelope = Envelope::read(evidence)?;
         let statement = envelope.statement()?;

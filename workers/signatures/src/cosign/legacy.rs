@@ -32,6 +32,7 @@ struct Image {
     digest: String,
 }
 
+/// Checks that the layer is a signature of `digest` by `key`.
 pub(crate) fn verify(key: &PublicKey, evidence: &Evidence, digest: &str) -> Result<(), Rejection> {
     if evidence.media_type != MEDIA_TYPE {
         return Err(Rejection::Malformed("not a simple-signing layer"));
@@ -51,7 +52,7 @@ pub(crate) fn verify(key: &PublicKey, evidence: &Evidence, digest: &str) -> Resu
     Ok(())
 }
 
-/// What a keyless signer has to say about this form.
+/// The reason why a keyless signer rejects this evidence in the legacy form.
 pub(crate) fn refuse_keyless(evidence: &Evidence) -> Rejection {
     match evidence.annotations.get(CERTIFICATE) {
         Some(pem) if !pem.is_empty() => Unsupported::LegacyKeyless.into(),

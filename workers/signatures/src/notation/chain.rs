@@ -1,4 +1,4 @@
-//! The path from a signing certificate to a trusted one, and Notation's rules for each on it.
+//! The chain from a signing certificate to a trusted root, and Notation's rules for that chain.
 
 use std::time::Duration;
 
@@ -31,7 +31,8 @@ pub(super) fn parse(der: &[u8]) -> Result<X509Certificate<'_>, Rejection> {
 }
 
 impl<'a> Chain<'a> {
-    /// An envelope carries its whole chain, leaf first, so one of `presented` must be in `roots`.
+    /// Verifies the chain from the leaf to a trusted certificate. An envelope carries its whole
+    /// chain, leaf first, so a certificate of `presented` must be in `roots`.
     pub(super) fn anchor(
         presented: &'a [CertificateDer<'a>],
         roots: &[CertificateDer<'_>],
@@ -53,7 +54,7 @@ impl<'a> Chain<'a> {
         let end_entity = EndEntityCert::try_from(leaf_der).map_err(|_| MALFORMED)?;
         if let [intermediates @ .., root] = issuers {
             let anchors = [webpki::anchor_from_trusted_cert(root).map_err(|_| MALFORMED)?];
-            // Judged when the chain began, so that "expired" is said only of a genuine one.
+            // Verified as of its start, so that "expired" is said only of a genuine chain.
             let time = UnixTime::since_unix_epoch(Duration::from_secs(start.unsigned_abs()));
             let usage = KeyUsage::required_if_present(CODE_SIGNING);
             let algorithms = webpki::ALL_VERIFICATION_ALGS;
@@ -83,8 +84,9 @@ impl<'a> Chain<'a> {
     }
 }
 
-/// webpki reads neither key usage nor a root's constraints. Without this, a trusted self-signed
-/// leaf could issue certificates in any name.
+/// Checks that a certificate may issue others. webpki reads neither key usage nor a root's
+/// constraints, so without this check a trusted self-signed leaf could issue certificates in any
+/// name.
 fn check_authority(
     certificate: &X509Certificate<'_>,
     authorities_below: usize,
@@ -104,6 +106,7 @@ fn check_authority(
     Ok(())
 }
 
+/// Checks that a certificate is for signing code, and for nothing else.
 fn check_leaf(leaf: &X509Certificate<'_>) -> Result<(), Rejection> {
     if leaf.basic_constraints().map_err(|_| MALFORMED)?.is_some_and(|it| it.value.ca) {
         return Err(IS_CA);

@@ -58,7 +58,8 @@ struct Descriptor {
     digest: String,
 }
 
-/// What the holder of the first certificate signed. Nothing here says that they are trusted.
+/// The content of an envelope, as signed by the holder of its first certificate. Whether that
+/// holder is trusted has not been checked.
 pub(super) struct Envelope {
     pub(super) certificates: Vec<CertificateDer<'static>>,
     pub(super) digest: String,
@@ -67,6 +68,7 @@ pub(super) struct Envelope {
 }
 
 impl Envelope {
+    /// Parses the envelope, and verifies its signature under its own first certificate.
     pub(super) fn open(evidence: &Evidence) -> Result<Self, Rejection> {
         let jws: Jws = match evidence.media_type.as_str() {
             "application/jose+json" => {

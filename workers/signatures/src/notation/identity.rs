@@ -18,9 +18,10 @@ const ATTRIBUTES: [(&str, &str); 10] = [
 ];
 const REQUIRED: [&str; 3] = ["C", "ST", "O"];
 
-/// Values by dotted OID.
+/// A distinguished name: each attribute's dotted OID and its value.
 type Name = Vec<(&'static str, String)>;
 
+/// The certificate subjects that a policy trusts.
 pub(super) enum Identities {
     Any,
     OneOf(Vec<Name>),
@@ -44,6 +45,7 @@ impl Identities {
         }
     }
 
+    /// Whether `subject` has all the attributes of some trusted identity.
     pub(super) fn include(&self, subject: &X509Name<'_>) -> bool {
         // A subject with two values for an attribute is ambiguous, and matches neither.
         let has = |(oid, wanted): &(&str, String)| {

@@ -15,6 +15,7 @@ use chain::Chain;
 use envelope::Envelope;
 use identity::Identities;
 
+/// The root certificates and identities that a policy trusts.
 pub(crate) struct Notation {
     roots: Vec<CertificateDer<'static>>,
     identities: Identities,
@@ -33,6 +34,8 @@ impl Notation {
         Ok(Self { roots, identities: Identities::parse(identities)? })
     }
 
+    /// Checks that the envelope is a trusted signature of `digest`, and returns the time at which
+    /// the result expires.
     pub(crate) fn verify(
         &self,
         evidence: &Evidence,

@@ -17,6 +17,7 @@ pub(super) static FUNCTIONS: &[Function] =
 const DEFAULT_PRECISION: usize = 6;
 const TOO_FEW: &str = "index out of range: too few arguments supplied to string.format";
 
+/// A part of a template: plain text, or a clause such as `%.2f`.
 #[derive(Clone, Copy)]
 enum Piece<'t> {
     Text(&'t str),
@@ -56,6 +57,7 @@ fn first_piece(template: &str) -> Result<(Piece<'_>, &str), &'static str> {
     }
 }
 
+/// The message for an argument that the clause `verb` does not take.
 fn mismatch(verb: char) -> &'static str {
     match verb {
         'd' => "error during formatting: decimal clause can only be used on integers",
@@ -73,7 +75,8 @@ fn mismatch(verb: char) -> &'static str {
     }
 }
 
-/// What Kubernetes checks at compile time when the template and its list are both written out.
+/// Checks a template against its arguments' types, as Kubernetes does at compile time when both are
+/// written out.
 pub(crate) fn check_template(template: &str, args: &[Type]) -> Result<(), &'static str> {
     let mut args = args.iter();
     for piece in pieces(template) {

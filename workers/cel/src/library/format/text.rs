@@ -9,6 +9,7 @@ use crate::{
 
 type WriteResult<'a> = Result<(), Fault<'a>>;
 
+/// The string that `format` is building.
 pub(super) struct Output<'c, 'a> {
     cx: &'c mut Context<'a>,
     text: String,
@@ -35,7 +36,8 @@ impl<'c, 'a> Output<'c, 'a> {
         Ok(())
     }
 
-    /// Exact digits are slow to work out, and a double can have hundreds.
+    /// Writes a number, and charges for its digits. Exact digits are slow to work out, and a double
+    /// can have hundreds.
     pub(super) fn number(&mut self, text: &str) -> WriteResult<'a> {
         self.cx.meter.work(4 * text.len())?;
         self.write(text)
@@ -91,7 +93,7 @@ impl<'c, 'a> Output<'c, 'a> {
         self.write("}")
     }
 
-    /// By the text of the keys.
+    /// A map's entries with their keys as text, sorted by that text.
     fn sorted(&mut self, entries: &[Entry<'a>]) -> Result<Vec<(String, Val<'a>)>, Fault<'a>> {
         let mut sorted = Vec::new();
         for &(key, value) in entries {
@@ -120,7 +122,7 @@ impl<'c, 'a> Output<'c, 'a> {
         Ok(())
     }
 
-    /// Inside a list or a map, a value is written as CEL.
+    /// Writes a value as a CEL literal, which is how it appears inside a list or a map.
     fn literal(&mut self, value: Val<'a>) -> WriteResult<'a> {
         match value {
             Val::Str(text) => self.quoted("", text),
@@ -133,7 +135,7 @@ impl<'c, 'a> Output<'c, 'a> {
         }
     }
 
-    /// Go's `%q`.
+    /// Writes `text` in quotes, as Go's `%q` does.
     fn quoted(&mut self, prefix: &str, text: &str) -> WriteResult<'a> {
         self.write(prefix)?;
         self.write("\"")?;
@@ -155,7 +157,8 @@ fn utf8(bytes: &[u8]) -> Result<&str, Fault<'static>> {
         .map_err(|_| &Cause::Text("invalid UTF-8 in bytes, cannot convert to string"))
 }
 
-/// Rust prints the same characters as Go, except for a combining mark that starts a string.
+/// Whether Go prints `c` unescaped. Rust prints the same characters, except for a combining mark
+/// that starts a string.
 fn is_printable(c: char) -> bool {
     c.is_ascii_graphic() || format!(" {c}").escape_debug().count() == 2
 }

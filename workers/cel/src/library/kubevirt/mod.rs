@@ -8,7 +8,7 @@ use super::{Function, function};
 use crate::value::Val;
 use virtual_machine::VirtualMachine;
 
-/// The one function that asks [`Instancetypes`].
+/// The name of the only function that uses [`Instancetypes`](crate::runtime::Instancetypes).
 pub(crate) const VCPUS: &str = "kubevirt.vcpus";
 
 pub(super) static FUNCTIONS: &[Function] = &[

@@ -33,7 +33,7 @@ pub(super) fn count<'a>(
     Ok(wanted.max(current.unwrap_or(0)))
 }
 
-/// None if all three factors are zero or absent.
+/// The product of sockets, cores and threads. `None` if all three are zero or absent.
 fn of_topology<'a>(cx: &mut Context<'a>, topology: Json<'a>) -> Result<Option<i64>, Fault<'a>> {
     let mut product: Option<i64> = None;
     for name in ["sockets", "cores", "threads"] {
@@ -51,6 +51,7 @@ fn of_topology<'a>(cx: &mut Context<'a>, topology: Json<'a>) -> Result<Option<i6
     Ok(product)
 }
 
+/// The CPU limit, or else the CPU request, rounded up to whole vCPUs.
 fn of_resources<'a>(cx: &mut Context<'a>, resources: Json<'a>) -> Result<i64, Fault<'a>> {
     let amounts = ["limits", "requests"].map(|bound| resources.at(&[bound, "cpu"]));
     let Some(amount) = amounts.into_iter().find(|amount| !amount.is_null()) else { return Ok(1) };

@@ -9,7 +9,8 @@ use crate::{
 const OTHER_KIND: &str = "expected a VirtualMachineInstance, VirtualMachine, VirtualMachinePool \
                           or VirtualMachineInstanceReplicaSet";
 
-/// A part that the kind lacks is null.
+/// The parts of a KubeVirt object that describe one virtual machine. A part that the object's kind
+/// lacks is null.
 pub(super) struct VirtualMachine<'a> {
     pub(super) namespace: Option<&'a str>,
     /// The instance or its template: `metadata` and `spec`.

@@ -14,8 +14,9 @@ const ANNOTATIONS: [&str; 3] =
 const HYPER_V: [&[&str]; 3] =
     [&["features", "hyperv"], &["features", "hypervPassthrough"], &["clock", "timer", "hyperv"]];
 
-/// Leaves `status.guestOSInfo` out. It arrives after boot, when a refusal would not stop the guest
-/// but would block every later write of its status.
+/// Whether the machine shows any sign of Windows. `status.guestOSInfo` is left out: it arrives
+/// after boot, when a denial would not stop the guest but would block every later write of its
+/// status.
 pub(super) fn is_windows<'a>(
     cx: &mut Context<'a>,
     machine: &VirtualMachine<'a>,
