@@ -8,24 +8,34 @@
 //! ```
 #![warn(missing_docs)]
 
-mod api;
-mod cli;
-mod cluster;
-mod controllers;
+// The modules are layers, from the bottom up. Each imports only from the rows before its own.
+
 mod disk;
-mod handler;
-mod host;
-mod peers;
 mod pki;
+mod text;
+
+mod telemetry;
+
+mod api;
+mod store;
+mod tls;
+
+mod cluster;
+
+mod peers;
+
+mod host;
+
+mod scan;
+mod stack;
+
+mod controllers;
+mod handler;
+mod server;
+
+mod cli;
 #[cfg(test)]
 mod released;
-mod scan;
-mod server;
-mod stack;
-mod store;
-mod telemetry;
-mod text;
-mod tls;
 
 pub use cli::run;
 pub use handler::{Handler, Operation, Refusal, Request};

@@ -153,7 +153,8 @@ impl Tls {
         let authority = Identity::authority(now, now + SELF_MADE_LIFETIME)?;
         let identity = authority.issue(names, now, now + SELF_MADE_LIFETIME)?;
         self.change(|material| {
-            (material.identity, material.authority) = (Some(identity), Some(authority.chain))
+            material.identity = Some(identity);
+            material.authority = Some(authority.chain);
         })
     }
 

@@ -13,10 +13,10 @@ use std::{
 
 use serde_json::{Value, json};
 use usher_workers::{
-    admission::{Phase, Review},
-    engine::{Admission, Decision, Engine, Options, PolicySet},
-    formats::{Bundle, document::SourceFile},
-    kubernetes::field::{FieldError, read_spec},
+    admission::{Options, Phase, Review},
+    engine::{Engine, EngineConfig, PolicySource},
+    formats::{Bundle, document::SourceFile, usher::read_exception},
+    kubernetes::field::FieldError,
     matching::Exemptions,
     policy::Exception,
 };
@@ -40,8 +40,8 @@ async fn main() -> Outcome {
             bytes: read(&format!("corpora/vap-verdicts/policies/{name}.yaml"))?,
         });
     }
-    let bundle = Bundle::load(&files, &Default::default(), false)?;
-    println!("{} bytes, {} policies; best of 20 rounds", body.len(), bundle.policies.len());
+    let source = Bundle::load(&files, &Default::default(), false)?.source;
+    println!("{} bytes, {} policies; best of 20 rounds", body.len(), source.policies.len());
 
     time("parse into serde_json::Value, for scale", async || {
         black_box(serde_json::from_slice::<Value>(&body)?);
@@ -54,11 +54,12 @@ async fn main() -> Outcome {
     })
     .await?;
     let with = |exceptions| {
-        PolicySet::new(bundle.policies.clone(), exceptions, Exemptions::system(), Vec::new())
+        EngineConfig::offline(Exemptions::system())
+            .load(PolicySource { exceptions, ..source.clone() })
     };
-    time_judging("parse, match and evaluate", with(Vec::new()), &body).await?;
+    time_admitting("parse, match and evaluate", with(Vec::new()), &body).await?;
 
-    let names = Vec::from_iter(bundle.policies.iter().map(|policy| policy.name.as_str()));
+    let names = Vec::from_iter(source.policies.iter().map(|policy| policy.name.as_str()));
     let by_condition = |other: &str| json!({"matchConditions": [{"name": "other", "expression": format!("request.name == '{other}'")}]});
     let by_namespace = |other: &str| json!({"matchResources": {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": other}}}});
     for (what, exceptions) in [
@@ -67,7 +68,7 @@ async fn main() -> Outcome {
         ("a namespace and every policy", exceptions(&names, by_namespace)?),
     ] {
         let what = format!("the same with 1,000 exceptions, each with {what}");
-        time_judging(&what, with(exceptions), &body).await?;
+        time_admitting(&what, with(exceptions), &body).await?;
     }
     Ok(())
 }
@@ -83,19 +84,18 @@ fn exceptions(
         spec["policyNames"] = json!(policies);
         spec["reason"] = "A benchmark".into();
         spec["expiresAt"] = "2999-01-01T00:00:00Z".into();
-        Exception::compile(&name, read_spec(&spec)?).map(Arc::new)
+        read_exception(&name, &spec).map(Arc::new)
     };
     (0..1000).map(compile).collect()
 }
 
-async fn time_judging(what: &str, set: PolicySet, body: &[u8]) -> Outcome {
-    let set = Arc::new(set);
-    let engine = Engine::new(1);
+async fn time_admitting(what: &str, engine: Engine, body: &[u8]) -> Outcome {
+    let engine = Arc::new(engine);
     let deadline = tokio::time::Instant::now() + Duration::from_hours(1);
     time(what, async || {
         let options = Options::new(Phase::Validate, deadline, SystemTime::now());
-        let admission = Arc::new(Admission::new(set.clone(), Review::parse(body)?, options));
-        let admitted = Decision::of(&admission, Ok(engine.judge(&admission).await)).allowed();
+        let admission = Arc::new(engine.clone().select(Review::parse(body)?, options).await);
+        let admitted = admission.admit().await.allowed();
         if admitted && !admission.matches_nothing() {
             Ok(())
         } else {

@@ -25,10 +25,13 @@ struct Metadata {
 
 /// One object. Null if it is not JSON at all.
 pub(super) fn parse(json: &[u8]) -> Value {
-    // serde_json stops at 128 levels. Whatever admission can read must be counted too.
-    let deeper = || Document::parse(json).ok().map(|document| document.root().to_value());
-    let outline = || serde_json::from_slice(json).ok().map(|outline: Outline| json!(outline));
-    serde_json::from_slice(json).ok().or_else(deeper).or_else(outline).unwrap_or_default()
+    // With the parser of reviews, since whatever admission can read must be counted too.
+    match Document::parse(json) {
+        Ok(document) => document.root().to_value(),
+        Err(_) => {
+            serde_json::from_slice(json).map_or(Value::Null, |outline: Outline| json!(outline))
+        }
+    }
 }
 
 #[cfg(test)]

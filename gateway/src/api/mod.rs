@@ -5,6 +5,8 @@ mod pager;
 pub(crate) mod proxy;
 pub(crate) mod reflector;
 mod target;
+#[cfg(test)]
+pub(crate) mod testing;
 mod transport;
 pub(crate) mod views;
 pub(crate) mod watch;
@@ -114,8 +116,8 @@ impl Api {
     }
 
     /// The body of a GET that succeeds, unread.
-    pub(super) async fn open(&self, url: &str) -> ApiResult<Body> {
-        let (head, body) = self.call(Request::get(url).body(Body::empty())).await?.into_parts();
+    pub(super) async fn open(&self, request: Request<Vec<u8>>) -> ApiResult<Body> {
+        let (head, body) = self.call(Ok(request.map(Body::from))).await?.into_parts();
         if head.status.is_success() {
             return Ok(body);
         }
@@ -124,8 +126,12 @@ impl Api {
     }
 
     /// `None` if the body is larger than `max_bytes`.
-    pub(super) async fn read(&self, url: &str, max_bytes: usize) -> ApiResult<Option<Vec<u8>>> {
-        collect(self.open(url).await?, max_bytes).await
+    pub(super) async fn read(
+        &self,
+        request: Request<Vec<u8>>,
+        max_bytes: usize,
+    ) -> ApiResult<Option<Vec<u8>>> {
+        collect(self.open(request).await?, max_bytes).await
     }
 
     /// The headers come with an error too, since they hold the warnings.

@@ -5,7 +5,7 @@ use serde_json::{Value, value::RawValue};
 
 use super::{Api, ApiError, ApiResult, Target, lenient};
 
-const MAX_OBJECTS: usize = 250;
+const MAX_OBJECTS: u32 = 250;
 const PAGE_BYTES: usize = 8 << 20;
 /// For a page of one object, and so for a server that does not page at all.
 const MAX_BYTES: usize = 128 << 20;
@@ -15,7 +15,7 @@ pub(crate) struct Pages<'a> {
     target: &'a Target,
     /// The token for the next page. `None` after the last.
     from: Option<String>,
-    size: usize,
+    size: u32,
 }
 
 /// Its objects stay JSON until they are asked for, since a tree of values is many times as large.
@@ -62,8 +62,9 @@ impl Pages<'_> {
         let Some(from) = &self.from else { return Ok(None) };
         // The API server pages by count alone, so a page that turns out too large is asked for again.
         let json = loop {
-            let url = self.target.url(&[("limit", &self.size.to_string()), ("continue", from)]);
-            match self.api.read(&url, if self.size > 1 { PAGE_BYTES } else { MAX_BYTES }).await? {
+            let request = self.target.list_request(self.size, from)?;
+            match self.api.read(request, if self.size > 1 { PAGE_BYTES } else { MAX_BYTES }).await?
+            {
                 Some(json) => break json,
                 None if self.size > 1 => self.size = self.size.div_ceil(8),
                 None => return Err(ApiError::local("the API server sent too large a page")),

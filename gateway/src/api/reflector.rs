@@ -222,3 +222,57 @@ impl Pauses {
         backoff.next().unwrap_or(MAX_PAUSE).max(asked)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use parking_lot::Mutex;
+    use serde_json::json;
+    use tokio::time::Instant;
+
+    use super::*;
+    use crate::api::testing::{api, reply};
+
+    /// The seconds at which lists and watches are made within `limit`, if each watch is answered
+    /// with this Status or, without one, not at all.
+    async fn requests(status: Option<Value>, limit: u64) -> (Vec<u64>, Vec<u64>) {
+        let start = Instant::now();
+        let seen = Arc::new(Mutex::new((Vec::new(), Vec::new())));
+        let record = seen.clone();
+        let api = api(move |_, uri, _| {
+            let is_watch = uri.query().unwrap().contains("watch=");
+            let (lists, watches) = &mut *record.lock();
+            if is_watch { watches } else { lists }.push(start.elapsed().as_secs());
+            let status = status.clone();
+            async move {
+                match (is_watch, status) {
+                    (false, _) => reply(200, &json!({"metadata": {"resourceVersion": "7"}})),
+                    (true, Some(status)) => reply(status["code"].as_u64().unwrap() as u16, &status),
+                    (true, None) => pending().await,
+                }
+            }
+        });
+        let target = Target::new("v1", "pods");
+        _ = timeout(Duration::from_secs(limit), reflect(&api, &target, Some, |_, _| ())).await;
+        std::mem::take(&mut seen.lock())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_forbidden_watch_backs_off_and_lists_only_once() {
+        let (lists, watches) = requests(Some(json!({"code": 403})), 600).await;
+        assert_eq!(lists, [0]);
+        assert!((60..=130).contains(&watches.len()), "{watches:?}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_watch_that_is_told_to_wait_waits_as_long() {
+        let status = json!({"code": 429, "details": {"retryAfterSeconds": 30}});
+        assert_eq!(requests(Some(status), 100).await, (vec![0], vec![0, 30, 60, 90]));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_watch_is_replaced_by_a_new_list() {
+        assert_eq!(requests(None, 20).await.0, [0, SILENCE.as_secs()]);
+    }
+}

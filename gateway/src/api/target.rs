@@ -1,10 +1,17 @@
 //! Where a kind's objects are in the API.
 
-use serde_json::Value;
-use usher_proto::policy::ParamKind;
-use usher_workers::{evaluators::capacity::resource_name, objects::ObjectQuery};
+use std::time::Duration;
 
-use super::{Api, ApiResult, text};
+use http::Request;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
+    APIGroup, APIGroupList, APIResource, APIResourceList,
+};
+use kube::api::{ListParams, WatchParams};
+use serde::de::DeserializeOwned;
+use usher_proto::policy::ParamKind;
+use usher_workers::{kubernetes::resources::resource_name, objects::ObjectQuery};
+
+use super::{Api, ApiError, ApiResult};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Target {
@@ -46,10 +53,9 @@ impl Target {
         namespace: &str,
     ) -> ApiResult<Option<(Self, bool)>> {
         let resources = api.resources(api_version).await?;
-        Ok(resources.iter().find(|resource| resource["kind"] == **kind).map(|resource| {
-            let namespaced = resource["namespaced"] == true;
-            let target =
-                Self { kind: kind.clone(), ..Self::new(api_version, text(resource, "/name")) };
+        Ok(resources.iter().find(|resource| resource.kind == *kind).map(|resource| {
+            let namespaced = resource.namespaced;
+            let target = Self { kind: kind.clone(), ..Self::new(api_version, &resource.name) };
             (target.within(if namespaced { namespace } else { "" }), namespaced)
         }))
     }
@@ -88,43 +94,70 @@ impl Target {
         format!("{}/{}", self.path(), escape(name))
     }
 
-    /// The path with the selectors and `parameters`, less those that are empty.
-    pub(super) fn url(&self, parameters: &[(&str, &str)]) -> String {
+    /// The request for one page of a list. `token` is empty for the first.
+    pub(super) fn list_request(&self, limit: u32, token: &str) -> ApiResult<Request<Vec<u8>>> {
+        let params = ListParams {
+            field_selector: self.field_selector(),
+            label_selector: self.label_selector(),
+            limit: Some(limit),
+            continue_token: Some(token.to_owned()).filter(|token| !token.is_empty()),
+            ..ListParams::default()
+        };
+        kube::core::Request::new(self.path()).list(&params).map_err(ApiError::local)
+    }
+
+    /// The request for a watch from `version` that the API server ends after `time`.
+    pub(super) fn watch_request(
+        &self,
+        version: u64,
+        time: Duration,
+    ) -> ApiResult<Request<Vec<u8>>> {
+        let params = WatchParams {
+            field_selector: self.field_selector(),
+            label_selector: self.label_selector(),
+            timeout: Some(time.as_secs() as u32),
+            ..WatchParams::default()
+        };
+        let request = kube::core::Request::new(self.path());
+        request.watch(&params, &version.to_string()).map_err(ApiError::local)
+    }
+
+    fn field_selector(&self) -> Option<String> {
         let name = self.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-        let fields = if name.is_empty() { name } else { format!("metadata.name={name}") };
-        let all = [("fieldSelector", fields.as_str()), ("labelSelector", &self.labels)]
-            .into_iter()
-            .chain(parameters.iter().copied());
-        let query: Vec<String> = all
-            .filter(|(_, value)| !value.is_empty())
-            .map(|(key, value)| format!("{key}={}", escape(value)))
-            .collect();
-        format!("{}?{}", self.path(), query.join("&"))
+        (!name.is_empty()).then(|| format!("metadata.name={name}"))
+    }
+
+    fn label_selector(&self) -> Option<String> {
+        Some(self.labels.clone()).filter(|labels| !labels.is_empty())
     }
 }
 
 impl Api {
     /// The resources of one API version, without their subresources. Empty if it is not served.
-    pub(crate) async fn resources(&self, api_version: &str) -> ApiResult<Vec<Value>> {
-        let listed = self.get(&Target::root(api_version)).await?.unwrap_or_default();
-        let resources = listed["resources"].as_array().into_iter().flatten();
-        Ok(resources.filter(|resource| !text(resource, "/name").contains('/')).cloned().collect())
+    pub(crate) async fn resources(&self, api_version: &str) -> ApiResult<Vec<APIResource>> {
+        let mut listed: APIResourceList = self.discovery(&Target::root(api_version)).await?;
+        listed.resources.retain(|resource| !resource.name.contains('/'));
+        Ok(listed.resources)
     }
 
     /// Groups and versions, each group's preferred version first.
     pub(crate) async fn served_versions(&self) -> ApiResult<Vec<(String, String)>> {
-        let listing = self.get("/apis").await?.unwrap_or_default();
         let mut served = vec![(String::new(), "v1".to_owned())];
-        for group in listing["groups"].as_array().into_iter().flatten() {
-            let versions = group["versions"].as_array().into_iter().flatten();
-            served.extend(versions.map(|version| {
-                (text(group, "/name").to_owned(), text(version, "/version").to_owned())
-            }));
+        for APIGroup { name, versions, .. } in self.discovery::<APIGroupList>("/apis").await?.groups
+        {
+            served.extend(versions.into_iter().map(|version| (name.clone(), version.version)));
         }
         Ok(served)
     }
+
+    /// A discovery document. kube's own calls for these have no bound on time or size.
+    async fn discovery<T: DeserializeOwned + Default>(&self, path: &str) -> ApiResult<T> {
+        let Some(document) = self.get(path).await? else { return Ok(T::default()) };
+        serde_json::from_value(document).map_err(ApiError::local)
+    }
 }
 
+/// A path segment. kube's `url_path` escapes nothing, and these come from users' policies.
 fn escape(text: &str) -> impl std::fmt::Display {
     const KEPT: &percent_encoding::AsciiSet =
         &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.');

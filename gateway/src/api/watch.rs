@@ -38,13 +38,8 @@ struct Line<'a> {
 impl Api {
     pub(super) async fn watch(&self, target: &Target, from: u64) -> ApiResult<Events> {
         let began = Instant::now();
-        let url = target.url(&[
-            ("watch", "1"),
-            ("allowWatchBookmarks", "true"),
-            ("resourceVersion", &from.to_string()),
-            ("timeoutSeconds", &WATCH_TIME.as_secs().to_string()),
-        ]);
-        let chunks = self.open(&url).await?.into_data_stream().map_err(io::Error::other);
+        let request = target.watch_request(from, WATCH_TIME)?;
+        let chunks = self.open(request).await?.into_data_stream().map_err(io::Error::other);
         Ok(Events { lines: Box::pin(StreamReader::new(chunks)), began })
     }
 

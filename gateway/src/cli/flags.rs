@@ -40,7 +40,7 @@ pub(super) enum Output {
 const MAX_DURATION: Duration = Duration::from_hours(100 * 365 * 24);
 
 pub(super) fn duration(text: &str) -> Result<Duration, String> {
-    let duration = text.parse::<GoDuration>()?.0;
+    let duration = text.parse::<GoDuration>().map_err(|error| error.to_string())?.0;
     if duration > MAX_DURATION { Err("must be at most 100 years".into()) } else { Ok(duration) }
 }
 

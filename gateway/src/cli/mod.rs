@@ -17,7 +17,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
 use self::{connection::block_on, output::RED};
-use crate::{Handler, handler, text::paragraph};
+use crate::{
+    handler::{self, Handler},
+    text::paragraph,
+};
 
 /// An admission webhook gateway for Kubernetes.
 #[derive(Parser)]

@@ -5,10 +5,7 @@ use std::{convert::Infallible, sync::Arc};
 use serde_json::Value;
 use tokio::sync::watch;
 use usher_proto::crd;
-use usher_workers::{
-    kubernetes::field::{FieldError, read_spec},
-    policy::Exception,
-};
+use usher_workers::{formats::usher::read_exception, policy::Exception};
 
 use crate::api::{
     Api, Target,
@@ -16,14 +13,10 @@ use crate::api::{
     text,
 };
 
-pub(crate) fn compile(name: &str, spec: &Value) -> Result<Exception, FieldError> {
-    Exception::compile(name, read_spec(spec)?)
-}
-
 /// One that does not compile excepts nothing.
 pub(crate) fn read(object: Value) -> Option<Arc<Exception>> {
     let exception = text(&object, "/metadata/name");
-    compile(exception, &object["spec"])
+    read_exception(exception, &object["spec"])
         .inspect_err(|error| {
             tracing::error!(exception, error = error.to_string(), "an exception is not valid")
         })

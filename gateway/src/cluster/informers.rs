@@ -14,7 +14,10 @@ use tokio::time::{sleep, timeout};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use usher_cel::json::Document;
 use usher_proto::policy::ParamKind;
-use usher_workers::objects::{ObjectCache, ObjectQuery, Store};
+use usher_workers::{
+    objects::{ObjectCache, ObjectQuery, Store},
+    policy::Policy,
+};
 
 use crate::api::{
     Api, ApiError, Target,
@@ -34,13 +37,13 @@ pub(crate) struct Informers {
     api: Api,
     /// Where definitions' schemas go.
     shared: Arc<ObjectCache>,
-    feeds: HashMap<ObjectQuery, Feed>,
+    subscribers: HashMap<ObjectQuery, Subscriber>,
     running: HashMap<Scope, (HashSet<ObjectQuery>, AbortOnDropHandle<Infallible>)>,
 }
 
 /// What one query has found.
 #[derive(Clone)]
-struct Feed {
+struct Subscriber {
     query: ObjectQuery,
     store: Arc<RwLock<Store>>,
     answered: CancellationToken,
@@ -48,19 +51,21 @@ struct Feed {
 
 impl Informers {
     pub(crate) fn new(api: Api, shared: Arc<ObjectCache>) -> Self {
-        Self { api, shared, feeds: HashMap::new(), running: HashMap::new() }
+        Self { api, shared, subscribers: HashMap::new(), running: HashMap::new() }
     }
 
-    /// Starts and stops watches, and gives new queries time to be answered.
-    pub(crate) async fn provide(&mut self, queries: HashSet<ObjectQuery>) -> ObjectCache {
-        self.feeds.retain(|query, _| queries.contains(query));
+    /// The cache of what these policies look up. It starts and stops watches, and gives new queries
+    /// time to be answered.
+    pub(crate) async fn provide(&mut self, policies: &[Arc<Policy>]) -> Arc<ObjectCache> {
+        let queries: HashSet<ObjectQuery> = policies.iter().flat_map(|it| it.watches()).collect();
+        self.subscribers.retain(|query, _| queries.contains(query));
         let mut by_scope = HashMap::<Scope, HashSet<ObjectQuery>>::new();
         let mut answers = Vec::new();
         for query in queries {
-            self.feeds.entry(query.clone()).or_insert_with_key(|query| {
-                let feed = Feed::new(query.clone());
-                answers.push(feed.answered.clone().cancelled_owned());
-                feed
+            self.subscribers.entry(query.clone()).or_insert_with_key(|query| {
+                let subscriber = Subscriber::new(query.clone());
+                answers.push(subscriber.answered.clone().cancelled_owned());
+                subscriber
             });
             by_scope
                 .entry((query.kind.clone(), query.namespace.clone()))
@@ -71,19 +76,23 @@ impl Informers {
         self.running.retain(|scope, (queries, _)| by_scope.get(scope) == Some(queries));
         for (scope, queries) in by_scope {
             self.running.entry(scope).or_insert_with_key(|scope| {
-                let feeds = queries.iter().filter_map(|query| self.feeds.get(query)).cloned();
-                let watcher = Watcher { api: self.api.clone(), shared: self.shared.clone() };
-                let task = tokio::spawn(watcher.run(scope.clone(), feeds.collect()));
+                let subscribers =
+                    queries.iter().filter_map(|query| self.subscribers.get(query)).cloned();
+                let informer = Informer { api: self.api.clone(), shared: self.shared.clone() };
+                let task = tokio::spawn(informer.run(scope.clone(), subscribers.collect()));
                 (queries, AbortOnDropHandle::new(task))
             });
         }
         _ = timeout(FIRST_READ, join_all(answers)).await;
-        let stores = self.feeds.values().map(|feed| (feed.query.clone(), feed.store.clone()));
-        ObjectCache { stores: stores.collect(), ..ObjectCache::default() }
+        let stores = self
+            .subscribers
+            .values()
+            .map(|subscriber| (subscriber.query.clone(), subscriber.store.clone()));
+        Arc::new(ObjectCache { stores: stores.collect(), ..ObjectCache::default() })
     }
 }
 
-impl Feed {
+impl Subscriber {
     fn new(query: ObjectQuery) -> Self {
         let pending = format!("the {} objects have not been read yet", query.kind.kind);
         let store = Arc::new(Store::Unavailable(pending).into());
@@ -117,46 +126,57 @@ impl Feed {
     }
 }
 
-struct Watcher {
+struct Informer {
     api: Api,
     shared: Arc<ObjectCache>,
 }
 
-impl Watcher {
-    async fn run(self, (kind, namespace): Scope, feeds: Vec<Feed>) -> Infallible {
+impl Informer {
+    async fn run(self, (kind, namespace): Scope, subscribers: Vec<Subscriber>) -> Infallible {
         loop {
             match Target::discover(&self.api, &kind, &namespace).await {
-                Ok(Some((all, namespaced))) => self.follow_kind(&all, namespaced, &feeds).await,
-                Ok(None) => feeds.iter().for_each(|feed| feed.set(Store::NoSuchKind)),
-                Err(error) => feeds.iter().for_each(|feed| feed.fail(&error)),
+                Ok(Some((all, namespaced))) => {
+                    self.follow_kind(&all, namespaced, &subscribers).await
+                }
+                Ok(None) => {
+                    subscribers.iter().for_each(|subscriber| subscriber.set(Store::NoSuchKind))
+                }
+                Err(error) => subscribers.iter().for_each(|subscriber| subscriber.fail(&error)),
             }
             sleep(DISCOVERY_PAUSE).await;
         }
     }
 
     /// Returns when the kind is no longer served.
-    async fn follow_kind(&self, all: &Target, namespaced: bool, feeds: &[Feed]) {
-        let Some((first, rest)) = feeds.split_first() else { return };
+    async fn follow_kind(&self, all: &Target, namespaced: bool, subscribers: &[Subscriber]) {
+        let Some((first, rest)) = subscribers.split_first() else { return };
         let mut common = first.query.clone();
-        if rest.iter().any(|feed| feed.query.labels != common.labels) {
+        if rest.iter().any(|subscriber| subscriber.query.labels != common.labels) {
             common.labels = Default::default();
         }
-        if rest.iter().any(|feed| feed.query.name != common.name) {
+        if rest.iter().any(|subscriber| subscriber.query.name != common.name) {
             common.name.clear();
         }
-        let (named, unnamed): (Vec<&Feed>, Vec<&Feed>) =
-            feeds.iter().partition(|feed| feed.query.name != common.name);
+        let (named, unnamed): (Vec<&Subscriber>, Vec<&Subscriber>) =
+            subscribers.iter().partition(|subscriber| subscriber.query.name != common.name);
         let target = all.clone().narrowed_to(&common);
         let ending: &[u16] = if named.is_empty() { &[404] } else { &[403, 404] };
         loop {
-            let error = self.follow(&target, namespaced, &Vec::from_iter(feeds), ending).await;
+            let error =
+                self.follow(&target, namespaced, &Vec::from_iter(subscribers), ending).await;
             if error.code == 404 {
-                return feeds.iter().for_each(|feed| feed.fail(&error));
+                return subscribers.iter().for_each(|subscriber| subscriber.fail(&error));
             }
             // A Role may grant single objects by name, and then each needs a watch of its own.
-            unnamed.iter().for_each(|feed| feed.fail(&error));
-            let singly = named.iter().map(async |feed| {
-                self.follow(&all.clone().narrowed_to(&feed.query), namespaced, &[feed], &[]).await
+            unnamed.iter().for_each(|subscriber| subscriber.fail(&error));
+            let singly = named.iter().map(async |subscriber| {
+                self.follow(
+                    &all.clone().narrowed_to(&subscriber.query),
+                    namespaced,
+                    &[subscriber],
+                    &[],
+                )
+                .await
             });
             let allowed = async {
                 sleep(RIGHTS_PAUSE).await;
@@ -171,17 +191,17 @@ impl Watcher {
         }
     }
 
-    /// Fills `feeds` from one watch, until that fails with one of the `ending` codes.
+    /// Fills `subscribers` from one watch, until that fails with one of the `ending` codes.
     async fn follow(
         &self,
         target: &Target,
         namespaced: bool,
-        feeds: &[&Feed],
+        subscribers: &[&Subscriber],
         ending: &[u16],
     ) -> ApiError {
         let mut by_name = HashMap::<&str, Vec<usize>>::new();
-        for (index, feed) in feeds.iter().enumerate() {
-            by_name.entry(&feed.query.name).or_default().push(index);
+        for (index, subscriber) in subscribers.iter().enumerate() {
+            by_name.entry(&subscriber.query.name).or_default().push(index);
         }
         let candidates = |name: &str| {
             [by_name.get(name), by_name.get("")].into_iter().flatten().flatten().copied()
@@ -189,7 +209,7 @@ impl Watcher {
         let project = |object: Value| {
             let label = |key: &str| object["metadata"]["labels"][key].as_str();
             candidates(text(&object, "/metadata/name"))
-                .find(|index| feeds[*index].query.labels.matches(label))?;
+                .find(|index| subscribers[*index].query.labels.matches(label))?;
             if target.kind == "CustomResourceDefinition" {
                 _ = self.shared.describe(&object);
             }
@@ -198,21 +218,23 @@ impl Watcher {
         let (end, mut ended) = tokio::sync::mpsc::channel(1);
         let sink = |update: Update<Arc<Document>>, _| match update {
             Update::Failed(error) if ending.contains(&error.code) => _ = end.try_send(error),
-            Update::Failed(error) => feeds.iter().for_each(|feed| feed.fail(&error)),
-            Update::One(key, object) => {
-                candidates(&key.1).for_each(|index| feeds[index].change(&key, object.as_ref()))
+            Update::Failed(error) => {
+                subscribers.iter().for_each(|subscriber| subscriber.fail(&error))
             }
+            Update::One(key, object) => candidates(&key.1)
+                .for_each(|index| subscribers[index].change(&key, object.as_ref())),
             Update::All(all) => {
-                let mut found = vec![BTreeMap::new(); feeds.len()];
+                let mut found = vec![BTreeMap::new(); subscribers.len()];
                 for (key, object) in &all {
-                    let selects =
-                        |index: &usize| feeds[*index].query.labels.matches_object(object.root());
+                    let selects = |index: &usize| {
+                        subscribers[*index].query.labels.matches_object(object.root())
+                    };
                     for index in candidates(&key.1).filter(selects) {
                         found[index].insert(key.clone(), object.clone());
                     }
                 }
-                for (feed, objects) in feeds.iter().zip(found) {
-                    feed.set(Store::Loaded { namespaced, objects });
+                for (subscriber, objects) in subscribers.iter().zip(found) {
+                    subscriber.set(Store::Loaded { namespaced, objects });
                 }
             }
         };

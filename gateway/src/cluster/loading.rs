@@ -7,9 +7,9 @@ use std::{
 };
 
 use tokio::time::sleep;
+use usher_workers::engine::PolicySource;
 
-use super::{Replica, changed, informers::Informers};
-use crate::store::PolicySource;
+use super::{Replica, changed, informers::Informers, policies::Policies};
 
 /// Keeps the replica's Lease small.
 const MAX_UNCOMPILED: usize = 64;
@@ -17,75 +17,74 @@ const MAX_UNCOMPILED: usize = 64;
 /// The wall clock may be set.
 const MAX_SLEEP: Duration = Duration::from_mins(1);
 
-pub(super) async fn keep_catalog_current(replica: &Replica) -> Infallible {
-    let Replica { policy_store, namespaces, membership, metrics, .. } = replica;
+pub(super) async fn run(replica: &Replica) -> Infallible {
+    let Replica { policy_store, namespaces, membership, .. } = replica;
     let mut stored = replica.policies.subscribe();
     let mut files = policy_store.files();
-    let mut feeds = Informers::new(replica.api.clone(), namespaces.objects.clone());
-    let mut excepting = replica.exceptions.subscribe();
+    let mut exceptions = replica.exceptions.subscribe();
+    let mut informers = Informers::new(replica.api.clone(), namespaces.objects.clone());
     let mut loaded = None::<PolicySource>;
     namespaces.synced.cancelled().await;
     _ = stored.wait_for(|stored| stored.version != 0).await;
-    _ = excepting.wait_for(Option::is_some).await;
+    _ = exceptions.wait_for(Option::is_some).await;
     loop {
-        let (mut policies, version, uncompiled) = {
+        let mut source = PolicySource::default();
+        let version = {
             let stored = stored.borrow_and_update();
-            for (state, enforced) in [("outdated", true), ("unenforced", false)] {
-                let broken = stored.all.values().filter(|policy| {
-                    policy.error.is_some() && policy.enforced.is_some() == enforced
-                });
-                metrics.policies_broken.with_label_values(&[state]).set(broken.count() as i64);
-            }
-            let uncompiled = stored.all.iter().filter(|(_, policy)| policy.error.is_some());
-            (
-                stored
-                    .all
-                    .values()
-                    .filter_map(|policy| Some(policy.enforced.as_ref()?.0.clone()))
-                    .collect::<Vec<_>>(),
-                stored.version,
-                uncompiled.map(|((_, name), _)| name.clone()).take(MAX_UNCOMPILED).collect(),
-            )
+            report_broken(&stored, replica);
+            let enforced = stored.all.values().filter_map(|policy| policy.enforced.as_ref());
+            source.policies.extend(enforced.map(|(policy, _)| policy.clone()));
+            stored.version
         };
-        membership.change(|record| record.uncompiled = uncompiled);
         let from_files = files.borrow_and_update().clone();
-        policies.extend(from_files.policies);
-        let mut exceptions = from_files.exceptions;
-        exceptions
-            .extend(excepting.borrow_and_update().iter().flat_map(|all| all.values().cloned()));
+        let mut source = source.and(from_files);
+        source
+            .exceptions
+            .extend(exceptions.borrow_and_update().iter().flat_map(|all| all.values().cloned()));
         // An exception changes what is registered, so its end must too.
         let now = SystemTime::now();
-        exceptions.retain(|exception| !exception.has_expired(now));
-        let next_expiry = exceptions.iter().map(|exception| exception.expires_at).min();
+        source.exceptions.retain(|exception| !exception.has_expired(now));
+        let next_expiry = source.exceptions.iter().map(|exception| exception.expires_at).min();
         let until_expiry = next_expiry.and_then(|expiry| expiry.duration_since(now).ok());
-        if !loaded.as_ref().is_some_and(|loaded| {
-            same(&loaded.policies, &policies) && same(&loaded.exceptions, &exceptions)
-        }) {
-            let stores =
-                feeds.provide(policies.iter().flat_map(|policy| policy.watches()).collect()).await;
-            let sources = [namespaces.objects.clone(), Arc::new(stores)]
-                .into_iter()
-                .chain(from_files.sources)
-                .collect();
-            let part = loaded.insert(PolicySource { policies, exceptions, sources }).clone();
-            tokio::task::block_in_place(|| policy_store.publish(part));
-            membership.change(|record| record.policies = version);
-        } else {
+        if loaded.as_ref().is_some_and(|loaded| is_same(loaded, &source)) {
             // Only a status has changed. That can go with the next renewal.
             membership.own.send_if_modified(|record| {
                 record.policies = version;
                 false
             });
+        } else {
+            let caches =
+                vec![namespaces.objects.clone(), informers.provide(&source.policies).await];
+            let watched = PolicySource { caches, ..PolicySource::default() };
+            let source = watched.and(loaded.insert(source).clone());
+            tokio::task::block_in_place(|| policy_store.publish(source));
+            membership.change(|record| record.policies = version);
         }
         tokio::select! {
             () = changed(&mut stored) => {}
             () = changed(&mut files) => {}
-            () = changed(&mut excepting) => {}
+            () = changed(&mut exceptions) => {}
             () = sleep(until_expiry.map_or(MAX_SLEEP, |time| time.min(MAX_SLEEP))) => {}
         }
     }
 }
 
-fn same<T>(these: &[Arc<T>], those: &[Arc<T>]) -> bool {
-    these.iter().map(Arc::as_ptr).eq(those.iter().map(Arc::as_ptr))
+/// Shows the policies that do not compile, in a metric and in this replica's Lease.
+fn report_broken(stored: &Policies, replica: &Replica) {
+    let broken = || stored.all.iter().filter(|(_, policy)| policy.error.is_some());
+    for (state, is_enforced) in [("outdated", true), ("unenforced", false)] {
+        let count = broken().filter(|(_, policy)| policy.enforced.is_some() == is_enforced).count();
+        replica.metrics.policies_broken.with_label_values(&[state]).set(count as i64);
+    }
+    let names = broken().map(|((_, name), _)| name.clone()).take(MAX_UNCOMPILED).collect();
+    replica.membership.change(|record| record.uncompiled = names);
+}
+
+fn is_same(a: &PolicySource, b: &PolicySource) -> bool {
+    fn same<T>(these: &[Arc<T>], those: &[Arc<T>]) -> bool {
+        these.iter().map(Arc::as_ptr).eq(those.iter().map(Arc::as_ptr))
+    }
+    same(&a.policies, &b.policies)
+        && same(&a.exceptions, &b.exceptions)
+        && same(&a.caches, &b.caches)
 }

@@ -126,7 +126,7 @@ pub(crate) struct Membership {
     pub(crate) lifetime: Duration,
     /// When the last renewal that succeeded was sent.
     pub(crate) renewed: Mutex<Option<Instant>>,
-    installation: Installation,
+    pub(crate) installation: Installation,
 }
 
 impl Membership {

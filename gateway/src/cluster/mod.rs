@@ -17,20 +17,25 @@ use std::{convert::Infallible, sync::Arc};
 use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
+use usher_workers::policy::Exception;
 
 pub(crate) use self::installation::Installation;
 use self::{members::Membership, namespaces::Namespaces, policies::Policies, secret::Certificates};
-use crate::{api::Api, store::PolicyStore, telemetry::Metrics, tls::Tls};
+use crate::{
+    api::{Api, reflector::View},
+    store::PolicyStore,
+    telemetry::Metrics,
+    tls::Tls,
+};
 
 /// This replica's view of the cluster.
 pub(crate) struct Replica {
     pub(crate) api: Api,
     pub(crate) installation: Installation,
-    pub(crate) membership: Membership,
+    pub(crate) membership: Arc<Membership>,
     pub(crate) namespaces: Arc<Namespaces>,
     pub(crate) policies: watch::Sender<Policies>,
-    pub(crate) exceptions:
-        watch::Sender<crate::api::reflector::View<Arc<usher_workers::policy::Exception>>>,
+    pub(crate) exceptions: watch::Sender<View<Arc<Exception>>>,
     /// The Secret as it last was when whole.
     pub(crate) certificates: watch::Sender<Option<Certificates>>,
     /// The serving certificate is the user's, and the Secret's is only for peers.
@@ -53,7 +58,7 @@ impl Replica {
 
     /// Apart from the rest, since a large set takes a while to build.
     pub(crate) async fn load_policies(&self) -> Infallible {
-        loading::keep_catalog_current(self).await
+        loading::run(self).await
     }
 
     /// Apart from the rest, since compiling may take seconds.

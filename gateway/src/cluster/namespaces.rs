@@ -7,10 +7,7 @@ use tokio::{sync::Semaphore, time::Instant};
 use tokio_util::sync::CancellationToken;
 use usher_cel::json::Document;
 use usher_workers::{
-    admission::Review,
-    engine::{Options, PolicySet},
-    kubernetes::names,
-    objects::ObjectCache,
+    host::Answer, kubernetes::names, objects::ObjectCache, runtime::TransientError,
 };
 
 use crate::api::{
@@ -24,7 +21,7 @@ const NAMESPACE_READS: usize = 16;
 pub(crate) struct Namespaces {
     pub(crate) objects: Arc<ObjectCache>,
     pub(super) synced: CancellationToken,
-    pub(crate) api: Api,
+    api: Api,
     reads: Semaphore,
 }
 
@@ -66,18 +63,10 @@ impl Namespaces {
         Ok(())
     }
 
-    /// Adds the request's Namespace, if it matters and the watch has not shown it yet.
-    pub(crate) async fn complete(&self, set: &PolicySet, review: &Review, options: &mut Options) {
-        if set.lacks_namespace(options, &review.attributes()) {
-            options.namespace =
-                Box::pin(self.fetch(review.attributes().namespace, options.deadline)).await;
-        }
-    }
-
-    /// `None` if there is no such namespace.
-    async fn fetch(&self, name: &str, deadline: Instant) -> Option<Result<Arc<Document>, String>> {
+    /// Reads a Namespace that the watch has not shown.
+    pub(crate) async fn fetch(&self, name: &str, deadline: Instant) -> Answer {
         if !names::is_namespace(name) {
-            return None;
+            return Ok(None);
         }
         let read = async {
             let _turn = self.reads.acquire().await;
@@ -90,8 +79,10 @@ impl Namespaces {
             tokio::time::timeout(deadline.saturating_duration_since(Instant::now()) / 2, read)
                 .await;
         match read.unwrap_or_else(|_| Err("the API server is slow".into())) {
-            Ok(namespace) => namespace_document(namespace?).map(Ok),
-            Err(cause) => Some(Err(format!("cannot read the namespace: {cause}"))),
+            Ok(namespace) => Ok(namespace.and_then(namespace_document)),
+            Err(cause) => {
+                Err(TransientError::Unavailable(format!("cannot read the namespace: {cause}")))
+            }
         }
     }
 }

@@ -6,10 +6,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use usher_proto::{crd, status::PolicyStatus};
 use usher_workers::{
-    evaluators::CompileOptions,
-    kubernetes::field::{FieldError, read_spec},
-    policy::Policy,
-    runtime::fingerprint,
+    evaluators::CompileOptions, formats::usher::read_policy, policy::Policy, runtime::fingerprint,
 };
 
 use crate::api::{
@@ -39,14 +36,6 @@ pub(crate) struct Policies {
     pub(crate) all: BTreeMap<Key, Stored>,
     /// The resourceVersion that they are current at. 0 until they have been read.
     pub(crate) version: u64,
-}
-
-pub(crate) fn compile(
-    name: &str,
-    spec: &Value,
-    compile_options: &CompileOptions,
-) -> Result<Policy, FieldError> {
-    Policy::compile(name, read_spec(spec)?, compile_options)
 }
 
 pub(super) async fn follow(
@@ -85,7 +74,8 @@ impl Stored {
         let spec = object["spec"].take();
         let known = known.filter(|known| known.metadata["uid"] == metadata["uid"]);
         let build = |spec: Value| {
-            compile(&name, &spec, compile_options).map(|policy| (Arc::new(policy), Arc::new(spec)))
+            read_policy(&name, &spec, compile_options)
+                .map(|policy| (Arc::new(policy), Arc::new(spec)))
         };
         let spec_hash = fingerprint(&spec);
         let mut stored = match known {

@@ -12,13 +12,14 @@ use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, timeout};
 use usher_cel::json::Document;
 use usher_workers::{
-    engine::PolicySet,
+    evaluators::images::Images,
     kubernetes::{
         containers::uses,
         image::{Reference, Version},
     },
-    policy::Policy,
+    objects::Objects,
     registry::{ImageQuery, Verifier},
+    runtime::TransientError,
 };
 
 use crate::{
@@ -30,7 +31,7 @@ use crate::{
 /// Of a registry's eight turns, so that admission always has most.
 const AT_ONCE: usize = 2;
 const TAGS_PER_CRAWL: usize = 100;
-const FAULTS_IN_A_ROW: usize = 3;
+const FAILURES_IN_A_ROW: usize = 3;
 const MAX_RUNNING: usize = 5000;
 const RUNNING_INTERVAL: Duration = Duration::from_mins(10);
 const RETRY: Duration = Duration::from_secs(30);
@@ -52,8 +53,9 @@ pub(crate) async fn run(
     let mut crawls = HashMap::new();
     loop {
         let mut known = std::mem::take(&mut crawls);
-        if let Some(set) = policy_store.current() {
-            for policy in set.policies().iter().filter(|policy| policy.images().is_some()) {
+        if let Some(engine) = policy_store.engine() {
+            for policy in engine.set().policies() {
+                let Some(images) = Images::of(policy) else { continue };
                 let version = policy.version();
                 let now = Instant::now();
                 let mut crawl = known.remove(&version).unwrap_or(Crawl {
@@ -61,7 +63,9 @@ pub(crate) async fn run(
                     running_due: now,
                     seen: HashMap::new(),
                 });
-                crawl.step(Warmer { verifier, policy, set: &set }, api).await;
+                crawl
+                    .step(Warmer { verifier, images, objects: engine.host().objects() }, api)
+                    .await;
                 crawls.insert(version, crawl);
             }
         }
@@ -72,43 +76,48 @@ pub(crate) async fn run(
 #[derive(Clone, Copy)]
 struct Warmer<'a> {
     verifier: &'a Arc<Verifier>,
-    policy: &'a Arc<Policy>,
-    set: &'a Arc<PolicySet>,
+    images: &'a Images,
+    objects: &'a Objects,
 }
 
 impl Warmer<'_> {
     fn query(self, image: Reference) -> ImageQuery {
-        ImageQuery { policy: self.policy.clone(), set: self.set.clone(), image }
+        self.images.query(self.objects, image)
     }
 
     /// Stops after a few faults in a row, since the registry is then likely away.
-    async fn warm(self, images: Vec<Reference>) -> Result<usize, String> {
+    async fn warm(self, images: Vec<Reference>) -> Result<usize, TransientError> {
         let total = images.len();
         let mut count = 0;
-        let mut faults = 0;
+        let mut failures = 0;
         let mut warming = stream::iter(images)
             .map(|image| self.verifier.warm(self.query(image)))
             .buffer_unordered(AT_ONCE);
         while let Some(warmed) = warming.next().await {
             match warmed {
-                Ok(()) => (count, faults) = (count + 1, 0),
-                Err(fault)
-                    if faults >= FAULTS_IN_A_ROW || count + faults + 1 == total && count == 0 =>
-                {
-                    return Err(fault.to_string());
+                Ok(()) => {
+                    count += 1;
+                    failures = 0;
                 }
-                Err(_) => faults += 1,
+                Err(error)
+                    if failures >= FAILURES_IN_A_ROW
+                        || count + failures + 1 == total && count == 0 =>
+                {
+                    return Err(error);
+                }
+                Err(_) => failures += 1,
             }
         }
         Ok(count)
     }
 
     /// Whether it succeeded.
-    fn log(self, source: &str, outcome: Result<usize, String>) -> bool {
+    fn log(self, source: &str, outcome: Result<usize, TransientError>) -> bool {
+        let policy = &self.images.rules.policy.name;
         match &outcome {
-            Ok(images) => tracing::info!(policy = self.policy.name, source, images, "prefetched"),
+            Ok(images) => tracing::info!(policy, source, images, "prefetched"),
             Err(error) => {
-                tracing::warn!(policy = self.policy.name, source, error, "cannot prefetch")
+                tracing::warn!(policy, source, error = error.to_string(), "cannot prefetch")
             }
         }
         outcome.is_ok()
@@ -117,7 +126,7 @@ impl Warmer<'_> {
 
 impl Crawl {
     async fn step(&mut self, warmer: Warmer<'_>, api: Option<&Api>) {
-        let Some(images) = warmer.policy.images() else { return };
+        let images = warmer.images;
         if Instant::now() >= self.tags_due {
             let mut succeeded = true;
             for repository in &images.prefetch {
@@ -132,7 +141,7 @@ impl Crawl {
                 };
         }
         if let Some(api) = api.filter(|_| Instant::now() >= self.running_due) {
-            match running(api, |image| images.covers(image)).await {
+            match running(api, |image| images.rules.covers(image)).await {
                 Ok(by_registry) => {
                     for (registry, images) in by_registry {
                         warmer.log(
@@ -141,18 +150,20 @@ impl Crawl {
                         );
                     }
                 }
-                Err(error) => _ = warmer.log("running Pods", Err(error.message)),
+                Err(error) => {
+                    _ = warmer.log("running Pods", Err(TransientError::unavailable(error)))
+                }
             }
             self.running_due = Instant::now() + RUNNING_INTERVAL;
         }
     }
 
-    async fn crawl(&mut self, warmer: Warmer<'_>, repository: &Reference) -> Result<usize, String> {
-        let tags = warmer
-            .verifier
-            .tags(&warmer.query(repository.clone()))
-            .await
-            .map_err(|fault| fault.to_string())?;
+    async fn crawl(
+        &mut self,
+        warmer: Warmer<'_>,
+        repository: &Reference,
+    ) -> Result<usize, TransientError> {
+        let tags = warmer.verifier.tags(&warmer.query(repository.clone())).await?;
         let seen = self.seen.entry(repository.repository.clone()).or_default();
         let newest = newest_first(&tags, seen).into_iter().take(TAGS_PER_CRAWL);
         let warmed = warmer

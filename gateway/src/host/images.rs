@@ -1,4 +1,4 @@
-//! Image verification across replicas: each image has an owner, and some are verified ahead of need.
+//! Image verification across replicas: each image has an owner, which asks its registry.
 
 use std::{sync::Arc, time::Duration};
 
@@ -6,8 +6,8 @@ use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 use usher_proto::worker::{InspectRequest, InspectResponse, inspect_response::Outcome};
 use usher_workers::{
-    admission::TransientError,
-    registry::{CacheEntry, ImageQuery, Owners, Verifier},
+    registry::{CacheEntry, ImageAnswer, ImageQuery, Owners, Verifier},
+    runtime::TransientError,
 };
 
 use crate::{
@@ -38,7 +38,7 @@ impl Owners for ByRing {
     ) -> BoxFuture<'a, Result<CacheEntry, TransientError>> {
         Box::pin(async move {
             let request = InspectRequest {
-                policy: Some(query.policy.version()),
+                policy: Some(query.rules.policy.clone()),
                 image: query.image.to_string(),
             };
             for _ in 0..CALLS {
@@ -55,7 +55,7 @@ impl Owners for ByRing {
                 let here = || async { Ok(inspect(verifier, query.clone(), deadline).await) };
                 let response = self.0.run(route, request.clone(), here, there).await?;
                 let after = |millis: u32| Instant::now() + Duration::from_millis(millis.into());
-                let known = |answer| {
+                let entry = |answer| {
                     Ok(CacheEntry {
                         answer,
                         refresh_at: after(response.refresh_millis),
@@ -63,8 +63,8 @@ impl Owners for ByRing {
                     })
                 };
                 return match response.outcome.clone() {
-                    Some(Outcome::Digest(digest)) => known(Ok(digest)),
-                    Some(Outcome::Refusal(cause)) => known(Err(cause)),
+                    Some(Outcome::Digest(digest)) => entry(ImageAnswer::Digest(digest)),
+                    Some(Outcome::Refusal(cause)) => entry(ImageAnswer::Refused(cause)),
                     Some(Outcome::Failure(cause)) if response.retry_seconds > 0 => {
                         Err(TransientError::Pending { cause, seconds: response.retry_seconds })
                     }
@@ -93,13 +93,16 @@ pub(crate) async fn inspect(
     };
     match verifier.fetch(query, deadline).await {
         Ok(CacheEntry { answer, refresh_at, expires_at }) => InspectResponse {
-            outcome: Some(answer.map_or_else(Outcome::Refusal, Outcome::Digest)),
+            outcome: Some(match answer {
+                ImageAnswer::Digest(digest) => Outcome::Digest(digest),
+                ImageAnswer::Refused(cause) => Outcome::Refusal(cause),
+            }),
             refresh_millis: until(refresh_at),
             expiry_millis: until(expires_at),
             retry_seconds: 0,
         },
         Err(_) if Instant::now() >= deadline => InspectResponse::default(),
         Err(TransientError::Pending { cause, seconds }) => failure(cause, seconds),
-        Err(fault) => failure(fault.to_string(), 0),
+        Err(error) => failure(error.to_string(), 0),
     }
 }

@@ -1,4 +1,85 @@
-//! What policies reach outside the review, in a running replica.
+//! What policies reach outside the review, in a process that has a network.
 
 pub(crate) mod images;
 pub(crate) mod ledgers;
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use tokio::time::Instant;
+use usher_workers::{
+    engine::NewHost,
+    host::{Answer, Host, HostError, Query},
+    ledger::Ledgers,
+    objects::Objects,
+    registry::Verifier,
+    runtime::client::Clients,
+};
+
+use crate::cluster::namespaces::Namespaces;
+
+/// The services that outlive any set of policies.
+pub(crate) struct Services {
+    pub(crate) clients: Clients,
+    pub(crate) verifier: Arc<Verifier>,
+    /// `None` without a cluster.
+    pub(crate) namespaces: Option<Arc<Namespaces>>,
+    /// `None` outside an installation.
+    pub(crate) ledgers: Option<Arc<dyn Ledgers>>,
+}
+
+/// The host of one set of policies.
+struct LiveHost {
+    objects: Objects,
+    services: Arc<Services>,
+}
+
+impl Services {
+    /// The services of a process that has no cluster.
+    pub(crate) fn standalone(verifier: Arc<Verifier>) -> Self {
+        Self { clients: Clients::default(), verifier, namespaces: None, ledgers: None }
+    }
+
+    pub(crate) fn into_new_host(self) -> NewHost {
+        let services = Arc::new(self);
+        Box::new(move |objects| Arc::new(LiveHost { objects, services: services.clone() }))
+    }
+}
+
+impl Host for LiveHost {
+    fn objects(&self) -> &Objects {
+        &self.objects
+    }
+
+    fn cached(&self, query: &Query) -> Option<Answer> {
+        match query {
+            Query::Namespace(name) => match self.objects.namespace(name) {
+                None if self.services.namespaces.is_some() => None,
+                known => Some(Ok(known)),
+            },
+        }
+    }
+
+    fn fetch<'a>(&'a self, query: &'a Query, deadline: Instant) -> BoxFuture<'a, Answer> {
+        Box::pin(async move {
+            match (query, &self.services.namespaces) {
+                (Query::Namespace(name), Some(namespaces)) => {
+                    namespaces.fetch(name, deadline).await
+                }
+                (Query::Namespace(_), None) => Ok(None),
+            }
+        })
+    }
+
+    fn http_clients(&self) -> Result<&Clients, HostError> {
+        Ok(&self.services.clients)
+    }
+
+    fn image_verifier(&self) -> Result<&Arc<Verifier>, HostError> {
+        Ok(&self.services.verifier)
+    }
+
+    fn ledgers(&self) -> Result<&Arc<dyn Ledgers>, HostError> {
+        self.services.ledgers.as_ref().ok_or(HostError::NotConfigured)
+    }
+}

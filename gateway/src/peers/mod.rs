@@ -4,29 +4,51 @@ mod peer;
 pub(crate) mod ring;
 mod router;
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+};
 
+use futures_util::future::BoxFuture;
+use tower::Service;
 use usher_workers::{
-    admission::{Evaluation, TransientError},
-    engine::{Admission, Engine},
+    engine::{Admission, Decision},
+    runtime::TransientError,
 };
 
 pub(crate) use self::{
-    peer::Client,
+    peer::{Client, Dialler},
     router::{Route, Router},
 };
 
-/// Has the least busy worker judge a whole call.
-pub(crate) async fn delegate(
-    router: &Router,
-    engine: &Engine,
-    admission: &Arc<Admission>,
-) -> Result<Evaluation, TransientError> {
-    if engine.has_nothing_to_reserve(admission).await {
-        return Ok(Evaluation::default());
-    } else if admission.awaits_conversion() {
-        // A worker is told which policies to apply, and not how well they fit.
-        return Ok(engine.judge(admission).await);
+/// The service that has the least busy worker evaluate a whole review.
+#[derive(Clone)]
+pub(crate) struct Delegate(Arc<Router>);
+
+impl Delegate {
+    pub(crate) fn new(router: Arc<Router>) -> Self {
+        Self(router)
+    }
+}
+
+impl Service<Arc<Admission>> for Delegate {
+    type Response = Decision;
+    type Error = TransientError;
+    type Future = BoxFuture<'static, Result<Decision, TransientError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), TransientError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, admission: Arc<Admission>) -> Self::Future {
+        let router = self.0.clone();
+        Box::pin(async move { delegate(&router, &admission).await })
+    }
+}
+
+async fn delegate(router: &Router, admission: &Arc<Admission>) -> Result<Decision, TransientError> {
+    if admission.needs_no_worker().await {
+        return Ok(admission.admit().await);
     }
     let route = Route {
         key: None,
@@ -34,12 +56,9 @@ pub(crate) async fn delegate(
         repeatable: admission.is_repeatable(),
         hedged: !admission.waits_on_others(),
     };
-    let here = || async { Ok(engine.judge(admission).await.into_wire(admission)) };
-    let response = router
-        .run(route, admission.to_wire(), here, |mut client, request| async move {
-            client.judge(request).await
-        })
-        .await?;
-    Evaluation::from_wire(response, admission)
-        .ok_or_else(|| TransientError::Unavailable("a worker's answer made no sense".into()))
+    let here = || async { Ok(admission.admit().await.into_wire(admission)) };
+    let there = |mut client: Client, request| async move { client.judge(request).await };
+    let response = router.run(route, admission.to_wire().await?, here, there).await?;
+    Decision::from_wire(response, admission)
+        .ok_or_else(|| TransientError::unavailable("a worker's answer made no sense"))
 }

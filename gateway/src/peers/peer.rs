@@ -35,7 +35,12 @@ const RECHECK: Duration = Duration::from_millis(500);
 pub(crate) type Client =
     WorkerClient<BoxCloneSyncService<Request<Body>, Response<Incoming>, hyper::Error>>;
 
-type Dialled = Result<http2::SendRequest<Body>, String>;
+type Dialled = Result<http2::SendRequest<Body>, DialError>;
+
+/// Why a worker cannot be reached. Every caller that waited for the dial gets a copy.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot connect: {0:#}")]
+pub(super) struct DialError(Arc<anyhow::Error>);
 
 pub(super) struct Peer {
     pub(super) id: String,
@@ -48,11 +53,12 @@ pub(super) struct Peer {
     connection: Mutex<Option<(Dialled, Instant)>>,
 }
 
-pub(super) struct Dialler {
-    pub(super) certificates: watch::Receiver<Option<Certificates>>,
+/// Makes connections to workers.
+pub(crate) struct Dialler {
+    pub(crate) certificates: watch::Receiver<Option<Certificates>>,
     /// The name in every replica's certificate.
-    pub(super) name: String,
-    pub(super) max_message_bytes: usize,
+    pub(crate) name: String,
+    pub(crate) max_message_bytes: usize,
 }
 
 impl Peer {
@@ -68,7 +74,7 @@ impl Peer {
     }
 
     /// Callers that wait for one dial share its failure too, and do not each try again.
-    pub(super) async fn client(&self) -> Result<Client, String> {
+    pub(super) async fn client(&self) -> Result<Client, DialError> {
         let asked = Instant::now();
         let mut connection = self.connection.lock().await;
         let sender = match &*connection {
@@ -80,10 +86,7 @@ impl Peer {
                     .context("timed out")
                     .flatten();
                 connection
-                    .insert((
-                        dialled.map_err(|error| format!("cannot connect: {error:#}")),
-                        Instant::now(),
-                    ))
+                    .insert((dialled.map_err(|error| DialError(Arc::new(error))), Instant::now()))
                     .0
                     .clone()?
             }
@@ -91,7 +94,10 @@ impl Peer {
         let service = BoxCloneSyncService::new(service_fn(move |mut request| {
             let span = usher_workers::runtime::trace::calling("worker call", &mut request);
             let sent = sender.clone().send_request(request);
-            async move { (sent.await, span).0 }
+            async move {
+                let _span = span;
+                sent.await
+            }
         }));
         Ok(WorkerClient::with_origin(service, http::Uri::from_static("https://worker"))
             .max_decoding_message_size(self.dialler.max_message_bytes))

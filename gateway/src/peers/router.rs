@@ -15,15 +15,18 @@ use futures_util::future::join_all;
 use tokio::time::Instant;
 use tonic::{Code, Request, Response, Status};
 use usher_proto::worker::Contact;
-use usher_workers::{admission::TransientError, runtime::hedge::first_success};
+use usher_workers::runtime::{TransientError, hedge::first_success};
 
 use super::{
     peer::{Client, Dialler, Peer},
     ring::score,
 };
-use crate::cluster::{
-    Replica, changed,
-    members::{MemberInfo, Role},
+use crate::{
+    cluster::{
+        changed,
+        members::{MemberInfo, Membership, Role},
+    },
+    telemetry::Metrics,
 };
 
 const MAX_ATTEMPTS: usize = 4;
@@ -31,7 +34,8 @@ const MAX_ATTEMPTS: usize = 4;
 const RETURN_TRIP: Duration = Duration::from_millis(25);
 
 pub(crate) struct Router {
-    replica: Arc<Replica>,
+    membership: Arc<Membership>,
+    metrics: Arc<Metrics>,
     role: Role,
     dialler: Arc<Dialler>,
     peers: ArcSwap<Vec<Arc<Peer>>>,
@@ -59,20 +63,24 @@ enum Miss {
 }
 
 impl Router {
-    pub(crate) fn new(replica: Arc<Replica>, role: Role, max_message_bytes: usize) -> Self {
-        let certificates = replica.certificates.subscribe();
-        let name = replica.installation.service_host();
+    pub(crate) fn new(
+        membership: Arc<Membership>,
+        role: Role,
+        dialler: Dialler,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         Self {
-            replica,
+            membership,
+            metrics,
             role,
-            dialler: Arc::new(Dialler { certificates, name, max_message_bytes }),
+            dialler: Arc::new(dialler),
             peers: ArcSwap::default(),
             no_workers_left: AtomicBool::new(false),
         }
     }
 
     pub(crate) async fn follow_members(&self) -> Infallible {
-        let mut members = self.replica.membership.members.subscribe();
+        let mut members = self.membership.members.subscribe();
         loop {
             let known = self.peers.load_full();
             let live = members.borrow_and_update().live.clone();
@@ -83,7 +91,7 @@ impl Router {
             }
             let workers = live
                 .into_iter()
-                .filter(|(id, record)| *id != self.replica.membership.id && record.takes_work());
+                .filter(|(id, record)| *id != self.membership.id && record.takes_work());
             let peers = workers.map(|(id, record)| {
                 let known =
                     known.iter().find(|peer| peer.id == id && peer.address == record.peer).cloned();
@@ -91,8 +99,7 @@ impl Router {
             });
             self.peers.store(Arc::new(peers.collect()));
             drop(known);
-            self.replica
-                .metrics
+            self.metrics
                 .workers
                 .set((self.peers.load().len() + usize::from(self.role != Role::Gateway)) as i64);
             changed(&mut members).await;
@@ -124,11 +131,9 @@ impl Router {
             (Some(peer), None) => {
                 (peer.is_unhealthy.load(Relaxed), peer.in_flight.load(Relaxed), Reverse(0))
             }
-            (None, key) => (
-                false,
-                0,
-                Reverse(key.map_or(u64::MAX, |key| score(&self.replica.membership.id, key))),
-            ),
+            (None, key) => {
+                (false, 0, Reverse(key.map_or(u64::MAX, |key| score(&self.membership.id, key))))
+            }
         });
         workers
     }
@@ -147,7 +152,7 @@ impl Router {
         R: Future<Output = Result<Response<T>, Status>>,
     {
         let ranked = self.rank(route.key);
-        let metrics = &self.replica.metrics;
+        let metrics = &self.metrics;
         let here = &here;
         let there = &there;
         let message = &message;
@@ -187,7 +192,7 @@ impl Router {
         });
         match outcome.await {
             Ok(done) => Ok(done),
-            Err(Some(Miss::Final(fault))) => Err(fault),
+            Err(Some(Miss::Final(error))) => Err(error),
             Err(Some(Miss::Lost)) if !route.repeatable => {
                 Err(TransientError::Unavailable("the worker was lost".into()))
             }
@@ -208,8 +213,10 @@ where
     R: Future<Output = Result<Response<T>, Status>>,
 {
     let _busy = Busy::new(peer);
-    let client =
-        peer.client().await.map_err(|cause| (peer.mark_unhealthy(&cause), Miss::NotSent).1)?;
+    let client = peer.client().await.map_err(|cause| {
+        peer.mark_unhealthy(&cause.to_string());
+        Miss::NotSent
+    })?;
     let mut request = Request::new(message);
     request.set_timeout(
         deadline.saturating_duration_since(Instant::now()).saturating_sub(RETURN_TRIP),
@@ -221,7 +228,10 @@ where
         Code::Aborted | Code::InvalidArgument | Code::OutOfRange => {
             Miss::Final(TransientError::Unavailable(status.message().to_owned()))
         }
-        _ => (peer.mark_unhealthy(status.message()), Miss::Lost).1,
+        _ => {
+            peer.mark_unhealthy(status.message());
+            Miss::Lost
+        }
     })
 }
 

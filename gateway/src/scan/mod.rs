@@ -12,10 +12,10 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 use usher_workers::{
     admission::{
-        Phase, Review,
+        Options, Origin, Phase, Review,
         synthetic::{self, User},
     },
-    engine::{Admission, Decision, Engine, Options, PolicySet},
+    engine::{Admission, Decision, Engine},
     kubernetes::resources::ResourceType,
     policy::Policy,
 };
@@ -23,14 +23,13 @@ use usher_workers::{
 use crate::api::{Api, ApiResult, Target};
 
 const TIME_PER_OBJECT: Duration = Duration::from_secs(30);
-/// Few, since they take the same places in a remote's limit as admissions do.
+/// Few, since they take the same places in a policy's concurrency limit as admissions do.
 const AT_ONCE: usize = 4;
 const USER: &str = "system:usher:scan";
 
 pub(crate) struct Scanner<'a> {
     pub(crate) api: &'a Api,
-    pub(crate) set: &'a Arc<PolicySet>,
-    pub(crate) engine: &'a Engine,
+    pub(crate) engine: &'a Arc<Engine>,
     pub(crate) per_second: usize,
 }
 
@@ -48,12 +47,12 @@ pub(crate) type Gap = (String, String);
 impl Scanner<'_> {
     pub(crate) async fn run(&self, mut each: impl FnMut(Scanned<'_>)) -> ApiResult<Vec<Gap>> {
         let mut gaps = Vec::new();
-        for (resource, positions) in plan::plan(self.api, self.set, &mut gaps).await? {
+        for (resource, positions) in plan::plan(self.api, self.engine.set(), &mut gaps).await? {
             match self.list(&resource, &positions, &mut each).await {
                 Err(error) if is_lasting(error.code, &resource.group) => {
                     gaps.extend(positions.iter().map(|at| {
                         (
-                            self.set.policies()[*at].name.clone(),
+                            self.engine.set().policies()[*at].name.clone(),
                             format!("cannot list {}: {error}", resource.plural),
                         )
                     }));
@@ -77,12 +76,12 @@ impl Scanner<'_> {
         while let Some(page) = pages.next().await? {
             let total = done + page.objects_left();
             let mut due = Instant::now();
-            let judging = stream::iter(page.into_objects()).map(|object| {
+            let evaluating = stream::iter(page.into_objects()).map(|object| {
                 due += Duration::from_secs(1) / self.per_second as u32;
-                self.judge(object, resource, positions, due)
+                self.evaluate(object, resource, positions, due)
             });
-            let mut judged = judging.buffered(AT_ONCE);
-            while let Some(outcome) = judged.next().await {
+            let mut evaluated = evaluating.buffered(AT_ONCE);
+            while let Some(outcome) = evaluated.next().await {
                 done += 1;
                 outcome.into_iter().for_each(|(admission, decision)| {
                     each(Scanned { resource, admission, decision, progress: (done, total) })
@@ -92,7 +91,7 @@ impl Scanner<'_> {
         Ok(())
     }
 
-    async fn judge(
+    async fn evaluate(
         &self,
         object: Value,
         resource: &ResourceType,
@@ -104,11 +103,11 @@ impl Scanner<'_> {
         let review =
             Review::from_value(&synthetic::creation(object, resource, "", &user).ok()?).ok()?;
         let options = Options {
-            scanning: true,
+            origin: Origin::Stored,
             ..Options::new(Phase::Validate, Instant::now() + TIME_PER_OBJECT, SystemTime::now())
         };
-        let admission = Arc::new(Admission::new(self.set.clone(), review, options).only(positions));
-        let decision = Decision::of(&admission, Ok(self.engine.judge(&admission).await));
+        let admission = Arc::new(self.engine.clone().select(review, options).await.only(positions));
+        let decision = admission.admit().await;
         Some((admission, decision))
     }
 }
@@ -123,6 +122,6 @@ fn is_lasting(code: u16, group: &str) -> bool {
 /// What is stored has no growth to judge, nothing left to mutate, and no older version.
 pub(crate) fn is_scanned(policy: &Policy) -> bool {
     policy.runs_in(Phase::Validate)
-        && policy.capacity().is_none()
+        && !policy.reserves()
         && policy.matcher.constraints.include.iter().any(plan::is_for_creating)
 }

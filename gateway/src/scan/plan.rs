@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
 use usher_proto::matching::{Operation, Rule};
 use usher_workers::{
     engine::PolicySet,
@@ -11,7 +10,7 @@ use usher_workers::{
 };
 
 use super::Gap;
-use crate::api::{Api, ApiResult, Target, text};
+use crate::api::{Api, ApiResult, Target};
 
 /// For each resource, the positions of the policies that are written for that version of it.
 pub(super) async fn plan(
@@ -34,11 +33,11 @@ pub(super) async fn plan(
             }));
             Vec::new()
         });
-        for resource in discovered.iter().filter(|resource| is_listable(resource)) {
+        for resource in discovered.iter().filter(|it| it.verbs.iter().any(|verb| verb == "list")) {
             let kind = ResourceType {
-                plural: text(resource, "/name").to_owned(),
-                namespaced: resource["namespaced"] == true,
-                ..ResourceType::guess(&api_version, text(resource, "/kind"))
+                plural: resource.name.clone(),
+                namespaced: resource.namespaced,
+                ..ResourceType::guess(&api_version, &resource.kind)
             };
             let naming = rules.iter().filter(|(_, rule)| names(rule, &kind.plural));
             let positions: Vec<usize> = naming
@@ -72,10 +71,6 @@ fn names(rule: &Rule, plural: &str) -> bool {
         .iter()
         .map(|pattern| split_resource(pattern))
         .any(|(name, part)| [plural, "*"].contains(&name) && ["", "*"].contains(&part))
-}
-
-fn is_listable(resource: &Value) -> bool {
-    resource["verbs"].as_array().is_some_and(|verbs| verbs.contains(&"list".into()))
 }
 
 pub(super) fn is_for_creating(rule: &Rule) -> bool {

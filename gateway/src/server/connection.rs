@@ -138,7 +138,8 @@ impl Watchdog<'_> {
                 && (self.traffic.dismissed.load(Relaxed) || (!mid_request && unchanged >= patience))
             {
                 wind_down(connection.as_mut());
-                (winding_down, unchanged) = (true, Duration::ZERO);
+                winding_down = true;
+                unchanged = Duration::ZERO;
             }
         }
     }

@@ -5,24 +5,25 @@ use std::{io, sync::Arc, time::Duration};
 use http_body_util::BodyExt;
 use tokio::time::Instant;
 use tonic::{Request, Response, Status};
-use tower::{Layer, ServiceExt};
+use tower::ServiceExt;
 use usher_proto::worker::{
     InspectRequest, InspectResponse, JudgeRequest, JudgeResponse, PingRequest, PingResponse,
     ReserveRequest, ReserveResponse,
     worker_server::{Worker, WorkerServer},
 };
 use usher_workers::{
-    admission::{Evaluation, TransientError},
-    engine::{PolicySet, wire},
+    engine::{Admission, Engine, UnknownPolicy},
+    evaluators::images::Images,
     kubernetes::image::Reference,
-    registry::{ImageQuery, Verifier},
+    registry::Verifier,
+    runtime::TransientError,
 };
 
 use super::Responder;
 use crate::{
     cluster::Replica,
-    host::ledgers::Ledgers,
-    stack::{BlockingLimit, Guarded, MAX_TIMEOUT, stage::layer, trace::Trace},
+    host::{images, ledgers::Ledgers},
+    stack::{Admit, BlockingLimit, MAX_TIMEOUT, Trace},
     store::SyncState,
 };
 
@@ -32,13 +33,13 @@ pub(crate) struct Service {
     pub(crate) verifier: Arc<Verifier>,
     pub(crate) parser: BlockingLimit,
     /// The engine, under the same deadline, recovery and limit as on the gateway's own path.
-    pub(crate) judge: Guarded,
+    pub(crate) admit: Admit,
 }
 
 impl Service {
     pub(crate) fn into_responder(self, max_message_bytes: usize) -> impl Responder {
-        let server = layer(Trace("worker"))
-            .layer(WorkerServer::new(self).max_decoding_message_size(max_message_bytes));
+        let server = WorkerServer::new(self).max_decoding_message_size(max_message_bytes);
+        let server = Trace::new(server, "worker");
         ServiceExt::<http::Request<hyper::body::Incoming>>::map_response(
             server,
             |response: http::Response<tonic::body::Body>| {
@@ -47,13 +48,13 @@ impl Service {
         )
     }
 
-    fn policies(&self) -> Result<Arc<PolicySet>, Status> {
+    fn engine(&self) -> Result<Arc<Engine>, Status> {
         if self.replica.policy_store.sync_state() == SyncState::Behind {
             return Err(Status::failed_precondition("this worker is cut off from the API server"));
         }
         self.replica
             .policy_store
-            .current()
+            .engine()
             .ok_or_else(|| Status::failed_precondition("the policies are not loaded yet"))
     }
 }
@@ -70,25 +71,23 @@ impl Worker for Service {
     ) -> Result<Response<JudgeResponse>, Status> {
         let deadline = deadline_of(&request);
         let request = request.into_inner();
-        let set = self.policies()?;
+        let engine = self.engine()?;
         let review = self
             .parser
             .parse(request.review.clone())
             .await
             .map_err(|rejection| Status::invalid_argument(rejection.to_string()))?;
-        let mut options = wire::options_of(&request, deadline);
-        self.replica.namespaces.complete(&set, &review, &mut options).await;
-        let admission = Arc::new(
-            wire::admission_of(&request, set, review, options).map_err(|name| lacks(&name))?,
-        );
-        let evaluation = match self.judge.clone().oneshot(admission.clone()).await {
+        let admission = Admission::from_wire(engine, &request, review, deadline).map_err(lacks)?;
+        let admission = Arc::new(admission);
+        let decision = match self.admit.clone().oneshot(admission.clone()).await {
             // Shed before any of it was begun, so another worker may have it.
             Err(TransientError::Overloaded) => {
                 return Err(Status::resource_exhausted("this worker is full"));
             }
-            judged => judged.unwrap_or_else(|fault| Evaluation::of_fault(&admission, &fault)),
+            Err(error) => admission.fail(&error).await,
+            Ok(decision) => decision,
         };
-        Ok(Response::new(evaluation.into_wire(&admission)))
+        Ok(Response::new(decision.into_wire(&admission)))
     }
 
     async fn inspect(
@@ -97,20 +96,16 @@ impl Worker for Service {
     ) -> Result<Response<InspectResponse>, Status> {
         let deadline = deadline_of(&request);
         let InspectRequest { policy, image } = request.into_inner();
-        let set = self.policies()?;
+        let engine = self.engine()?;
         let version = policy.unwrap_or_default();
-        let policy =
-            set.policies()[set.position_of(&version).ok_or_else(|| lacks(&version.name))?].clone();
+        let position = engine.set().position_of(&version);
+        let position = position.ok_or_else(|| lacks(UnknownPolicy(version.name)))?;
+        let evaluator = Images::of(&engine.set().policies()[position])
+            .ok_or_else(|| Status::invalid_argument("the policy is not for images"))?;
         let image = Reference::parse(&image)
             .ok_or_else(|| Status::invalid_argument("not an image's name"))?;
-        Ok(Response::new(
-            crate::host::images::inspect(
-                &self.verifier,
-                ImageQuery { policy, set, image },
-                deadline,
-            )
-            .await,
-        ))
+        let query = evaluator.query(engine.host().objects(), image);
+        Ok(Response::new(images::inspect(&self.verifier, query, deadline).await))
     }
 
     async fn reserve(
@@ -131,10 +126,11 @@ async fn within<T>(
     ended.map(Response::new).map_err(|fault| Status::aborted(fault.to_string()))
 }
 
-fn lacks(policy: &str) -> Status {
-    Status::failed_precondition(format!("this worker lacks that version of the policy {policy}"))
+fn lacks(policy: UnknownPolicy) -> Status {
+    Status::failed_precondition(policy.to_string())
 }
 
+/// The deadline in a call's `grpc-timeout`, which tonic writes but has no public way to read.
 fn deadline_of<T>(request: &Request<T>) -> Instant {
     let header = request.metadata().get("grpc-timeout").and_then(|value| value.to_str().ok());
     let timeout = header.and_then(|text| {

@@ -1,14 +1,20 @@
 //! Words a verdict for the API server, within what it will pass on.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
+use http::{HeaderValue, Response, header};
 use serde_json::json;
 use usher_proto::{
     policy::Action,
-    review::{AdmissionResponse, Status, StatusDetails, reason_for},
+    review::{AdmissionResponse, Answer, AnswerKind, Status, StatusDetails, reason_for},
 };
-use usher_workers::engine::{Decision, PolicyFailure, Violation};
+use usher_workers::{
+    admission::{Finding, Review},
+    engine::{Decision, PolicyOutcome},
+    policy::Effect,
+};
 
+use super::context::{FullResponse, Outcome};
 use crate::text::{clipped, one_line};
 
 /// Past this, a denial only names the remaining policies.
@@ -25,7 +31,8 @@ const MAX_AUDITED: usize = 50;
 /// Clients try ten times.
 const RETRY_AFTER_SECONDS: u32 = 1;
 
-pub(super) fn response(decision: &Decision) -> serde_json::Result<AdmissionResponse> {
+/// The HTTP response that tells the API server of a decision.
+pub(super) fn respond(review: &Review, decision: &Decision) -> serde_json::Result<FullResponse> {
     let mut response = AdmissionResponse {
         allowed: decision.allowed(),
         status: denial(decision).or_else(|| not_now(decision)),
@@ -33,20 +40,50 @@ pub(super) fn response(decision: &Decision) -> serde_json::Result<AdmissionRespo
         audit_annotations: annotations(decision),
         ..AdmissionResponse::default()
     };
-    if !decision.patch.is_empty() {
-        response.set_patch(&serde_json::to_vec(&decision.patch)?);
+    if let Some(patch) = decision.patch() {
+        response.set_patch(patch.json());
     }
-    Ok(response)
+    encode(review, response, outcome(decision))
+}
+
+/// The HTTP response with an AdmissionReview of the request's version and uid.
+pub(super) fn encode(
+    review: &Review,
+    mut response: AdmissionResponse,
+    outcome: Outcome,
+) -> serde_json::Result<FullResponse> {
+    review.uid().clone_into(&mut response.uid);
+    let answer =
+        Answer { api_version: review.version(), kind: AnswerKind::AdmissionReview, response };
+    let mut encoded = Response::new(serde_json::to_vec(&answer)?.into());
+    encoded
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    encoded.extensions_mut().insert(outcome);
+    Ok(encoded)
+}
+
+fn outcome(decision: &Decision) -> Outcome {
+    if decision.with_action(Action::Deny).next().is_some() {
+        Outcome::Denied
+    } else if !decision.allowed() {
+        Outcome::NotNow
+    } else if decision.with_effect(Effect::FailedOpen).next().is_some() {
+        Outcome::FailedOpen
+    } else {
+        Outcome::Allowed
+    }
 }
 
 fn denial(decision: &Decision) -> Option<Status> {
-    let code = decision.with_action(Action::Deny).next()?.code;
+    let code = decision.with_action(Action::Deny).next()?.code();
     let mut parts = Vec::new();
     let mut bytes = 0;
-    for Violation { policy, message, .. } in decision.with_action(Action::Deny) {
+    for violation in decision.with_action(Action::Deny) {
+        let message = violation.message();
         bytes += message.len();
-        let message = if bytes > MAX_DENIAL_BYTES && !parts.is_empty() { "..." } else { message };
-        let part = format!("{}: {}", policy.name, one_line(message));
+        let message = if bytes > MAX_DENIAL_BYTES && !parts.is_empty() { "..." } else { &message };
+        let part = format!("{}: {}", violation.policy.name, one_line(message));
         if parts.last() != Some(&part) {
             parts.push(part);
         }
@@ -55,39 +92,38 @@ fn denial(decision: &Decision) -> Option<Status> {
 }
 
 fn not_now(decision: &Decision) -> Option<Status> {
-    let lapses = &decision.not_now;
-    (!lapses.is_empty()).then(|| Status {
+    let causes = by_cause(decision.with_effect(Effect::NotNow));
+    let seconds = decision.retry_after_seconds().unwrap_or_default().max(RETRY_AFTER_SECONDS);
+    (!causes.is_empty()).then(|| Status {
         code: 429,
         reason: reason_for(429).into(),
         message: format!(
             "not now, try again: {}",
-            clipped(one_line(&by_detail(lapses).join("; ")), MAX_DENIAL_BYTES)
+            clipped(one_line(&causes.join("; ")), MAX_DENIAL_BYTES)
         ),
-        details: Some(StatusDetails {
-            retry_after_seconds: decision.retry_after_seconds.max(RETRY_AFTER_SECONDS),
-        }),
+        details: Some(StatusDetails { retry_after_seconds: seconds }),
     })
 }
 
-/// One fault often strikes every policy of a call: `a, b: the deadline passed`.
-fn by_detail(lapses: &[PolicyFailure]) -> Vec<String> {
-    let mut names: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for lapse in lapses {
-        names.entry(&lapse.detail).or_default().push(&lapse.policy.name);
+/// One line for each cause, since one often strikes every policy: `a, b: the deadline passed`.
+fn by_cause<'a>(failures: impl Iterator<Item = &'a PolicyOutcome>) -> Vec<String> {
+    let mut names: BTreeMap<Cow<'_, str>, Vec<&str>> = BTreeMap::new();
+    for failure in failures {
+        names.entry(failure.message()).or_default().push(&failure.policy.name);
     }
-    names.into_iter().map(|(detail, names)| format!("{}: {detail}", names.join(", "))).collect()
+    names.into_iter().map(|(cause, names)| format!("{}: {cause}", names.join(", "))).collect()
 }
 
 fn warnings(decision: &Decision) -> Vec<String> {
-    let violated =
-        decision.with_action(Action::Warn).map(|v| format!("{}: {}", v.policy.name, v.message));
-    let lapsed =
-        by_detail(&decision.failed_open).into_iter().map(|text| format!("not checked by {text}"));
-    let remarks = decision.warnings.iter().map(|(policy, text)| format!("{}: {text}", policy.name));
-    fit_warnings(lapsed.chain(violated).chain(remarks))
+    let failed_open = by_cause(decision.with_effect(Effect::FailedOpen));
+    let failed_open = failed_open.into_iter().map(|text| format!("not checked by {text}"));
+    let others = decision.with_action(Action::Warn).chain(decision.with_effect(Effect::Warning));
+    fit_warnings(
+        failed_open.chain(others.map(|it| format!("{}: {}", it.policy.name, it.message()))),
+    )
 }
 
-/// As many as the API server will pass on whole, and how many more there are.
+/// As many warnings as the API server will pass on whole, and how many more there are.
 pub(super) fn fit_warnings(all: impl Iterator<Item = String>) -> Vec<String> {
     const LAST_LINE_BYTES: usize = 32;
     let bytes = |warnings: &[String]| warnings.iter().map(String::len).sum::<usize>();
@@ -111,7 +147,8 @@ pub(super) fn fit_warnings(all: impl Iterator<Item = String>) -> Vec<String> {
 
 fn annotations(decision: &Decision) -> BTreeMap<String, String> {
     let mut values: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for (policy, key, value) in &decision.annotations {
+    for PolicyOutcome { policy, finding, .. } in decision.with_effect(Effect::Annotation) {
+        let Finding::Annotation { key, value } = finding else { continue };
         let values = values.entry(annotation_key(&policy.name, key)).or_default();
         if !values.contains(&value.as_str()) {
             values.push(value);
@@ -122,20 +159,21 @@ fn annotations(decision: &Decision) -> BTreeMap<String, String> {
         .map(|(key, values)| (key, clipped(values.join(", "), MAX_ANNOTATION_BYTES)));
     let mut annotations: BTreeMap<String, String> = joined.collect();
 
-    let audited = decision.with_action(Action::Audit).take(MAX_AUDITED).map(|Violation { policy, message, .. }| {
-        json!({"policy": policy.name, "message": message, "validationActions": policy.actions()})
+    let audited = decision.with_action(Action::Audit).take(MAX_AUDITED).map(|violation| {
+        let policy = &violation.policy;
+        let actions = &policy.enforcement.actions;
+        json!({"policy": policy.name, "message": violation.message(), "validationActions": actions})
     });
-    let lapsed = decision
-        .failed_open
-        .iter()
-        .map(|lapse| json!({"policy": lapse.policy.name, "cause": lapse.cause}));
+    let failed_open = decision.with_effect(Effect::FailedOpen).map(
+        |failure| json!({"policy": failure.policy.name, "cause": failure.finding.cause_label()}),
+    );
     let excepted = decision
         .excepted
         .iter()
         .map(|(policy, exception)| json!({"policy": policy.name, "exception": exception.name}));
     for (key, records) in [
         ("validation_failure", audited.collect::<Vec<_>>()),
-        ("failed-open", lapsed.collect()),
+        ("failed-open", failed_open.collect()),
         ("excepted", excepted.collect()),
     ] {
         if !records.is_empty() {

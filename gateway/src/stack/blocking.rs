@@ -23,15 +23,19 @@ impl BlockingLimit {
         match body.len() {
             0 => Err(Rejection::Empty),
             1..=LARGE_BYTES => Ok(Review::parse(&body)?),
-            _ => Ok(self.on_thread(move || Review::parse(&body)).await??),
+            _ => Ok(self.run(move || Review::parse(&body)).await??),
         }
     }
 
-    pub(super) async fn on_thread<T: Send + 'static>(
+    pub(super) async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Rejection> {
         let turn = self.0.clone().acquire_owned().await;
-        tokio::task::spawn_blocking(move || (work(), turn).0).await.map_err(|_| Rejection::Crashed)
+        let work = move || {
+            let _turn = turn;
+            work()
+        };
+        tokio::task::spawn_blocking(work).await.map_err(|_| Rejection::Crashed)
     }
 }

@@ -1,60 +1,89 @@
 //! Reads the body, within a limit for each and a limit for all together.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{
+    pin::pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http_body_util::BodyExt;
 use hyper::body::Body;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::{Instant, timeout_at},
 };
-use tower::BoxError;
+use tower::{BoxError, Service, ServiceExt};
 use tower_http::timeout::TimeoutError;
-use usher_workers::admission::review::LARGE_BYTES;
+use usher_workers::admission::{Options, review::LARGE_BYTES};
 
 use super::{
-    Answered, Limits,
+    Limits,
+    context::{FullResponse, RequestInfo},
     rejection::Rejection,
-    route::RequestInfo,
-    stage::{Next, Stage},
 };
 use crate::telemetry::Metrics;
 
 /// A body takes its room once this much has come, so that a caller that only announces one holds none.
 const FIRST_BYTES: usize = 4 << 10;
 
-pub(super) struct Buffer {
+#[derive(Clone)]
+pub(super) struct Buffer<S> {
+    inner: S,
+    pools: Arc<Pools>,
+}
+
+/// The bytes that may be held. Ordinary reviews have a pool of their own, so that a few huge ones
+/// cannot keep them out.
+struct Pools {
     limits: Limits,
-    /// Bytes. Ordinary reviews have their own share, so that a few huge ones cannot keep them out.
     ordinary: Semaphore,
     large: Semaphore,
     metrics: Arc<Metrics>,
 }
 
-impl<B, N> Stage<(RequestInfo, B), N> for Buffer
-where
-    B: Body<Data = Bytes, Error = BoxError> + Send,
-    N: Next<(RequestInfo, Bytes), Result<Answered, Rejection>>,
-{
-    type Response = Answered;
-    type Error = Rejection;
-
-    async fn run(&self, (info, body): (RequestInfo, B), next: &N) -> Result<Answered, Rejection> {
-        let read = timeout_at(info.options.deadline, self.read(body, &info)).await;
-        // The room is held until the answer: the parsed review lives that long.
-        let (bytes, _room) = read.map_err(|_| Rejection::TooSlow)??;
-        next.send((info, bytes)).await
+impl<S> Buffer<S> {
+    pub(super) fn new(inner: S, limits: Limits, metrics: &Arc<Metrics>) -> Self {
+        let ordinary = limits.ordinary_bytes();
+        let large = limits.buffered_bytes.saturating_sub(ordinary).max(limits.review_bytes);
+        let pools = Pools {
+            limits,
+            ordinary: Semaphore::new(ordinary),
+            large: Semaphore::new(large),
+            metrics: metrics.clone(),
+        };
+        Self { inner, pools: Arc::new(pools) }
     }
 }
 
-impl Buffer {
-    pub(super) fn new(limits: Limits, metrics: Arc<Metrics>) -> Self {
-        let ordinary = limits.ordinary_bytes();
-        let large = limits.buffered_bytes.saturating_sub(ordinary).max(limits.review_bytes);
-        Self { limits, ordinary: Semaphore::new(ordinary), large: Semaphore::new(large), metrics }
+impl<S, B> Service<(RequestInfo, B)> for Buffer<S>
+where
+    S: Service<(Options, Bytes), Response = FullResponse, Error = Rejection, Future: Send>,
+    S: Clone + Send + 'static,
+    B: Body<Data = Bytes, Error = BoxError> + Send + 'static,
+{
+    type Response = FullResponse;
+    type Error = Rejection;
+    type Future = BoxFuture<'static, Result<FullResponse, Rejection>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Rejection>> {
+        Poll::Ready(Ok(()))
     }
 
+    fn call(&mut self, (info, body): (RequestInfo, B)) -> Self::Future {
+        let Self { inner, pools } = self.clone();
+        Box::pin(async move {
+            let read = timeout_at(info.options.deadline, pools.read(body, &info)).await;
+            // The room is held until the answer: the parsed review lives that long.
+            let (bytes, _room) = read.map_err(|_| Rejection::TooSlow)??;
+            inner.oneshot((info.options, bytes)).await
+        })
+    }
+}
+
+impl Pools {
     async fn read<B>(
         &self,
         body: B,

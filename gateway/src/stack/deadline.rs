@@ -1,17 +1,21 @@
 //! The answer must arrive while the caller is still listening.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
+use futures_util::future::{FutureExt, Map};
+use tokio::time::{Timeout, error::Elapsed, timeout_at};
+use tower::Service;
 use usher_proto::duration::GoDuration;
 use usher_workers::{
-    admission::{Evaluation, TransientError},
-    engine::Admission,
+    engine::{Admission, Decision},
+    runtime::TransientError,
 };
 
-use super::{
-    Judged,
-    stage::{Next, Stage},
-};
+use super::context::Admitted;
 
 /// Kubernetes' default and maximum.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -33,17 +37,33 @@ pub(super) fn allowance(query: Option<&str>) -> Option<Duration> {
     (!timeout.is_zero()).then(|| timeout - margin)
 }
 
-pub(super) struct Deadline;
+#[derive(Clone)]
+pub(super) struct Deadline<S> {
+    inner: S,
+}
 
-impl<N: Next<Arc<Admission>, Judged>> Stage<Arc<Admission>, N> for Deadline {
-    type Response = Evaluation;
+impl<S> Deadline<S> {
+    pub(super) fn new(inner: S) -> Self {
+        Self { inner }
+    }
+}
+
+impl<S> Service<Arc<Admission>> for Deadline<S>
+where
+    S: Service<Arc<Admission>, Response = Decision, Error = TransientError>,
+{
+    type Response = Decision;
     type Error = TransientError;
+    type Future = Map<Timeout<S::Future>, fn(Result<Admitted, Elapsed>) -> Admitted>;
 
-    async fn run(&self, admission: Arc<Admission>, next: &N) -> Judged {
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), TransientError>> {
+        self.inner.poll_ready(context)
+    }
+
+    fn call(&mut self, admission: Arc<Admission>) -> Self::Future {
         let end = admission.options.deadline + GRACE;
-        tokio::time::timeout_at(end, next.send(admission))
-            .await
-            .unwrap_or(Err(TransientError::OutOfTime))
+        let timed = timeout_at(end, self.inner.call(admission));
+        timed.map(|timed| timed.unwrap_or(Err(TransientError::OutOfTime)))
     }
 }
 

@@ -1,36 +1,79 @@
 //! The concurrency limit and its queue.
 
-use std::sync::Arc;
+use std::{
+    pin::pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::BoxFuture};
 use prometheus::IntGauge;
 use tokio::time::Instant;
+use tower::{Service, ServiceExt};
 use usher_workers::{
-    admission::{Evaluation, TransientError},
-    engine::Admission,
-    runtime::fair_queue::{FairQueue, Permit, Shed},
+    engine::{Admission, Decision},
+    runtime::{
+        TransientError,
+        fair_queue::{FairQueue, Permit, Shed},
+    },
 };
 
-use super::{
-    Judged, Limits,
-    stage::{Next, Stage},
-};
+use super::{Limits, context::Admitted};
 use crate::telemetry::Metrics;
 
-pub(super) struct Limit {
+#[derive(Clone)]
+pub(super) struct Limit<S> {
+    inner: S,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
     queue: FairQueue,
     metrics: Arc<Metrics>,
 }
 
-impl Limit {
-    pub(super) fn new(limits: Limits, metrics: Arc<Metrics>) -> Self {
-        Self { queue: FairQueue::new(limits.concurrency, limits.queue), metrics }
+/// A place in the gauge of the queue's length.
+struct Queued<'a>(&'a IntGauge);
+
+impl<S> Limit<S> {
+    pub(super) fn new(inner: S, limits: Limits, metrics: &Arc<Metrics>) -> Self {
+        let queue = FairQueue::new(limits.concurrency, limits.queue);
+        Self { inner, shared: Arc::new(Shared { queue, metrics: metrics.clone() }) }
+    }
+}
+
+impl<S> Service<Arc<Admission>> for Limit<S>
+where
+    S: Service<Arc<Admission>, Response = Decision, Error = TransientError, Future: Send>,
+    S: Clone + Send + 'static,
+{
+    type Response = Decision;
+    type Error = TransientError;
+    type Future = BoxFuture<'static, Admitted>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), TransientError>> {
+        Poll::Ready(Ok(()))
     }
 
+    fn call(&mut self, admission: Arc<Admission>) -> Self::Future {
+        let Self { inner, shared } = self.clone();
+        Box::pin(async move {
+            let _permit = shared.enter(&admission).await.inspect_err(|shed| {
+                let cause = match shed {
+                    Shed::QueueFull => "queue_full",
+                    Shed::TooLate => "too_late",
+                };
+                shared.metrics.shed.with_label_values(&[cause]).inc();
+            })?;
+            inner.oneshot(admission).await
+        })
+    }
+}
+
+impl Shared {
     async fn enter(&self, admission: &Admission) -> Result<Permit, Shed> {
-        let mut entering = std::pin::pin!(
-            self.queue.enter(|| admission.review.tenant(), admission.options.deadline)
-        );
+        let tenant = || admission.review.tenant();
+        let mut entering = pin!(self.queue.enter(tenant, admission.options.deadline));
         if let Some(entered) = entering.as_mut().now_or_never() {
             self.metrics.queue_wait.observe(0.0);
             return entered;
@@ -42,24 +85,6 @@ impl Limit {
         entered
     }
 }
-
-impl<N: Next<Arc<Admission>, Judged>> Stage<Arc<Admission>, N> for Limit {
-    type Response = Evaluation;
-    type Error = TransientError;
-
-    async fn run(&self, admission: Arc<Admission>, next: &N) -> Judged {
-        let _permit = self.enter(&admission).await.inspect_err(|shed| {
-            let cause = match shed {
-                Shed::QueueFull => "queue_full",
-                Shed::TooLate => "too_late",
-            };
-            self.metrics.shed.with_label_values(&[cause]).inc();
-        })?;
-        next.send(admission).await
-    }
-}
-
-struct Queued<'a>(&'a IntGauge);
 
 impl<'a> Queued<'a> {
     fn new(length: &'a IntGauge) -> Self {

@@ -1,10 +1,14 @@
-//! The request path: one layer a file, composed here.
+//! The request path: one tower layer a file, composed here.
+//!
+//! No layer applies backpressure through `poll_ready`. Whether a review may wait depends on who sent
+//! it and when it is due, which is known only once it has been read.
 
-mod answer; // A verdict in the API server's terms.
-mod blocking; // Where a large body is parsed.
+mod answer; // A decision in the API server's terms.
+mod blocking; // Where long work ahead of the limit runs.
 mod buffer; // How many bytes may be held.
+mod context; // What the layers hand to one another.
 mod deadline; // How long a review may take.
-mod limit; // How many are judged at once.
+mod limit; // How many reviews are evaluated at once.
 mod measure; // How long it all took.
 pub(crate) mod own; // Reviews that are about Usher itself.
 mod recover; // What a panic becomes.
@@ -13,68 +17,52 @@ mod reply; // The one exit for reviews.
 mod route; // Which requests are reviews at all.
 mod select; // Which policies a review is for.
 mod share; // How much of the buffer one tenant may hold.
-pub(crate) mod stage;
 #[cfg(test)]
 mod tests;
-pub(crate) mod trace; // Whose trace it is part of.
+mod trace; // Whose trace it is part of.
 
-use std::{convert::Infallible, io, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, sync::Arc};
 
 use bytes::Bytes;
 use http::{Request, Response};
-use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
 use hyper::body::Body;
 use tower::{BoxError, Service, ServiceBuilder, util::BoxCloneSyncService};
 use tower_http::{catch_panic::CatchPanicLayer, timeout::RequestBodyTimeoutLayer};
 use usher_workers::{
-    admission::{Evaluation, TransientError, review::LARGE_BYTES},
-    engine::Admission,
+    engine::{Admission, Decision},
+    runtime::TransientError,
 };
 
-pub(crate) use self::{blocking::BlockingLimit, deadline::MAX_TIMEOUT};
-use self::{
-    buffer::Buffer,
-    deadline::Deadline,
-    limit::Limit,
-    measure::Measure,
-    recover::Recover,
-    reply::Reply,
-    route::Route,
-    select::Select,
-    share::Share,
-    stage::{Next, layer},
-    trace::Trace,
+pub(crate) use self::{
+    blocking::BlockingLimit, context::Limits, deadline::MAX_TIMEOUT, trace::Trace,
 };
-use crate::{cluster::namespaces::Namespaces, store::PolicyStore, telemetry::Metrics};
+use self::{
+    buffer::Buffer, deadline::Deadline, limit::Limit, measure::Measure, recover::Recover,
+    reply::Reply, route::Route, select::Select, share::Share,
+};
+use crate::{api::Api, store::PolicyStore, telemetry::Metrics};
 
 pub(crate) type ResponseBody = UnsyncBoxBody<Bytes, io::Error>;
-type Answered = Response<Full<Bytes>>;
-type Judged = Result<Evaluation, TransientError>;
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Limits {
-    pub(crate) review_bytes: usize,
-    pub(crate) buffered_bytes: usize,
-    pub(crate) read_timeout: Duration,
-    pub(crate) concurrency: usize,
-    pub(crate) queue: usize,
-    pub(crate) decisions_per_second: usize,
+/// The lower half of the stack, which a worker's calls from gateways pass through too.
+pub(crate) type Admit = BoxCloneSyncService<Arc<Admission>, Decision, TransientError>;
+
+/// What the upper half of the stack works with.
+pub(crate) struct Config {
+    pub(crate) limits: Limits,
+    pub(crate) policies: Arc<PolicyStore>,
+    /// The API server, if Usher has registered itself there.
+    pub(crate) api: Option<Api>,
+    /// The thread for parsing and writing large bodies.
+    pub(crate) blocking: BlockingLimit,
+    pub(crate) metrics: Arc<Metrics>,
 }
 
-impl Limits {
-    /// The part of the buffer that is kept for reviews of an ordinary size.
-    fn ordinary_bytes(self) -> usize {
-        (self.buffered_bytes / 4).max(LARGE_BYTES)
-    }
-}
-
+/// The whole stack, from an HTTP request down to `admit`.
 pub(crate) fn build<B>(
-    limits: Limits,
-    policy_store: Arc<PolicyStore>,
-    namespaces: Option<Arc<Namespaces>>,
-    parser: BlockingLimit,
-    metrics: Arc<Metrics>,
-    judge: Guarded,
+    config: Config,
+    admit: Admit,
 ) -> impl Service<Request<B>, Response = Response<ResponseBody>, Error = Infallible, Future: Send>
 + Clone
 + Send
@@ -83,33 +71,32 @@ pub(crate) fn build<B>(
 where
     B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
+    let Config { limits, policies, api, blocking, metrics } = &config;
     ServiceBuilder::new()
-        .layer(layer(Measure::new(&metrics))) // Outermost, so that every answer is counted.
-        .layer(layer(Trace("review")))
+        .layer_fn(|inner| Measure::new(inner, metrics)) // Outermost, so that every answer is counted.
+        .layer_fn(|inner| Trace::new(inner, "review"))
         .map_response(with_plain_error)
         .layer(CatchPanicLayer::new()) // A panic before the uid is known can only be HTTP 500.
         .layer(RequestBodyTimeoutLayer::new(limits.read_timeout))
-        .layer(layer(Route))
-        .layer(layer(Buffer::new(limits, metrics.clone())))
-        .layer(layer(Select { policy_store, namespaces, parser, compiler: BlockingLimit::new() })) // Above the queue: what no policy matches never waits.
-        .layer(layer(Reply::new(limits, metrics.clone()))) // Every fault below becomes a review.
-        .layer(layer(Share::new(limits, metrics)))
-        .service(judge)
+        .layer_fn(Route::new)
+        .layer_fn(|inner| Buffer::new(inner, *limits, metrics))
+        .layer_fn(|inner| Select::new(inner, policies, api.clone(), blocking)) // Above the queue: what no policy matches never waits.
+        .layer_fn(|inner| Reply::new(inner, *limits, blocking, metrics)) // Every error below becomes a review.
+        .layer_fn(|inner| Share::new(inner, *limits, metrics))
+        .service(admit)
 }
 
-pub(crate) type Guarded = BoxCloneSyncService<Arc<Admission>, Evaluation, TransientError>;
-
-/// The lower half, which a worker's calls from gateways pass through too.
-pub(crate) fn guard(
-    limits: Limits,
-    metrics: Arc<Metrics>,
-    judge: impl Next<Arc<Admission>, Judged>,
-) -> Guarded {
+/// Puts `admit` under the deadline and the concurrency limit, and catches its panics.
+pub(crate) fn guard<S>(limits: Limits, metrics: &Arc<Metrics>, admit: S) -> Admit
+where
+    S: Service<Arc<Admission>, Response = Decision, Error = TransientError, Future: Send>,
+    S: Clone + Send + Sync + 'static,
+{
     let guarded = ServiceBuilder::new()
-        .layer(layer(Recover))
-        .layer(layer(Deadline)) // Above the queue, so that waiting uses up the same time.
-        .layer(layer(Limit::new(limits, metrics)))
-        .service(judge);
+        .layer_fn(Recover::new)
+        .layer_fn(Deadline::new) // Above the queue, so that waiting uses up the same time.
+        .layer_fn(|inner| Limit::new(inner, limits, metrics))
+        .service(admit);
     BoxCloneSyncService::new(guarded)
 }
 

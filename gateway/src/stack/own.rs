@@ -8,12 +8,16 @@ use usher_proto::{
     crd,
     review::{AdmissionResponse, Status},
 };
-use usher_workers::{admission::Review, kubernetes::field::FieldError, objects::ObjectQuery};
+use usher_workers::{
+    admission::Review,
+    formats::usher::{read_exception, read_policy},
+    kubernetes::field::FieldError,
+    objects::ObjectQuery,
+};
 
 use super::answer::fit_warnings;
 use crate::{
     api::{Api, Target},
-    cluster::{exceptions, policies},
     store::PolicyStore,
 };
 
@@ -24,8 +28,8 @@ const MAX_PROBE_ID: usize = 64;
 const RIGHTS_TIME: Duration = Duration::from_secs(1);
 const MAX_QUERIES: usize = 8;
 
-pub(super) fn is_probe(entry: &str) -> bool {
-    entry.starts_with(PROBE) && entry.len() <= MAX_PROBE_ID
+pub(super) fn is_probe(webhook: &str) -> bool {
+    webhook.starts_with(PROBE) && webhook.len() <= MAX_PROBE_ID
 }
 
 pub(super) fn admit(warnings: Vec<String>) -> AdmissionResponse {
@@ -50,14 +54,13 @@ pub(super) fn check(review: &Review, policy_store: &PolicyStore) -> Result<Check
         return Ok(checked);
     }
     if request.resource.name == crd::EXCEPTION.plural {
-        let exception = exceptions::compile(request.name, &spec.to_value())?;
+        let exception = read_exception(request.name, &spec.to_value())?;
         if exception.has_expired(SystemTime::now()) {
             checked.warnings.push("has already expired".into());
         }
     } else {
-        let policy =
-            policies::compile(request.name, &spec.to_value(), &policy_store.compile_options)?;
-        checked.warnings = policy.warnings();
+        let policy = read_policy(request.name, &spec.to_value(), &policy_store.compile_options)?;
+        checked.warnings = policy.warnings.clone();
         checked.queries = policy.watches().into_iter().take(MAX_QUERIES).collect();
         let too_wide = policy_store.unregistrable(policy);
         checked.warnings.extend(too_wide.map(|why| format!("will not be enforced: {why}")));

@@ -1,26 +1,40 @@
-//! A panic is a fault of that review alone, and follows the failure policies like any other.
+//! A panic is an error of that review alone, and follows the failure policies like any other.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
-
-use futures_util::FutureExt;
-use usher_workers::{
-    admission::{Evaluation, TransientError},
-    engine::Admission,
+use std::{
+    panic::AssertUnwindSafe,
+    task::{Context, Poll},
+    thread,
 };
 
-use super::{
-    Judged,
-    stage::{Next, Stage},
-};
+use futures_util::future::{CatchUnwind, FutureExt, Map};
+use tower::Service;
+use usher_workers::{engine::Decision, runtime::TransientError};
 
-pub(super) struct Recover;
+use super::context::Admitted;
 
-impl<N: Next<Arc<Admission>, Judged>> Stage<Arc<Admission>, N> for Recover {
-    type Response = Evaluation;
+#[derive(Clone)]
+pub(super) struct Recover<S> {
+    inner: S,
+}
+
+impl<S> Recover<S> {
+    pub(super) fn new(inner: S) -> Self {
+        Self { inner }
+    }
+}
+
+impl<S: Service<R, Response = Decision, Error = TransientError>, R> Service<R> for Recover<S> {
+    type Response = Decision;
     type Error = TransientError;
+    type Future =
+        Map<CatchUnwind<AssertUnwindSafe<S::Future>>, fn(thread::Result<Admitted>) -> Admitted>;
 
-    async fn run(&self, admission: Arc<Admission>, next: &N) -> Judged {
-        let judged = AssertUnwindSafe(async { next.send(admission).await });
-        judged.catch_unwind().await.unwrap_or(Err(TransientError::Panicked))
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), TransientError>> {
+        self.inner.poll_ready(context)
+    }
+
+    fn call(&mut self, request: R) -> Self::Future {
+        let caught = AssertUnwindSafe(self.inner.call(request)).catch_unwind();
+        caught.map(|caught| caught.unwrap_or(Err(TransientError::Panicked)))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::{HeaderValue, Response, StatusCode, header};
 use usher_workers::admission::review::ReviewError;
 
-use super::{Answered, measure::Outcome};
+use super::context::{FullResponse, Outcome};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Rejection {
@@ -52,7 +52,7 @@ impl Rejection {
         }
     }
 
-    pub(super) fn into_response(self) -> Answered {
+    pub(super) fn into_response(self) -> FullResponse {
         tracing::debug!(cause = self.to_string(), "refused a request");
         let mut response = Response::new(format!("{self}\n").into());
         *response.status_mut() = self.status();

@@ -1,116 +1,115 @@
-//! The one exit: whatever happened below, the failure policies are applied and the uid is stamped.
+//! The one exit: whatever happened below, the caller gets an AdmissionReview, and it is recorded.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
-use http::{HeaderValue, Response, header};
-use opentelemetry::{Context, KeyValue, trace::TraceContextExt};
+use futures_util::future::BoxFuture;
+use opentelemetry::{KeyValue, trace::TraceContextExt};
 use tokio::time::Instant;
-use usher_proto::{
-    policy::Action,
-    review::{AdmissionResponse, Answer, AnswerKind},
-};
+use tower::{Service, ServiceExt};
 use usher_workers::{
-    admission::Review,
+    admission::review::LARGE_BYTES,
     engine::{Admission, Decision},
+    policy::Effect,
+    runtime::TransientError,
 };
 
-use super::{
-    Answered, Judged, Limits, answer,
-    measure::Outcome,
-    rejection::Rejection,
-    stage::{Next, Stage},
-};
-use crate::telemetry::{Decisions, Metrics, traces};
+use super::{BlockingLimit, Limits, answer, context::FullResponse, rejection::Rejection};
+use crate::telemetry::{DecisionLog, Metrics, traces};
 
-pub(super) struct Reply {
-    metrics: Arc<Metrics>,
-    decisions: Decisions,
+#[derive(Clone)]
+pub(super) struct Reply<S> {
+    inner: S,
+    shared: Arc<Shared>,
 }
 
-impl Reply {
-    pub(super) fn new(limits: Limits, metrics: Arc<Metrics>) -> Self {
-        Self {
-            decisions: Decisions::new(
-                limits.decisions_per_second,
-                metrics.decisions_dropped.clone(),
-            ),
-            metrics,
-        }
+struct Shared {
+    metrics: Arc<Metrics>,
+    log: DecisionLog,
+    blocking: BlockingLimit,
+}
+
+impl<S> Reply<S> {
+    pub(super) fn new(
+        inner: S,
+        limits: Limits,
+        blocking: &BlockingLimit,
+        metrics: &Arc<Metrics>,
+    ) -> Self {
+        let log = DecisionLog::new(limits.decisions_per_second, metrics.decisions_dropped.clone());
+        let shared = Shared { metrics: metrics.clone(), log, blocking: blocking.clone() };
+        Self { inner, shared: Arc::new(shared) }
+    }
+}
+
+impl<S> Service<Arc<Admission>> for Reply<S>
+where
+    S: Service<Arc<Admission>, Response = Decision, Error = TransientError, Future: Send>,
+    S: Clone + Send + 'static,
+{
+    type Response = FullResponse;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<FullResponse, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
     }
 
+    fn call(&mut self, admission: Arc<Admission>) -> Self::Future {
+        let Self { inner, shared } = self.clone();
+        Box::pin(async move {
+            // With no policy to evaluate there is nothing to queue for, though an exception may be noted.
+            let admitted = match admission.matches_nothing() {
+                true => Ok(admission.admit().await),
+                false => inner.oneshot(admission.clone()).await,
+            };
+            let decision = match admitted {
+                Ok(decision) => decision,
+                Err(error) => Box::pin(admission.fail(&error)).await,
+            };
+            shared.record(&admission, &decision);
+            let is_large = decision.patch().is_some_and(|patch| patch.json().len() > LARGE_BYTES);
+            let respond = move || answer::respond(&admission.review, &decision);
+            let response = match is_large {
+                true => Box::pin(shared.blocking.run(respond)).await.ok().and_then(Result::ok),
+                false => respond().ok(),
+            };
+            Ok(response.unwrap_or_else(|| Rejection::Crashed.into_response()))
+        })
+    }
+}
+
+impl Shared {
     fn record(&self, admission: &Admission, decision: &Decision) {
-        for lapse in &decision.failed_open {
-            self.metrics.fail_open.with_label_values(&[lapse.cause]).inc();
+        for outcome in decision.with_effect(Effect::FailedOpen) {
+            self.metrics.fail_open.with_label_values(&[outcome.finding.cause_label()]).inc();
         }
-        decision.count(admission);
-        self.decisions.log(admission, decision);
+        decision.observe(admission);
+        self.log.write(admission, decision);
         let used = admission.options.now.elapsed().unwrap_or_default();
         let left = admission.options.deadline.saturating_duration_since(Instant::now());
-        self.metrics
-            .deadline_used
-            .observe(used.div_duration_f64((used + left).max(Duration::from_nanos(1))));
+        let allowed = (used + left).max(Duration::from_nanos(1));
+        self.metrics.deadline_used.observe(used.div_duration_f64(allowed));
         if traces::enabled() {
-            let request = admission.review.attributes();
-            let facts = [
-                ("usher.phase", admission.options.phase.as_str()),
-                ("usher.operation", request.operation.as_str()),
-                ("usher.resource", request.resource.name),
-            ];
-            let results = decision.remarks().map(|(policy, result, _)| {
-                KeyValue::new(format!("usher.policy.{}", policy.name), result.as_str())
-            });
-            Context::current().span().set_attributes(
-                facts
-                    .into_iter()
-                    .map(|(key, value)| KeyValue::new(key, value.to_owned()))
-                    .chain(results),
-            );
+            annotate_span(admission, decision);
         }
     }
 }
 
-impl<N: Next<Arc<Admission>, Judged>> Stage<Arc<Admission>, N> for Reply {
-    type Response = Answered;
-    type Error = Infallible;
-
-    async fn run(&self, admission: Arc<Admission>, next: &N) -> Result<Answered, Infallible> {
-        let judged = if admission.matches_nothing() {
-            Ok(Default::default())
-        } else {
-            next.send(admission.clone()).await
-        };
-        let decision = Decision::of(&admission, judged);
-        self.record(&admission, &decision);
-        let answered = answer::response(&decision)
-            .and_then(|response| encode(&admission.review, response, outcome(&decision)));
-        Ok(answered.unwrap_or_else(|_| Rejection::Crashed.into_response()))
-    }
-}
-
-pub(super) fn encode(
-    review: &Review,
-    mut response: AdmissionResponse,
-    outcome: Outcome,
-) -> serde_json::Result<Answered> {
-    review.uid().clone_into(&mut response.uid);
-    let answer =
-        Answer { api_version: review.version(), kind: AnswerKind::AdmissionReview, response };
-    let mut answered = Response::new(serde_json::to_vec(&answer)?.into());
-    answered
-        .headers_mut()
-        .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    answered.extensions_mut().insert(outcome);
-    Ok(answered)
-}
-
-fn outcome(decision: &Decision) -> Outcome {
-    if decision.with_action(Action::Deny).next().is_some() {
-        Outcome::Denied
-    } else if !decision.allowed() {
-        Outcome::NotNow
-    } else if !decision.failed_open.is_empty() {
-        Outcome::FailedOpen
-    } else {
-        Outcome::Allowed
-    }
+fn annotate_span(admission: &Admission, decision: &Decision) {
+    let request = admission.review.attributes();
+    let facts = [
+        ("usher.phase", admission.options.phase.as_str()),
+        ("usher.operation", request.operation.as_str()),
+        ("usher.resource", request.resource.name),
+    ];
+    let facts = facts.into_iter().map(|(key, value)| KeyValue::new(key, value.to_owned()));
+    let results = decision.remarks().map(|(policy, result, _)| {
+        KeyValue::new(format!("usher.policy.{}", policy.name), result.as_str())
+    });
+    opentelemetry::Context::current().span().set_attributes(facts.chain(results));
 }

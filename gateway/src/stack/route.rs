@@ -1,70 +1,78 @@
-//! Reads what the request line and the headers say.
+//! Reads what the request line and the headers say, and turns every rejection into a response.
 
-use std::{convert::Infallible, time::SystemTime};
-
-use http::{Method, Request, header};
-use tokio::time::Instant;
-use usher_workers::{admission::Phase, engine::Options};
-
-use super::{
-    Answered, deadline,
-    rejection::Rejection,
-    stage::{Next, Stage},
+use std::{
+    convert::Infallible,
+    future::{Ready, ready},
+    task::{Context, Poll},
+    time::SystemTime,
 };
 
-/// What is known of a review before its body is read.
-pub(super) struct RequestInfo {
-    pub(super) options: Options,
-    /// hyper holds the body to it.
-    pub(super) length: Option<usize>,
+use futures_util::future::{Either, FutureExt, Map};
+use http::{Method, Request, header};
+use tokio::time::Instant;
+use tower::{Service, ServiceExt, util::Oneshot};
+use usher_workers::admission::{Options, Origin};
+
+use super::{
+    context::{FullResponse, RequestInfo, parse_path},
+    deadline,
+    rejection::Rejection,
+};
+
+#[derive(Clone)]
+pub(super) struct Route<S> {
+    inner: S,
 }
 
-pub(super) struct Route;
+type Routed = Result<FullResponse, Rejection>;
 
-impl<B: Send, N: Next<(RequestInfo, B), Result<Answered, Rejection>>> Stage<Request<B>, N>
-    for Route
+impl<S> Route<S> {
+    pub(super) fn new(inner: S) -> Self {
+        Self { inner }
+    }
+}
+
+impl<S, B> Service<Request<B>> for Route<S>
+where
+    S: Service<(RequestInfo, B), Response = FullResponse, Error = Rejection> + Clone,
 {
-    type Response = Answered;
+    type Response = FullResponse;
     type Error = Infallible;
+    type Future = Map<
+        Either<Oneshot<S, (RequestInfo, B)>, Ready<Routed>>,
+        fn(Routed) -> Result<FullResponse, Infallible>,
+    >;
 
-    async fn run(&self, request: Request<B>, next: &N) -> Result<Answered, Infallible> {
-        let answered = match info(&request) {
-            Ok(info) => next.send((info, request.into_body())).await,
-            Err(rejection) => Err(rejection),
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let routed = match request_info(&request) {
+            Ok(info) => Either::Left(self.inner.clone().oneshot((info, request.into_body()))),
+            Err(rejection) => Either::Right(ready(Err(rejection))),
         };
-        Ok(answered.unwrap_or_else(Rejection::into_response))
+        routed.map(|routed| Ok(routed.unwrap_or_else(Rejection::into_response)))
     }
 }
 
-/// The phase, and the id of a registered entry or nothing.
-pub(super) fn route(path: &str) -> Option<(Phase, &str)> {
-    let path = path.strip_prefix('/')?;
-    match path.split_once('/').unwrap_or((path, "")) {
-        ("validate", entry) => Some((Phase::Validate, entry)),
-        ("mutate", entry) => Some((Phase::Mutate, entry)),
-        _ => None,
-    }
-}
-
-fn info<B>(request: &Request<B>) -> Result<RequestInfo, Rejection> {
-    let (phase, entry) = route(request.uri().path()).ok_or(Rejection::Route)?;
+fn request_info<B>(request: &Request<B>) -> Result<RequestInfo, Rejection> {
+    let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
+    let (phase, webhook) = parse_path(request.uri().path()).ok_or(Rejection::Route)?;
     if request.method() != Method::POST {
         return Err(Rejection::Method);
     }
-    let content_type =
-        request.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    let media_type = content_type.and_then(|value| value.split(';').next()).unwrap_or_default();
-    if !media_type.trim().eq_ignore_ascii_case("application/json") {
+    let media_type = header(header::CONTENT_TYPE).and_then(|value| value.split(';').next());
+    if !media_type.unwrap_or_default().trim().eq_ignore_ascii_case("application/json") {
         return Err(Rejection::ContentType);
     }
     let allowance = deadline::allowance(request.uri().query()).ok_or(Rejection::Timeout)?;
-    let length = request
-        .headers()
-        .get(header::CONTENT_LENGTH)
-        .and_then(|value| value.to_str().ok()?.parse().ok());
     let options = Options {
-        entry: entry.to_owned(),
-        ..Options::new(phase, Instant::now() + allowance, SystemTime::now())
+        phase,
+        origin: Origin::Webhook(webhook.to_owned()),
+        deadline: Instant::now() + allowance,
+        now: SystemTime::now(),
     };
+    let length = header(header::CONTENT_LENGTH).and_then(|value| value.parse().ok());
     Ok(RequestInfo { options, length })
 }

@@ -1,84 +1,120 @@
 //! Parses the review and finds the policies that it is for.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    task::{Context, Poll},
+};
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use tower::{Service, ServiceExt};
 use usher_proto::review::AdmissionResponse;
 use usher_workers::{
-    admission::Review,
-    engine::{Admission, Options, PolicySet},
+    admission::{Options, Review},
+    engine::{Admission, PolicySet},
 };
 
 use super::{
-    Answered, BlockingLimit,
-    measure::Outcome,
+    BlockingLimit, answer,
+    context::{FullResponse, Outcome},
     own,
     rejection::Rejection,
-    reply,
-    route::RequestInfo,
-    stage::{Next, Stage},
 };
 use crate::{
-    cluster::namespaces::Namespaces,
+    api::Api,
     store::{PolicyStore, SyncState},
 };
 
-pub(super) struct Select {
-    pub(super) policy_store: Arc<PolicyStore>,
-    /// Only in a cluster.
-    pub(super) namespaces: Option<Arc<Namespaces>>,
-    pub(super) parser: BlockingLimit,
-    /// Apart from the parser's threads, so that compiling never holds a large review up.
-    pub(super) compiler: BlockingLimit,
+#[derive(Clone)]
+pub(super) struct Select<S> {
+    inner: S,
+    shared: Arc<Shared>,
 }
 
-impl<N: Next<Arc<Admission>, Result<Answered, Infallible>>> Stage<(RequestInfo, Bytes), N>
-    for Select
-{
-    type Response = Answered;
-    type Error = Rejection;
+struct Shared {
+    policies: Arc<PolicyStore>,
+    api: Option<Api>,
+    parser: BlockingLimit,
+    /// Apart from the parser's thread, so that compiling never holds a large review up.
+    compiler: BlockingLimit,
+}
 
-    async fn run(
-        &self,
-        (RequestInfo { mut options, .. }, body): (RequestInfo, Bytes),
-        next: &N,
-    ) -> Result<Answered, Rejection> {
-        let set = self.policy_store.current().ok_or(Rejection::NotLoaded)?;
-        if self.is_behind(&set, &options) {
-            return Err(Rejection::Behind);
-        }
-        let review = self.parser.parse(body).await?;
-        if let Some(namespaces) = &self.namespaces {
-            if own::is_probe(&options.entry) {
-                return answer_own(&review, own::admit(vec![options.entry]));
-            } else if options.entry == own::OWN_KINDS {
-                let policy_store = self.policy_store.clone();
-                let check = move || (own::check(&review, &policy_store), review);
-                let (checked, review) = self.compiler.on_thread(check).await?;
-                return answer_own(&review, Box::pin(own::answer(checked, &namespaces.api)).await);
-            }
-            namespaces.complete(&set, &review, &mut options).await;
-        }
-        let Ok(answered) = next.send(Arc::new(Admission::new(set, review, options))).await;
-        Ok(answered)
+impl<S> Select<S> {
+    pub(super) fn new(
+        inner: S,
+        policies: &Arc<PolicyStore>,
+        api: Option<Api>,
+        parser: &BlockingLimit,
+    ) -> Self {
+        let policies = policies.clone();
+        let shared =
+            Shared { policies, api, parser: parser.clone(), compiler: BlockingLimit::new() };
+        Self { inner, shared: Arc::new(shared) }
     }
 }
 
-impl Select {
-    /// A webhook that we do not know shows that a leader has heard what we have not.
+impl<S> Service<(Options, Bytes)> for Select<S>
+where
+    S: Service<Arc<Admission>, Response = FullResponse, Error = Infallible, Future: Send>,
+    S: Clone + Send + 'static,
+{
+    type Response = FullResponse;
+    type Error = Rejection;
+    type Future = BoxFuture<'static, Result<FullResponse, Rejection>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Rejection>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, (options, body): (Options, Bytes)) -> Self::Future {
+        let Self { inner, shared } = self.clone();
+        Box::pin(async move {
+            let engine = shared.policies.engine().ok_or(Rejection::NotLoaded)?;
+            if shared.is_behind(engine.set(), &options) {
+                return Err(Rejection::Behind);
+            }
+            let review = shared.parser.parse(body).await?;
+            match &shared.api {
+                Some(_) if own::is_probe(options.webhook()) => {
+                    answer_own(&review, own::admit(vec![options.webhook().to_owned()]))
+                }
+                Some(api) if options.webhook() == own::OWN_KINDS => {
+                    Box::pin(shared.check_own_kind(review, api)).await
+                }
+                _ => {
+                    let admission = Arc::new(engine.select(review, options).await);
+                    let Ok(response) = inner.oneshot(admission).await;
+                    Ok(response)
+                }
+            }
+        })
+    }
+}
+
+impl Shared {
+    /// Whether this replica's policies are out of date. A webhook that it does not know shows that
+    /// a leader has heard what it has not.
     fn is_behind(&self, set: &PolicySet, options: &Options) -> bool {
-        match self.policy_store.sync_state() {
+        match self.policies.sync_state() {
             SyncState::Current => false,
             SyncState::Unknown => {
                 set.is_outdated(options)
-                    && options.entry.bytes().all(|byte| byte.is_ascii_hexdigit())
+                    && options.webhook().bytes().all(|byte| byte.is_ascii_hexdigit())
             }
             SyncState::Behind => true,
         }
     }
+
+    async fn check_own_kind(&self, review: Review, api: &Api) -> Result<FullResponse, Rejection> {
+        let policies = self.policies.clone();
+        let to_check = review.clone();
+        let checked = self.compiler.run(move || own::check(&to_check, &policies)).await?;
+        answer_own(&review, own::answer(checked, api).await)
+    }
 }
 
-fn answer_own(review: &Review, response: AdmissionResponse) -> Result<Answered, Rejection> {
+fn answer_own(review: &Review, response: AdmissionResponse) -> Result<FullResponse, Rejection> {
     let outcome = if response.allowed { Outcome::Allowed } else { Outcome::Denied };
-    reply::encode(review, response, outcome).map_err(|_| Rejection::Crashed)
+    answer::encode(review, response, outcome).map_err(|_| Rejection::Crashed)
 }

@@ -1,69 +1,94 @@
 //! No user and no namespace may hold more than half of the buffer for ordinary reviews. The buffer
 //! cannot see to that itself: who sent a review is known only once it has been read.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    task::{Context, Poll},
 };
 
+use futures_util::future::BoxFuture;
+use tower::Service;
 use usher_workers::{
-    admission::{Evaluation, TransientError},
-    engine::Admission,
-    runtime::fair_queue::Tenant,
+    engine::{Admission, Decision},
+    runtime::{TransientError, fair_queue::Tenant},
 };
 
-use super::{
-    Judged, Limits,
-    stage::{Next, Stage},
-};
+use super::{Limits, context::Admitted};
 use crate::telemetry::Metrics;
 
-pub(super) struct Share {
+#[derive(Clone)]
+pub(super) struct Share<S> {
+    inner: S,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
     max_bytes: usize,
+    /// The bytes that each slot's users or namespaces hold.
     held: [AtomicUsize; Tenant::SLOTS],
     metrics: Arc<Metrics>,
 }
 
-impl Share {
-    pub(super) fn new(limits: Limits, metrics: Arc<Metrics>) -> Self {
-        Self {
+/// One review's bytes, which count against its tenant until this is dropped.
+struct Hold {
+    shared: Arc<Shared>,
+    slots: [usize; 2],
+    bytes: usize,
+}
+
+impl<S> Share<S> {
+    pub(super) fn new(inner: S, limits: Limits, metrics: &Arc<Metrics>) -> Self {
+        let shared = Shared {
             max_bytes: limits.ordinary_bytes() / 2,
             held: [const { AtomicUsize::new(0) }; Tenant::SLOTS],
-            metrics,
-        }
+            metrics: metrics.clone(),
+        };
+        Self { inner, shared: Arc::new(shared) }
+    }
+
+    /// `None` if the tenant already holds its whole share.
+    fn hold(&self, tenant: Tenant, bytes: usize) -> Option<Hold> {
+        let slots = tenant.slots();
+        let held_before = slots.map(|slot| self.shared.held[slot].fetch_add(bytes, Relaxed));
+        let hold = Hold { shared: self.shared.clone(), slots, bytes };
+        held_before.iter().all(|held| *held < self.shared.max_bytes).then_some(hold)
     }
 }
 
-impl<N: Next<Arc<Admission>, Judged>> Stage<Arc<Admission>, N> for Share {
-    type Response = Evaluation;
+impl<S> Service<Arc<Admission>> for Share<S>
+where
+    S: Service<Arc<Admission>, Response = Decision, Error = TransientError, Future: Send + 'static>,
+{
+    type Response = Decision;
     type Error = TransientError;
+    type Future = BoxFuture<'static, Admitted>;
 
-    async fn run(&self, admission: Arc<Admission>, next: &N) -> Judged {
-        let bytes = if admission.review.is_large() { 0 } else { admission.review.bytes() };
-        let holds =
-            admission.review.tenant().slots().map(|slot| Hold::new(&self.held[slot], bytes));
-        if holds.iter().any(|hold| hold.before >= self.max_bytes) {
-            self.metrics.shed.with_label_values(&["buffer_full"]).inc();
-            return Err(TransientError::Overloaded);
-        }
-        next.send(admission).await
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), TransientError>> {
+        self.inner.poll_ready(context)
+    }
+
+    fn call(&mut self, admission: Arc<Admission>) -> Self::Future {
+        let review = &admission.review;
+        let bytes = if review.is_large() { 0 } else { review.bytes() };
+        let Some(hold) = self.hold(review.tenant(), bytes) else {
+            self.shared.metrics.shed.with_label_values(&["buffer_full"]).inc();
+            return Box::pin(async { Err(TransientError::Overloaded) });
+        };
+        let admitting = self.inner.call(admission);
+        Box::pin(async move {
+            let _hold = hold;
+            admitting.await
+        })
     }
 }
 
-struct Hold<'a> {
-    held: &'a AtomicUsize,
-    bytes: usize,
-    before: usize,
-}
-
-impl<'a> Hold<'a> {
-    fn new(held: &'a AtomicUsize, bytes: usize) -> Self {
-        Self { held, bytes, before: held.fetch_add(bytes, Relaxed) }
-    }
-}
-
-impl Drop for Hold<'_> {
+impl Drop for Hold {
     fn drop(&mut self) {
-        self.held.fetch_sub(self.bytes, Relaxed);
+        for slot in self.slots {
+            self.shared.held[slot].fetch_sub(self.bytes, Relaxed);
+        }
     }
 }

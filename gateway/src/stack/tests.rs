@@ -1,16 +1,18 @@
 //! The whole stack over a validator that misbehaves as no real one can be made to, on a paused clock.
 
-use std::future::pending;
+use std::{future::pending, time::Duration};
 
+use http_body_util::Full;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use tower::{ServiceExt, service_fn};
 use usher_workers::{
+    engine::EngineConfig,
     formats::{Bundle, document::SourceFile},
     matching::Exemptions,
 };
 
-use super::*;
+use super::{context::Admitted, *};
 
 const LIMITS: Limits = Limits {
     review_bytes: 1 << 20,
@@ -32,22 +34,21 @@ impl<
 }
 
 /// With one policy for Pods, which has `fields`; or with nothing loaded.
-fn stack<F: Future<Output = Judged> + Send + 'static>(
+fn stack<F: Future<Output = Admitted> + Send + 'static>(
     fields: Option<&str>,
     validator: fn() -> F,
 ) -> impl Stack + use<F> {
     stack_within(LIMITS, fields, validator)
 }
 
-fn stack_within<F: Future<Output = Judged> + Send + 'static>(
+fn stack_within<F: Future<Output = Admitted> + Send + 'static>(
     limits: Limits,
     fields: Option<&str>,
     validator: fn() -> F,
 ) -> impl Stack + use<F> {
     let metrics = Arc::new(Metrics::new().unwrap());
-    let policy_store = Arc::new(
-        PolicyStore::new(Default::default(), Exemptions::system(), false, metrics.clone()).unwrap(),
-    );
+    let config = EngineConfig::offline(Exemptions::system());
+    let policies = Arc::new(PolicyStore::new(Default::default(), config, false, metrics.clone()));
     if let Some(fields) = fields {
         let rule = "{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}";
         let spec = format!(
@@ -56,24 +57,11 @@ fn stack_within<F: Future<Output = Judged> + Send + 'static>(
         let yaml = format!(
             "apiVersion: usher.dev/v1\nkind: AdmissionPolicy\nmetadata: {{name: p}}\nspec: {spec}"
         );
-        policy_store.set_files(
-            Bundle::load(
-                &[SourceFile { name: "p.yaml".into(), bytes: yaml.into() }],
-                &policy_store.compile_options,
-                false,
-            )
-            .unwrap()
-            .into(),
-        );
+        let file = SourceFile { name: "p.yaml".into(), bytes: yaml.into() };
+        policies.set_files(Bundle::load(&[file], &policies.compile_options, false).unwrap().source);
     }
-    build(
-        limits,
-        policy_store,
-        None,
-        BlockingLimit::new(),
-        metrics.clone(),
-        guard(limits, metrics, service_fn(move |_: Arc<Admission>| validator())),
-    )
+    let admit = guard(limits, &metrics, service_fn(move |_: Arc<Admission>| validator()));
+    build(Config { limits, policies, api: None, blocking: BlockingLimit::new(), metrics }, admit)
 }
 
 async fn send(stack: &impl Stack, user: &str, resource: &str) -> Response<ResponseBody> {
@@ -94,20 +82,20 @@ async fn ask(stack: &impl Stack, user: &str, resource: &str) -> Value {
     serde_json::from_slice::<Value>(&body).unwrap()["response"].take()
 }
 
-async fn hangs() -> Judged {
+async fn hangs() -> Admitted {
     pending().await
 }
 
-async fn panics() -> Judged {
+async fn panics() -> Admitted {
     panic!("a fault in a validator")
 }
 
-async fn takes_100ms() -> Judged {
+async fn takes_100ms() -> Admitted {
     sleep(Duration::from_millis(100)).await;
-    Ok(Evaluation::default())
+    Ok(Decision::default())
 }
 
-async fn assert_follows_failure_policy<F: Future<Output = Judged> + Send + 'static>(
+async fn assert_follows_failure_policy<F: Future<Output = Admitted> + Send + 'static>(
     validator: fn() -> F,
     cause: &str,
     detail: &str,

@@ -1,27 +1,41 @@
 //! Continues the caller's trace.
 
+use std::task::{Context, Poll};
+
+use futures_util::future::Either;
 use http::Request;
-use opentelemetry::context::FutureExt;
+use opentelemetry::context::{FutureExt, WithContext};
 use tower::Service;
 use usher_workers::runtime::trace;
 
-use super::stage::{Next, Stage};
 use crate::telemetry::traces;
 
-pub(crate) struct Trace(pub(crate) &'static str);
+#[derive(Clone)]
+pub(crate) struct Trace<S> {
+    inner: S,
+    span: &'static str,
+}
 
-impl<B: Send, N> Stage<Request<B>, N> for Trace
-where
-    N: Service<Request<B>, Future: Send> + Clone + Send + Sync + 'static,
-{
-    type Response = N::Response;
-    type Error = N::Error;
+impl<S> Trace<S> {
+    pub(crate) fn new(inner: S, span: &'static str) -> Self {
+        Self { inner, span }
+    }
+}
 
-    async fn run(&self, request: Request<B>, next: &N) -> Result<N::Response, N::Error> {
+impl<S: Service<Request<B>>, B> Service<Request<B>> for Trace<S> {
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = Either<S::Future, WithContext<S::Future>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(context)
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
         if !traces::enabled() {
-            return next.send(request).await;
+            return Either::Left(self.inner.call(request));
         }
-        let context = trace::serving(self.0, request.headers());
-        next.send(request).with_context(context).await
+        let span = trace::serving(self.span, request.headers());
+        Either::Right(self.inner.call(request).with_context(span))
     }
 }

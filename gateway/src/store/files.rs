@@ -1,4 +1,4 @@
-//! Keeps the catalog equal to the policy files, or to their last good version.
+//! Keeps the policy store equal to the policy files, or to their last good version.
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
@@ -48,7 +48,7 @@ pub(crate) fn load(
     has_cluster: bool,
 ) -> Result<Bundle> {
     let bundle = Bundle::load(files, compile_options, has_cluster)?;
-    if bundle.policies.is_empty() && !has_cluster && compile_options.handlers.is_empty() {
+    if bundle.source.policies.is_empty() && !has_cluster && compile_options.handlers.is_empty() {
         let notes = bundle.notes.iter().map(|note| format!("\n  {note}")).collect::<String>();
         match files {
             [] => bail!("--policies names no .yaml or .json file"),
@@ -76,7 +76,7 @@ fn publish(policy_store: &PolicyStore, bundle: Bundle) {
     for note in &bundle.notes {
         tracing::warn!(note = note.to_string(), "check this policy file");
     }
-    let policies = bundle.policies.len();
-    policy_store.set_files(bundle.into());
+    let policies = bundle.source.policies.len();
+    policy_store.set_files(bundle.source);
     tracing::info!(policies, "loaded the policy files");
 }

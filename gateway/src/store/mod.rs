@@ -1,4 +1,4 @@
-//! The policies in force. Each change replaces the whole set at once, so no request sees a gap.
+//! The policies in force. Each change replaces the whole engine at once, so no request sees a gap.
 
 pub(crate) mod files;
 
@@ -7,32 +7,28 @@ use std::sync::{
     atomic::{AtomicU8, Ordering::Relaxed},
 };
 
-use anyhow::{Context, Result};
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use usher_workers::{
-    engine::PolicySet,
-    evaluators::{CompileOptions, add_defaults},
-    formats::Bundle,
-    matching::Exemptions,
-    objects::ObjectCache,
-    policy::{Exception, Policy},
+    engine::{Engine, EngineConfig, PolicySet, PolicySource},
+    evaluators::CompileOptions,
+    policy::Policy,
 };
 
 use crate::telemetry::{Metrics, PolicyMetrics};
 
+/// Holds the engine that reviews are given to.
 pub(crate) struct PolicyStore {
-    current: ArcSwapOption<PolicySet>,
+    engine: ArcSwapOption<Engine>,
     sync_state: AtomicU8,
     published: watch::Sender<()>,
     files: watch::Sender<PolicySource>,
-    /// Then the files are published together with the cluster's policies, by whoever reads those.
+    /// The files are not published by themselves, but together with the cluster's policies.
     pub(crate) has_cluster: bool,
     pub(crate) compile_options: CompileOptions,
-    handlers_own: Vec<Arc<Policy>>,
-    exemptions: Exemptions,
-    meters: Mutex<PolicyMetrics>,
+    config: EngineConfig,
+    policy_metrics: Mutex<PolicyMetrics>,
     metrics: Arc<Metrics>,
 }
 
@@ -42,7 +38,7 @@ pub(crate) enum SyncState {
     Current,
     /// The API server is out of reach, perhaps for everyone.
     Unknown,
-    /// Peers still hear from it.
+    /// The API server is out of reach, and peers still hear from it.
     Behind,
 }
 
@@ -52,91 +48,77 @@ impl SyncState {
     }
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct PolicySource {
-    pub(crate) policies: Vec<Arc<Policy>>,
-    pub(crate) exceptions: Vec<Arc<Exception>>,
-    pub(crate) sources: Vec<Arc<ObjectCache>>,
-}
-
-impl From<Bundle> for PolicySource {
-    fn from(files: Bundle) -> Self {
-        Self {
-            policies: files.policies,
-            exceptions: files.exceptions,
-            sources: vec![files.objects],
-        }
-    }
-}
-
 impl PolicyStore {
     pub(crate) fn new(
         compile_options: CompileOptions,
-        exemptions: Exemptions,
+        config: EngineConfig,
         has_cluster: bool,
         metrics: Arc<Metrics>,
-    ) -> Result<Self> {
-        let (published, files, meters) = Default::default();
-        let handlers_own =
-            compile_options.default_policies().context("a handler is registered wrongly")?;
-        Ok(Self {
-            current: ArcSwapOption::empty(),
+    ) -> Self {
+        Self {
+            engine: ArcSwapOption::empty(),
             sync_state: AtomicU8::default(),
-            published,
-            files,
+            published: watch::Sender::default(),
+            files: watch::Sender::default(),
             has_cluster,
             compile_options,
-            handlers_own,
-            exemptions,
-            meters,
+            config,
+            policy_metrics: Mutex::default(),
             metrics,
-        })
+        }
     }
 
-    /// `None` until every source has been read: "not loaded" is never "no policies".
+    /// The engine in force. `None` until every source has been read: "not loaded" is never "no policies".
+    pub(crate) fn engine(&self) -> Option<Arc<Engine>> {
+        self.engine.load_full()
+    }
+
+    /// The policies of the engine in force.
     pub(crate) fn current(&self) -> Option<Arc<PolicySet>> {
-        self.current.load_full()
+        self.engine.load().as_ref().map(|engine| engine.set().clone())
     }
 
     pub(crate) fn sync_state(&self) -> SyncState {
         SyncState::from_number(self.sync_state.load(Relaxed))
     }
 
-    /// Returns what it was before.
+    /// Sets the state, and returns what it was before.
     pub(crate) fn set_sync_state(&self, sync_state: SyncState) -> SyncState {
         SyncState::from_number(self.sync_state.swap(sync_state as u8, Relaxed))
     }
 
     /// Why this policy could have no webhook, even if it were the only one.
     pub(crate) fn unregistrable(&self, policy: Policy) -> Option<String> {
-        let alone =
-            PolicySet::new(vec![policy.into()], Vec::new(), self.exemptions.clone(), Vec::new());
-        alone.unregistrable(0).map(String::from)
+        let version = policy.version();
+        let alone = self.config.load(vec![Arc::new(policy)].into());
+        alone.set().unregistrable(alone.set().position_of(&version)?).map(String::from)
     }
 
+    /// A receiver that is told of each new engine.
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
         self.published.subscribe()
     }
 
+    /// A receiver of what the policy files hold.
     pub(crate) fn files(&self) -> watch::Receiver<PolicySource> {
         self.files.subscribe()
     }
 
-    pub(crate) fn set_files(&self, part: PolicySource) {
-        if self.has_cluster { _ = self.files.send_replace(part) } else { self.publish(part) }
+    pub(crate) fn set_files(&self, mut files: PolicySource) {
+        files.keep_unchanged(&self.files.borrow().policies);
+        self.files.send_replace(files.clone());
+        if !self.has_cluster {
+            self.publish(files);
+        }
     }
 
-    pub(crate) fn publish(&self, PolicySource { mut policies, exceptions, sources }: PolicySource) {
-        add_defaults(&mut policies, &self.handlers_own);
-        // A handler's own policy keeps its meter while another stands in for it, since it may return.
-        self.meters.lock().attach(policies.iter().chain(&self.handlers_own), &self.metrics);
+    /// Puts these policies in force, in place of all others.
+    pub(crate) fn publish(&self, source: PolicySource) {
+        let engine = self.config.load(source);
+        let policies = engine.set().policies();
         self.metrics.policies_loaded.set(policies.len() as i64);
-        self.current.store(Some(Arc::new(PolicySet::new(
-            policies,
-            exceptions,
-            self.exemptions.clone(),
-            sources,
-        ))));
+        let observer = self.policy_metrics.lock().observer_for(policies, &self.metrics);
+        self.engine.store(Some(Arc::new(engine.observed_by(observer))));
         self.published.send_replace(());
     }
 }

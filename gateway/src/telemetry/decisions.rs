@@ -5,21 +5,24 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use prometheus::IntCounter;
 use tokio::time::Instant;
-use usher_workers::engine::{Admission, Decision};
+use usher_workers::{
+    engine::{Admission, Decision},
+    kubernetes::resources::resource_name,
+};
 
-pub(crate) struct Decisions {
+pub(crate) struct DecisionLog {
     per_second: usize,
     /// When the current second began, and the lines written in it.
     window: Mutex<(Instant, usize)>,
     dropped: IntCounter,
 }
 
-impl Decisions {
+impl DecisionLog {
     pub(crate) fn new(per_second: usize, dropped: IntCounter) -> Self {
         Self { per_second, window: Mutex::new((Instant::now(), 0)), dropped }
     }
 
-    pub(crate) fn log(&self, admission: &Admission, decision: &Decision) {
+    pub(crate) fn write(&self, admission: &Admission, decision: &Decision) {
         for (policy, result, why) in decision.remarks().take_while(|_| self.per_second > 0) {
             if !self.has_room(Instant::now()) {
                 self.dropped.inc();
@@ -31,15 +34,12 @@ impl Decisions {
             tracing::info!(
                 result = result.as_str(),
                 policy = policy.name,
-                why = short(why),
+                why = short(&why),
                 user = short(review.user()),
                 operation = request.operation.as_str(),
                 resource = short(&format!(
                     "{}{slash}{}",
-                    usher_workers::evaluators::capacity::resource_name(
-                        request.resource.group,
-                        request.resource.name
-                    ),
+                    resource_name(request.resource.group, request.resource.name),
                     request.resource.subresource
                 )),
                 namespace = short(request.namespace),

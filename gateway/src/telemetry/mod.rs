@@ -6,6 +6,6 @@ mod metrics;
 mod policies;
 pub(crate) mod traces;
 
-pub(crate) use decisions::Decisions;
+pub(crate) use decisions::DecisionLog;
 pub(crate) use metrics::Metrics;
 pub(crate) use policies::PolicyMetrics;

@@ -83,6 +83,7 @@ async fn expressions_give_the_api_servers_results() {
     };
     let _usher = register(
         &api,
+        &["default"],
         &documents(policies("usher")),
         "validate",
         rules(&["CREATE"], &["configmaps"]),
@@ -177,9 +178,14 @@ async fn mutations_give_the_api_servers_objects() {
         cases.iter().enumerate().flat_map(policy).collect()
     };
     let rules = json!({"resourceRules": [{"apiGroups": ["*"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods", "widgets"]}]});
-    let _usher =
-        register(&api, &(definition.to_owned() + &documents(policies("usher"))), "mutate", rules)
-            .await;
+    let _usher = register(
+        &api,
+        &["default"],
+        &(definition.to_owned() + &documents(policies("usher"))),
+        "mutate",
+        rules,
+    )
+    .await;
     install(&api, policies("native")).await;
 
     let objects: Value = serde_json::from_str(include_str!("cases/mutated.json")).unwrap();

@@ -7,6 +7,8 @@ use crate::harness::{
     example, expect, fixtures::*, free_port, until,
 };
 
+pub const WIDGETS: &str = include_str!("cases/widgets.yaml");
+
 fn widget(name: &str, items: &[&str]) -> Value {
     json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": name}, "spec": {"items": items, "tags": ["kept"]}})
 }
@@ -15,7 +17,7 @@ fn widgets(namespace: &str) -> String {
     format!("/apis/example.com/v1/namespaces/{namespace}/widgets")
 }
 
-async fn until_empty_widget_gets(api: &ApiServer, namespace: &str, status: u16) -> String {
+pub async fn until_empty_widget_gets(api: &ApiServer, namespace: &str, status: u16) -> String {
     until("a verdict", async || {
         let reply =
             api.create(&format!("{}?dryRun=All", widgets(namespace)), &widget("empty", &[])).await;
@@ -27,7 +29,7 @@ async fn until_empty_widget_gets(api: &ApiServer, namespace: &str, status: u16) 
 #[tokio::test]
 async fn the_example_registers_and_enforces_itself() {
     let mut usher = need!(Installation::prepare(need!(ApiServer::start().await), &[]).await);
-    usher.api.apply(include_str!("cases/widgets.yaml")).await;
+    usher.api.apply(WIDGETS).await;
     until_empty_widget_gets(&usher.api, "default", 201).await;
     usher.api.create(&widgets("default"), &widget("old", &[])).await.ok();
     usher.replicas.push(usher.launch(need!(example("widgets")), &[]).await);
@@ -73,7 +75,7 @@ async fn a_dev_instance_keeps_to_itself_fails_open_and_cleans_up() {
     let installed = need!(Installation::start(1, &[]).await);
     let api = &installed.api;
     api.enforce(&team_label()).await;
-    api.apply(include_str!("cases/widgets.yaml")).await;
+    api.apply(WIDGETS).await;
     api.create_namespace("mine", json!({})).await;
     let before = api.get(VALIDATING).await.text;
     let port = free_port();
@@ -169,9 +171,8 @@ async fn a_handler_that_hangs_blocks_or_panics_gets_its_own_failure_policy() {
             assert_contains(&good.to_string(), &format!("faulty: {cause}"));
             assert_eq!(bad["status"]["message"], TEAM_MESSAGE);
         }
-        assert_eq!(
-            usher.ask("/validate", &creation(pod("7", json!({"team": "a"})))).await["warnings"],
-            Value::Null
-        );
+        let sound =
+            usher.ask("/validate?timeout=30s", &creation(pod("7", json!({"team": "a"})))).await;
+        assert_eq!((&sound["allowed"], &sound["warnings"]), (&json!(true), &Value::Null));
     }
 }

@@ -13,6 +13,7 @@ mod differential;
 mod handlers;
 mod images;
 mod k6;
+mod layers;
 mod lifecycle;
 mod manual;
 mod monitoring;

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::harness::{Folder, Ran, example, fixtures::good_pod, project, render_chart, usher};
+use crate::harness::{
+    Folder, Ran, assert_contains, example, fixtures::*, project, render_chart, usher,
+};
 
 fn pages() -> Vec<(String, String)> {
     let paths = project("docs")
@@ -32,8 +34,7 @@ async fn every_yaml_example_loads() {
     let files = Folder::new();
     let anchor = files.write(
         "anchor.yaml",
-        crate::harness::fixtures::shipped("last-changed")
-            .replace("name: last-changed", "name: anchor"),
+        shipped("last-changed").replace("name: last-changed", "name: anchor"),
     );
     let mut examples = 0;
     for (page, text) in pages() {
@@ -50,20 +51,18 @@ async fn every_yaml_example_loads() {
                     .await
                 }
             };
-            assert!(ran.code != 2 && !ran.err.contains("Error:"), "{page}:\n{block}\n{}", ran.err);
+            // Admitted, denied or skipped: anything but an error or a crash.
+            let has_loaded = [0, 1, 3].contains(&ran.code) && !ran.err.contains("Error:");
+            assert!(has_loaded, "{page}:\n{block}\n{}", ran.err);
             examples += 1;
         }
     }
     assert!(examples > 5);
-    assert_ne!(
-        usher(
-            &["check", "--policies", project("deploy/policies").to_str().unwrap(), "-"],
-            good_pod().to_string()
-        )
-        .await
-        .code,
-        2
-    );
+    let folder = project("deploy/policies");
+    let check = ["check", "--policies", folder.to_str().unwrap(), "-"];
+    let ran = usher(&check, bad_pod().to_string()).await;
+    assert_eq!(ran.code, 1, "{}", ran.err);
+    assert_contains(&ran.out, TEAM_MESSAGE);
 }
 
 #[tokio::test]

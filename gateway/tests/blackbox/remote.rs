@@ -1,8 +1,13 @@
 //! Existing webhooks behind the `remote` body.
 
+use std::convert::Infallible;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use http::{Request, Response};
+use http_body_util::StreamBody;
+use hyper::body::Frame;
 use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
 use serde_json::{Value, json};
 
@@ -51,9 +56,13 @@ fn case(name: &str) -> String {
 }
 
 #[tokio::test]
-async fn a_kopf_operator_validates_and_mutates() {
-    let mut kopf = need!(program("kopf"));
+async fn real_webhooks_serve_as_validators() {
     let usher = need!(Installation::start(1, &[]).await);
+    in_turn!(usher, of_two_opa_servers_one_may_hang_or_die, a_kopf_operator_validates_and_mutates,);
+}
+
+async fn a_kopf_operator_validates_and_mutates(usher: &Installation) {
+    let mut kopf = need!(program("kopf"));
     let api = &usher.api;
     let tls = SelfSigned::new();
     let port = free_port();
@@ -87,10 +96,8 @@ async fn a_kopf_operator_validates_and_mutates() {
     assert_contains(&refused.text, "tags: the latest tag is not allowed");
 }
 
-#[tokio::test]
-async fn of_two_opa_servers_one_may_hang_or_die() {
+async fn of_two_opa_servers_one_may_hang_or_die(usher: &Installation) {
     need!(program("opa"));
-    let usher = need!(Installation::start(1, &[]).await);
     let tls = SelfSigned::new();
     let ports = [free_port(), free_port()];
     let [first, second] = ports.map(|port| {
@@ -153,11 +160,60 @@ async fn misbehave(request: Request<Bytes>) -> Response<Bytes> {
         "protected" => json!({"allowed": false}),
         "half-patch" => json!({"patchType": "JSONPatch"}),
         "bad-patch" => patch(json!([{"op": "remove", "path": "/absent"}])),
+        "sprawling-patch" => {
+            let maps = vec![json!({"a": 1}); 400_000];
+            patch(json!([{"op": "add", "path": "/spec/containers/0/env", "value": maps}]))
+        }
+        "slow-patch" => {
+            let list = json!({"op": "add", "path": "/spec/containers/0/args", "value": []});
+            let insert = json!({"op": "add", "path": "/spec/containers/0/args/0", "value": ""});
+            patch([vec![list], vec![insert; 60_000]].concat().into())
+        }
         "mistyped-patch" => patch(json!([{"op": "replace", "path": "/spec", "value": 1}])),
         _ => patch(json!([{"op": "add", "path": "/metadata/labels/remote", "value": "yes"}])),
     };
     json_patch::merge(&mut answer["response"], &change);
     Response::new(answer.to_string().into())
+}
+
+#[tokio::test]
+async fn a_patch_is_applied_within_the_deadline_and_bounded_memory() {
+    let stub = Stub::start(misbehave).await;
+    let remote = json!({"urls": [stub.url("/")], "sideEffects": "None", "phase": "Mutate"});
+    let spec = json!({"failurePolicy": "Ignore", "remote": remote});
+    let usher = Usher::with_policies(&documents([policy("remote", spec)]), &[]).await;
+    usher.ask("/mutate?timeout=30s", &creation(good_pod())).await;
+    let before = usher.process.peak_mebibytes();
+
+    let response =
+        usher.ask("/mutate?timeout=30s", &creation(pod("sprawling-patch", json!({})))).await;
+    assert_eq!(response["allowed"], true);
+    let grown = usher.process.peak_mebibytes() - before;
+    assert!(grown < 150, "a patch of 3 MiB took {grown} MiB");
+
+    let response = usher.ask("/mutate?timeout=1s", &creation(pod("slow-patch", json!({})))).await;
+    assert_eq!(response["patch"], Value::Null);
+    assert_contains(&response["warnings"].to_string(), "not checked by remote");
+}
+
+#[tokio::test]
+async fn answers_that_stall_share_a_bounded_buffer() {
+    let stub = Stub::streaming(async |_| {
+        let most = Frame::data(Bytes::from(vec![b' '; 4 << 20]));
+        let frames = stream::once(async { Ok::<_, Infallible>(most) }).chain(stream::pending());
+        Response::new(StreamBody::new(frames))
+    })
+    .await;
+    let spec = json!({"remote": {"urls": [stub.url("/")], "sideEffects": "NoneOnDryRun"}});
+    let usher = Usher::with_policies(&documents([policy("remote", spec)]), &[]).await;
+    let before = usher.process.peak_mebibytes();
+    let review = creation(good_pod());
+    let asked = (0..48).map(|_| usher.ask("/validate?timeout=3s", &review));
+    for response in futures_util::future::join_all(asked).await {
+        assert_eq!(response["status"]["code"], 429);
+    }
+    let grown = usher.process.peak_mebibytes() - before;
+    assert!(grown < 120, "48 answers of 4 MiB took {grown} MiB");
 }
 
 #[tokio::test]

@@ -167,6 +167,11 @@ async fn a_slow_expression_is_cut_off_at_the_deadline() {
     let response = open.ask("/validate?timeout=100ms", &slow_review()).await;
     assert_eq!(response["allowed"], true);
     assert_contains(&response["warnings"].to_string(), "not checked by slow-");
+    assert_contains(&response["warnings"].to_string(), "the deadline passed");
+    // An answer that had waited for the work would have had every policy's verdict.
+    let allowed = r#"usher_policy_results_total{policy="slow-99",result="allow"}"#;
+    assert_eq!(open.metric(allowed).await, 0.0);
+    assert_eq!(open.metric(&allowed.replace("allow", "error")).await, 1.0);
 }
 
 #[tokio::test]

@@ -21,7 +21,8 @@ async fn every_way_of_saving_gives_the_same_result() {
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| {
         format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect::<Vec<u8>>()
     };
-    let ways: [&Save<'_>; 6] = [
+    let ways: [&Save<'_>; 7] = [
+        &|text| text.replace('\n', "\r").into(),
         &|text| text.replace('\n', "\r\n").into(),
         &|text| format!("\u{feff}{text}").into(),
         &|text| utf16(&text.replace('\n', "\r\n"), u16::to_le_bytes),
@@ -81,6 +82,26 @@ async fn yaml_is_read_as_kubectl_reads_it() {
     let echo =
         policy("echo", json!({"matchConstraints": {"resourceRules": [rule]}, "mutations": [copy]}));
     assert_eq!(outcomes(echo.to_string(), QUIRKS).await[0]["patch"][0]["value"], expected["spec"]);
+}
+
+#[tokio::test]
+async fn utf16_without_a_byte_order_mark_is_refused_by_name() {
+    let files = Folder::new();
+    let policies = files.write("team.yaml", shipped("team-label"));
+    for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        for text in [POD, &good_pod().to_string()] {
+            let saved: Vec<u8> = text.encode_utf16().flat_map(bytes).collect();
+            let ran = usher(&["check", "--policies", &policies, "-"], saved).await;
+            assert_eq!(ran.code, 2);
+            assert_contains(&ran.err, "UTF-16");
+        }
+    }
+}
+
+#[tokio::test]
+async fn files_that_were_joined_keep_their_byte_order_marks() {
+    let joined = format!("\u{feff}{POD}\u{feff}---\n{POD}---\n\u{feff}{POD}");
+    assert_eq!(outcomes(shipped("team-label"), joined).await.len(), 3);
 }
 
 #[tokio::test]

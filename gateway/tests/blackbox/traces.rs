@@ -159,6 +159,8 @@ async fn a_collector_that_hangs_holds_up_neither_reviews_nor_the_exit() {
     until("an export", async || expect(collector.requests() > 0, "none")).await;
     load.let_run(500).await;
     load.finish().await;
+    // Reviews that waited for room in the queue would have seen over thirty exports give up.
+    assert!(collector.requests() < 15, "{} exports", collector.requests());
     usher.process.signal("INT");
     assert_eq!(usher.process.exit().await.code(), Some(0));
 }

@@ -1,120 +1,106 @@
-//! What policies found, before their actions and failure policies are applied.
+//! What a policy has found, before its actions and its failure policy are applied.
 
 use std::borrow::Cow;
 
-use json_patch::PatchOperation;
-use usher_cel::json::Document;
-use usher_proto::policy::Action;
+use crate::runtime::TransientError;
 
-use crate::{engine::Admission, runtime::fair_queue::Shed};
-
-/// Why a policy could not be judged just now. Unlike a denial, trying again may help.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum TransientError {
-    #[error("the gateway is overloaded")]
-    Overloaded,
-    #[error("the deadline passed")]
-    OutOfTime,
-    #[error("the validator crashed")]
-    Panicked,
-    /// Something that the policy needs is away.
-    #[error("{0}")]
-    Unavailable(String),
-    /// Work is under way, and is worth so many seconds' wait.
-    #[error("{cause}")]
-    Pending { cause: String, seconds: u32 },
-}
-
-impl TransientError {
-    /// A metric label.
-    pub fn cause(&self) -> &'static str {
-        match self {
-            Self::Overloaded => "overloaded",
-            Self::OutOfTime => "deadline",
-            Self::Panicked => "panic",
-            Self::Unavailable(_) => "unavailable",
-            Self::Pending { .. } => "pending",
-        }
-    }
-}
-
-impl From<Shed> for TransientError {
-    fn from(_: Shed) -> Self {
-        Self::Overloaded
-    }
-}
-
+/// One thing that a policy has to say about a request. A policy that passes it has none.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Finding {
-    /// `why` may be logged; `message` may quote the object.
+pub enum Finding {
     Violation {
         code: u16,
+        /// For the user. It may quote the object.
         message: String,
-        why: Cow<'static, str>,
+        /// For logs. It quotes nothing of the object.
+        summary: Cow<'static, str>,
     },
     Warning(String),
-    /// Refused for now under either failure policy, since the answer is known and is "not yet".
+    /// The answer is known, and is "not yet". It refuses the request under either failure policy.
     RetryAfter {
         message: String,
         seconds: u32,
     },
-    /// The policy is at fault, and trying again would not help: an expression failed, say.
+    /// The policy is at fault, and trying again would not help: its parameter is missing, say.
     Error(String),
-    /// An error of an expression that reads nothing but the request, within its budget.
+    /// An expression that reads nothing but the request has failed, within its budget.
     ObjectError(String),
     /// An error that the stored object gives too. It is reported, and refuses nothing.
     ExistingError(String),
-    /// The policy's conditions, or its lack of parameters, showed that it does not apply.
-    Unmatched,
-    TransientError(TransientError),
-    /// The policy cannot be judged without a cluster.
-    Skipped(String),
+    /// The policy could not be evaluated just now.
+    Transient(TransientError),
+    /// The policy needs something that this host lacks, such as a cluster.
+    Unsupported(String),
     Annotation {
         key: String,
         value: String,
     },
+    /// The policy has turned out not to apply.
+    Mismatch(Mismatch),
 }
 
-/// What one policy made of a review.
-#[derive(Debug, Default)]
-pub(crate) struct Outcome {
-    pub(crate) findings: Vec<Finding>,
-    pub(crate) changed: Option<Document>,
+/// Why a policy does not apply to a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Mismatch {
+    #[error("the request is exempt from every policy")]
+    Exempt,
+    #[error("it does not run in this phase")]
+    Phase,
+    #[error("none of its resource rules matches")]
+    Rules,
+    #[error("its namespaceSelector does not match")]
+    NamespaceSelector,
+    #[error("its objectSelector does not match")]
+    ObjectSelector,
+    #[error("a deletion has no object to mutate")]
+    NothingToMutate,
+    #[error("it has no parameters, and allows that")]
+    NoParams,
+    #[error("its matchConditions[{0}] is false")]
+    Condition(usize),
+    /// The gRPC messages carry no reason.
+    #[error("a worker has found that it does not apply")]
+    OnWorker,
 }
 
-impl From<Finding> for Outcome {
-    fn from(finding: Finding) -> Self {
-        Self { findings: vec![finding], changed: None }
+impl Finding {
+    /// The text for the user.
+    pub fn message(&self) -> Cow<'_, str> {
+        match self {
+            Self::Violation { message: text, .. }
+            | Self::Warning(text)
+            | Self::RetryAfter { message: text, .. }
+            | Self::Error(text)
+            | Self::ObjectError(text)
+            | Self::ExistingError(text)
+            | Self::Unsupported(text)
+            | Self::Annotation { value: text, .. } => text.into(),
+            Self::Transient(error) => error.to_string().into(),
+            Self::Mismatch(mismatch) => mismatch.to_string().into(),
+        }
+    }
+
+    /// Whether this is an error that trying again would repeat.
+    pub fn is_error(&self) -> bool {
+        matches!(self, Self::Error(_) | Self::ObjectError(_) | Self::ExistingError(_))
+    }
+
+    /// The value of the `cause` label for a policy that has failed open with this finding.
+    pub fn cause_label(&self) -> &'static str {
+        if let Self::Transient(error) = self { error.label() } else { "error" }
+    }
+
+    /// How long the client should wait before it tries again, if that is known.
+    pub(crate) fn retry_after_seconds(&self) -> Option<u32> {
+        match self {
+            Self::RetryAfter { seconds, .. }
+            | Self::Transient(TransientError::Pending { seconds, .. }) => Some(*seconds),
+            _ => None,
+        }
     }
 }
 
-/// The findings of one call, each with the position of its policy in the set.
-#[derive(Debug, Default)]
-pub struct Evaluation {
-    pub(crate) findings: Vec<(usize, Finding)>,
-    pub(crate) patch: Vec<PatchOperation>,
-    pub(crate) changed_by: Vec<usize>,
-}
-
-impl Evaluation {
-    /// Whether what has been found so far refuses the request.
-    pub(crate) fn refuses(&self, admission: &Admission) -> bool {
-        self.findings.iter().any(|(position, finding)| match finding {
-            Finding::Violation { .. } | Finding::RetryAfter { .. } => {
-                admission.policy(*position).does(Action::Deny)
-            }
-            Finding::Error(_) | Finding::ObjectError(_) | Finding::TransientError(_) => {
-                admission.policy(*position).fails_closed()
-            }
-            Finding::Warning(_)
-            | Finding::ExistingError(_)
-            | Finding::Unmatched
-            | Finding::Skipped(_)
-            | Finding::Annotation { .. } => false,
-        })
-    }
-
-    pub(crate) fn record(&mut self, position: usize, findings: Vec<Finding>) {
-        self.findings.extend(findings.into_iter().map(|finding| (position, finding)));
+impl From<TransientError> for Finding {
+    fn from(error: TransientError) -> Self {
+        Self::Transient(error)
     }
 }

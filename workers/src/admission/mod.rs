@@ -1,25 +1,13 @@
-//! What goes into a policy and what comes out: the review, and findings.
+//! What goes into a policy and what comes out: the review, its options, and findings.
 
 mod finding;
+mod options;
 pub mod review;
 pub mod synthetic;
 pub mod workloads;
 
-pub use finding::{Evaluation, TransientError};
-pub(crate) use finding::{Finding, Outcome};
-pub use review::{Attributes, Review};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-pub enum Phase {
-    Validate,
-    Mutate,
-}
-
-impl Phase {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Validate => "validate",
-            Self::Mutate => "mutate",
-        }
-    }
-}
+pub use self::{
+    finding::{Finding, Mismatch},
+    options::{Options, Origin, Phase},
+    review::{Attributes, Review},
+};

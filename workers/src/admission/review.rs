@@ -1,11 +1,12 @@
 //! An AdmissionReview request, parsed once and read in place.
 
-use std::hash::BuildHasher;
+use std::{convert::Infallible, hash::BuildHasher, sync::Arc};
 
+use serde::{Serialize, Serializer, ser::SerializeMap};
 use usher_cel::json::{Document, Json, JsonError};
 use usher_proto::{matching::Operation, review::ReviewVersion};
 
-use crate::runtime::fair_queue::Tenant;
+use crate::runtime::{Context, Interrupted, fair_queue::Tenant};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReviewError {
@@ -23,12 +24,15 @@ pub enum ReviewError {
     Type(&'static str),
 }
 
-#[derive(Debug)]
+/// An AdmissionReview request. A clone shares its memory.
+#[derive(Clone, Debug)]
 pub struct Review {
-    document: Document,
+    document: Arc<Document>,
+    /// The object as mutators have changed it, which stands in for the request's.
+    mutated: Option<Arc<Document>>,
     version: ReviewVersion,
     operation: Operation,
-    /// As it was received. 0 for one that was made here.
+    /// Its size as it was received. 0 for a review that was made here.
     bytes: usize,
 }
 
@@ -56,7 +60,7 @@ impl Review {
         };
         let request = root.get("request").filter(|request| request.is_object());
         let operation = check_request(request.ok_or(ReviewError::Missing("request"))?)?;
-        Ok(Self { document, version, operation, bytes: 0 })
+        Ok(Self { document: Arc::new(document), mutated: None, version, operation, bytes: 0 })
     }
 
     pub fn version(&self) -> ReviewVersion {
@@ -71,22 +75,37 @@ impl Review {
         self.bytes > LARGE_BYTES
     }
 
-    pub fn json(&self) -> Json<'_> {
-        self.document.root()
+    /// This review with another object in place of the request's.
+    pub(crate) fn with_object(&self, object: Arc<Document>) -> Self {
+        Self { document: self.document.clone(), mutated: Some(object), ..*self }
     }
 
-    /// To pass on, with `object` in place of the request's.
-    pub(crate) fn to_json(&self, object: Option<&Document>) -> Vec<u8> {
-        let Some(object) = object else {
-            return serde_json::to_vec(&self.json()).unwrap_or_default();
-        };
-        let mut review = self.json().to_value();
-        review["request"]["object"] = object.root().to_value();
-        review.to_string().into_bytes()
+    /// The review as JSON text, to pass on.
+    pub(crate) fn to_json(&self, context: &Context<'_>) -> Result<Vec<u8>, Interrupted> {
+        context.charge(self.bytes)?;
+        let request = Replacing { map: self.request(), key: "object", value: self.object() };
+        let review = Replacing { map: self.document.root(), key: "request", value: request };
+        Ok(serde_json::to_vec(&review).unwrap_or_default())
     }
 
+    /// The `request` as it came. Its `object` may be out of date: see [`Self::object`].
     pub fn request(&self) -> Json<'_> {
-        self.json().at(&["request"])
+        self.document.root().at(&["request"])
+    }
+
+    /// The request's object, with any mutations so far.
+    pub fn object(&self) -> Json<'_> {
+        self.mutated.as_deref().map_or_else(|| self.request().at(&["object"]), Document::root)
+    }
+
+    /// The object as a document of its own, to make revisions of. Nothing is copied.
+    pub(crate) fn object_document(&self) -> Arc<Document> {
+        self.mutated.clone().unwrap_or_else(|| {
+            let Ok(object) = self
+                .document
+                .revise(|review, _| Ok::<_, Infallible>(review.at(&["request", "object"])));
+            Arc::new(object)
+        })
     }
 
     pub fn uid(&self) -> &str {
@@ -106,7 +125,7 @@ impl Review {
             }),
             namespace: text(request, "namespace"),
             name: text(request, "name"),
-            object: request.at(&["object"]),
+            object: self.mutated.as_deref().map_or_else(|| request.at(&["object"]), Document::root),
             old_object: request.at(&["oldObject"]),
             whole: request,
         }
@@ -126,6 +145,26 @@ impl Review {
             hasher.hash_one(self.user()),
             hasher.hash_one(text(self.request(), "namespace")),
         )
+    }
+}
+
+/// A map that is written with another value under one of its keys.
+struct Replacing<'a, V> {
+    map: Json<'a>,
+    key: &'static str,
+    value: V,
+}
+
+impl<V: Serialize> Serialize for Replacing<'_, V> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        for (key, value) in self.map.entries() {
+            match key == self.key {
+                true => map.serialize_entry(key, &self.value)?,
+                false => map.serialize_entry(key, &value)?,
+            }
+        }
+        map.end()
     }
 }
 
@@ -186,7 +225,26 @@ pub struct Attributes<'a> {
     pub(crate) whole: Json<'a>,
 }
 
-impl Attributes<'_> {
+impl<'a> Attributes<'a> {
+    /// The attributes of creating an object, by no user in particular.
+    pub(crate) fn creating(
+        resource: Resource<'a>,
+        namespace: &'a str,
+        name: &'a str,
+        object: Json<'a>,
+    ) -> Self {
+        Self {
+            operation: Operation::Create,
+            resource,
+            original: resource,
+            namespace,
+            name,
+            object,
+            old_object: Json::null(),
+            whole: Json::null(),
+        }
+    }
+
     pub(crate) fn user(&self) -> &str {
         user_of(self.whole)
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::kubernetes::resources::ResourceType;
+use crate::kubernetes::{resources::ResourceType, schema::Schemas};
 
 /// Who a made-up request is from.
 #[derive(Clone, Debug)]
@@ -11,18 +11,29 @@ pub struct User {
     pub groups: Vec<String>,
 }
 
+/// Why the API server would not take a manifest.
+#[derive(Debug, thiserror::Error)]
+pub enum MetadataError {
+    #[error("metadata is missing, or is not a map")]
+    Missing,
+    #[error("metadata.name is missing")]
+    NoName,
+    #[error("metadata.{0} must hold text only; put true and numbers in quotes")]
+    NotText(String),
+}
+
 /// The review of a dry-run CREATE. A namespaced object without a namespace is put in `namespace`.
 pub fn creation(
     mut object: Value,
     resource: &ResourceType,
     namespace: &str,
     user: &User,
-) -> Result<Value, String> {
+) -> Result<Value, MetadataError> {
     check_metadata(&object["metadata"])?;
     let metadata = &mut object["metadata"];
     let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(String::from);
     let name = text(&metadata["name"]).or_else(|| Some(text(&metadata["generateName"])? + "xxxxx"));
-    let name = name.ok_or("metadata.name is missing")?;
+    let name = name.ok_or(MetadataError::NoName)?;
     metadata["name"] = json!(name);
     let namespace = if resource.namespaced {
         let namespace = text(&metadata["namespace"]).unwrap_or_else(|| namespace.to_owned());
@@ -55,8 +66,8 @@ pub fn creation(
 }
 
 /// The API server would refuse these, and a selector would quietly miss such a label.
-fn check_metadata(metadata: &Value) -> Result<(), String> {
-    let metadata = metadata.as_object().ok_or("metadata is missing, or is not a map")?;
+fn check_metadata(metadata: &Value) -> Result<(), MetadataError> {
+    let metadata = metadata.as_object().ok_or(MetadataError::Missing)?;
     let is_text = |value: &Value| value.is_string() || value.is_null();
     for (field, value) in metadata.iter().filter(|(_, value)| !value.is_null()) {
         let fits = match field.as_str() {
@@ -67,9 +78,7 @@ fn check_metadata(metadata: &Value) -> Result<(), String> {
             _ => true,
         };
         if !fits {
-            return Err(format!(
-                "metadata.{field} must hold text only; put true and numbers in quotes"
-            ));
+            return Err(MetadataError::NotText(field.clone()));
         }
     }
     Ok(())
@@ -78,7 +87,9 @@ fn check_metadata(metadata: &Value) -> Result<(), String> {
 /// The API server's decoding drops a null field, as in `creationTimestamp: null`.
 pub fn as_decoded(object: &Value) -> Value {
     let mut object = crate::kubernetes::field::without_nulls(object);
-    crate::kubernetes::schema::Schemas::of_built_in(&object)
-        .inspect(|schema| schema.quote_quantities(&mut object));
+    let text = |key: &str| object[key].as_str().unwrap_or_default();
+    if let Some(schema) = Schemas::built_in().of_kind(text("apiVersion"), text("kind")) {
+        schema.quote_quantities(&mut object);
+    }
     object
 }

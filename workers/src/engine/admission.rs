@@ -1,245 +1,183 @@
 //! One review, with the policies that it is for.
 
-use std::{sync::Arc, time::SystemTime};
+use std::sync::Arc;
 
-use serde_json::json;
 use tokio::time::Instant;
-use usher_cel::{
-    Arena, Inputs,
-    json::{Document, Json},
-};
+use usher_cel::json::{Document, Json};
 
-use super::PolicySet;
+use super::{
+    Decision, Engine,
+    applies::{Candidate, NamespaceLabels, RequestFacts, match_request, quick_mismatch},
+    decision::Findings,
+    mutate, validate,
+};
 use crate::{
-    admission::{Attributes, Finding, Phase, Review, TransientError},
-    matching::{NAME_LABEL, VersionMatch},
-    objects::ObjectCache,
-    policy::{Exception, Input, Policy},
+    admission::{Finding, Mismatch, Options, Phase, Review},
+    host::{Answer, Answers, Query},
+    policy::{Exception, Policy, input::Input},
+    runtime::{Slice, TransientError},
 };
 
-/// How a review is to be judged.
-#[derive(Clone, Debug)]
-pub struct Options {
-    pub phase: Phase,
-    /// The registered entry that it came through. One that is unknown stands for every policy.
-    pub entry: String,
-    pub deadline: Instant,
-    /// What `now()` gives.
-    pub now: SystemTime,
-    /// Judged by `usher check`: what needs a cluster or a network is skipped.
-    pub offline: bool,
-    /// The object is already stored: it has had no mutating phase, and counts in no metric.
-    pub scanning: bool,
-    /// The request's Namespace if it had to be fetched, or why that failed.
-    pub namespace: Option<Result<Arc<Document>, String>>,
-}
-
-impl Options {
-    pub fn new(phase: Phase, deadline: Instant, now: SystemTime) -> Self {
-        Self {
-            phase,
-            entry: String::new(),
-            deadline,
-            now,
-            offline: false,
-            scanning: false,
-            namespace: None,
-        }
-    }
-}
-
-#[derive(Debug)]
+/// A review whose policies have been selected.
 pub struct Admission {
     pub review: Review,
     pub options: Options,
-    /// Positions in the set, in name order.
-    pub(crate) selected: Vec<(usize, VersionMatch)>,
-    /// The policies that would have been selected.
-    pub(crate) excepted: Vec<(usize, Arc<Exception>)>,
-    set: Arc<PolicySet>,
-    namespace: Option<Arc<Document>>,
+    pub(super) engine: Arc<Engine>,
+    /// In name order.
+    pub(super) candidates: Vec<Candidate>,
+    /// The positions of the policies that would have applied, each with the exception that lifts it.
+    pub(super) excepted: Vec<(usize, Arc<Exception>)>,
+    pub(super) answers: Answers,
+}
+
+impl Engine {
+    /// Finds the policies whose rules and selectors match a review, less those that exceptions lift.
+    /// This is apart from [`Admission::admit`] so that a review that matches nothing never queues.
+    pub async fn select(self: Arc<Self>, review: Review, options: Options) -> Admission {
+        let mut admission = Admission::new(self, review, options);
+        let set = &admission.engine.set;
+        let mut facts = RequestFacts::new(set, &admission.options, admission.review.attributes());
+        if facts.is_exempt {
+            return admission;
+        }
+        let reads_labels =
+            facts.route.reads_namespace_labels || set.exceptions.read_namespace_labels;
+        let namespace = match reads_labels && facts.request.is_namespaced() {
+            true => Box::pin(admission.namespace()).await,
+            false => Ok(None),
+        };
+        let namespace = labels_of(&namespace);
+        facts.namespace = facts.namespace.and(namespace);
+
+        let indexed = facts.route.index.candidates(&facts.request, facts.namespace).into_iter();
+        let mut candidates = Vec::from_iter(indexed.filter_map(|position| {
+            let doubt = match_request(&set.policies()[position], &facts).ok()?;
+            Some(Candidate { position, doubt })
+        }));
+        if !set.exceptions.is_empty() && !candidates.is_empty() {
+            admission.excepted = Box::pin(admission.lift(&mut candidates, namespace)).await;
+        }
+        admission.candidates = candidates;
+        admission
+    }
 }
 
 impl Admission {
-    pub fn new(set: Arc<PolicySet>, review: Review, options: Options) -> Self {
-        let known = !matches!(options.namespace, Some(Err(_)));
-        let mut admission = Self::with(set, review, options, |set, options, request, namespace| {
-            set.select(options, request, known.then_some(namespace))
-        });
-        if !admission.set.exceptions.is_empty() && !admission.matches_nothing() {
-            admission.apply_exceptions(known);
+    /// An admission with no policies yet.
+    pub(super) fn new(engine: Arc<Engine>, review: Review, options: Options) -> Self {
+        Self {
+            review,
+            options,
+            engine,
+            candidates: Vec::new(),
+            excepted: Vec::new(),
+            answers: Answers::default(),
         }
-        admission
     }
 
-    fn apply_exceptions(&mut self, namespace_is_known: bool) {
-        let input = self.input(None);
-        let namespace = namespace_is_known.then(|| root(self.namespace.as_deref()));
-        let lifting =
-            self.set.exceptions.find(&self.selected, self.set.policies(), &input, namespace);
-        let arena = Arena::default();
-        let mut selected = Vec::new();
-        let mut excepted = Vec::new();
-        for (&(position, fit), exception) in self.selected.iter().zip(lifting) {
-            match exception {
-                None => selected.push((position, fit)),
-                Some(exception) if self.policy(position).may_apply(&input, &arena) => {
-                    excepted.push((position, exception.clone()))
-                }
-                // An exception to a policy that would not have applied has not been used.
-                Some(_) => {}
-            }
-        }
-        self.selected = selected;
-        self.excepted = excepted;
+    /// Evaluates the policies. Returns by the deadline: a policy with no result by then has failed.
+    pub async fn admit(self: &Arc<Self>) -> Decision {
+        let findings = match self.options.phase {
+            Phase::Validate => validate::validate(self).await,
+            Phase::Mutate => Box::pin(mutate::mutate(self)).await,
+        };
+        Decision::new(self, findings)
     }
 
-    /// For a scan: only these policies, and only where their conditions hold.
+    /// The decision when no policy could be evaluated: each policy that may apply has this error.
+    pub async fn fail(&self, error: &TransientError) -> Decision {
+        let input = self.input(&self.review);
+        let mut slice = Slice::new(Instant::now());
+        let mut findings = Findings::default();
+        for Candidate { position, .. } in &self.candidates {
+            let mismatch = quick_mismatch(self.policy(*position), &input);
+            findings.add(*position, [mismatch.map_or(error.clone().into(), Finding::Mismatch)]);
+            slice.yield_if_used_up(Instant::now()).await;
+        }
+        Decision::new(self, findings)
+    }
+
+    /// The finding of one policy that could not be evaluated on `review`.
+    pub(super) async fn failure_of(
+        &self,
+        position: usize,
+        review: &Review,
+        error: TransientError,
+    ) -> Finding {
+        // The caller may have thousands of such policies, and nothing else to wait for.
+        tokio::task::consume_budget().await;
+        let mismatch = quick_mismatch(self.policy(position), &self.input(review));
+        mismatch.map_or(error.into(), Finding::Mismatch)
+    }
+
+    /// Keeps only the policies at these positions.
     pub fn only(mut self, positions: &[usize]) -> Self {
-        self.selected.retain(|(position, _)| positions.contains(position));
+        self.candidates.retain(|candidate| positions.contains(&candidate.position));
         self.excepted.retain(|(position, _)| positions.contains(position));
-        let applying: Vec<usize> = self.applicable_policies().collect();
-        self.selected.retain(|(position, _)| applying.contains(position));
         self
     }
 
-    /// Tells the policy's meter of the time since `start`, and returns the time now.
-    pub(crate) fn measure(&self, position: usize, start: Instant) -> Instant {
-        let now = Instant::now();
-        if let Some(meter) = self.policy(position).meter.get().filter(|_| !self.options.scanning) {
-            meter.took(now - start);
-        }
-        now
-    }
-
-    /// For policies that have been matched elsewhere.
-    pub(crate) fn for_policies(
-        set: Arc<PolicySet>,
-        review: Review,
-        options: Options,
-        positions: Vec<usize>,
-    ) -> Self {
-        Self::with(set, review, options, |_, _, _, _| {
-            positions.into_iter().map(|position| (position, VersionMatch::Exact)).collect()
-        })
-    }
-
-    fn with(
-        set: Arc<PolicySet>,
-        review: Review,
-        options: Options,
-        select: impl FnOnce(
-            &PolicySet,
-            &Options,
-            &Attributes<'_>,
-            Json<'_>,
-        ) -> Vec<(usize, VersionMatch)>,
-    ) -> Self {
-        let request = review.attributes();
-        let mut namespace =
-            options.namespace.clone().map_or_else(|| set.namespace(&request), Result::ok);
-        let selected = select(&set, &options, &request, root(namespace.as_deref()));
-        let reads_namespace = |(at, _): &(usize, VersionMatch)| set.policies()[*at].reads_namespace;
-        if namespace.is_none() && request.is_namespaced() && selected.iter().any(reads_namespace) {
-            namespace = bare_namespace(request.namespace);
-        }
-        Self { review, options, selected, excepted: Vec::new(), set, namespace }
-    }
-
-    pub(crate) fn set(&self) -> &Arc<PolicySet> {
-        &self.set
-    }
-
-    pub(crate) fn sources(&self) -> &[Arc<ObjectCache>] {
-        &self.set.sources
-    }
-
     pub fn matches_nothing(&self) -> bool {
-        self.selected.is_empty()
+        self.candidates.is_empty()
     }
 
-    pub(crate) fn policy(&self, position: usize) -> &Arc<Policy> {
-        &self.set.policies()[position]
+    /// Why a policy's rules or selectors do not match the review. `None` if they do.
+    pub async fn mismatch(&self, policy: &Policy) -> Option<Mismatch> {
+        let request = self.review.attributes();
+        let mut facts = RequestFacts::new(&self.engine.set, &self.options, request);
+        let namespace = if request.is_namespaced() { self.namespace().await } else { Ok(None) };
+        facts.namespace = facts.namespace.and(labels_of(&namespace));
+        match_request(policy, &facts).err()
     }
 
-    /// The call's deadline, or sooner if the policy has a timeout, which starts now.
-    pub(crate) fn deadline_of(&self, position: usize) -> Instant {
-        let own = self.policy(position).timeout().and_then(|t| Instant::now().checked_add(t));
-        own.map_or(self.options.deadline, |own| own.min(self.options.deadline))
+    pub(super) fn policy(&self, position: usize) -> &Arc<Policy> {
+        &self.engine.set.policies()[position]
     }
 
-    /// Why a selected policy cannot be run at all.
-    pub(crate) fn obstacle(
-        &self,
-        position: usize,
-        fit: VersionMatch,
-        object: Option<&Document>,
-    ) -> Option<Finding> {
-        let policy = self.policy(position);
-        if self.is_unconverted(fit) {
-            let request = self.input(object).request;
-            if !policy.matcher.selects_object(&request) {
-                return None;
-            }
-            let cause =
-                format!("it is written for another API version than {}", request.resource.version);
-            return Some(match self.options.offline {
-                true => Finding::Skipped(cause),
-                false => Finding::TransientError(TransientError::Pending { cause, seconds: 1 }),
-            });
+    /// What policies see of `review`, which is this admission's with any mutations so far.
+    pub(super) fn input<'a>(&'a self, review: &'a Review) -> Input<'a> {
+        Input {
+            review,
+            request: review.attributes(),
+            options: &self.options,
+            params: Json::null(),
+            namespace: Json::null(),
+            host: self.engine.host(),
+            answers: &self.answers,
         }
-        let why = self.options.namespace.as_ref()?.as_ref().err()?;
-        let needed = self.set.scope(&self.options).needs_namespace(policy)
-            && self.may_apply(position, object);
-        needed.then(|| Finding::TransientError(TransientError::Unavailable(why.clone())))
     }
 
-    /// Only an API server can convert an object, and only for an entry that is up to date.
-    fn is_unconverted(&self, fit: VersionMatch) -> bool {
-        fit == VersionMatch::Equivalent
-            && (self.options.offline || self.set.is_outdated(&self.options))
+    async fn namespace(&self) -> Answer {
+        let query = Query::Namespace(self.review.attributes().namespace.to_owned());
+        self.answers.fetch(self.engine.host(), &query, self.options.deadline).await
     }
 
-    /// Whether a policy has been sent another version of the object than it is written for.
-    pub fn awaits_conversion(&self) -> bool {
-        self.selected.iter().any(|(_, fit)| self.is_unconverted(*fit))
-    }
-
-    pub(crate) fn may_apply(&self, position: usize, object: Option<&Document>) -> bool {
-        self.policy(position).may_apply(&self.input(object), &Arena::default())
-    }
-
-    /// What expressions see. `object` stands in for the request's once a mutator has changed it.
-    pub(crate) fn input<'a>(&'a self, object: Option<&'a Document>) -> Input<'a> {
-        let mut request = self.review.attributes();
-        request.object = object.map_or(request.object, Document::root);
-        let inputs = Inputs {
-            object: request.object,
-            old_object: request.old_object,
-            request: self.review.request(),
-            namespace_object: root(self.namespace.as_deref()),
-            now: self.options.now,
-            ..Inputs::default()
-        };
-        Input { request, inputs, sources: &self.set.sources }
-    }
-
-    /// The selected policies, less those that a quick look shows not to apply: a fault must not
-    /// block what no policy matches.
-    pub(crate) fn applicable_policies(&self) -> impl Iterator<Item = usize> {
-        let input = self.input(None);
-        let arena = Arena::default();
-        let positions = self.selected.iter().map(|(position, _)| *position);
-        positions.filter(move |position| self.policy(*position).may_apply(&input, &arena))
+    /// Removes the candidates that exceptions lift, and returns those that would have applied.
+    async fn lift(
+        &self,
+        candidates: &mut Vec<Candidate>,
+        namespace: NamespaceLabels<'_>,
+    ) -> Vec<(usize, Arc<Exception>)> {
+        let set = &self.engine.set;
+        let input = self.input(&self.review);
+        let lifting = set.exceptions.find(candidates, set.policies(), &input, namespace).await;
+        let mut slice = Slice::new(Instant::now());
+        let mut excepted = Vec::new();
+        for (candidate, exception) in std::mem::take(candidates).into_iter().zip(lifting) {
+            let Some(exception) = exception else {
+                candidates.push(candidate);
+                continue;
+            };
+            // An exception to a policy that would not have applied has not been used.
+            if quick_mismatch(self.policy(candidate.position), &input).is_none() {
+                excepted.push((candidate.position, exception.clone()));
+            }
+            slice.yield_if_used_up(Instant::now()).await;
+        }
+        excepted
     }
 }
 
-/// All that is known of a namespace that nothing describes.
-fn bare_namespace(name: &str) -> Option<Arc<Document>> {
-    let metadata = json!({"name": name, "labels": {NAME_LABEL: name}});
-    Document::from_value(&json!({"metadata": metadata})).ok().map(Arc::new)
-}
-
-fn root(document: Option<&Document>) -> Json<'_> {
-    document.map_or(Json::null(), Document::root)
+fn labels_of(namespace: &Answer) -> NamespaceLabels<'_> {
+    Some(namespace.as_ref().ok()?.as_deref().map_or(Json::null(), Document::root))
 }

@@ -1,209 +1,206 @@
-//! The one place where actions and failure policies turn findings into an outcome.
+//! What a review's policies have come to.
 
 use std::{borrow::Cow, sync::Arc};
 
-use json_patch::PatchOperation;
-use usher_proto::policy::{Action, FailurePolicy, Reason};
+use usher_proto::policy::{Action, Reason};
 
 use super::{Admission, PolicyResult};
 use crate::{
-    admission::{Evaluation, Finding, TransientError},
-    policy::{Body, Exception, Policy},
+    admission::{Finding, Mismatch, Phase},
+    kubernetes::mutation::Patch,
+    policy::{Effect, Exception, Policy},
 };
 
+/// The findings of a review while its policies are being evaluated.
+#[derive(Debug, Default)]
+pub(super) struct Findings {
+    /// Each with the position of its policy.
+    all: Vec<(usize, Finding)>,
+    pub(super) patch: Patch,
+    /// The positions of the mutators that have changed the object.
+    pub(super) changed_by: Vec<usize>,
+}
+
+/// The result of one phase of one review.
 #[derive(Debug, Default)]
 pub struct Decision {
-    /// By policy name, then in the order of each policy's validations.
-    pub violations: Vec<Violation>,
-    /// Policies that could not be judged and fail closed.
-    pub not_now: Vec<PolicyFailure>,
-    /// Policies that could not be judged and fail open.
-    pub failed_open: Vec<PolicyFailure>,
-    /// Policies that cannot be judged offline.
-    pub skipped: Vec<PolicyFailure>,
-    /// How long to wait before trying again, if a policy has said.
-    pub retry_after_seconds: u32,
-    pub warnings: Vec<(Arc<Policy>, String)>,
-    pub excepted: Vec<(Arc<Policy>, Arc<Exception>)>,
-    pub annotations: Vec<(Arc<Policy>, String, String)>,
-    pub patch: Vec<PatchOperation>,
+    /// By policy name, then in the order in which each policy found them. A pass has no outcome.
+    pub(super) outcomes: Vec<PolicyOutcome>,
+    /// The positions of the candidates that have turned out not to apply, in ascending order.
+    pub(super) mismatches: Vec<(usize, Mismatch)>,
+    pub(super) patch: Patch,
     /// The mutators that made the patch.
     pub changed_by: Vec<Arc<Policy>>,
-    /// The positions of selected policies that turned out not to apply, in ascending order.
-    unmatched: Vec<usize>,
+    /// The policies that would have applied, each with the exception that lifted it.
+    pub excepted: Vec<(Arc<Policy>, Arc<Exception>)>,
 }
 
+/// One finding of one policy, and what it comes to.
 #[derive(Debug)]
-pub struct Violation {
+pub struct PolicyOutcome {
     pub policy: Arc<Policy>,
-    pub code: u16,
-    pub message: String,
-    /// The cause without anything of the object, for logs.
-    pub why: Cow<'static, str>,
+    pub finding: Finding,
+    pub effect: Effect,
+    pub(super) position: usize,
+    phase: Phase,
 }
 
-/// A policy that gave no result.
-#[derive(Debug)]
-pub struct PolicyFailure {
-    pub policy: Arc<Policy>,
-    /// A metric label.
-    pub cause: &'static str,
-    pub detail: String,
-}
+impl Findings {
+    pub(super) fn add(&mut self, position: usize, findings: impl IntoIterator<Item = Finding>) {
+        self.all.extend(findings.into_iter().map(|finding| (position, finding)));
+    }
 
-impl PolicyFailure {
-    /// The detail, as far as it is sure to quote nothing of the object.
-    fn why(&self) -> &str {
-        match self.policy.body {
-            _ if self.cause == "error" => "the policy failed on this object",
-            Body::Handler(_) | Body::Remote(_) if self.cause == "wait" => {
-                "it asked to be tried again"
-            }
-            Body::Handler(_) if self.cause == "unavailable" => "the handler could not judge it",
-            Body::Capacity(_) if self.cause == "wait" => "the room is held by writes in flight",
-            Body::Images(_) if self.cause == "wait" => "an image has no digest",
-            Body::Images(_) => {
-                self.detail.split_once(": ").map_or(&self.detail, |(_image, cause)| cause)
-            }
-            _ => &self.detail,
-        }
+    pub(super) fn forget(&mut self, position: usize) {
+        self.all.retain(|(of, _)| *of != position);
+    }
+
+    /// Whether what has been found so far refuses the request.
+    pub(super) fn refuse(&self, admission: &Admission) -> bool {
+        let mut all = self.all.iter();
+        all.any(|(position, finding)| admission.policy(*position).enforcement.refuses(finding))
     }
 }
 
 impl Decision {
-    pub fn of(admission: &Admission, outcome: Result<Evaluation, TransientError>) -> Self {
-        let Evaluation { mut findings, patch, changed_by } =
-            outcome.unwrap_or_else(|fault| Evaluation::of_fault(admission, &fault));
-        findings.sort_by_key(|(position, _)| *position);
-        let changed_by =
-            changed_by.into_iter().map(|position| admission.policy(position).clone()).collect();
-        let excepted = admission
-            .excepted
-            .iter()
-            .map(|(position, exception)| (admission.policy(*position).clone(), exception.clone()))
-            .collect();
-        let mut decision = Self { patch, changed_by, excepted, ..Self::default() };
-        for (position, finding) in findings {
-            decision.add(admission, position, finding);
-        }
-        if !decision.allowed() {
-            decision.patch.clear();
+    pub(super) fn new(admission: &Admission, findings: Findings) -> Self {
+        let Findings { mut all, patch, changed_by } = findings;
+        let policy = |position: usize| admission.policy(position).clone();
+        let excepted = admission.excepted.iter();
+        let mut decision = Self {
+            patch,
+            changed_by: changed_by.into_iter().map(policy).collect(),
+            excepted: excepted.map(|(at, exception)| (policy(*at), exception.clone())).collect(),
+            ..Self::default()
+        };
+        all.sort_by_key(|(position, _)| *position);
+        for (position, finding) in all {
+            if let Finding::Mismatch(mismatch) = finding {
+                decision.mismatches.push((position, mismatch));
+                continue;
+            }
+            let policy = policy(position);
+            let effect = policy.enforcement.effect_of(&finding);
+            let phase = admission.options.phase;
+            decision.outcomes.push(PolicyOutcome { policy, finding, effect, position, phase });
         }
         decision
     }
 
-    fn add(&mut self, admission: &Admission, position: usize, finding: Finding) {
-        let policy = admission.policy(position).clone();
-        match finding {
-            Finding::Unmatched => self.unmatched.push(position),
-            Finding::Violation { code, message, why } => {
-                self.violations.push(Violation { policy, code, message, why })
-            }
-            Finding::Warning(text) => self.warnings.push((policy, text)),
-            Finding::RetryAfter { message, seconds } if policy.does(Action::Deny) => {
-                self.retry_after_seconds = self.retry_after_seconds.max(seconds);
-                self.not_now.push(PolicyFailure { policy, cause: "wait", detail: message });
-            }
-            Finding::RetryAfter { message, .. } => self.violations.push(Violation {
-                policy,
-                code: 429,
-                message,
-                why: "it would have had to wait".into(),
-            }),
-            Finding::Error(message) | Finding::ObjectError(message)
-                if policy.failure_policy() == FailurePolicy::Fail =>
-            {
-                self.violations.push(Violation {
-                    policy,
-                    code: Reason::Invalid.code(),
-                    message,
-                    why: "the policy failed on this object".into(),
-                });
-            }
-            Finding::Error(detail)
-            | Finding::ObjectError(detail)
-            | Finding::ExistingError(detail) => {
-                self.failed_open.push(PolicyFailure { policy, cause: "error", detail })
-            }
-            Finding::TransientError(fault) => {
-                if let TransientError::Pending { seconds, .. } = fault {
-                    self.retry_after_seconds = self.retry_after_seconds.max(seconds);
-                }
-                let list =
-                    if policy.fails_closed() { &mut self.not_now } else { &mut self.failed_open };
-                list.push(PolicyFailure {
-                    policy,
-                    cause: fault.cause(),
-                    detail: fault.to_string(),
-                });
-            }
-            Finding::Skipped(detail) => {
-                self.skipped.push(PolicyFailure { policy, cause: "offline", detail })
-            }
-            Finding::Annotation { key, value } => self.annotations.push((policy, key, value)),
-        }
+    pub fn allowed(&self) -> bool {
+        !self.outcomes.iter().any(|it| it.policy.enforcement.refuses(&it.finding))
     }
 
-    /// Everything but passes, each with a cause that holds nothing of the object.
-    pub fn remarks(&self) -> impl Iterator<Item = (&Arc<Policy>, PolicyResult, &str)> {
-        let violated = self.violations.iter().map(|Violation { policy, why, .. }| {
-            match policy.strongest_action() {
-                Action::Deny => (policy, PolicyResult::Deny, why.as_ref()),
-                Action::Warn => (policy, PolicyResult::Warn, why.as_ref()),
-                Action::Audit => (policy, PolicyResult::Audit, why.as_ref()),
-            }
-        });
-        violated
-            .chain(
-                self.not_now.iter().map(|lapse| (&lapse.policy, PolicyResult::NotNow, lapse.why())),
-            )
-            .chain(
-                self.failed_open
-                    .iter()
-                    .map(|lapse| (&lapse.policy, PolicyResult::FailedOpen, lapse.why())),
-            )
-            .chain(
-                self.warnings
-                    .iter()
-                    .map(|(policy, _)| (policy, PolicyResult::Warn, "it gave a warning")),
-            )
-            .chain(self.excepted.iter().map(|(policy, exception)| {
-                (policy, PolicyResult::Excepted, exception.name.as_str())
-            }))
+    /// The mutators' patch. `None` if nothing has changed, or the request is refused.
+    pub fn patch(&self) -> Option<&Patch> {
+        Some(&self.patch).filter(|patch| !patch.is_empty() && self.allowed())
     }
 
-    /// One for each policy that applied to the call, or would have but for an exception.
+    pub fn with_effect(&self, effect: Effect) -> impl Iterator<Item = &PolicyOutcome> {
+        self.outcomes.iter().filter(move |outcome| outcome.effect == effect)
+    }
+
+    /// The violations of the policies that have this action.
+    pub fn with_action(&self, action: Action) -> impl Iterator<Item = &PolicyOutcome> {
+        let violations = self.with_effect(Effect::Violation);
+        violations.filter(move |outcome| outcome.policy.enforcement.has_action(action))
+    }
+
+    /// How long the client should wait before it tries again, if a policy has said.
+    pub fn retry_after_seconds(&self) -> Option<u32> {
+        self.with_effect(Effect::NotNow).filter_map(|it| it.finding.retry_after_seconds()).max()
+    }
+
+    /// Why the policy at this position has turned out not to apply, though its rules match.
+    pub fn mismatch(&self, position: usize) -> Option<Mismatch> {
+        let at = self.mismatches.binary_search_by_key(&position, |(at, _)| *at).ok()?;
+        Some(self.mismatches[at].1)
+    }
+
+    /// Everything but passes, the worst first, each with a cause that quotes nothing of the object.
+    pub fn remarks(&self) -> impl Iterator<Item = (&Arc<Policy>, PolicyResult, Cow<'_, str>)> {
+        let found = self.worst_first().map(|(it, result)| (&it.policy, result, it.summary()));
+        found.chain(self.excepted.iter().map(|(policy, exception)| {
+            (policy, PolicyResult::Excepted, exception.name.as_str().into())
+        }))
+    }
+
+    /// The worst result of each policy that applied, or would have but for an exception.
     pub fn results<'a>(
         &'a self,
         admission: &'a Admission,
     ) -> impl Iterator<Item = (&'a Arc<Policy>, PolicyResult)> {
-        let mut worst = foldhash::HashMap::default();
-        for (policy, result, _) in self.remarks() {
-            worst.entry(Arc::as_ptr(policy)).or_insert(result);
+        self.results_by_position(admission).map(|(at, result)| (admission.policy(at), result))
+    }
+
+    /// Tells the engine's observer of each policy's result.
+    pub fn observe(&self, admission: &Admission) {
+        if let Some(observer) = &admission.engine.observer {
+            self.results_by_position(admission).for_each(|(at, result)| observer.count(at, result));
         }
-        let positions = admission
-            .selected
-            .iter()
-            .map(|(position, _)| position)
-            .filter(|position| self.unmatched.binary_search(position).is_err())
-            .chain(admission.excepted.iter().map(|(position, _)| position));
-        positions.map(|position| admission.policy(*position)).map(move |policy| {
-            (policy, worst.get(&Arc::as_ptr(policy)).copied().unwrap_or(PolicyResult::Pass))
+    }
+
+    fn results_by_position<'a>(
+        &'a self,
+        admission: &'a Admission,
+    ) -> impl Iterator<Item = (usize, PolicyResult)> {
+        let mut worst = foldhash::HashMap::default();
+        for (outcome, result) in self.worst_first() {
+            worst.entry(outcome.position).or_insert(result);
+        }
+        let positions = admission.candidates.iter().map(|candidate| candidate.position);
+        let applied = positions.filter(|position| self.mismatch(*position).is_none());
+        applied
+            .map(move |at| (at, worst.get(&at).copied().unwrap_or(PolicyResult::Pass)))
+            .chain(admission.excepted.iter().map(|(at, _)| (*at, PolicyResult::Excepted)))
+    }
+
+    fn worst_first(&self) -> impl Iterator<Item = (&PolicyOutcome, PolicyResult)> {
+        [Effect::Violation, Effect::NotNow, Effect::FailedOpen, Effect::Warning]
+            .into_iter()
+            .flat_map(|effect| self.with_effect(effect))
+            .filter_map(|outcome| Some((outcome, outcome.result()?)))
+    }
+}
+
+impl PolicyOutcome {
+    /// The text for the user.
+    pub fn message(&self) -> Cow<'_, str> {
+        self.finding.message()
+    }
+
+    /// The HTTP status of a violation.
+    pub fn code(&self) -> u16 {
+        match self.finding {
+            Finding::Violation { code, .. } => code,
+            Finding::RetryAfter { .. } | Finding::Transient(_) => 429,
+            _ => Reason::Invalid.code(),
+        }
+    }
+
+    fn result(&self) -> Option<PolicyResult> {
+        Some(match (self.effect, self.policy.enforcement.strongest_action()) {
+            (Effect::Violation, Action::Deny) => PolicyResult::Deny,
+            (Effect::Violation, Action::Warn) | (Effect::Warning, _) => PolicyResult::Warn,
+            (Effect::Violation, Action::Audit) => PolicyResult::Audit,
+            (Effect::NotNow, _) => PolicyResult::NotNow,
+            (Effect::FailedOpen, _) => PolicyResult::FailedOpen,
+            (Effect::Skipped | Effect::Annotation | Effect::None, _) => return None,
         })
     }
 
-    /// Tells each policy's meter.
-    pub fn count(&self, admission: &Admission) {
-        for (policy, result) in self.results(admission) {
-            policy.meter.get().inspect(|meter| meter.count(result));
+    /// The cause for logs, which quotes nothing of the object.
+    fn summary(&self) -> Cow<'_, str> {
+        let evaluator = self.policy.evaluator(self.phase);
+        let own_words = evaluator.and_then(|it| it.describe().summarize(&self.finding));
+        match &self.finding {
+            Finding::Violation { summary, .. } => summary.as_ref().into(),
+            Finding::RetryAfter { .. } if self.effect == Effect::Violation => {
+                "it would have had to wait".into()
+            }
+            Finding::RetryAfter { .. } => own_words.unwrap_or("it asked to be tried again").into(),
+            Finding::Transient(_) => own_words.map_or_else(|| self.message(), Cow::from),
+            finding if finding.is_error() => "the policy failed on this object".into(),
+            _ => "it gave a warning".into(),
         }
-    }
-
-    pub fn with_action(&self, action: Action) -> impl Iterator<Item = &Violation> {
-        self.violations.iter().filter(move |violation| violation.policy.does(action))
-    }
-
-    pub fn allowed(&self) -> bool {
-        self.not_now.is_empty() && self.with_action(Action::Deny).next().is_none()
     }
 }

@@ -1,186 +1,174 @@
-//! The mutating phase: policies run in name order on each other's output.
+//! The mutating phase. Policies run in name order, each on the output of the one before.
 
 use std::sync::Arc;
 
-use usher_cel::{Inputs, json::Document};
+use tokio::time::Instant;
 use usher_proto::policy::{Action, Reason, ReinvocationPolicy};
 
-use super::{Admission, Engine, executor::QuickLane};
+use super::{
+    Admission,
+    applies::{Candidate, when_applies},
+    decision::Findings,
+};
 use crate::{
-    admission::{Evaluation, Finding, Outcome},
-    evaluators::mutations::diff,
-    policy::{
-        Body,
-        expression::{Context, Interrupted},
-    },
+    admission::{Finding, Review},
+    kubernetes::mutation::{MutationError, Patch, changed_paths},
+    policy::evaluator::{Evaluate, Evaluator, Output, Stop},
+    runtime::{Context, Slice, TransientError},
 };
 
-/// What one mutator did.
-#[derive(Default)]
-struct Turn {
-    /// Its conditions held, so it may be reinvoked.
-    ran: bool,
-    changed: Option<Arc<Document>>,
-    findings: Vec<Finding>,
-}
+/// How many paths the warning of a mutator without Deny names.
+const SHOWN_PATHS: usize = 5;
 
-#[derive(Default)]
-struct Progress {
-    lane: QuickLane,
-    evaluation: Evaluation,
-    object: Option<Arc<Document>>,
+/// The mutating phase of one review, part of the way through.
+struct Progress<'a> {
+    admission: &'a Arc<Admission>,
+    slice: Slice,
+    findings: Findings,
+    /// The review, with its object as it is by now.
+    review: Review,
     /// How often the object has changed.
     revision: usize,
 }
 
-impl Engine {
-    pub(super) async fn mutate(&self, admission: &Arc<Admission>) -> Evaluation {
-        let mut progress = Progress::default();
-        let original = admission.review.attributes().object;
+pub(super) async fn mutate(admission: &Arc<Admission>) -> Findings {
+    let mut progress = Progress {
+        admission,
+        slice: Slice::new(Instant::now()),
+        findings: Findings::default(),
+        review: admission.review.clone(),
+        revision: 0,
+    };
+    let mut reinvocable = Vec::new();
+    for candidate in admission.candidates.iter().copied() {
+        let reinvocation = admission.policy(candidate.position).enforcement.reinvocation;
+        if progress.take_turn(candidate).await && reinvocation == ReinvocationPolicy::IfNeeded {
+            reinvocable.push((candidate, progress.revision));
+        }
+    }
+    // One more pass at most, and none after a refusal, as in the API server.
+    for (candidate, revision) in reinvocable {
+        if revision != progress.revision && !progress.findings.refuse(admission) {
+            progress.findings.forget(candidate.position);
+            progress.take_turn(candidate).await;
+        }
+    }
+    progress.finish().await
+}
 
-        let mut reinvocable = Vec::new();
-        for &(position, fit) in &admission.selected {
-            // A deletion has nothing to patch, yet a remote or a handler may refuse it.
-            if original.is_null() && !admission.policy(position).body.waits() {
-                progress.evaluation.record(position, vec![Finding::Unmatched]);
-                continue;
+impl Progress<'_> {
+    /// Runs one mutator. False if it does not apply.
+    async fn take_turn(&mut self, candidate: Candidate) -> bool {
+        let admission = self.admission;
+        let position = candidate.position;
+        let start = self.slice.yield_if_used_up(Instant::now()).await;
+        let Output { mut findings, changed } = match &admission.policy(position).mutate {
+            _ if start >= admission.options.deadline => {
+                admission.failure_of(position, &self.review, TransientError::OutOfTime).await.into()
             }
-            if let Some(obstacle) = admission.obstacle(position, fit, progress.object.as_deref()) {
-                progress.evaluation.record(position, vec![obstacle]);
-            } else if self.take_turn(admission, position, &mut progress).await
-                && admission.policy(position).reinvocation() == Some(ReinvocationPolicy::IfNeeded)
-            {
-                reinvocable.push((position, progress.revision));
+            Some(Evaluator::Pure(evaluator)) => self.run_pure(candidate, evaluator.clone()).await,
+            Some(Evaluator::Async(evaluator)) => {
+                Box::pin(admission.run_async(candidate, evaluator.as_ref(), &self.review)).await
             }
+            Some(Evaluator::Commit(_)) | None => Output::default(),
+        };
+        let applies = !matches!(findings[..], [Finding::Mismatch(_)]);
+        if let Some(changed) = changed {
+            findings.extend(self.take_change(position, self.review.with_object(changed)).await);
         }
-        // One more pass at most, and none after a refusal, as in the API server.
-        for (position, revision) in reinvocable {
-            if revision != progress.revision && !progress.evaluation.refuses(admission) {
-                progress.evaluation.findings.retain(|(of, _)| *of != position);
-                self.take_turn(admission, position, &mut progress).await;
-            }
+        // A mutator that has changed the object has applied, whatever it finds when reinvoked.
+        if applies || !self.findings.changed_by.contains(&position) {
+            self.findings.add(position, findings);
         }
-        if let Some(object) = &progress.object {
-            progress.evaluation.patch = diff(original, object.root());
-        }
-        progress.evaluation
+        admission.observe_time(position, start);
+        applies
     }
 
-    /// Whether the mutator ran.
-    async fn take_turn(
-        &self,
-        admission: &Arc<Admission>,
-        position: usize,
-        progress: &mut Progress,
-    ) -> bool {
-        let object = progress.object.clone();
-        let start = tokio::time::Instant::now();
-        let mut turn = if admission.policy(position).body.waits() {
-            Box::pin(self.wait_for(admission, position, object))
-                .await
-                .map(Turn::from)
-                .unwrap_or_default()
-        } else {
-            self.evaluate_turn(admission, position, object, &mut progress.lane).await
+    async fn run_pure(&mut self, candidate: Candidate, evaluator: Arc<dyn Evaluate>) -> Output {
+        let review = self.review.clone();
+        let work = move |admission: &Admission, context: &Context<'_>| {
+            let policy = admission.policy(candidate.position);
+            let input = admission.input(&review);
+            let mut output = Output::default();
+            when_applies(
+                policy,
+                candidate.doubt,
+                &input,
+                context,
+                &mut output,
+                |input, output| evaluator.evaluate(input, context, output),
+            )?;
+            Ok(output)
         };
-        let before =
-            progress.object.as_deref().map_or(admission.review.attributes().object, Document::root);
-        turn.changed.take_if(|changed| changed.root() == before);
-        if let Some(changed) = turn.changed {
-            if admission.policy(position).does(Action::Deny) {
-                progress.object = Some(changed);
-                progress.revision += 1;
-                if !progress.evaluation.changed_by.contains(&position) {
-                    progress.evaluation.changed_by.push(position);
+        let deadline = self.admission.deadline_of(candidate.position);
+        let ended = self.admission.compute(&mut self.slice, deadline, work).await;
+        ended.unwrap_or_else(|error| Finding::Transient(error).into())
+    }
+
+    /// Goes on with a mutator's output. One without Deny changes nothing, and gets a finding instead.
+    async fn take_change(&mut self, position: usize, changed: Review) -> Option<Finding> {
+        let before = self.review.clone();
+        let after = changed.clone();
+        let compare = move |context: &Context<'_>| {
+            changed_paths(before.object(), after.object(), SHOWN_PATHS + 1, context)
+        };
+        let paths = match self.compute(compare).await {
+            Ok(paths) if paths.is_empty() => return None,
+            Ok(paths) => paths,
+            Err(finding) => return Some(finding),
+        };
+        if !self.admission.policy(position).enforcement.has_action(Action::Deny) {
+            return Some(withheld(&paths));
+        }
+        self.review = changed;
+        self.revision += 1;
+        if !self.findings.changed_by.contains(&position) {
+            self.findings.changed_by.push(position);
+        }
+        None
+    }
+
+    /// Makes the patch. If that fails, so has each mutator that has a part in it.
+    async fn finish(mut self) -> Findings {
+        if self.revision == 0 {
+            return self.findings;
+        }
+        let before = self.admission.review.clone();
+        let after = self.review.clone();
+        let diff =
+            move |context: &Context<'_>| Patch::between(before.object(), after.object(), context);
+        match self.compute(diff).await {
+            Ok(patch) => self.findings.patch = patch,
+            Err(finding) => {
+                for position in std::mem::take(&mut self.findings.changed_by) {
+                    self.findings.add(position, [finding.clone()]);
                 }
-            } else {
-                turn.findings.push(withheld(&diff(before, changed.root())));
             }
         }
-        if !turn.ran
-            && turn.findings.is_empty()
-            && !progress.evaluation.changed_by.contains(&position)
-        {
-            turn.findings.push(Finding::Unmatched);
-        }
-        progress.evaluation.record(position, turn.findings);
-        admission.measure(position, start);
-        turn.ran
+        self.findings
     }
 
-    async fn evaluate_turn(
-        &self,
-        admission: &Arc<Admission>,
-        position: usize,
-        object: Option<Arc<Document>>,
-        lane: &mut QuickLane,
-    ) -> Turn {
-        if admission.review.is_large() && !admission.may_apply(position, object.as_deref()) {
-            return Turn::default();
-        }
-        let job = move |admission: &Admission, context: Context<'_>| {
-            apply(admission, position, object.clone(), context)
+    async fn compute<T: Send + 'static>(
+        &mut self,
+        work: impl Fn(&Context<'_>) -> Result<T, MutationError> + Clone + Send + 'static,
+    ) -> Result<T, Finding> {
+        let work = move |_: &Admission, context: &Context<'_>| match work(context) {
+            Ok(result) => Ok(Ok(result)),
+            Err(error) => Ok::<_, Stop>(Err(error.unless_interrupted()?)),
         };
-        let quick = if admission.review.is_large() {
-            None
-        } else {
-            lane.run(|context| job(admission, context))
-        };
-        let outcome = match quick {
-            Some(outcome) => outcome,
-            None => self.slow_lane.run(admission, admission.deadline_of(position), job).await,
-        };
-        outcome.unwrap_or_else(|fault| Turn {
-            findings: vec![Finding::TransientError(fault)],
-            ..Turn::default()
-        })
+        let deadline = self.admission.options.deadline;
+        let ended = self.admission.compute(&mut self.slice, deadline, work).await?;
+        ended.map_err(|error| Finding::Error(error.to_string()))
     }
 }
 
-impl From<Outcome> for Turn {
-    fn from(Outcome { findings, changed }: Outcome) -> Self {
-        Self { ran: true, changed: changed.map(Arc::new), findings }
-    }
-}
-
-fn apply(
-    admission: &Admission,
-    position: usize,
-    object: Option<Arc<Document>>,
-    context: Context<'_>,
-) -> Result<Turn, Interrupted> {
-    let policy = admission.policy(position);
-    let input = admission.input(object.as_deref());
-    let mut turn = Turn::default();
-    let Body::Mutations(mutations) = &policy.body else { return Ok(turn) };
-    if !policy.matcher.selects_object(&input.request) {
-        return Ok(turn);
-    }
-    policy.for_each_param(&input, context, &mut turn.findings, |params, findings| {
-        let so_far = turn.changed.clone();
-        let object = so_far.as_deref().map_or(input.request.object, Document::root);
-        let inputs = Inputs { params, object, ..input.inputs };
-        if policy.conditions_hold(&inputs, context, findings)? {
-            turn.ran = true;
-            if let Some(changed) = mutations.apply(&inputs, input.sources, context, findings)? {
-                turn.changed = Some(Arc::new(changed));
-            }
-        }
-        Ok(())
-    })?;
-
-    Ok(turn)
-}
-
-/// A mutator without Deny changes nothing, and says what it would have changed.
-fn withheld(patch: &[json_patch::PatchOperation]) -> Finding {
-    const SHOWN: usize = 5;
-    let paths: Vec<&str> = patch.iter().take(SHOWN).map(|change| change.path().as_str()).collect();
-    let more = if patch.len() > SHOWN { " and more" } else { "" };
-    let message = format!("would change {}{more}", paths.join(", "));
+/// The violation that says what a mutator would have changed.
+fn withheld(paths: &[String]) -> Finding {
+    let more = if paths.len() > SHOWN_PATHS { " and more" } else { "" };
+    let shown = &paths[..paths.len().min(SHOWN_PATHS)];
     Finding::Violation {
         code: Reason::Invalid.code(),
-        message,
-        why: "it would change the object".into(),
+        message: format!("would change {}{more}", shown.join(", ")),
+        summary: "it would change the object".into(),
     }
 }

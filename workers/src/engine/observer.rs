@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// What one policy came to in one call.
+/// What one policy came to in one review.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PolicyResult {
     Pass,
@@ -25,13 +25,15 @@ impl PolicyResult {
         Self::Excepted,
     ];
 
+    /// The value of the `result` label in metrics and logs.
     pub fn as_str(self) -> &'static str {
         ["pass", "deny", "warn", "audit", "not_now", "failed_open", "excepted"][self as usize]
     }
 }
 
-/// Held by the policy itself, so that measuring needs no lookup by name.
-pub trait Meter: Send + Sync {
-    fn took(&self, time: Duration);
-    fn count(&self, result: PolicyResult);
+/// Is told of each policy's time and result. A policy is named by its position in the engine's set,
+/// so that measuring needs no lookup.
+pub trait Observer: Send + Sync {
+    fn took(&self, position: usize, time: Duration);
+    fn count(&self, position: usize, result: PolicyResult);
 }

@@ -1,91 +1,66 @@
-//! The compiled policies in force. Immutable: a change makes a new set.
+//! The compiled policies in force. A set never changes: a change of policies makes a new one.
 
 use std::{sync::Arc, time::SystemTime};
 
 use foldhash::HashMap;
-use usher_cel::json::{Document, Json};
 use usher_proto::worker::PolicyVersion;
 
-use super::Options;
+use super::exceptions::Exceptions;
 use crate::{
-    admission::{Attributes, Phase},
-    matching::{Exemptions, Index, VersionMatch},
-    objects::{ObjectCache, ObjectQuery, Store},
-    policy::{Exception, Exceptions, Policy},
+    admission::{Options, Phase},
+    matching::{Exemptions, Index},
+    policy::{Exception, Policy},
     webhooks::{self, Registration, Webhook},
 };
 
+/// Policies and their exceptions, indexed for matching, with the webhooks that they need.
 #[derive(Debug)]
 pub struct PolicySet {
     /// In name order, which is the order that mutators run in.
     policies: Vec<Arc<Policy>>,
-    pub(crate) exceptions: Exceptions,
+    pub(super) exceptions: Exceptions,
+    pub(super) exemptions: Exemptions,
     registration: Registration,
-    /// For each phase: all of its policies, and those of each entry.
-    scopes: [(Scope, HashMap<String, Scope>); 2],
-    pub(crate) exemptions: Exemptions,
-    /// Where to look objects up. The first that has one wins.
-    pub(crate) sources: Vec<Arc<ObjectCache>>,
+    routes: [PhaseRoutes; 2],
 }
 
-/// The policies that one route applies.
+/// The routes of one phase.
+#[derive(Debug)]
+struct PhaseRoutes {
+    /// The route to every policy.
+    all: Route,
+    by_webhook: HashMap<String, Route>,
+}
+
+/// The policies that reviews on one path are for.
 #[derive(Debug, Default)]
-pub(crate) struct Scope {
-    index: Index,
+pub(super) struct Route {
+    pub(super) index: Index,
     is_webhook: bool,
     /// The API server has applied the policies' namespaceSelector, to labels no older than ours.
-    is_preselected: bool,
-    any_needs_namespace: bool,
-}
-
-impl Scope {
-    fn new(
-        policies: &[Arc<Policy>],
-        positions: impl Iterator<Item = usize>,
-        phase: Phase,
-        webhook: Option<&Webhook>,
-    ) -> Self {
-        let is_preselected = webhook.is_some_and(|webhook| !webhook.is_widened);
-        let mut scope = Self { is_webhook: webhook.is_some(), is_preselected, ..Self::default() };
-        for position in positions {
-            scope.index.insert(position, &policies[position].matcher, phase == Phase::Validate);
-            scope.any_needs_namespace |= scope.needs_namespace(&policies[position]);
-        }
-        scope
-    }
-
-    pub(crate) fn needs_namespace(&self, policy: &Policy) -> bool {
-        policy.reads_namespace || (!self.is_preselected && policy.matcher.reads_namespace_labels())
-    }
+    pub(super) is_preselected: bool,
+    /// Some policy's namespaceSelector needs more than the namespace's name.
+    pub(super) reads_namespace_labels: bool,
 }
 
 impl PolicySet {
-    pub fn new(
+    pub(super) fn new(
         mut policies: Vec<Arc<Policy>>,
         exceptions: Vec<Arc<Exception>>,
         exemptions: Exemptions,
-        sources: Vec<Arc<ObjectCache>>,
     ) -> Self {
         policies.sort_by(|a, b| a.name.cmp(&b.name));
         let exceptions = Exceptions::new(exceptions, &policies);
         let registration = if exemptions.is_registered() {
-            webhooks::derive(&policies, &exceptions, &exemptions)
+            webhooks::derive(&policies, exceptions.by_policy(), &exemptions)
         } else {
             Registration::default()
         };
-        let scopes = [Phase::Validate, Phase::Mutate].map(|phase| {
-            let all = (0..policies.len()).filter(|position| policies[*position].runs_in(phase));
-            let own = |webhook: &Webhook| {
-                let positions = webhook.members.iter().map(|member| member.position);
-                (webhook.id.clone(), Scope::new(&policies, positions, phase, Some(webhook)))
-            };
-            let webhooks =
-                registration.webhooks.iter().filter(|webhook| webhook.key.phase == phase);
-            (Scope::new(&policies, all, phase, None), webhooks.map(own).collect())
-        });
-        Self { policies, exceptions, registration, scopes, exemptions, sources }
+        let routes = Phase::ALL.map(|phase| PhaseRoutes::new(&policies, &registration, phase));
+        Self { policies, exceptions, exemptions, registration, routes }
     }
 
+    /// The policies in name order. Others refer to a policy by its position here.
     pub fn policies(&self) -> &[Arc<Policy>] {
         &self.policies
     }
@@ -99,15 +74,15 @@ impl PolicySet {
             .map(|offset| first + offset)
     }
 
-    /// The exception that switches this policy off altogether, for longest.
+    /// The exception that switches this policy off altogether, and does so for longest.
     pub fn suspension(&self, position: usize, now: SystemTime) -> Option<&Arc<Exception>> {
-        let exceptions = self.exceptions.to(position).iter();
+        let exceptions = self.exceptions.by_policy().get(position)?.iter();
         exceptions
             .filter(|exception| exception.is_suspension() && !exception.has_expired(now))
             .max_by_key(|exception| exception.expires_at)
     }
 
-    /// What to register. Empty without a cluster.
+    /// The webhooks to register. Empty without a cluster.
     pub fn webhooks(&self) -> &[Webhook] {
         &self.registration.webhooks
     }
@@ -117,77 +92,48 @@ impl PolicySet {
         self.registration.left_out.get(&position).map(String::as_str)
     }
 
-    /// Why objects that a policy needs do not exist or cannot be read.
-    pub fn missing_objects(&self, policy: &Policy) -> Option<String> {
-        let unreadable = |query: &ObjectQuery| {
-            let mut watched = self.sources.iter().filter(|source| !source.from_files);
-            match &*watched.find_map(|source| source.stores.get(query))?.read() {
-                Store::Unavailable(why) => Some(why.clone()),
-                Store::NoSuchKind if policy.spec.param_kind.as_ref() == Some(&query.kind) => {
-                    Some(format!(
-                        "the cluster has no kind {:?} in {:?}; install it, or name a version that is served",
-                        query.kind.kind, query.kind.api_version
-                    ))
-                }
-                _ => None,
-            }
-        };
-        let absent = |query: &ObjectQuery| {
-            query.find_one(&self.sources).err().map(|why| format!("{why}; create it"))
-        };
-        (policy.queries().iter().find_map(unreadable))
-            .or_else(|| policy.params_problem(&self.sources))
-            .or_else(|| policy.required_objects().iter().find_map(absent))
-    }
-
-    /// Whether the request's Namespace may matter and is not known: it may be newer than our watch.
-    pub fn lacks_namespace(&self, options: &Options, request: &Attributes<'_>) -> bool {
-        (self.scope(options).any_needs_namespace || self.exceptions.read_namespace_labels)
-            && request.is_namespaced()
-            && !self.exemptions.cover(request)
-            && self.namespace(request).is_none()
-    }
-
-    pub(crate) fn namespace(&self, request: &Attributes<'_>) -> Option<Arc<Document>> {
-        let mut sources = self.sources.iter().filter(|_| request.is_namespaced());
-        sources.find_map(|source| source.namespaces.read().get(request.namespace).cloned())
-    }
-
-    pub(crate) fn scope(&self, options: &Options) -> &Scope {
-        let (all, by_webhook) = &self.scopes[options.phase as usize];
-        by_webhook.get(&options.entry).unwrap_or(all)
-    }
-
-    /// Whether the review came through an entry that was registered for other policies.
+    /// Whether the review came through a webhook that was registered for other policies.
     pub fn is_outdated(&self, options: &Options) -> bool {
         self.exemptions.is_registered()
-            && !options.entry.is_empty()
-            && !self.scope(options).is_webhook
+            && !options.webhook().is_empty()
+            && !self.route(options).is_webhook
     }
 
-    /// `namespace` is `None` if its labels cannot be known, and null if it has none.
-    pub(crate) fn select(
-        &self,
-        options: &Options,
-        request: &Attributes<'_>,
-        namespace: Option<Json<'_>>,
-    ) -> Vec<(usize, VersionMatch)> {
-        if self.exemptions.cover(request) {
-            return Vec::new();
+    pub(super) fn route(&self, options: &Options) -> &Route {
+        let routes = &self.routes[options.phase as usize];
+        routes.by_webhook.get(options.webhook()).unwrap_or(&routes.all)
+    }
+}
+
+impl PhaseRoutes {
+    fn new(policies: &[Arc<Policy>], registration: &Registration, phase: Phase) -> Self {
+        let all = (0..policies.len()).filter(|position| policies[*position].runs_in(phase));
+        let route_of = |webhook: &Webhook| {
+            let positions = webhook.members.iter().map(|member| member.position);
+            (webhook.id.clone(), Route::new(policies, positions, phase, Some(webhook)))
+        };
+        let webhooks = registration.webhooks.iter().filter(|webhook| webhook.key.phase == phase);
+        Self {
+            all: Route::new(policies, all, phase, None),
+            by_webhook: webhooks.map(route_of).collect(),
         }
-        let scope = self.scope(options);
-        let is_critical = self.exemptions.is_cluster_critical(request);
-        let namespace = namespace.filter(|_| !scope.is_preselected);
-        let selected = scope.index.candidates(request, namespace).into_iter().filter_map(|position| {
-            let matcher = &self.policies[position].matcher;
-            let fit = matcher.fit(request, is_critical);
-            let undecidable = namespace.is_none() && request.is_namespaced() && matcher.reads_namespace_labels();
-            let selected = fit != VersionMatch::No
-                && (undecidable || matcher.selects_namespace(request, namespace.unwrap_or(Json::null())))
-                // A mutator's selector is tried in its turn, on the object as it is by then.
-                && (options.phase == Phase::Mutate || matcher.selects_object(request));
-            selected.then_some((position, fit))
-        });
-        selected.collect()
+    }
+}
+
+impl Route {
+    fn new(
+        policies: &[Arc<Policy>],
+        positions: impl Iterator<Item = usize>,
+        phase: Phase,
+        webhook: Option<&Webhook>,
+    ) -> Self {
+        let is_preselected = webhook.is_some_and(|webhook| !webhook.is_widened);
+        let mut route = Self { is_webhook: webhook.is_some(), is_preselected, ..Self::default() };
+        for position in positions {
+            let matcher = &policies[position].matcher;
+            route.index.insert(position, matcher, phase == Phase::Validate);
+            route.reads_namespace_labels |= !is_preselected && matcher.reads_namespace_labels();
+        }
+        route
     }
 }

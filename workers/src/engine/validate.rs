@@ -1,112 +1,141 @@
-//! The validating phase: policies are independent, so those that wait do so together.
+//! The validating phase. Policies are independent there, so those that wait do so together.
 
 use std::sync::Arc;
 
 use futures_util::future::join_all;
 use tokio::{sync::Semaphore, time::Instant};
-use usher_cel::Inputs;
 use usher_proto::matching::Operation;
 
-use super::{Admission, Engine, executor::QuickLane};
+use super::{
+    Admission,
+    applies::{Candidate, when_applies},
+    commit,
+    decision::Findings,
+};
 use crate::{
-    admission::{Evaluation, Finding, TransientError},
+    admission::Finding,
     policy::{
-        Body, Input, Policy,
-        expression::{Context, Interrupted},
+        Policy,
+        evaluator::{Evaluate, Evaluator, Output, Stop},
+        input::Input,
     },
+    runtime::{Context, Interrupted, Slice, TransientError},
 };
 
-/// So that one review with many slow policies does not fill the slow lane's queue by itself.
+/// So that one review with many slow policies does not fill the executor's queue by itself.
 const SLOW_AT_ONCE: usize = 2;
 
-impl Engine {
-    pub(super) async fn validate(&self, admission: &Arc<Admission>) -> Evaluation {
-        let (mut evaluation, unfinished) = quick_pass(admission);
-        if unfinished.is_empty() {
-            return evaluation;
-        }
-        let (counting, unfinished): (Vec<_>, Vec<_>) = unfinished
-            .into_iter()
-            .partition(|position| admission.policy(*position).capacity().is_some());
-        let turns = &Semaphore::new(SLOW_AT_ONCE);
-        let judging = unfinished.into_iter().map(|position| async move {
-            let waits = admission.policy(position).body.waits();
-            let _turn = if waits { None } else { turns.acquire().await.ok() };
-            let start = Instant::now();
-            let findings = self.judge_slowly(admission, position).await;
-            admission.measure(position, start);
-            (position, findings)
-        });
-        for (position, findings) in Box::pin(join_all(judging)).await {
-            evaluation.record(position, findings);
-        }
-        if !counting.is_empty() {
-            let start = Instant::now();
-            Box::pin(self.reserve(admission, &counting, &mut evaluation)).await;
-            counting.into_iter().for_each(|position| _ = admission.measure(position, start));
-        }
-        evaluation
+pub(super) async fn validate(admission: &Arc<Admission>) -> Findings {
+    let mut findings = Findings::default();
+    let unfinished = run_quick_policies(admission, &mut findings).await;
+    if !unfinished.is_empty() {
+        Box::pin(run_the_rest(admission, unfinished, &mut findings)).await;
     }
-
-    async fn judge_slowly(&self, admission: &Arc<Admission>, position: usize) -> Vec<Finding> {
-        if admission.policy(position).body.waits() {
-            let outcome = self.wait_for(admission, position, None).await;
-            return outcome.unwrap_or_else(|| Finding::Unmatched.into()).findings;
-        }
-        let job = move |admission: &Admission, context: Context<'_>| {
-            judge(admission.policy(position), &admission.input(None), context)
-        };
-        findings(self.slow_lane.run(admission, admission.deadline_of(position), job).await)
-    }
+    findings
 }
 
-fn quick_pass(admission: &Admission) -> (Evaluation, Vec<usize>) {
-    let mut evaluation = Evaluation::default();
+/// Runs the policies that finish at once, and returns the others.
+async fn run_quick_policies(admission: &Admission, findings: &mut Findings) -> Vec<Candidate> {
+    let input = admission.input(&admission.review);
     let mut unfinished = Vec::new();
-    let input = admission.input(None);
-    let mut lane = QuickLane::default();
-    let mut start = Instant::now();
-    for &(position, fit) in &admission.selected {
-        if let Some(obstacle) = admission.obstacle(position, fit, None) {
-            evaluation.record(position, vec![obstacle]);
+    let mut now = Instant::now();
+    let mut slice = Slice::new(now);
+    for candidate in admission.candidates.iter().copied() {
+        let policy = admission.policy(candidate.position);
+        let Some(Evaluator::Pure(evaluator)) = &policy.validate else {
+            unfinished.push(candidate);
             continue;
-        }
-        let policy = admission.policy(position);
-        match (!policy.body.waits())
-            .then(|| lane.run(|context| judge(policy, &input, context)))
-            .flatten()
-        {
-            Some(outcome) => {
-                evaluation.record(position, findings(outcome));
-                start = admission.measure(position, start);
+        };
+        now = slice.yield_if_used_up(now).await;
+        let ended = match now < admission.options.deadline {
+            true => slice.inline(|context| {
+                evaluate(policy, candidate, evaluator.as_ref(), &input, context)
+                    .map_err(|_| Interrupted)
+            }),
+            false => None,
+        };
+        match ended {
+            Some(ended) => {
+                findings.add(candidate.position, or_failure(ended));
+                now = admission.observe_time(candidate.position, now);
             }
             None => {
-                unfinished.push(position);
-                start = Instant::now();
+                unfinished.push(candidate);
+                now = Instant::now();
             }
         }
     }
-    (evaluation, unfinished)
+    unfinished
 }
 
-fn judge(
+async fn run_the_rest(admission: &Arc<Admission>, rest: Vec<Candidate>, findings: &mut Findings) {
+    let (reserving, others): (Vec<_>, Vec<_>) =
+        rest.into_iter().partition(|candidate| admission.policy(candidate.position).reserves());
+    let turns = Semaphore::new(SLOW_AT_ONCE);
+    let running = Vec::from_iter(others.iter().map(|it| run_slowly(admission, *it, &turns)));
+    for (candidate, found) in others.iter().zip(join_all(running).await) {
+        findings.add(candidate.position, found);
+    }
+    commit::commit(admission, &reserving, findings).await;
+}
+
+async fn run_slowly(
+    admission: &Arc<Admission>,
+    candidate: Candidate,
+    turns: &Semaphore,
+) -> Vec<Finding> {
+    let position = candidate.position;
+    let evaluator = admission.policy(position).validate.clone();
+    let _turn = match evaluator {
+        Some(Evaluator::Pure(_)) => turns.acquire().await.ok(),
+        _ => None,
+    };
+    let start = Instant::now();
+    let found = match evaluator {
+        Some(Evaluator::Async(evaluator)) => {
+            admission.run_async(candidate, evaluator.as_ref(), &admission.review).await.findings
+        }
+        Some(Evaluator::Pure(_)) if start >= admission.options.deadline => {
+            vec![admission.failure_of(position, &admission.review, TransientError::OutOfTime).await]
+        }
+        Some(Evaluator::Pure(evaluator)) => {
+            let work = move |admission: &Admission, context: &Context<'_>| {
+                let input = admission.input(&admission.review);
+                evaluate(admission.policy(position), candidate, evaluator.as_ref(), &input, context)
+            };
+            let deadline = admission.deadline_of(position);
+            or_failure(admission.compute(&mut Slice::overrun(), deadline, work).await)
+        }
+        Some(Evaluator::Commit(_)) | None => Vec::new(),
+    };
+    admission.observe_time(position, start);
+    found
+}
+
+fn evaluate(
     policy: &Policy,
+    candidate: Candidate,
+    evaluator: &dyn Evaluate,
     input: &Input<'_>,
-    context: Context<'_>,
-) -> Result<Vec<Finding>, Interrupted> {
-    let mut findings = findings_on(policy, input, context)?;
+    context: &Context<'_>,
+) -> Result<Vec<Finding>, Stop> {
+    let findings_on = |input: &Input<'_>| {
+        let mut output = Output::default();
+        when_applies(policy, candidate.doubt, input, context, &mut output, |input, output| {
+            evaluator.evaluate(input, context, output)
+        })?;
+        Ok::<_, Stop>(output.findings)
+    };
+    let mut findings = findings_on(input)?;
     if !findings.is_empty()
-        && policy.spec.allow_existing_violations
+        && policy.enforcement.allows_existing_violations
         && input.request.operation == Operation::Update
     {
         // What an update that changed nothing would have found. A different message is a new violation.
         let mut unchanged = *input;
-        (unchanged.request.object, unchanged.inputs.object) =
-            (input.request.old_object, input.request.old_object);
-        if policy.matcher.selects_object(&unchanged.request) {
-            for existing in findings_on(policy, &unchanged, context)? {
-                forgive(&mut findings, existing);
-            }
+        unchanged.request.object = input.request.old_object;
+        for existing in findings_on(&unchanged)? {
+            allow_existing(&mut findings, existing);
         }
     }
     Ok(findings)
@@ -114,7 +143,7 @@ fn judge(
 
 /// Lets one finding pass that equals `existing`. An error of configuration or of budget is the same
 /// for every object, and says nothing of what the update adds, so it stays.
-fn forgive(findings: &mut Vec<Finding>, existing: Finding) {
+fn allow_existing(findings: &mut Vec<Finding>, existing: Finding) {
     let Some(at) = findings.iter().position(|found| *found == existing) else { return };
     match existing {
         Finding::Violation { .. } => _ = findings.remove(at),
@@ -123,28 +152,6 @@ fn forgive(findings: &mut Vec<Finding>, existing: Finding) {
     }
 }
 
-fn findings_on(
-    policy: &Policy,
-    input: &Input<'_>,
-    context: Context<'_>,
-) -> Result<Vec<Finding>, Interrupted> {
-    let mut findings = Vec::new();
-    let Body::Validations(validations) = &policy.body else { return Ok(findings) };
-    let mut applied = false;
-    policy.for_each_param(input, context, &mut findings, |params, findings| {
-        let inputs = Inputs { params, ..input.inputs };
-        if policy.conditions_hold(&inputs, context, findings)? {
-            applied = true;
-            validations.judge(&inputs, context, findings)?;
-        }
-        Ok(())
-    })?;
-    if !applied && findings.is_empty() {
-        findings.push(Finding::Unmatched);
-    }
-    Ok(findings)
-}
-
-fn findings(outcome: Result<Vec<Finding>, TransientError>) -> Vec<Finding> {
-    outcome.unwrap_or_else(|fault| vec![Finding::TransientError(fault)])
+fn or_failure(ended: Result<Vec<Finding>, TransientError>) -> Vec<Finding> {
+    ended.unwrap_or_else(|error| vec![error.into()])
 }

@@ -1,4 +1,4 @@
-//! A call and its judgement, as they pass between a gateway and a worker.
+//! An admission and its decision, as they pass between a gateway and a worker.
 
 use std::{
     sync::Arc,
@@ -8,162 +8,157 @@ use std::{
 use tokio::time::Instant;
 use usher_proto::worker::{self, JudgeRequest, JudgeResponse, finding::Kind};
 
-use super::{Admission, Options, PolicySet};
-use crate::admission::{Evaluation, Finding, Phase, Review, TransientError};
+use super::{Admission, Decision, Engine, applies::Candidate, decision::Findings};
+use crate::{
+    admission::{Finding, Mismatch, Options, Phase, Review},
+    kubernetes::mutation::Patch,
+    policy::evaluator::{EvaluateAsync, Evaluator},
+    runtime::{Context, Slice, TransientError},
+};
 
 /// The label of a warning that stands for `Finding::ExistingError`. As a kind of its own, the first
-/// release would take it for a fault, and refuse the request.
+/// release would take it for a transient error, and refuse the request.
 const FAILED_OPEN: &str = "failed-open";
 
+/// A gateway has asked for a version of a policy that this engine does not have.
+#[derive(Debug, thiserror::Error)]
+#[error("this worker lacks that version of the policy {0}")]
+pub struct UnknownPolicy(pub String);
+
 impl Admission {
-    pub fn to_wire(&self) -> JudgeRequest {
-        JudgeRequest {
-            review: self.review.to_json(None).into(),
+    /// The admission for just the policies that a gateway has selected.
+    pub fn from_wire(
+        engine: Arc<Engine>,
+        request: &JudgeRequest,
+        review: Review,
+        deadline: Instant,
+    ) -> Result<Self, UnknownPolicy> {
+        let candidates = request.policies.iter().map(|version| {
+            let position = engine.set.position_of(version);
+            let position = position.ok_or_else(|| UnknownPolicy(version.name.clone()))?;
+            Ok(Candidate { position, doubt: None })
+        });
+        let candidates = candidates.collect::<Result<_, _>>()?;
+        let phase = if request.mutate { Phase::Mutate } else { Phase::Validate };
+        let now = UNIX_EPOCH + Duration::from_micros(request.now_micros);
+        Ok(Self { candidates, ..Self::new(engine, review, Options::new(phase, deadline, now)) })
+    }
+
+    /// The request that has a worker evaluate this admission's policies.
+    pub async fn to_wire(self: &Arc<Self>) -> Result<JudgeRequest, TransientError> {
+        let encode =
+            |admission: &Self, context: &Context<'_>| Ok(admission.review.to_json(context)?);
+        let mut slice = Slice::new(Instant::now());
+        let review = self.compute(&mut slice, self.options.deadline, encode).await?;
+        let since_epoch = self.options.now.duration_since(UNIX_EPOCH).unwrap_or_default();
+        Ok(JudgeRequest {
+            review: review.into(),
             mutate: self.options.phase == Phase::Mutate,
-            policies: self
-                .selected
-                .iter()
-                .map(|(position, _)| self.policy(*position).version())
-                .collect(),
-            now_micros: self.options.now.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros()
-                as u64,
-        }
+            policies: self.candidates.iter().map(|it| self.policy(it.position).version()).collect(),
+            now_micros: since_epoch.as_micros() as u64,
+        })
+    }
+
+    /// Whether a gateway should evaluate it itself: there is next to nothing to do, or a policy is
+    /// in doubt, which a worker would not be told.
+    pub async fn needs_no_worker(self: &Arc<Self>) -> bool {
+        self.candidates.iter().any(|candidate| candidate.doubt.is_some())
+            || self.has_nothing_to_reserve().await
     }
 
     /// Whether it may be given to a second worker when the first may have begun it.
     pub fn is_repeatable(&self) -> bool {
-        self.selected.iter().all(|(position, _)| self.policy(*position).is_repeatable())
+        self.async_evaluators().all(EvaluateAsync::is_idempotent)
     }
 
     /// Whether it may be slow through no fault of its worker's.
     pub fn waits_on_others(&self) -> bool {
-        let mut policies = self.selected.iter().map(|(position, _)| self.policy(*position));
-        policies.any(|policy| policy.body.waits() && policy.capacity().is_none())
+        self.async_evaluators().next().is_some()
+    }
+
+    fn async_evaluators(&self) -> impl Iterator<Item = &dyn EvaluateAsync> {
+        self.candidates.iter().filter_map(|candidate| {
+            match self.policy(candidate.position).evaluator(self.options.phase)? {
+                Evaluator::Async(evaluator) => Some(evaluator.as_ref()),
+                Evaluator::Pure(_) | Evaluator::Commit(_) => None,
+            }
+        })
     }
 }
 
-pub fn options_of(request: &JudgeRequest, deadline: Instant) -> Options {
-    let phase = if request.mutate { Phase::Mutate } else { Phase::Validate };
-    Options::new(phase, deadline, UNIX_EPOCH + Duration::from_micros(request.now_micros))
-}
-
-/// The call for just these policies, or the name of one whose version the set lacks.
-pub fn admission_of(
-    request: &JudgeRequest,
-    set: Arc<PolicySet>,
-    review: Review,
-    options: Options,
-) -> Result<Admission, String> {
-    let positions = request
-        .policies
-        .iter()
-        .map(|version| set.position_of(version).ok_or_else(|| version.name.clone()));
-    let positions = positions.collect::<Result<Vec<_>, _>>()?;
-    Ok(Admission::for_policies(set, review, options, positions))
-}
-
-impl Evaluation {
+impl Decision {
     pub fn into_wire(self, admission: &Admission) -> JudgeResponse {
-        let mut response = JudgeResponse::default();
-        for (position, finding) in self.findings {
-            let policy = admission
-                .selected
-                .iter()
-                .position(|(selected, _)| *selected == position)
-                .unwrap_or_default() as u32;
-            let none = String::new;
-            let (kind, text, label, number) = match finding {
-                Finding::Unmatched => {
-                    response.unmatched.push(policy);
-                    continue;
-                }
-                Finding::Violation { code, message, why } => {
-                    (Kind::Violation, message, why.into_owned(), code.into())
-                }
-                Finding::Error(text) | Finding::ObjectError(text) => (Kind::Error, text, none(), 0),
-                Finding::ExistingError(text) => (Kind::Warning, text, FAILED_OPEN.into(), 0),
-                Finding::Warning(text) => (Kind::Warning, text, none(), 0),
-                Finding::Annotation { key, value } => (Kind::Annotation, value, key, 0),
-                Finding::RetryAfter { message, seconds } => (Kind::Wait, message, none(), seconds),
-                Finding::TransientError(TransientError::Pending { cause, seconds }) => {
-                    (Kind::Later, cause, none(), seconds)
-                }
-                Finding::TransientError(TransientError::Overloaded) => {
-                    (Kind::Overloaded, none(), none(), 0)
-                }
-                Finding::TransientError(TransientError::OutOfTime) => {
-                    (Kind::OutOfTime, none(), none(), 0)
-                }
-                Finding::TransientError(TransientError::Panicked) => {
-                    (Kind::Panicked, none(), none(), 0)
-                }
-                Finding::TransientError(TransientError::Unavailable(text))
-                | Finding::Skipped(text) => (Kind::Unavailable, text, none(), 0),
-            };
-            response.findings.push(worker::Finding {
-                policy,
-                kind: kind.into(),
-                text,
-                label,
-                number,
-            });
-        }
-        if !self.patch.is_empty() {
-            response.patch = serde_json::to_vec(&self.patch).unwrap_or_default().into();
-        }
-        response
-    }
-
-    /// `None` if the response does not fit the call.
-    pub fn from_wire(response: JudgeResponse, admission: &Admission) -> Option<Self> {
-        let findings = response.findings.into_iter().map(|finding| {
-            let kind = finding.kind();
-            let worker::Finding { policy, text, label, number, .. } = finding;
-            let finding = match kind {
-                Kind::Violation => Finding::Violation {
-                    code: number.try_into().ok()?,
-                    message: text,
-                    why: label.into(),
-                },
-                Kind::Error => Finding::Error(text),
-                Kind::Warning if label == FAILED_OPEN => Finding::ExistingError(text),
-                Kind::Warning => Finding::Warning(text),
-                Kind::Annotation => Finding::Annotation { key: label, value: text },
-                Kind::Wait => Finding::RetryAfter { message: text, seconds: number },
-                Kind::Later => Finding::TransientError(TransientError::Pending {
-                    cause: text,
-                    seconds: number,
-                }),
-                Kind::Overloaded => Finding::TransientError(TransientError::Overloaded),
-                Kind::OutOfTime => Finding::TransientError(TransientError::OutOfTime),
-                Kind::Panicked => Finding::TransientError(TransientError::Panicked),
-                Kind::Unavailable | Kind::Unspecified => {
-                    Finding::TransientError(TransientError::Unavailable(text))
-                }
-            };
-            Some((admission.selected.get(policy as usize)?.0, finding))
-        });
-        let unmatched = response.unmatched.into_iter();
-        let findings =
-            findings.chain(unmatched.map(|policy| {
-                Some((admission.selected.get(policy as usize)?.0, Finding::Unmatched))
-            }));
-        let patch = if response.patch.is_empty() {
-            Vec::new()
-        } else {
-            serde_json::from_slice(&response.patch).ok()?
+        let index_of = |position: usize| {
+            let mut candidates = admission.candidates.iter();
+            candidates.position(|it| it.position == position).unwrap_or_default() as u32
         };
-        Some(Self { findings: findings.collect::<Option<_>>()?, patch, ..Self::default() })
-    }
-
-    /// A fault of the whole call is a fault of each policy that it would have applied.
-    pub fn of_fault(admission: &Admission, fault: &TransientError) -> Self {
-        Self {
-            findings: admission
-                .applicable_policies()
-                .map(|position| (position, Finding::TransientError(fault.clone())))
-                .collect(),
-            ..Self::default()
+        let outcomes = self.outcomes.into_iter();
+        JudgeResponse {
+            findings: outcomes.map(|it| encode(index_of(it.position), it.finding)).collect(),
+            unmatched: self.mismatches.iter().map(|(position, _)| index_of(*position)).collect(),
+            patch: self.patch.json().clone(),
         }
     }
+
+    /// A worker's decision. `None` if the response does not fit the admission.
+    pub fn from_wire(response: JudgeResponse, admission: &Admission) -> Option<Self> {
+        let position_of = |index: u32| Some(admission.candidates.get(index as usize)?.position);
+        let mut findings = Findings::default();
+        findings.patch = Patch::from_json(response.patch)?;
+        for finding in response.findings {
+            findings.add(position_of(finding.policy)?, [decode(finding)?]);
+        }
+        for index in response.unmatched {
+            findings.add(position_of(index)?, [Finding::Mismatch(Mismatch::OnWorker)]);
+        }
+        Some(Self::new(admission, findings))
+    }
+}
+
+/// A finding of the policy at this index of the request.
+fn encode(policy: u32, finding: Finding) -> worker::Finding {
+    let none = String::new;
+    let (kind, text, label, number) = match finding {
+        Finding::Violation { code, message, summary } => {
+            (Kind::Violation, message, summary.into_owned(), code.into())
+        }
+        Finding::Error(text) | Finding::ObjectError(text) => (Kind::Error, text, none(), 0),
+        Finding::ExistingError(text) => (Kind::Warning, text, FAILED_OPEN.into(), 0),
+        Finding::Warning(text) => (Kind::Warning, text, none(), 0),
+        Finding::Annotation { key, value } => (Kind::Annotation, value, key, 0),
+        Finding::RetryAfter { message, seconds } => (Kind::Wait, message, none(), seconds),
+        Finding::Transient(error) => match error {
+            TransientError::Pending { cause, seconds } => (Kind::Later, cause, none(), seconds),
+            TransientError::Overloaded => (Kind::Overloaded, none(), none(), 0),
+            TransientError::OutOfTime => (Kind::OutOfTime, none(), none(), 0),
+            TransientError::Panicked => (Kind::Panicked, none(), none(), 0),
+            TransientError::Unavailable(text) => (Kind::Unavailable, text, none(), 0),
+        },
+        Finding::Unsupported(_) | Finding::Mismatch(_) => {
+            (Kind::Unavailable, finding.message().into_owned(), none(), 0)
+        }
+    };
+    worker::Finding { policy, kind: kind.into(), text, label, number }
+}
+
+fn decode(finding: worker::Finding) -> Option<Finding> {
+    let kind = finding.kind();
+    let worker::Finding { text, label, number, .. } = finding;
+    Some(match kind {
+        Kind::Violation => Finding::Violation {
+            code: number.try_into().ok()?,
+            message: text,
+            summary: label.into(),
+        },
+        Kind::Error => Finding::Error(text),
+        Kind::Warning if label == FAILED_OPEN => Finding::ExistingError(text),
+        Kind::Warning => Finding::Warning(text),
+        Kind::Annotation => Finding::Annotation { key: label, value: text },
+        Kind::Wait => Finding::RetryAfter { message: text, seconds: number },
+        Kind::Later => TransientError::Pending { cause: text, seconds: number }.into(),
+        Kind::Overloaded => TransientError::Overloaded.into(),
+        Kind::OutOfTime => TransientError::OutOfTime.into(),
+        Kind::Panicked => TransientError::Panicked.into(),
+        Kind::Unavailable | Kind::Unspecified => TransientError::Unavailable(text).into(),
+    })
 }

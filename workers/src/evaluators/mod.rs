@@ -3,9 +3,53 @@
 pub mod capacity;
 pub mod handler;
 pub mod images;
-pub mod mutations;
-mod options;
-pub mod remote;
-pub mod validations;
+pub(crate) mod mutations;
+pub(crate) mod remote;
+pub(crate) mod validations;
 
-pub use options::{CompileOptions, add_defaults};
+use usher_proto::policy::PolicySpec;
+
+use self::handler::Handlers;
+use crate::{
+    kubernetes::field::{FieldError, FieldPath},
+    policy::Policy,
+    runtime::fair_queue::FairQueue,
+};
+
+const DEFAULT_CONCURRENCY: u32 = 64;
+const MAX_CONCURRENCY: u32 = 256;
+/// Few enough that some stuck policies together cannot fill the gateway's own limit.
+const MAX_WAITING: usize = 128;
+
+/// What a policy's meaning depends on, beside its source.
+#[derive(Default)]
+pub struct CompileOptions {
+    pub handlers: Handlers,
+    /// Usher's own namespace, where policies' Secrets and ConfigMaps are.
+    pub namespace: String,
+    /// Every policy fails open, whatever it says.
+    pub fail_open: bool,
+}
+
+/// One body of an AdmissionPolicy, and how it becomes evaluators.
+pub(crate) struct Body {
+    /// Its field in the spec.
+    pub(crate) name: &'static str,
+    pub(crate) is_given: fn(&PolicySpec) -> bool,
+    /// The optional fields of the spec that mean something beside it.
+    pub(crate) accepts: &'static [&'static str],
+    /// Fills in what the spec leaves to the body, before anything else is compiled.
+    pub(crate) complete: Option<Complete>,
+    /// Gives the policy its evaluators, and says what they need.
+    pub(crate) compile: fn(&PolicySpec, &CompileOptions, &mut Policy) -> Result<(), FieldError>,
+}
+
+type Complete = fn(&mut PolicySpec, &CompileOptions) -> Result<(), FieldError>;
+
+/// The queue for a policy's `maxConcurrency`, so that one that is stuck cannot starve the rest.
+fn concurrency_limit(spec: &PolicySpec) -> Result<FairQueue, FieldError> {
+    let limit = spec.max_concurrency.unwrap_or(DEFAULT_CONCURRENCY);
+    let at = FieldPath::spec().field("maxConcurrency");
+    at.require((1..=MAX_CONCURRENCY).contains(&limit), "must be from 1 to 256")?;
+    Ok(FairQueue::new(limit as usize, MAX_WAITING))
+}

@@ -1,61 +1,48 @@
 //! Tells policies from other objects, so that a misspelt kind is not taken for the latter.
 
-use usher_proto::native;
-
-use super::document::Manifest;
 use crate::kubernetes::field::{closest, suggest};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Kind {
-    Policy,
-    Exception,
-    Validating,
-    ValidatingBinding,
-    Mutating,
-    MutatingBinding,
-    Other,
+/// The kinds of one format.
+pub(super) struct Kinds {
+    pub(super) group: &'static str,
+    /// The preferred version first.
+    pub(super) versions: &'static [&'static str],
+    pub(super) names: &'static [&'static str],
+    /// The group also has kinds that are not policies.
+    pub(super) has_other_kinds: bool,
 }
 
-const KINDS: [(&str, Kind); 6] = [
-    ("AdmissionPolicy", Kind::Policy),
-    ("AdmissionException", Kind::Exception),
-    ("ValidatingAdmissionPolicy", Kind::Validating),
-    ("ValidatingAdmissionPolicyBinding", Kind::ValidatingBinding),
-    ("MutatingAdmissionPolicy", Kind::Mutating),
-    ("MutatingAdmissionPolicyBinding", Kind::MutatingBinding),
-];
+/// A type that is nearly one of a format's.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum KindError {
+    #[error("{kind} needs apiVersion {expected}, not {given:?}")]
+    ApiVersion { kind: String, expected: String, given: String },
+    #[error("unknown kind {kind:?}; {hint}")]
+    Unknown { kind: String, hint: String },
+}
 
-impl Kind {
-    pub(super) fn of(manifest: &Manifest) -> Result<Self, String> {
-        let (api_version, name) = manifest.type_of()?;
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let names = KINDS.map(|(name, _)| name);
-        match KINDS.iter().find(|(known, _)| *known == name).map(|(_, kind)| *kind) {
-            Some(own @ (Self::Policy | Self::Exception))
-                if api_version == usher_proto::API_VERSION =>
-            {
-                Ok(own)
-            }
-            Some(Self::Policy | Self::Exception) => Err(format!(
-                "{name} needs apiVersion {}, not {api_version:?}",
-                usher_proto::API_VERSION
-            )),
-            Some(kind)
-                if group == native::GROUP && ["v1", "v1beta1", "v1alpha1"].contains(&version) =>
-            {
-                Ok(kind)
-            }
-            Some(_) => {
-                Err(format!("{name} needs apiVersion {}/v1, not {api_version:?}", native::GROUP))
-            }
-            None if group == usher_proto::GROUP
-                || (group == native::GROUP
-                    && !name.contains("Webhook")
-                    && closest(name, &names).is_some()) =>
-            {
-                Err(format!("unknown kind {name:?}; {}", suggest(name, &names)))
-            }
-            None => Ok(Self::Other),
+/// The index of the format that a type belongs to. `None` for an object that is not a policy.
+pub(super) fn format_of(
+    api_version: &str,
+    kind: &str,
+    formats: &[Kinds],
+) -> Result<Option<usize>, KindError> {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    if let Some((index, format)) = (0..).zip(formats).find(|(_, it)| it.names.contains(&kind)) {
+        if format.group == group && format.versions.contains(&version) {
+            return Ok(Some(index));
         }
+        return Err(KindError::ApiVersion {
+            kind: kind.into(),
+            expected: format!("{}/{}", format.group, format.versions[0]),
+            given: api_version.into(),
+        });
     }
+    let Some(format) = formats.iter().find(|format| format.group == group) else { return Ok(None) };
+    let names = Vec::from_iter(formats.iter().flat_map(|format| format.names).copied());
+    let is_misspelt = || !kind.contains("Webhook") && closest(kind, &names).is_some();
+    if format.has_other_kinds && !is_misspelt() {
+        return Ok(None);
+    }
+    Err(KindError::Unknown { kind: kind.into(), hint: suggest(kind, &names) })
 }

@@ -30,12 +30,20 @@ impl Use<'_> {
     }
 }
 
+/// The Pod spec in a Pod or a workload, or null.
+fn pod_spec(object: Json<'_>) -> Json<'_> {
+    let mut specs = POD_SPECS.iter().map(|path| object.at(path));
+    specs.find(|spec| spec.get("containers").is_some()).unwrap_or(Json::null())
+}
+
+/// The number of containers and volumes, each of which may name an image.
+pub(crate) fn count_places(object: Json<'_>) -> usize {
+    LISTS.iter().map(|(list, _)| pod_spec(object).at(&[list]).len()).sum()
+}
+
+/// Each place where a Pod or a workload names an image.
 pub fn uses(object: Json<'_>) -> impl Iterator<Item = Use<'_>> {
-    let spec = POD_SPECS
-        .iter()
-        .map(|path| object.at(path))
-        .find(|spec| spec.get("containers").is_some())
-        .unwrap_or(Json::null());
+    let spec = pod_spec(object);
     LISTS.into_iter().flat_map(move |(list, field)| {
         spec.at(&[list]).items().enumerate().filter_map(move |(index, item)| {
             Some(Use {

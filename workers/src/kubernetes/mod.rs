@@ -1,8 +1,10 @@
 //! Facts about Kubernetes' objects, whatever is done with them.
 
+pub(crate) mod config_data;
 pub mod containers;
 pub mod field;
 pub mod image;
+pub mod mutation;
 pub mod names;
 pub mod resources;
 pub mod schema;

@@ -1,6 +1,9 @@
 //! Kubernetes' rules for names.
 
-/// An object's name: lower-case DNS labels joined by dots.
+/// The label that the API server keeps on every Namespace.
+pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+/// Whether this is an object's name: lower-case DNS labels joined by dots.
 pub(crate) fn is_subdomain(name: &str) -> bool {
     let is_label = |label: &str| {
         label.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')

@@ -90,3 +90,8 @@ impl ResourceType {
         }
     }
 }
+
+/// A resource's name as kubectl writes it: `plural.group`.
+pub fn resource_name(group: &str, plural: &str) -> String {
+    if group.is_empty() { plural.to_owned() } else { format!("{plural}.{group}") }
+}

@@ -9,10 +9,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use usher_cel::json::Json;
 
-use crate::objects::ObjectCache;
+use crate::runtime::{Context, Interrupted};
 
 const QUANTITY: &str = "api.resource.Quantity";
 const INT_OR_STRING: &str = "util.intstr.IntOrString";
+/// The work of checking one value, in the units of [`Context::charge`].
+const WORK_PER_VALUE: usize = 16;
+
+/// One step of a path into a JSON value.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Segment<'a> {
+    Key(&'a str),
+    Index(usize),
+}
 
 /// An OpenAPI schema without what merging does not use.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -90,40 +99,62 @@ impl Schema {
             .map_or(self, Arc::as_ref)
     }
 
-    pub(crate) fn admits(&self, value: &Value) -> bool {
+    /// The schema of the part at `path`. `None` if nothing is known of it.
+    pub(crate) fn at(&self, path: &[Segment<'_>]) -> Option<&Self> {
+        path.iter().try_fold(self, |schema, segment| {
+            let schema = schema.resolved();
+            let field =
+                if let Segment::Key(key) = segment { schema.fields.get(*key) } else { None };
+            field.or(schema.each.as_deref())
+        })
+    }
+
+    /// Whether a value has this schema's JSON type, whatever is inside it.
+    pub(crate) fn admits(&self, value: Json<'_>) -> bool {
         match self.json_type.as_deref() {
             _ if value.is_null() => true,
             Some("object") => value.is_object(),
             Some("array") => value.is_array(),
-            Some("string") => value.is_string(),
-            Some("boolean") => value.is_boolean(),
-            Some("integer") => value.is_i64(),
-            Some("number") => value.is_number(),
+            Some("string") => value.as_str().is_some(),
+            Some("boolean") => value.as_bool().is_some(),
+            Some("integer") => value.as_i64().is_some(),
+            Some("number") => value.as_f64().is_some(),
             _ => true,
         }
     }
 
-    /// The pointer to a part of the wrong type.
-    pub(crate) fn misfit(&self, value: &Value) -> Option<String> {
+    /// The pointer to a part of `value` that has the wrong type.
+    pub(crate) fn misfit(
+        &self,
+        value: Json<'_>,
+        context: &Context<'_>,
+    ) -> Result<Option<String>, Interrupted> {
+        context.charge(WORK_PER_VALUE)?;
+        let is_text_or_number =
+            value.is_null() || value.as_str().is_some() || value.as_f64().is_some();
+        let wants_text_or_number =
+            matches!(self.reference.as_deref(), Some(QUANTITY | INT_OR_STRING));
         let schema = self.resolved();
-        let within = |key: &dyn std::fmt::Display, part: Option<&Self>, value| {
-            Some(format!("/{key}{}", part.or(schema.each.as_deref())?.misfit(value)?))
-        };
-        match value {
-            _ if !schema.admits(value) => Some(String::new()),
-            Value::Bool(_) | Value::Object(_) | Value::Array(_)
-                if matches!(self.reference.as_deref(), Some(QUANTITY | INT_OR_STRING)) =>
-            {
-                Some(String::new())
-            }
-            Value::Object(fields) => {
-                fields.iter().find_map(|(key, value)| within(key, schema.fields.get(key), value))
-            }
-            Value::Array(items) => {
-                items.iter().enumerate().find_map(|(index, item)| within(&index, None, item))
-            }
-            _ => None,
+        if !schema.admits(value) || (wants_text_or_number && !is_text_or_number) {
+            return Ok(Some(String::new()));
         }
+        let fields = value.entries().map(|(key, part)| (Segment::Key(key), part));
+        let items = value.items().enumerate().map(|(index, part)| (Segment::Index(index), part));
+        for (segment, part) in fields.chain(items) {
+            let Some(part_schema) = schema.at(&[segment]) else { continue };
+            if let Some(place) = part_schema.misfit(part, context)? {
+                return Ok(Some(match segment {
+                    Segment::Key(key) => format!("/{key}{place}"),
+                    Segment::Index(index) => format!("/{index}{place}"),
+                }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The schema of a kind that nothing describes. Only the lists in its metadata can be merged.
+    pub(crate) fn unknown() -> Arc<Self> {
+        Arc::new(Self { each: Some(Box::default()), ..Self::default() }.with_metadata())
     }
 
     /// A manifest may say `cpu: 1`, and the API server sends `"1"`.
@@ -172,11 +203,17 @@ impl Schemas {
         &BUILT_IN
     }
 
-    pub(crate) fn of_built_in(object: &Value) -> Option<&'static Schema> {
-        Self::built_in()
-            .0
-            .get(&format!("{}/{}", object["apiVersion"].as_str()?, object["kind"].as_str()?))
-            .map(Arc::as_ref)
+    /// The schema of an object of one of Kubernetes' own kinds.
+    pub(crate) fn of_built_in(object: Json<'_>) -> Option<&'static Schema> {
+        Self::built_in().of(object).map(Arc::as_ref)
+    }
+
+    pub(crate) fn of(&self, object: Json<'_>) -> Option<&Arc<Schema>> {
+        self.of_kind(object.get("apiVersion")?.as_str()?, object.get("kind")?.as_str()?)
+    }
+
+    pub(crate) fn of_kind(&self, api_version: &str, kind: &str) -> Option<&Arc<Schema>> {
+        self.0.get(&[api_version, kind].join("/"))
     }
 
     pub fn add_definition(&mut self, definition: &Value) {
@@ -189,16 +226,5 @@ impl Schemas {
             let key = format!("{}/{name}/{}", text("/spec/group"), text("/spec/names/kind"));
             self.0.insert(key, Arc::new(schema));
         }
-    }
-
-    /// For an unknown kind, only the metadata's lists can be merged.
-    pub(crate) fn of(object: Json<'_>, sources: &[Arc<ObjectCache>]) -> Arc<Schema> {
-        let text = |key: &str| object.get(key).and_then(Json::as_str).unwrap_or_default();
-        let key = format!("{}/{}", text("apiVersion"), text("kind"));
-        let custom =
-            || sources.iter().find_map(|source| source.schemas.read().0.get(&key).cloned());
-        Self::built_in().0.get(&key).cloned().or_else(custom).unwrap_or_else(|| {
-            Arc::new(Schema { each: Some(Box::default()), ..Schema::default() }.with_metadata())
-        })
     }
 }

@@ -1,89 +1,39 @@
-//! Whether growth fits. A worker's half of the books: no I/O, and no clock.
+//! The reservation protocol, which keeps concurrent writes from overdrawing a pool.
 
+mod reserve;
 pub mod usage;
 
-use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
-use usher_proto::capacity::{Amount, LedgerStatus, Reservation};
+use std::sync::Arc;
 
-/// Keeps the ledger far below the size of an object that etcd will take.
-const MAX_RESERVATIONS: usize = 2000;
+use futures_util::future::BoxFuture;
+use tokio::time::Instant;
+use usher_proto::capacity::Reservation;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum ReserveResult {
-    Granted,
-    /// It would fit, but for reservations that may yet lapse.
-    Held(LedgerTotals),
-    Full(LedgerTotals),
-    /// There is no ledger for this way of counting yet.
-    Unbuilt,
-    Recovering,
+pub use self::reserve::{LedgerTotals, ReserveResult, decide, reserve, reserved, withdraw};
+use crate::runtime::TransientError;
+
+/// The ledgers, which are in the cluster.
+pub trait Ledgers: Send + Sync {
+    /// What reserving would come to, by this replica's view of the ledger. Nothing is written.
+    fn preview(&self, claim: &Claim) -> ReserveResult;
+
+    fn reserve<'a>(
+        &'a self,
+        claim: &'a Claim,
+        deadline: Instant,
+    ) -> BoxFuture<'a, Result<ReserveResult, TransientError>>;
+
+    /// Takes a reservation back, in the background. If that fails, the reservation expires.
+    fn withdraw(self: Arc<Self>, claim: Claim);
+
+    /// How long a client should wait, so that its ten tries outlast a reservation.
+    fn retry_after_seconds(&self) -> u32;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LedgerTotals {
-    pub used: Amount,
-    pub reserved: Amount,
-    pub capacity: Amount,
-    pub no_nodes: bool,
-}
-
-/// Of the writes that grow one version of an object, or create one name, only one can land.
-pub fn reserved<'a>(reservations: impl IntoIterator<Item = &'a Reservation>) -> Amount {
-    let mut largest = HashMap::<[&str; 3], Amount>::default();
-    for Reservation { resource, namespace, name, uid, resource_version, growth, .. } in reservations
-    {
-        let rivals = if resource_version.is_empty() {
-            [resource.as_str(), namespace, name]
-        } else {
-            ["", uid, resource_version]
-        };
-        let charged = largest.entry(rivals).or_default();
-        *charged = (*growth).max(*charged);
-    }
-    largest.into_values().sum()
-}
-
-pub fn decide(ledger: &LedgerStatus, policy_hash: &str, wanted: &Reservation) -> ReserveResult {
-    let LedgerStatus { used, capacity, reservations, .. } = ledger;
-    let figures = || LedgerTotals {
-        used: *used,
-        reserved: reserved(reservations),
-        capacity: *capacity,
-        no_nodes: ledger.nodes == Some(0),
-    };
-    if ledger.policy_hash != policy_hash {
-        ReserveResult::Unbuilt
-    } else if ledger.recovering {
-        ReserveResult::Recovering
-    } else if reservations.contains(wanted) {
-        ReserveResult::Granted
-    } else if *used + wanted.growth > *capacity {
-        ReserveResult::Full(figures())
-    } else if *used + reserved(reservations.iter().chain([wanted])) > *capacity
-        || reservations.len() >= MAX_RESERVATIONS
-    {
-        ReserveResult::Held(figures())
-    } else {
-        ReserveResult::Granted
-    }
-}
-
-/// A grant counts only once the changed ledger has been swapped in.
-pub fn reserve(
-    ledger: &mut LedgerStatus,
-    policy_hash: &str,
-    wanted: &Reservation,
-) -> ReserveResult {
-    let decision = decide(ledger, policy_hash, wanted);
-    if decision == ReserveResult::Granted && !ledger.reservations.contains(wanted) {
-        ledger.reservations.push(wanted.clone());
-        ledger.reserved = reserved(&ledger.reservations);
-    }
-    decision
-}
-
-pub fn withdraw(ledger: &mut LedgerStatus, id: &str) {
-    ledger.reservations.retain(|reservation| reservation.id != id);
-    ledger.reserved = reserved(&ledger.reservations);
+/// A reservation, and the ledger that it is for.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub policy: String,
+    pub policy_hash: String,
+    pub reservation: Reservation,
 }

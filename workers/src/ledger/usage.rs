@@ -125,12 +125,8 @@ impl UsageIndex<'_> {
 
     /// By version, never by amount: after 8, 2, 8 a lagging view would take the old 8 for the new.
     fn includes(&self, reservation: &Reservation) -> bool {
-        let (Some(counted), from) = (
-            self.resources.get(reservation.resource.as_str()),
-            number(&reservation.resource_version),
-        ) else {
-            return false;
-        };
+        let Some(counted) = self.resources.get(reservation.resource.as_str()) else { return false };
+        let from = number(&reservation.resource_version);
         match counted.objects.get(&(reservation.namespace.clone(), reservation.name.clone())) {
             Some(holding) if *holding.uid == reservation.uid => holding.version > from,
             _ if from != 0 => counted.version >= from,

@@ -5,8 +5,11 @@ use usher_proto::{
     matching::{Operator, Requirement},
 };
 
-use super::{API_SERVER_USER, CLUSTER_CRITICAL_RESOURCES, NAME_LABEL};
-use crate::{admission::Attributes, kubernetes::names};
+use super::{API_SERVER_USER, CLUSTER_CRITICAL_RESOURCES};
+use crate::{
+    admission::Attributes,
+    kubernetes::names::{self, NAME_LABEL},
+};
 
 /// The control plane must keep working whatever a policy says.
 const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kube-public", "kube-node-lease"];
@@ -29,23 +32,24 @@ pub(crate) struct OwnObjects {
     pub(crate) names: Vec<String>,
 }
 
+/// A text that names no namespaces.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is neither a namespace's name nor a prefix with *")]
+pub struct PatternError(String);
+
 impl Exemptions {
     pub fn system() -> Self {
         Self { names: SYSTEM_NAMESPACES.map(String::from).into(), ..Self::default() }
     }
 
     /// Adds a name, or with a trailing `*` a prefix.
-    pub fn add(&mut self, pattern: &str) -> Result<(), String> {
+    pub fn add(&mut self, pattern: &str) -> Result<(), PatternError> {
         let (list, text) = match pattern.strip_suffix('*') {
             Some(prefix) if !prefix.is_empty() && names::is_namespace(&format!("{prefix}x")) => {
                 (&mut self.prefixes, prefix)
             }
             None if names::is_namespace(pattern) => (&mut self.names, pattern),
-            _ => {
-                return Err(format!(
-                    "{pattern:?} is neither a namespace's name nor a prefix with *"
-                ));
-            }
+            _ => return Err(PatternError(pattern.to_owned())),
         };
         list.push(text.to_owned());
         list.sort();

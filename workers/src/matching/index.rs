@@ -4,8 +4,11 @@ use foldhash::HashMap;
 use usher_cel::json::Json;
 use usher_proto::matching::Operator;
 
-use super::{Matcher, NAME_LABEL, split_resource};
-use crate::{admission::Attributes, kubernetes::Selector};
+use super::{Matcher, split_resource};
+use crate::{
+    admission::Attributes,
+    kubernetes::{Selector, names::NAME_LABEL},
+};
 
 /// Positions of policies or of exceptions, by the resource that they name.
 #[derive(Debug, Default)]

@@ -8,7 +8,7 @@ use usher_cel::json::Json;
 use usher_proto::matching::{MatchPolicy, MatchResources, Operation, Rule};
 
 pub use self::{
-    exemptions::Exemptions,
+    exemptions::{Exemptions, PatternError},
     rules::{CLUSTER_CRITICAL_RESOURCES, VersionMatch, listed, split_resource},
 };
 pub(crate) use self::{
@@ -20,12 +20,10 @@ use crate::{
     kubernetes::{
         Selector,
         field::{FieldError, FieldPath},
+        names::NAME_LABEL,
         resources::ResourceType,
     },
 };
-
-/// The label that the API server keeps on every Namespace.
-pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// `matchConstraints` and `matchResources` together.
 #[derive(Debug)]
@@ -80,15 +78,23 @@ impl Matcher {
         Ok(Self { constraints, match_resources, namespaces, objects, more_objects })
     }
 
-    /// For both creates and updates, whichever its rules name, and for resizing a Pod.
-    pub(crate) fn on_writes(mut self) -> Self {
+    /// Makes it match both creates and updates, whichever its rules name, and the resizing of a Pod.
+    pub(crate) fn widen_to_writes(&mut self) {
         for rule in self.constraints.include.iter_mut().chain(&mut self.match_resources.include) {
             rule.operations = vec![Operation::Create, Operation::Update];
             if listed(&rule.api_groups, "") && rule.resources.iter().any(|name| name == "pods") {
                 rule.resources.push("pods/resize".into());
             }
         }
-        self
+    }
+
+    /// The cluster-critical resources that its rules name outright.
+    pub(crate) fn cluster_critical_resources(&self) -> impl Iterator<Item = &'static str> {
+        let is_named = |(group, resource): &&(&str, &str)| {
+            let rules = self.constraints.include.iter().filter(|it| listed(&it.api_groups, group));
+            rules.flat_map(|rule| &rule.resources).any(|it| split_resource(it).0 == *resource)
+        };
+        CLUSTER_CRITICAL_RESOURCES.iter().filter(is_named).map(|(_, resource)| *resource)
     }
 
     /// `is_critical` says that the request is one that wildcards never match.
@@ -114,16 +120,8 @@ impl Matcher {
         let rules = self.constraints.include.iter().chain(&self.match_resources.include);
         let mut names = rules.flat_map(|rule| &rule.resource_names).map(String::as_str).chain([""]);
         names.any(|name| {
-            let request = Attributes {
-                operation: Operation::Create,
-                resource: sent,
-                original: sent,
-                namespace: if resource.namespaced { "any" } else { "" },
-                name,
-                object: Json::null(),
-                old_object: Json::null(),
-                whole: Json::null(),
-            };
+            let namespace = if resource.namespaced { "any" } else { "" };
+            let request = Attributes::creating(sent, namespace, name, Json::null());
             self.fit(&request, false) == VersionMatch::Exact
         })
     }

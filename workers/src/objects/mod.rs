@@ -1,103 +1,81 @@
-//! The objects that policies look up: Namespaces, parameters and custom kinds' definitions.
+//! The objects that policies look up: Namespaces, parameters and the definitions of custom kinds.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+mod cache;
+mod query;
 
-use foldhash::HashMap;
-use parking_lot::RwLock;
-use usher_cel::json::Document;
-use usher_proto::policy::ParamKind;
+use std::sync::Arc;
 
-use crate::kubernetes::{Selector, resources::Resources, schema::Schemas};
+use usher_cel::json::{Document, Json};
 
-/// Filled once from files, or kept current from a cluster.
-#[derive(Debug, Default)]
-pub struct ObjectCache {
-    /// Its collections hold whole kinds, all of which the policies' own author wrote.
-    pub from_files: bool,
-    pub namespaces: RwLock<HashMap<String, Arc<Document>>>,
-    pub stores: HashMap<ObjectQuery, Arc<RwLock<Store>>>,
-    pub schemas: RwLock<Schemas>,
-    pub resources: RwLock<Resources>,
+pub use self::{
+    cache::{DescribeError, ObjectCache, Store},
+    query::ObjectQuery,
+};
+use crate::kubernetes::schema::{Schema, Schemas};
+
+/// Several caches, read as one. The first that has an object wins.
+#[derive(Clone, Debug, Default)]
+pub struct Objects(Arc<[Arc<ObjectCache>]>);
+
+/// Why an object that a policy needs cannot be had.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LookupError {
+    #[error("there is no {0}")]
+    NotFound(Box<ObjectQuery>),
+    #[error("{0}")]
+    Unavailable(String),
 }
 
-/// The objects that a policy needs, and no more. Empty fields select all.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct ObjectQuery {
-    pub kind: ParamKind,
-    pub namespace: String,
-    pub name: String,
-    pub labels: Selector,
-}
-
-impl ObjectQuery {
-    pub fn all(api_version: &str, kind: &str) -> Self {
-        let kind = ParamKind { api_version: api_version.into(), kind: kind.into() };
-        Self { kind, namespace: String::new(), name: String::new(), labels: Selector::default() }
+impl Objects {
+    pub fn new(caches: Vec<Arc<ObjectCache>>) -> Self {
+        Self(caches.into())
     }
 
-    pub(crate) fn one(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), name: name.into(), ..Self::all(api_version, kind) }
+    pub(crate) fn caches(&self) -> impl Iterator<Item = &ObjectCache> {
+        self.0.iter().map(Arc::as_ref)
     }
 
-    /// What a watch on this very query has found, if there is one.
+    pub fn namespace(&self, name: &str) -> Option<Arc<Document>> {
+        self.caches().find_map(|cache| cache.namespaces.read().get(name).cloned())
+    }
+
+    /// The schema of an object's kind, as far as it is known.
+    pub(crate) fn schema_of(&self, object: Json<'_>) -> Arc<Schema> {
+        let custom = || self.caches().find_map(|cache| cache.schemas.read().of(object).cloned());
+        Schemas::built_in().of(object).cloned().or_else(custom).unwrap_or_else(Schema::unknown)
+    }
+
+    /// What the watch for this very query has found. `None` if there is no such watch.
     pub(crate) fn watched(
         &self,
-        sources: &[Arc<ObjectCache>],
-    ) -> Option<Result<Vec<Arc<Document>>, String>> {
-        Some(match &*sources.iter().find_map(|source| source.stores.get(self))?.read() {
-            Store::Loaded { objects, .. } => Ok(objects.values().cloned().collect()),
-            Store::NoSuchKind => Ok(Vec::new()),
-            Store::Unavailable(why) => Err(why.clone()),
-        })
-    }
-
-    /// The object of this name, from the cluster or else from the files. A file may leave the
-    /// namespace out.
-    pub(crate) fn find_one(&self, sources: &[Arc<ObjectCache>]) -> Result<Arc<Document>, String> {
-        let watched = self.watched(sources).transpose()?.and_then(|mut found| found.pop());
-        let whole_kind = || Self::all(&self.kind.api_version, &self.kind.kind);
-        let in_files = |files: &Arc<ObjectCache>| {
-            let store = files.stores.get(&whole_kind())?.read();
-            let Store::Loaded { objects, .. } = &*store else { return None };
-            let is_wanted = |(namespace, name): &(String, String)| {
-                *name == self.name
-                    && (*namespace == self.namespace
-                        || namespace.is_empty()
-                        || self.namespace.is_empty())
-            };
-            objects.iter().find(|(key, _)| is_wanted(key)).map(|(_, object)| object.clone())
+        query: &ObjectQuery,
+    ) -> Result<Option<Vec<Arc<Document>>>, LookupError> {
+        let Some(store) = self.caches().find_map(|cache| cache.stores.get(query)) else {
+            return Ok(None);
         };
-        watched
-            .or_else(|| sources.iter().filter(|source| source.from_files).find_map(in_files))
-            .ok_or_else(|| format!("there is no {self}"))
-    }
-}
-
-/// As messages name it: `ConfigMap usher/limits`, or `ConfigMap with the labels a in (b) in usher`.
-impl fmt::Display for ObjectQuery {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kind: ParamKind { kind, .. }, namespace, name, labels } = self;
-        match (namespace.as_str(), name.as_str()) {
-            (_, "") => {
-                f.write_str(kind)?;
-                if !labels.is_empty() {
-                    write!(f, " with the labels {labels}")?;
-                }
-                if namespace.is_empty() { Ok(()) } else { write!(f, " in {namespace}") }
-            }
-            ("", _) => write!(f, "{kind} {name}"),
-            _ => write!(f, "{kind} {namespace}/{name}"),
+        match &*store.read() {
+            Store::Loaded { objects, .. } => Ok(Some(objects.values().cloned().collect())),
+            Store::NoSuchKind => Ok(Some(Vec::new())),
+            Store::Unavailable(cause) => Err(LookupError::Unavailable(cause.clone())),
         }
     }
-}
 
-/// What a query has found.
-#[derive(Debug)]
-pub enum Store {
-    /// By namespace and name. The namespace is empty for an object that has none.
-    Loaded { namespaced: bool, objects: BTreeMap<(String, String), Arc<Document>> },
-    /// The cluster has no such kind.
-    NoSuchKind,
-    /// They cannot be read just now, and why.
-    Unavailable(String),
+    /// The object that a query names, from the cluster or else from the files. A file may leave the
+    /// namespace out.
+    pub(crate) fn find_one(&self, query: &ObjectQuery) -> Result<Arc<Document>, LookupError> {
+        let is_wanted = |(namespace, name): &(String, String)| {
+            *name == query.name
+                && (*namespace == query.namespace
+                    || namespace.is_empty()
+                    || query.namespace.is_empty())
+        };
+        let in_files = |files: &ObjectCache| {
+            let store = files.stores.get(&query.whole_kind())?.read();
+            let Store::Loaded { objects, .. } = &*store else { return None };
+            objects.iter().find(|(key, _)| is_wanted(key)).map(|(_, object)| object.clone())
+        };
+        (self.watched(query)?.and_then(|mut found| found.pop()))
+            .or_else(|| self.caches().filter(|cache| cache.from_files).find_map(in_files))
+            .ok_or_else(|| LookupError::NotFound(Box::new(query.clone())))
+    }
 }

@@ -1,24 +1,42 @@
 //! Match conditions.
 
-use usher_cel::{Expect, InputName, Inputs, Scope, json::Json};
+use usher_cel::{Expect, InputName, Inputs, Scope};
 use usher_proto::matching::NamedExpression;
 
-use super::expression::{Context, Expression, Failure, Interrupted};
-use crate::kubernetes::{
-    field::{FieldError, FieldPath},
-    names,
+use super::expression::{Expression, Failure, Stage};
+use crate::{
+    kubernetes::{
+        field::{FieldError, FieldPath},
+        names,
+    },
+    runtime::{Context, Interrupted},
 };
 
-/// Kubernetes' limits.
+/// Kubernetes' cost budget for all the conditions of one policy.
 const BUDGET: u64 = 2_500_000;
+/// Kubernetes' limit.
 const MAX_CONDITIONS: usize = 64;
 
+/// The match conditions of a policy or an exception.
 pub(crate) struct Conditions {
     scope: Scope,
     expressions: Vec<Expression>,
 }
 
+/// What match conditions come to. A false condition outranks one that fails.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum ConditionsResult {
+    AllTrue,
+    /// The index of the first condition that is false.
+    False(usize),
+    Failed(String),
+}
+
 impl Conditions {
+    pub(crate) fn none() -> Self {
+        Self { scope: Scope::new(&[]), expressions: Vec::new() }
+    }
+
     pub(crate) fn compile(
         conditions: &[NamedExpression],
         scope: Scope,
@@ -30,19 +48,16 @@ impl Conditions {
             let name = &condition.name;
             at.field("name")
                 .require(names::is_qualified(name), "is not a name such as not-a-lease")?;
-            let unique = conditions.iter().take(index).all(|earlier| earlier.name != *name);
-            at.field("name").require(unique, "is used twice")?;
-            Expression::compile(
-                &scope,
-                &condition.expression,
-                Expect::Bool,
-                &at.field("expression"),
-            )
+            let is_unique = conditions.iter().take(index).all(|earlier| earlier.name != *name);
+            at.field("name").require(is_unique, "is used twice")?;
+            let at = at.field("expression");
+            Expression::compile(&scope, &condition.expression, Expect::Bool, &at)
         });
         let expressions = expressions.collect::<Result<_, _>>()?;
         Ok(Self { scope, expressions })
     }
 
+    /// Whether any condition reads this input.
     pub(crate) fn read(&self, input: InputName) -> bool {
         self.expressions.iter().any(|expression| expression.program.reads(input))
     }
@@ -51,32 +66,32 @@ impl Conditions {
         &self.expressions
     }
 
-    /// A false condition outranks one that fails.
-    pub(crate) fn hold(
+    pub(crate) fn evaluate(
         &self,
         inputs: &Inputs<'_>,
-        context: Context<'_>,
-    ) -> Result<Result<bool, String>, Interrupted> {
+        context: &Context<'_>,
+    ) -> Result<ConditionsResult, Interrupted> {
         if self.expressions.is_empty() {
-            return Ok(Ok(true));
+            return Ok(ConditionsResult::AllTrue);
         }
-        let inputs = Inputs { namespace_object: Json::null(), ..*inputs };
-        let mut stage = context.stage(&self.scope, &inputs, BUDGET);
+        let mut stage = Stage::new(context, &self.scope, inputs, BUDGET);
         let mut errors = Vec::new();
-        for expression in &self.expressions {
-            match expression.eval(&mut stage)? {
-                Ok(value) if value.as_bool() == Some(false) => return Ok(Ok(false)),
+        for (index, expression) in self.expressions.iter().enumerate() {
+            match stage.eval(expression)? {
+                Ok(value) if value.as_bool() == Some(false) => {
+                    return Ok(ConditionsResult::False(index));
+                }
                 Ok(_) => {}
                 Err(Failure::Expression(message) | Failure::TooCostly(message)) => {
                     errors.push(message)
                 }
-                Err(failure) => return Ok(Err(failure.into())),
+                Err(failure) => return Ok(ConditionsResult::Failed(failure.to_string())),
             }
         }
         Ok(match errors.as_slice() {
-            [] => Ok(true),
-            [only] => Err(only.clone()),
-            several => Err(format!("[{}]", several.join(", "))),
+            [] => ConditionsResult::AllTrue,
+            [only] => ConditionsResult::Failed(only.clone()),
+            several => ConditionsResult::Failed(format!("[{}]", several.join(", "))),
         })
     }
 }

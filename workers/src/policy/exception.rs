@@ -1,23 +1,26 @@
 //! An exception to policies. In any doubt it does not apply.
 
-use std::time::SystemTime;
+use std::{cell::Cell, time::SystemTime};
 
 use usher_cel::{Arena, InputName, Scope, json::Json};
 use usher_proto::{exception::ExceptionSpec, matching::Operator};
 
-use super::{Conditions, Input, Policy, expression::Context};
+use super::{
+    Policy,
+    conditions::{Conditions, ConditionsResult},
+    input::Input,
+};
 use crate::{
     admission::Attributes,
     kubernetes::{
         field::{FieldError, FieldPath},
-        names,
+        names::{self, NAME_LABEL},
     },
-    matching::{Matcher, NAME_LABEL, VersionMatch},
+    matching::{Matcher, VersionMatch},
+    runtime::{Context, INLINE_POLLS},
 };
 
-/// Its conditions run before the concurrency limit, so they get about a millisecond.
-const POLLS: u32 = 10;
-
+/// A compiled AdmissionException.
 pub struct Exception {
     pub name: String,
     pub policy_names: Vec<String>,
@@ -69,38 +72,37 @@ impl Exception {
         by_name.map(|term| term.values.as_slice())
     }
 
-    /// Images and capacity follow a Pod into its subresources unasked, so their exceptions do too.
-    pub(super) fn rules_cover(&self, policy: &Policy, request: &Attributes<'_>) -> bool {
+    /// Whether its rules match a request that `policy` matches.
+    pub(crate) fn rules_cover(&self, policy: &Policy, request: &Attributes<'_>) -> bool {
         if self.matcher.fit(request, false) != VersionMatch::No {
             return true;
         }
         let mut parent = *request;
-        (parent.resource.subresource, parent.original.subresource) = ("", "");
-        (policy.images().is_some() || policy.capacity().is_some())
+        parent.resource.subresource = "";
+        parent.original.subresource = "";
+        policy.follows_subresources
             && !self.matcher.match_resources.excludes(request)
             && self.matcher.fit(&parent, false) != VersionMatch::No
     }
 
     /// Whether all but its rules hold, which is the same for each of its policies. `namespace` is
     /// `None` if its labels cannot be known.
-    pub(super) fn selects(
-        &self,
-        Input { request, inputs, .. }: &Input<'_>,
-        namespace: Option<Json<'_>>,
-    ) -> bool {
-        let polls = std::cell::Cell::new(0);
-        let context = Context {
-            arena: &Arena::default(),
-            interrupt: &|| polls.replace(polls.get() + 1) >= POLLS,
+    pub(crate) fn selects(&self, input: &Input<'_>, namespace: Option<Json<'_>>) -> bool {
+        let request = &input.request;
+        // They run ahead of the concurrency limit, so they never get a thread of their own.
+        let conditions = || {
+            Context::within_polls(&Arena::default(), &Cell::new(INLINE_POLLS), |context| {
+                self.conditions.evaluate(&input.for_cel(), context)
+            })
         };
-        !self.has_expired(inputs.now)
+        !self.has_expired(input.options.now)
             && (self.matcher.namespaces.is_empty()
                 || request.is_namespaced()
                 || request.is_namespace())
             && self.matcher.selects_object(request)
             && (namespace.is_some() || !self.matcher.reads_namespace_labels())
             && self.matcher.selects_namespace(request, namespace.unwrap_or(Json::null()))
-            && matches!(self.conditions.hold(inputs, context), Ok(Ok(true)))
+            && conditions() == Ok(ConditionsResult::AllTrue)
     }
 }
 

@@ -1,65 +1,43 @@
 //! A policy's CEL expressions, with Kubernetes' budgets and its wording for their failures.
 
-use usher_cel::{Arena, EvalError, Evaluation, Expect, InputName, Inputs, Program, Scope, Value};
+use usher_cel::{EvalError, Evaluation, Expect, InputName, Inputs, Program, Scope, Value};
 use usher_proto::matching::NamedExpression;
 
 use crate::{
     admission::Finding,
     kubernetes::field::{FieldError, FieldPath},
+    runtime::{Context, Interrupted, WORK_PER_POLL},
 };
 
 /// The cost that one stage of a policy may have, as in Kubernetes.
 pub(crate) const STAGE_BUDGET: u64 = 10_000_000;
-const OUT_OF_BUDGET: &str =
-    "validation failed due to running out of cost budget, no further validation rules will be run";
+/// The work of starting any expression, in the units of [`Context::charge`].
+const WORK_PER_EXPRESSION: usize = 16;
 
-/// Evaluation was told to stop, and has no result.
-#[derive(Debug)]
-pub(crate) struct Interrupted;
-
-/// Scratch memory, and the check that stops a long evaluation.
-#[derive(Clone, Copy)]
-pub(crate) struct Context<'a> {
-    pub(crate) arena: &'a Arena,
-    pub(crate) interrupt: &'a dyn Fn() -> bool,
-}
-
-impl<'a> Context<'a> {
-    pub(crate) fn stage(
-        self,
-        scope: &'a Scope,
-        inputs: &'a Inputs<'a>,
-        budget: u64,
-    ) -> Evaluation<'a> {
-        Evaluation::new(self.arena, scope, inputs, budget, self.interrupt)
-    }
-
-    pub(crate) fn check(self) -> Result<(), Interrupted> {
-        if (self.interrupt)() { Err(Interrupted) } else { Ok(()) }
-    }
-}
-
-pub(crate) enum Failure {
-    /// This expression failed; the stage goes on.
-    Expression(String),
-    /// This expression passed its own cost limit; the stage goes on.
-    TooCostly(String),
-    /// The stage is over.
-    OutOfBudget,
-}
-
-impl From<Failure> for String {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::Expression(message) | Failure::TooCostly(message) => message,
-            Failure::OutOfBudget => OUT_OF_BUDGET.to_owned(),
-        }
-    }
-}
-
+/// A compiled expression, with its source for messages.
 pub(crate) struct Expression {
     pub(crate) source: String,
     pub(crate) program: Program,
+}
+
+/// Expressions that share a cost budget, and evaluate each variable once.
+pub(crate) struct Stage<'a> {
+    evaluation: Evaluation<'a>,
+    context: &'a Context<'a>,
+}
+
+/// Why an expression has no value.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Failure {
+    /// This expression has failed, and the stage goes on.
+    #[error("{0}")]
+    Expression(String),
+    /// This expression has passed its own cost limit, and the stage goes on.
+    #[error("{0}")]
+    TooCostly(String),
+    /// The stage is over.
+    #[error("{}", EvalError::OutOfBudget)]
+    OutOfBudget,
 }
 
 impl Expression {
@@ -74,32 +52,57 @@ impl Expression {
         Ok(Self { source: source.to_owned(), program })
     }
 
-    pub(crate) fn eval<'a>(
-        &'a self,
-        stage: &mut Evaluation<'a>,
-    ) -> Result<Result<Value<'a>, Failure>, Interrupted> {
-        match stage.eval(&self.program) {
-            Ok(value) => Ok(Ok(value)),
-            Err(EvalError::Interrupted) => Err(Interrupted),
-            Err(EvalError::OutOfBudget) => Ok(Err(Failure::OutOfBudget)),
-            Err(EvalError::Failed(cause)) => Ok(Err(Failure::Expression(self.failed(&cause)))),
-            Err(EvalError::TooCostly(cause)) => Ok(Err(Failure::TooCostly(self.failed(&cause)))),
-        }
-    }
-
-    fn failed(&self, cause: &str) -> String {
-        format!("expression '{}' resulted in error: {cause}", self.source)
-    }
-
     /// The finding for a failure of this expression.
     pub(crate) fn finding(&self, failure: Failure) -> Finding {
         let reads_configuration =
             self.program.reads(InputName::Params) || self.program.reads(InputName::NamespaceObject);
         match failure {
             Failure::Expression(message) if !reads_configuration => Finding::ObjectError(message),
-            other => Finding::Error(other.into()),
+            other => Finding::Error(other.to_string()),
         }
     }
+
+    fn failed(&self, cause: &str) -> String {
+        format!("expression '{}' resulted in error: {cause}", self.source)
+    }
+}
+
+impl<'a> Stage<'a> {
+    pub(crate) fn new(
+        context: &'a Context<'a>,
+        scope: &'a Scope,
+        inputs: &'a Inputs<'a>,
+        budget: u64,
+    ) -> Self {
+        let evaluation = Evaluation::new(context.arena, scope, inputs, budget, context.interrupt);
+        Self { evaluation, context }
+    }
+
+    pub(crate) fn eval(
+        &mut self,
+        expression: &'a Expression,
+    ) -> Result<Result<Value<'a>, Failure>, Interrupted> {
+        let work_before = self.evaluation.work();
+        let evaluated = self.evaluation.eval(&expression.program);
+        // A long expression polls by itself. Many short ones must add up to a poll too.
+        let work = (self.evaluation.work() - work_before).min(WORK_PER_POLL as u64);
+        self.context.charge(WORK_PER_EXPRESSION + work as usize)?;
+        Ok(Err(match evaluated {
+            Ok(value) => return Ok(Ok(value)),
+            Err(EvalError::Interrupted) => return Err(Interrupted),
+            Err(EvalError::OutOfBudget) => Failure::OutOfBudget,
+            Err(EvalError::Failed(cause)) => Failure::Expression(expression.failed(&cause)),
+            Err(EvalError::TooCostly(cause)) => Failure::TooCostly(expression.failed(&cause)),
+        }))
+    }
+}
+
+/// The scope of a policy's expressions, before its variables are added.
+pub(crate) fn policy_scope(has_params: bool) -> Scope {
+    use InputName::{NamespaceObject, Object, OldObject, Params, Request};
+    let mut inputs = vec![Object, OldObject, Request, NamespaceObject];
+    inputs.extend(has_params.then_some(Params));
+    Scope::new(&inputs)
 }
 
 pub(crate) fn add_variables(

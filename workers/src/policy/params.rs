@@ -4,34 +4,37 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::RwLock;
 use usher_cel::json::Document;
-use usher_proto::policy::{NotFoundAction, ParamKind, PolicySpec};
+use usher_proto::policy::{NotFoundAction, ParamKind, ParamRef};
 
-use super::Input;
 use crate::{
-    admission::{Finding, TransientError},
+    admission::Finding,
     kubernetes::{
         Selector,
         field::{FieldError, FieldPath},
         names,
     },
-    objects::{ObjectCache, ObjectQuery, Store},
+    objects::{ObjectCache, ObjectQuery, Objects, Store},
+    runtime::TransientError,
 };
 
-pub(super) struct ParamLookup {
-    pub(super) query: ObjectQuery,
-    /// Files are not searched by query: they hold each kind whole.
+/// A reference to a policy's parameter objects.
+pub(crate) struct Params {
+    pub(crate) query: ObjectQuery,
+    /// The query under which files hold the objects.
     whole_kind: ObjectQuery,
-    pub(super) required: bool,
+    /// It is an error to find none.
+    pub(crate) are_required: bool,
 }
 
-impl ParamLookup {
-    /// With a kind and no reference `params` is null, as in Kubernetes.
-    pub(super) fn compile(spec: &PolicySpec) -> Result<Option<Self>, FieldError> {
+impl Params {
+    pub(crate) fn compile(
+        kind: Option<&ParamKind>,
+        reference: &ParamRef,
+    ) -> Result<Self, FieldError> {
         let at = FieldPath::spec().field("paramRef");
-        let Some(reference) = &spec.param_ref else { return Ok(None) };
-        let kind = spec.param_kind.clone().ok_or_else(|| at.error("needs a paramKind"))?;
-        let [namespace, name] =
-            [&reference.namespace, &reference.name].map(|text| text.clone().unwrap_or_default());
+        let kind = kind.cloned().ok_or_else(|| at.error("needs a paramKind"))?;
+        let namespace = reference.namespace.clone().unwrap_or_default();
+        let name = reference.name.clone().unwrap_or_default();
         at.require(
             name.is_empty() == reference.selector.is_some(),
             "needs either name or selector",
@@ -40,20 +43,21 @@ impl ParamLookup {
             namespace.is_empty() || names::is_namespace(&namespace),
             "is not a namespace's name",
         )?;
-        let selector = Selector::compile(reference.selector.as_ref(), &at.field("selector"))?;
-        Ok(Some(Self {
-            whole_kind: ObjectQuery::all(&kind.api_version, &kind.kind),
-            query: ObjectQuery { kind, namespace, name, labels: selector },
-            required: reference.parameter_not_found_action != Some(NotFoundAction::Allow),
-        }))
+        let labels = Selector::compile(reference.selector.as_ref(), &at.field("selector"))?;
+        let query = ObjectQuery { kind, namespace, name, labels };
+        let are_required = reference.parameter_not_found_action != Some(NotFoundAction::Allow);
+        Ok(Self { whole_kind: query.whole_kind(), query, are_required })
     }
 
-    pub(super) fn find(&self, input: &Input<'_>) -> Result<Vec<Arc<Document>>, Finding> {
+    /// The parameter objects for a request in `namespace`, or the finding that stands in for them.
+    pub(crate) fn find(
+        &self,
+        objects: &Objects,
+        namespace: &str,
+    ) -> Result<Vec<Arc<Document>>, Finding> {
         let mut problem = None;
-        for source in input.sources {
-            let params = self.store(source);
-            match params.map(|params| self.find_in(source, &params.read(), input.request.namespace))
-            {
+        for cache in objects.caches() {
+            match self.store(cache).map(|store| self.find_in(cache, &store.read(), namespace)) {
                 Some(Ok(found)) if !found.is_empty() => return Ok(found),
                 Some(Err(finding)) => problem = problem.or(Some(finding)),
                 _ => {}
@@ -65,27 +69,34 @@ impl ParamLookup {
                 self.query
             ))
         };
-        problem.or_else(|| self.required.then(not_found)).map_or(Ok(Vec::new()), Err)
+        problem.or_else(|| self.are_required.then(not_found)).map_or(Ok(Vec::new()), Err)
     }
 
-    /// Why no request at all would find its parameters.
-    pub(super) fn problem(&self, sources: &[Arc<ObjectCache>]) -> Option<String> {
-        let ObjectQuery { kind: ParamKind { kind, .. }, namespace, name, labels } = &self.query;
+    /// Why no request at all would find its parameters, and what to do about that.
+    pub(super) fn problem(&self, objects: &Objects) -> Option<String> {
+        let ObjectQuery { kind: ParamKind { api_version, kind }, namespace, name, labels } =
+            &self.query;
         let is_wanted = |((at, called), object): (&(String, String), &Arc<Document>)| {
             (namespace.is_empty() || at.is_empty() || at == namespace)
                 && (name.is_empty() || name == called)
                 && labels.matches_object(object.root())
         };
-        for source in sources {
-            let Some(store) = self.store(source) else { continue };
-            let Store::Loaded { namespaced, objects } = &*store.read() else { continue };
-            if self.misplaces(source, *namespaced) {
-                return Some(format!("{kind} is cluster-scoped; remove paramRef.namespace"));
-            } else if objects.iter().any(is_wanted) {
-                return None;
+        for cache in objects.caches() {
+            let Some(store) = self.store(cache) else { continue };
+            match &*store.read() {
+                Store::NoSuchKind => {
+                    return Some(format!(
+                        "the cluster has no kind {kind:?} in {api_version:?}; install it, or name a version that is served"
+                    ));
+                }
+                Store::Loaded { namespaced, .. } if self.misplaces(cache, *namespaced) => {
+                    return Some(format!("{kind} is cluster-scoped; remove paramRef.namespace"));
+                }
+                Store::Loaded { objects, .. } if objects.iter().any(is_wanted) => return None,
+                Store::Loaded { .. } | Store::Unavailable(_) => {}
             }
         }
-        self.required.then(|| {
+        self.are_required.then(|| {
             format!(
                 "its parameter is missing: there is no {}; create it, or set paramRef.parameterNotFoundAction to Allow",
                 self.query
@@ -93,36 +104,30 @@ impl ParamLookup {
         })
     }
 
-    fn store<'a>(&self, source: &'a ObjectCache) -> Option<&'a Arc<RwLock<Store>>> {
-        source.stores.get(if source.from_files { &self.whole_kind } else { &self.query })
+    pub(crate) fn store<'a>(&self, cache: &'a ObjectCache) -> Option<&'a Arc<RwLock<Store>>> {
+        cache.stores.get(if cache.from_files { &self.whole_kind } else { &self.query })
     }
 
     /// Whether the reference names a namespace for a kind that is known to have none.
-    fn misplaces(&self, source: &ObjectCache, namespaced: bool) -> bool {
+    fn misplaces(&self, cache: &ObjectCache, namespaced: bool) -> bool {
         let ParamKind { api_version, kind } = &self.query.kind;
         let is_cluster_scoped = || {
-            !source.from_files
-                || source
-                    .resources
-                    .read()
-                    .find(api_version, kind)
-                    .is_some_and(|kind| !kind.namespaced)
+            let resource = || cache.resources.read().find(api_version, kind);
+            !cache.from_files || resource().is_some_and(|resource| !resource.namespaced)
         };
         !namespaced && !self.query.namespace.is_empty() && is_cluster_scoped()
     }
 
     fn find_in(
         &self,
-        source: &ObjectCache,
-        params: &Store,
+        cache: &ObjectCache,
+        store: &Store,
         request_namespace: &str,
     ) -> Result<Vec<Arc<Document>>, Finding> {
         let ParamKind { api_version, kind } = &self.query.kind;
-        let (namespaced, objects) = match params {
+        let (namespaced, objects) = match store {
             Store::Loaded { namespaced, objects } => (*namespaced, objects),
-            Store::Unavailable(why) => {
-                return Err(Finding::TransientError(TransientError::Unavailable(why.clone())));
-            }
+            Store::Unavailable(cause) => return Err(TransientError::unavailable(cause).into()),
             Store::NoSuchKind => {
                 return Err(Finding::Error(format!(
                     "failed to configure policy: failed to find resource referenced by paramKind: \
@@ -136,7 +141,7 @@ impl ParamLookup {
             return Err(misconfigured(
                 "cannot use namespaced paramRef in policy binding that matches cluster-scoped resources",
             ));
-        } else if self.misplaces(source, namespaced) {
+        } else if self.misplaces(cache, namespaced) {
             return Err(misconfigured(
                 "paramRef.namespace must not be provided for a cluster-scoped `paramKind`",
             ));

@@ -1,26 +1,38 @@
 //! How a policy reaches its registries, and as whom.
 
-use std::sync::Arc;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 use usher_proto::images::ImagesSpec;
 
 use crate::{
-    evaluators::remote::destination::stored_value,
     kubernetes::{
+        config_data::stored_value,
         field::{FieldError, FieldPath},
         image::{canonical_host, matches},
         names,
     },
-    objects::{ObjectCache, ObjectQuery},
+    objects::{LookupError, ObjectQuery, Objects},
     runtime::{
         client::Client,
         trust::{Trust, decode_bundle},
     },
 };
 
+/// Why a pull Secret gives no login.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum CredentialsError {
+    #[error(transparent)]
+    Lookup(#[from] LookupError),
+    #[error("the Secret {0} holds no readable .dockerconfigjson")]
+    Unreadable(String),
+    #[error(
+        "the Secret {secret} has an identitytoken for {place}, which the kubelet cannot use either; give a username and a password"
+    )]
+    IdentityToken { secret: String, place: String },
+}
+
+/// A policy's pull Secrets, and its settings for single registries.
 #[derive(Default)]
 pub(crate) struct Access {
     pub(crate) secrets: Vec<ObjectQuery>,
@@ -64,29 +76,26 @@ impl Access {
     pub(super) fn credentials(
         &self,
         repository: &str,
-        sources: &[Arc<ObjectCache>],
-    ) -> Result<Option<String>, String> {
-        let mut found: Vec<(usize, Result<String, String>)> = Vec::new();
+        objects: &Objects,
+    ) -> Result<Option<String>, CredentialsError> {
+        let mut found = Vec::new();
         for query in &self.secrets {
-            let secret = query.find_one(sources)?;
+            let secret = objects.find_one(query)?;
             let config =
                 |key| serde_json::from_slice::<Value>(&stored_value(secret.root(), key)?).ok();
             let entries = config(".dockerconfigjson")
                 .and_then(|config| config.get("auths").cloned())
                 .or_else(|| config(".dockercfg"));
-            let entries = entries.ok_or_else(|| {
-                format!("the Secret {} holds no readable .dockerconfigjson", query.name)
-            })?;
+            let entries =
+                entries.ok_or_else(|| CredentialsError::Unreadable(query.name.clone()))?;
             for (place, entry) in entries.as_object().into_iter().flatten() {
                 // Such an entry's password is empty, and the registry would only say "unauthorized".
                 let has_token =
                     entry["identitytoken"].as_str().is_some_and(|token| !token.is_empty());
                 let login = match basic(entry) {
                     _ if has_token && entry["password"].as_str().is_none_or(str::is_empty) => {
-                        Some(Err(format!(
-                            "the Secret {} has an identitytoken for {place}, which the kubelet cannot use either; give a username and a password",
-                            query.name
-                        )))
+                        let secret = query.name.clone();
+                        Some(Err(CredentialsError::IdentityToken { secret, place: place.clone() }))
                     }
                     login => login.map(Ok),
                 };

@@ -10,12 +10,12 @@ use tokio::time::Instant;
 use usher_signatures::{Evidence, Form, Rejection, Signer};
 
 use super::{
-    CacheEntry, ImageQuery,
+    CacheEntry, ImageAnswer, ImageQuery,
     session::{Registries, Session},
 };
 use crate::{
-    admission::TransientError,
     kubernetes::image::{Version, is_tag},
+    runtime::TransientError,
 };
 
 /// For each kind of answer: when it is refreshed if it is in use, and when it is no longer used.
@@ -73,45 +73,38 @@ pub(super) async fn answer(
     registries: &Registries,
     query: &ImageQuery,
 ) -> Result<CacheEntry, TransientError> {
-    let (session, signers) = registries.open(query)?;
-    let (answer, (refresh, expiry)) = match &query.image.version {
-        Version::Tag(tag) => session
-            .resolve(tag)
-            .await?
-            .map_or((Err("its registry has no such tag".into()), REFUSED), |digest| {
-                (Ok(digest), TAG)
-            }),
-        Version::Digest(digest) => match (Search {
-            session,
-            signers,
-            digest,
-            left: MAX_SIGNATURES,
-            saw_attestation: false,
-            cause: None,
-            fault: None,
-        })
-        .run()
-        .await?
-        {
-            Ok(valid_for) => {
-                (Ok(digest.clone()), (VERIFIED.0.min(valid_for), VERIFIED.1.min(valid_for)))
-            }
-            Err(cause) => (Err(cause), REFUSED),
-        },
-    };
-    Ok(CacheEntry {
-        answer,
-        refresh_at: Instant::now() + refresh,
-        expires_at: Instant::now() + expiry,
-    })
+    let session = registries.open(query)?;
+    match &query.image.version {
+        Version::Tag(tag) => Ok(match session.resolve(tag).await? {
+            Some(digest) => entry(ImageAnswer::Digest(digest), TAG),
+            None => entry(ImageAnswer::Refused("its registry has no such tag".into()), REFUSED),
+        }),
+        Version::Digest(digest) => {
+            let search = Search {
+                session,
+                signers: &query.rules.signers,
+                digest,
+                left: MAX_SIGNATURES,
+                saw_attestation: false,
+                cause: None,
+                error: None,
+            };
+            search.run().await
+        }
+    }
 }
 
-/// Less those under which signatures are kept.
+fn entry(answer: ImageAnswer, (refresh, expiry): (Duration, Duration)) -> CacheEntry {
+    let now = Instant::now();
+    CacheEntry { answer, refresh_at: now + refresh, expires_at: now + expiry }
+}
+
+/// A repository's tags, less those under which signatures are kept.
 pub(super) async fn tags(
     registries: &Registries,
     query: &ImageQuery,
 ) -> Result<Vec<String>, TransientError> {
-    let pages = registries.open(query)?.0.pages("tags/list?n=1000").await?;
+    let pages = registries.open(query)?.pages("tags/list?n=1000").await?;
     let tags = pages.into_iter().flat_map(|page| read(page).tags).flatten();
     Ok(tags.filter(|tag| is_tag(tag) && !tag.starts_with("sha256-")).collect())
 }
@@ -126,12 +119,12 @@ struct Search<'a> {
     /// The most telling reason that a signature did not count.
     cause: Option<Rejection>,
     /// Something could not be fetched. It might have been the good signature.
-    fault: Option<TransientError>,
+    error: Option<TransientError>,
 }
 
 impl Search<'_> {
-    /// For how long the image is verified, or why it is not.
-    async fn run(mut self) -> Result<Result<Duration, String>, TransientError> {
+    /// Whether the image is verified, and for how long.
+    async fn run(mut self) -> Result<CacheEntry, TransientError> {
         let tag = self.digest.replace(':', "-");
         let (attestations, referrers): (Vec<_>, Vec<_>) = self
             .referrers(&tag)
@@ -146,7 +139,8 @@ impl Search<'_> {
             for name in names {
                 let tried = self.try_manifest(&name).await;
                 if let Some(valid_for) = self.go_on_past(tried)? {
-                    return Ok(Ok(valid_for));
+                    let lifetimes = (VERIFIED.0.min(valid_for), VERIFIED.1.min(valid_for));
+                    return Ok(entry(ImageAnswer::Digest(self.digest.to_owned()), lifetimes));
                 }
                 if self.left == 0 {
                     cut_short = true;
@@ -159,7 +153,7 @@ impl Search<'_> {
             || "it has no signature of a kind that the policy trusts".into(),
             |cause| cause.to_string(),
         );
-        self.fault.map_or(Ok(Err(cause + more)), Err)
+        self.error.map_or(Ok(entry(ImageAnswer::Refused(cause + more), REFUSED)), Err)
     }
 
     /// Those that may be signatures.
@@ -182,8 +176,8 @@ impl Search<'_> {
         fetched: Result<T, TransientError>,
     ) -> Result<T, TransientError> {
         match fetched {
-            Err(fault) if !matches!(fault, TransientError::Pending { .. }) => {
-                self.fault.get_or_insert(fault);
+            Err(error) if !matches!(error, TransientError::Pending { .. }) => {
+                self.error.get_or_insert(error);
                 Ok(T::default())
             }
             fetched => fetched,

@@ -1,9 +1,45 @@
 //! Container registries: resolving tags, and verifying signatures.
 
-pub(crate) mod access;
+mod access;
 mod inspect;
+mod rules;
 mod session;
 mod transport;
 mod verifier;
 
-pub use verifier::{CacheEntry, ImageQuery, Owners, Verifier};
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+pub use self::{
+    rules::ImageRules,
+    verifier::{Owners, Verifier},
+};
+use crate::{kubernetes::image::Reference, objects::Objects};
+
+/// A question about an image: for a tag, its digest, and for a digest, whether it is signed.
+#[derive(Clone)]
+pub struct ImageQuery {
+    pub rules: Arc<ImageRules>,
+    /// Where the pull Secrets are.
+    pub objects: Objects,
+    pub image: Reference,
+}
+
+/// The answer to an [`ImageQuery`]. A registry that cannot be reached gives none.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ImageAnswer {
+    /// The tag's digest, or the digest that has been verified.
+    Digest(String),
+    /// Why the image is refused.
+    Refused(String),
+}
+
+/// An answer, and how long it holds.
+#[derive(Clone, Debug)]
+pub struct CacheEntry {
+    pub answer: ImageAnswer,
+    /// When it is fetched again in the background, if it is in use.
+    pub refresh_at: Instant,
+    pub expires_at: Instant,
+}

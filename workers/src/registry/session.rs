@@ -8,13 +8,17 @@ use http::{Method, header};
 use moka::{policy::EvictionPolicy, sync::Cache};
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
-use usher_signatures::Signer;
+use url::{Position, Url};
 
 use super::{ImageQuery, access::Access};
 use crate::{
-    admission::TransientError,
     kubernetes::image::{is_digest, is_tag},
-    runtime::{client::Client, digest::sha256_hex, fingerprint, trust::Trust},
+    runtime::{
+        TransientError,
+        client::Client,
+        fingerprint, sha256_hex,
+        trust::{Trust, TrustError},
+    },
 };
 
 /// For each registry and worker.
@@ -27,7 +31,7 @@ pub(super) struct Registries {
     limits: Cache<String, Arc<Limits>>,
     /// `Authorization` headers. One that has run out gets a 401, and is replaced.
     pub(super) tokens: Cache<String, String>,
-    public: OnceLock<Result<Client, String>>,
+    public: OnceLock<Result<Client, TrustError>>,
 }
 
 pub(super) struct Limits {
@@ -40,7 +44,7 @@ pub(super) struct Session<'a> {
     pub(super) registries: &'a Registries,
     pub(super) access: &'a Access,
     pub(super) limits: Arc<Limits>,
-    pub(super) origin: String,
+    pub(super) origin: Url,
     pub(super) path: &'a str,
     pub(super) credentials: Option<String>,
     pub(super) token_key: String,
@@ -64,22 +68,21 @@ impl Registries {
         self.public
             .get_or_init(|| Client::new("registry", Trust::System, None))
             .as_ref()
-            .map_err(|cause| TransientError::Unavailable(cause.clone()))
+            .map_err(TransientError::unavailable)
     }
 
-    /// Only ever for an image that the policy's patterns match.
+    /// A session with an image's repository. Fails for an image that the rules do not cover.
     pub(super) fn open<'a>(
         &'a self,
-        ImageQuery { policy, set, image }: &'a ImageQuery,
-    ) -> Result<(Session<'a>, &'a [Signer]), TransientError> {
-        let images = policy.images().filter(|images| images.covers(image)).ok_or_else(|| {
-            TransientError::Unavailable("the policy is not for this image".into())
-        })?;
+        ImageQuery { rules, objects, image }: &'a ImageQuery,
+    ) -> Result<Session<'a>, TransientError> {
+        if !rules.covers(image) {
+            return Err(TransientError::unavailable("the policy is not for this image"));
+        }
         let (host, path) = image.repository.split_once('/').unwrap_or_default();
-        let access = &images.access;
-        let credentials = access
-            .credentials(&image.repository, &set.sources)
-            .map_err(TransientError::Unavailable)?;
+        let access = &rules.access;
+        let credentials =
+            access.credentials(&image.repository, objects).map_err(TransientError::unavailable)?;
         let limits = self.limits.get_with_by_ref(host, || {
             Arc::new(Limits {
                 turns: Semaphore::new(CONCURRENCY),
@@ -87,15 +90,11 @@ impl Registries {
             })
         });
         let scheme = if access.plain.contains(host) { "http" } else { "https" };
-        let origin = format!(
-            "{scheme}://{}",
-            if host == "docker.io" { "registry-1.docker.io" } else { host }
-        );
-        let token_key = fingerprint(&(&origin, path, &credentials));
-        Ok((
-            Session { registries: self, access, limits, origin, path, credentials, token_key },
-            &images.signers,
-        ))
+        let host = if host == "docker.io" { "registry-1.docker.io" } else { host };
+        let origin =
+            Url::parse(&format!("{scheme}://{host}")).map_err(TransientError::unavailable)?;
+        let token_key = fingerprint(&(origin.as_str(), path, &credentials));
+        Ok(Session { registries: self, access, limits, origin, path, credentials, token_key })
     }
 }
 
@@ -155,7 +154,9 @@ impl Session<'_> {
                 .headers()
                 .get(header::LINK)
                 .and_then(|link| link.to_str().ok()?.strip_prefix('<')?.split_once('>'));
-            next = link.and_then(|(url, _)| Some(url[url.find("/v2/")?..].to_owned()));
+            // Only its path and query count: a registry behind a proxy may name another host.
+            let url = link.and_then(|(url, _)| self.origin.join(&path).ok()?.join(url).ok());
+            next = url.map(|url| url[Position::BeforePath..].to_owned());
             pages.push(response.into_body());
         }
         Ok(pages)

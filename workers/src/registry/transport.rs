@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, Request, Response, Uri, header};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use http::{Method, Request, Response, header};
+use http_auth::parse_challenges;
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout};
+use url::{Position, Url};
 
 use super::session::Session;
-use crate::{admission::TransientError, kubernetes::image::canonical_host};
+use crate::{kubernetes::image::canonical_host, runtime::TransientError};
 
 /// Long, since the work goes on after the review that began it.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -28,12 +29,12 @@ impl Session<'_> {
         path: &str,
     ) -> Result<Option<Response<Bytes>>, TransientError> {
         let _turn = self.limits.turns.acquire().await;
-        let mut url = format!("{}{path}", self.origin);
+        let mut url = self.join(&self.origin, path)?;
         let mut challenged = false;
         for _ in 0..MAX_STEPS {
             self.wait_out_pause().await?;
             // A redirect to another host, such as a blob store, never gets the credentials.
-            let own = url.strip_prefix(&self.origin).is_some_and(|rest| rest.starts_with('/'));
+            let own = url.origin() == self.origin.origin();
             let response = self
                 .send(
                     method.clone(),
@@ -46,17 +47,7 @@ impl Session<'_> {
                 200..=299 => return Ok(Some(response)),
                 404 => return Ok(None),
                 400 | 405 | 406 if path.contains("/referrers/") => return Ok(None),
-                301..=308 => {
-                    url = header(header::LOCATION)
-                        .map(|to| {
-                            if to.starts_with('/') {
-                                format!("{}{to}", origin_of(&url))
-                            } else {
-                                to.to_owned()
-                            }
-                        })
-                        .unwrap_or_default()
-                }
+                301..=308 => url = self.join(&url, header(header::LOCATION).unwrap_or_default())?,
                 401 if own && !challenged => {
                     challenged = self
                         .authenticate(header(header::WWW_AUTHENTICATE).unwrap_or_default())
@@ -76,6 +67,10 @@ impl Session<'_> {
 
     pub(super) fn failure(&self, cause: &str) -> TransientError {
         TransientError::Unavailable(format!("the registry {cause}"))
+    }
+
+    fn join(&self, base: &Url, reference: &str) -> Result<Url, TransientError> {
+        base.join(reference).map_err(|_| self.failure("gave an address that is no URL"))
     }
 
     fn pause_if_asked(&self, response: &Response<Bytes>) -> bool {
@@ -113,22 +108,19 @@ impl Session<'_> {
     async fn send(
         &self,
         method: Method,
-        url: &str,
+        url: &Url,
         authorization: Option<String>,
     ) -> Result<Response<Bytes>, TransientError> {
-        let url: Uri = url.parse().map_err(|_| self.failure("gave an address that is no URL"))?;
-        let host = url
-            .authority()
-            .and_then(|authority| canonical_host(authority.as_str()))
-            .unwrap_or_default();
-        let may_be_plain = self.origin.starts_with("http://")
+        let host =
+            canonical_host(&url[Position::BeforeHost..Position::AfterPort]).unwrap_or_default();
+        let may_be_plain = self.origin.scheme() == "http"
             && (authorization.is_none() || self.access.plain.contains(&host));
-        if url.scheme_str() != Some("https") && !may_be_plain {
+        if url.scheme() != "https" && !may_be_plain {
             return Err(self.failure("points to an address without TLS"));
         }
         let mut request = Request::builder()
             .method(method)
-            .uri(url)
+            .uri(url.as_str())
             .header(header::ACCEPT, ACCEPT)
             .header(header::USER_AGENT, "usher");
         if let Some(authorization) = authorization {
@@ -147,19 +139,18 @@ impl Session<'_> {
     /// The credentials go to the registry itself, or to the token service that it names. False if
     /// that has asked for a pause.
     async fn authenticate(&self, challenge: &str) -> Result<bool, TransientError> {
-        let parameter =
-            |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
-        let authorization = match parameter("realm")
-            .filter(|_| challenge.to_ascii_lowercase().starts_with("bearer"))
-        {
+        let challenges = parse_challenges(challenge).unwrap_or_default();
+        let bearer = challenges.iter().find(|it| it.scheme.eq_ignore_ascii_case("bearer"));
+        let parameter = |name: &str| {
+            let mut parameters = bearer?.params.iter();
+            Some(parameters.find(|(key, _)| key.eq_ignore_ascii_case(name))?.1.to_unescaped())
+        };
+        let authorization = match parameter("realm") {
             Some(realm) => {
-                let service =
-                    utf8_percent_encode(parameter("service").unwrap_or_default(), NON_ALPHANUMERIC);
-                let url = format!(
-                    "{realm}{}service={service}&scope=repository:{}:pull",
-                    if realm.contains('?') { '&' } else { '?' },
-                    self.path
-                );
+                let mut url = self.join(&self.origin, &realm)?;
+                url.query_pairs_mut()
+                    .append_pair("service", &parameter("service").unwrap_or_default())
+                    .append_pair("scope", &format!("repository:{}:pull", self.path));
                 let response = self.send(Method::GET, &url, self.credentials.clone()).await?;
                 if self.pause_if_asked(&response) {
                     return Ok(false);
@@ -182,8 +173,4 @@ impl Session<'_> {
         });
         Ok(true)
     }
-}
-
-fn origin_of(url: &str) -> &str {
-    url.match_indices('/').nth(2).map_or(url, |(slash, _)| &url[..slash])
 }

@@ -13,41 +13,23 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::{inspect, session::Registries};
+use super::{CacheEntry, ImageAnswer, ImageQuery, inspect, session::Registries};
 use crate::{
-    admission::TransientError,
-    engine::PolicySet,
     kubernetes::image::{Reference, Version},
-    policy::Policy,
+    runtime::TransientError,
 };
 
 const MAX_ENTRIES: u64 = 20_000;
-const MAX_FLIGHTS: usize = 2048;
+const MAX_FETCHES: usize = 2048;
 /// Half of the gateway's places, so that a registry that hangs cannot starve other policies.
 const MAX_WAITERS: usize = 512;
-const MAX_FLIGHT_TIME: Duration = Duration::from_mins(3);
+const MAX_FETCH_TIME: Duration = Duration::from_mins(3);
 /// While its registry is slow or away, a tag that has run out is still good for pinning: the
 /// digest that it had is verified all the same.
 const STALE_TAG: Duration = Duration::from_hours(6);
 const STALE_TAG_WAIT: Duration = Duration::from_secs(1);
 /// Between attempts to refresh an entry.
 const REFRESH_PAUSE: Duration = Duration::from_secs(5);
-
-/// For a tag, its digest; for a digest, whether it is signed.
-#[derive(Clone)]
-pub struct ImageQuery {
-    pub policy: Arc<Policy>,
-    pub set: Arc<PolicySet>,
-    pub image: Reference,
-}
-
-#[derive(Clone, Debug)]
-pub struct CacheEntry {
-    /// The digest, or why the image is refused. An unreachable registry is neither.
-    pub answer: Result<String, String>,
-    pub refresh_at: Instant,
-    pub expires_at: Instant,
-}
 
 /// Takes a question to the worker that owns its image, so that the cluster fetches it once.
 pub trait Owners: Send + Sync {
@@ -60,14 +42,14 @@ pub trait Owners: Send + Sync {
 
 /// The policy's trust settings, and the image.
 type Key = (String, Reference);
-type Flight = watch::Receiver<Option<Result<CacheEntry, TransientError>>>;
+type Fetch = watch::Receiver<Option<Result<CacheEntry, TransientError>>>;
 
 pub struct Verifier {
     /// Each with when a refresh may next be started.
     cache: Cache<Key, (CacheEntry, Instant)>,
     waiters: Semaphore,
     /// Also by whether it is this process that asks the registry.
-    flights: Mutex<HashMap<(Key, bool), Flight>>,
+    fetches: Mutex<HashMap<(Key, bool), Fetch>>,
     pub(super) registries: Registries,
     owners: Option<Box<dyn Owners>>,
     count: Box<dyn Fn(&'static str) + Send + Sync>,
@@ -75,10 +57,7 @@ pub struct Verifier {
 
 impl ImageQuery {
     fn key(&self) -> Key {
-        (
-            self.policy.images().map(|images| images.scope.clone()).unwrap_or_default(),
-            self.image.clone(),
-        )
+        (self.rules.scope.clone(), self.image.clone())
     }
 }
 
@@ -95,7 +74,7 @@ impl Verifier {
                 .eviction_policy(EvictionPolicy::lru())
                 .build(),
             waiters: Semaphore::new(MAX_WAITERS),
-            flights: Mutex::default(),
+            fetches: Mutex::default(),
             registries: Registries::new(),
             owners,
             count: Box::new(count),
@@ -111,43 +90,47 @@ impl Verifier {
         self: &Arc<Self>,
         query: ImageQuery,
         deadline: Instant,
-    ) -> Result<Result<String, String>, TransientError> {
+    ) -> Result<ImageAnswer, TransientError> {
         let key = query.key();
         let now = Instant::now();
         let here = self.owners.is_none();
         let cached = self.cache.get(&key);
-        if let Some((known, refresh_at)) =
-            cached.as_ref().filter(|(known, _)| now < known.expires_at)
+        if let Some((entry, refresh_at)) =
+            cached.as_ref().filter(|(entry, _)| now < entry.expires_at)
         {
             (self.count)("hit");
             if now >= *refresh_at {
-                self.cache.insert(key, (known.clone(), now + REFRESH_PAUSE));
+                self.cache.insert(key, (entry.clone(), now + REFRESH_PAUSE));
                 _ = self.start(query, here);
             }
-            return Ok(known.answer.clone());
+            return Ok(entry.answer.clone());
         }
         (self.count)("miss");
-        let pinning = matches!(query.image.version, Version::Tag(_))
-            && query.policy.images().is_some_and(|images| images.pins);
-        let stale = cached
-            .map(|(known, _)| known)
-            .filter(|known| pinning && known.answer.is_ok() && now < known.expires_at + STALE_TAG);
-        // The tag may have been moved just because its digest was refused.
-        let was_refused = |digest: &String| {
-            let decision = self.cache.get(&(key.0.clone(), query.image.at(digest.clone())));
-            decision.is_some_and(|(known, _)| known.answer.is_err())
-        };
-        let stale = stale.filter(|known| !known.answer.as_ref().is_ok_and(was_refused));
+        let stale = cached.map(|(entry, _)| entry).filter(|it| self.may_use_stale(&query, it, now));
         let deadline = if stale.is_some() { deadline.min(now + STALE_TAG_WAIT) } else { deadline };
         let place = self.waiters.try_acquire();
         let deadline = if place.is_ok() { deadline } else { now };
-        let landed = Box::pin(await_fetch(self.start(query, here), deadline)).await;
-        landed
-            .or_else(|fault| stale.inspect(|_| (self.count)("stale")).ok_or(fault))
-            .map(|known| known.answer)
+        let ended = Box::pin(await_fetch(self.start(query, here), deadline)).await;
+        ended
+            .or_else(|error| stale.inspect(|_| (self.count)("stale")).ok_or(error))
+            .map(|entry| entry.answer)
     }
 
-    /// As the image's owner.
+    /// Whether a tag's entry that has run out is still good for pinning.
+    fn may_use_stale(&self, query: &ImageQuery, entry: &CacheEntry, now: Instant) -> bool {
+        let (Version::Tag(_), ImageAnswer::Digest(digest)) = (&query.image.version, &entry.answer)
+        else {
+            return false;
+        };
+        // The tag may have been moved just because its digest was refused.
+        let of_digest =
+            self.cache.get(&(query.rules.scope.clone(), query.image.at(digest.clone())));
+        let was_refused =
+            of_digest.is_some_and(|(it, _)| matches!(it.answer, ImageAnswer::Refused(_)));
+        query.rules.pins && now < entry.expires_at + STALE_TAG && !was_refused
+    }
+
+    /// Answers a query as the image's owner.
     pub async fn fetch(
         self: &Arc<Self>,
         query: ImageQuery,
@@ -156,18 +139,18 @@ impl Verifier {
         match self
             .cache
             .get(&query.key())
-            .map(|(known, _)| known)
-            .filter(|known| Instant::now() < known.refresh_at.min(known.expires_at))
+            .map(|(entry, _)| entry)
+            .filter(|entry| Instant::now() < entry.refresh_at.min(entry.expires_at))
         {
-            Some(known) => Ok(known),
+            Some(entry) => Ok(entry),
             None => await_fetch(self.start(query, true), deadline).await,
         }
     }
 
     /// Verifies an image ahead of need.
     pub async fn warm(self: &Arc<Self>, mut query: ImageQuery) -> Result<(), TransientError> {
-        let deadline = Instant::now() + MAX_FLIGHT_TIME;
-        if let (Version::Tag(_), Ok(digest)) =
+        let deadline = Instant::now() + MAX_FETCH_TIME;
+        if let (Version::Tag(_), ImageAnswer::Digest(digest)) =
             (&query.image.version, self.ask(query.clone(), deadline).await?)
         {
             query.image = query.image.at(digest);
@@ -177,49 +160,49 @@ impl Verifier {
     }
 
     pub async fn tags(&self, query: &ImageQuery) -> Result<Vec<String>, TransientError> {
-        timeout(MAX_FLIGHT_TIME, inspect::tags(&self.registries, query))
+        timeout(MAX_FETCH_TIME, inspect::tags(&self.registries, query))
             .await
             .unwrap_or(Err(TransientError::OutOfTime))
     }
 
     /// Joins the work on a question, or starts it.
-    fn start(self: &Arc<Self>, query: ImageQuery, here: bool) -> Result<Flight, TransientError> {
+    fn start(self: &Arc<Self>, query: ImageQuery, here: bool) -> Result<Fetch, TransientError> {
         let key = (query.key(), here);
-        let mut flights = self.flights.lock();
+        let mut fetches = self.fetches.lock();
         // One that has crashed never removed itself.
-        if let Some(flight) = flights.get(&key).filter(|flight| flight.has_changed().is_ok()) {
-            return Ok(flight.clone());
+        if let Some(fetch) = fetches.get(&key).filter(|fetch| fetch.has_changed().is_ok()) {
+            return Ok(fetch.clone());
         }
-        flights.retain(|_, flight| flight.has_changed().is_ok());
+        fetches.retain(|_, fetch| fetch.has_changed().is_ok());
         // One registry that hangs must not take every place.
         let registry = query.image.repository.split_inclusive('/').next().unwrap_or_default();
-        if flights.len() >= MAX_FLIGHTS
-            || flights
+        if fetches.len() >= MAX_FETCHES
+            || fetches
                 .keys()
                 .filter(|((_, image), _)| image.repository.starts_with(registry))
                 .count()
-                >= MAX_FLIGHTS / 4
+                >= MAX_FETCHES / 4
         {
             return Err(TransientError::Overloaded);
         }
-        let (landed, flight) = watch::channel(None);
+        let (ended, fetch) = watch::channel(None);
         let verifier = self.clone();
-        flights.insert(key.clone(), flight.clone());
+        fetches.insert(key.clone(), fetch.clone());
         let trace = opentelemetry::Context::current();
         tokio::spawn(async move {
-            let outcome = timeout(MAX_FLIGHT_TIME, verifier.fetch_from_source(&query, here))
+            let outcome = timeout(MAX_FETCH_TIME, verifier.fetch_from_source(&query, here))
                 .with_context(trace)
                 .await;
             let outcome = outcome.unwrap_or_else(|_| {
                 Err(TransientError::Unavailable("its registry does not answer".into()))
             });
-            if let Ok(known) = &outcome {
-                verifier.cache.insert(key.0.clone(), (known.clone(), known.refresh_at));
+            if let Ok(entry) = &outcome {
+                verifier.cache.insert(key.0.clone(), (entry.clone(), entry.refresh_at));
             }
-            verifier.flights.lock().remove(&key);
-            landed.send_replace(Some(outcome));
+            verifier.fetches.lock().remove(&key);
+            ended.send_replace(Some(outcome));
         });
-        Ok(flight)
+        Ok(fetch)
     }
 
     async fn fetch_from_source(
@@ -237,12 +220,12 @@ impl Verifier {
 }
 
 async fn await_fetch(
-    flight: Result<Flight, TransientError>,
+    fetch: Result<Fetch, TransientError>,
     deadline: Instant,
 ) -> Result<CacheEntry, TransientError> {
-    match timeout_at(deadline, flight?.wait_for(Option::is_some)).await {
-        Ok(landed) => {
-            landed.ok().and_then(|outcome| outcome.clone()).unwrap_or(Err(TransientError::Panicked))
+    match timeout_at(deadline, fetch?.wait_for(Option::is_some)).await {
+        Ok(ended) => {
+            ended.ok().and_then(|outcome| outcome.clone()).unwrap_or(Err(TransientError::Panicked))
         }
         Err(_) => {
             Err(TransientError::Pending { cause: "it is still being verified".into(), seconds: 1 })

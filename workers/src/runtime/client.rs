@@ -1,25 +1,44 @@
-//! The HTTP client for remotes, registries and the trace collector.
+//! The HTTP client for webhooks, registries and the trace collector.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Request, Response};
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use http_body_util::{BodyExt, Full};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
+use moka::{policy::EvictionPolicy, sync::Cache};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::trust::Trust;
+use super::trust::{Trust, TrustError};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Shorter than most servers', so that we rarely write to a connection that is being closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_IDLE: usize = 64;
+const MAX_IDLE_CONNECTIONS: usize = 64;
+const MAX_CLIENTS: u64 = 1024;
+/// A body up to this size takes nothing from a [`ByteBudget`].
+const SMALL_BODY_BYTES: usize = 64 << 10;
 
+/// A pool of connections that trust the same servers.
 #[derive(Clone)]
-pub struct Client(legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>, &'static str);
+pub struct Client {
+    pool: legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    /// The name of its calls in traces.
+    span: &'static str,
+}
+
+/// The clients that policies share, so that connections outlive a change of policy.
+pub struct Clients(Cache<ClientKey, Client>);
+
+/// A client's span name, its CA bundle, and the name that it expects in certificates.
+type ClientKey = (&'static str, Option<Vec<u8>>, Option<String>);
+
+/// A limit on the memory of the large bodies that several calls hold at once.
+pub(crate) struct ByteBudget(Arc<Semaphore>);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NetError {
@@ -32,53 +51,117 @@ pub enum NetError {
     TooLarge(usize),
 }
 
+/// A body, with its part of a budget.
+#[derive(Default)]
+struct HeldBody {
+    bytes: Vec<u8>,
+    permit: Option<OwnedSemaphorePermit>,
+}
+
 impl Client {
-    /// `span` names its calls in traces. With `server_name`, certificates are checked against it and not against the URL's host.
+    /// With `server_name`, certificates are checked against that and not against the URL's host.
     pub fn new(
         span: &'static str,
         trust: Trust<'_>,
         server_name: Option<&str>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, TrustError> {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         let mut tls = HttpsConnectorBuilder::new().with_tls_config(trust.config()?).https_or_http();
         if let Some(name) = server_name {
-            let name =
-                name.to_owned().try_into().map_err(|_| format!("{name:?} is not a host name"))?;
+            let name = name.to_owned().try_into().map_err(|_| TrustError::Name(name.to_owned()))?;
             tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
         let mut builder = legacy::Client::builder(TokioExecutor::new());
         builder
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
-            .pool_max_idle_per_host(MAX_IDLE);
-        Ok(Self(builder.build(tls.enable_http1().wrap_connector(tcp)), span))
+            .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS);
+        Ok(Self { pool: builder.build(tls.enable_http1().wrap_connector(tcp)), span })
     }
 
+    /// Sends a request, and reads a body of at most `max_bytes`.
     pub async fn fetch(
+        &self,
+        request: Request<Bytes>,
+        max_bytes: usize,
+    ) -> Result<Response<Bytes>, NetError> {
+        self.fetch_within(request, max_bytes, None).await
+    }
+
+    /// Like [`Self::fetch`]. A large body waits for room in `budget`, and keeps it until it is dropped.
+    pub(crate) async fn fetch_within(
         &self,
         mut request: Request<Bytes>,
         max_bytes: usize,
+        budget: Option<&ByteBudget>,
     ) -> Result<Response<Bytes>, NetError> {
-        let _span = super::trace::calling(self.1, &mut request);
-        let response = self.0.request(request.map(Full::new)).await.map_err(|error| {
-            if error.is_connect() {
-                NetError::Connect(root_cause(&error))
-            } else {
-                NetError::Broken(root_cause(&error))
-            }
+        let _span = super::trace::calling(self.span, &mut request);
+        let response = self.pool.request(request.map(Full::new)).await.map_err(|error| {
+            let cause = root_cause(&error);
+            if error.is_connect() { NetError::Connect(cause) } else { NetError::Broken(cause) }
         })?;
-        let (head, body) = response.into_parts();
-        let body = Limited::new(body, max_bytes).collect().await.map_err(|error| {
-            if error.is::<LengthLimitError>() {
-                NetError::TooLarge(max_bytes)
-            } else {
-                NetError::Broken(root_cause(&*error))
+        let (head, mut body) = response.into_parts();
+        let mut held = HeldBody::default();
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|error| NetError::Broken(root_cause(&error)))?;
+            let data = frame.into_data().unwrap_or_default();
+            let size = held.bytes.len() + data.len();
+            if size > max_bytes {
+                return Err(NetError::TooLarge(max_bytes));
             }
-        })?;
-        Ok(Response::from_parts(head, body.to_bytes()))
+            // All at once: bodies that each grew by steps could hold one another up for good.
+            if let Some(budget) =
+                budget.filter(|_| size > SMALL_BODY_BYTES && held.permit.is_none())
+            {
+                held.permit = budget.0.clone().acquire_many_owned(max_bytes as u32).await.ok();
+            }
+            held.bytes.extend_from_slice(&data);
+        }
+        if let Some(permit) = &mut held.permit {
+            drop(permit.split(max_bytes - held.bytes.len()));
+        }
+        Ok(Response::from_parts(head, Bytes::from_owner(held)))
+    }
+}
+
+impl Default for Clients {
+    fn default() -> Self {
+        Self(
+            Cache::builder()
+                .max_capacity(MAX_CLIENTS)
+                .eviction_policy(EvictionPolicy::lru())
+                .build(),
+        )
+    }
+}
+
+impl Clients {
+    /// The client that trusts the CAs in `pem`, or else the system's.
+    pub(crate) fn get(
+        &self,
+        span: &'static str,
+        pem: Option<Vec<u8>>,
+        server_name: Option<&str>,
+    ) -> Result<Client, TrustError> {
+        let key = (span, pem, server_name.map(String::from));
+        let trust = key.1.as_deref().map_or(Trust::System, Trust::Only);
+        let client = self.0.try_get_with_by_ref(&key, || Client::new(span, trust, server_name));
+        client.map_err(Arc::unwrap_or_clone)
+    }
+}
+
+impl ByteBudget {
+    pub(crate) fn new(bytes: usize) -> Self {
+        Self(Arc::new(Semaphore::new(bytes)))
+    }
+}
+
+impl AsRef<[u8]> for HeldBody {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
 }
 

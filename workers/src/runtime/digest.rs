@@ -9,5 +9,5 @@ pub fn fingerprint(value: &impl serde::Serialize) -> String {
 }
 
 pub(crate) fn sha256_hex(bytes: &[u8]) -> String {
-    digest(&SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(digest(&SHA256, bytes))
 }

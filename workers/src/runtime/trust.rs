@@ -24,22 +24,34 @@ pub enum Trust<'a> {
     Only(&'a [u8]),
 }
 
+/// Why a client cannot be told whom to trust.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum TrustError {
+    #[error("is not base64 of PEM")]
+    Encoding,
+    #[error("holds no usable PEM certificate")]
+    NoCertificate,
+    #[error("{0:?} is not a host name")]
+    Name(String),
+    #[error(transparent)]
+    Tls(#[from] Error),
+}
+
 /// A `caBundle` field as PEM.
-pub(crate) fn decode_bundle(base64: &str) -> Result<Vec<u8>, String> {
+pub(crate) fn decode_bundle(base64: &str) -> Result<Vec<u8>, TrustError> {
     let pem = BASE64_STANDARD
         .decode(base64.split_whitespace().collect::<String>())
-        .map_err(|_| "is not base64 of PEM")?;
+        .map_err(|_| TrustError::Encoding)?;
     Trust::Only(&pem).config()?;
     Ok(pem)
 }
 
 impl Trust<'_> {
-    pub(super) fn config(self) -> Result<ClientConfig, String> {
+    pub(super) fn config(self) -> Result<ClientConfig, TrustError> {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let mut roots = RootCertStore::empty();
         let builder = ClientConfig::builder_with_provider(provider.clone())
-            .with_safe_default_protocol_versions();
-        let builder = builder.map_err(|error| error.to_string())?;
+            .with_safe_default_protocol_versions()?;
         let Self::Only(pem) = self else {
             roots.add_parsable_certificates(SYSTEM.iter().cloned());
             return Ok(builder.with_root_certificates(roots).with_no_client_auth());
@@ -47,8 +59,7 @@ impl Trust<'_> {
         let listed: Vec<_> = CertificateDer::pem_slice_iter(pem).map_while(Result::ok).collect();
         roots.add_parsable_certificates(listed.iter().cloned());
         let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build();
-        let verifier =
-            Listed { chains: chains.map_err(|_| "holds no usable PEM certificate")?, listed };
+        let verifier = Listed { chains: chains.map_err(|_| TrustError::NoCertificate)?, listed };
         Ok(builder
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier))

@@ -27,7 +27,7 @@ pub(super) fn of(policy: &Policy, rules: &[Rule], exemptions: &Exemptions) -> Ve
         .map(|prefix| format!("{NAMESPACE}.startsWith({})", json!(prefix)));
     let mut conditions: Vec<String> =
         [none_of(prefixes), none_of(exempted(rules, exemptions))].into_iter().flatten().collect();
-    if policy.fails_closed() {
+    if policy.enforcement.fails_closed() {
         for RuleSet { include, exclude, policy } in
             [&policy.matcher.constraints, &policy.matcher.match_resources]
         {

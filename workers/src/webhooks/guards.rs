@@ -46,10 +46,11 @@ pub(super) fn of(
     exceptions: &[Arc<Exception>],
     taken: usize,
 ) -> Vec<Guard> {
-    if !policy.fails_closed() {
+    if !policy.enforcement.fails_closed() {
         return Vec::new();
     }
-    let portable = policy.conditions().iter().filter(|condition| is_portable(condition));
+    let portable =
+        policy.conditions.expressions().iter().filter(|condition| is_portable(condition));
     let mut guards: Vec<Guard> = portable
         .take(MAX_CONDITIONS.saturating_sub(taken))
         .map(|condition| Guard {
@@ -58,7 +59,8 @@ pub(super) fn of(
                 .is_none_or(|mut fields| !fields.all(|field| is_present(field, phase, rules))),
         })
         .collect();
-    let is_whole = guards.len() == policy.conditions().len() && !policy.may_lack_params();
+    let is_whole = guards.len() == policy.conditions.expressions().len()
+        && policy.params.as_ref().is_none_or(|params| params.are_required);
     match excepted_namespaces(exceptions).filter(|_| is_whole) {
         None => guards.retain(|guard| !guard.may_fail),
         Some(names) if names.is_empty() => {}

@@ -21,7 +21,7 @@ use crate::{
     admission::Phase,
     kubernetes::Selector,
     matching::Exemptions,
-    policy::{Exceptions, Policy},
+    policy::{Exception, Policy},
 };
 
 /// What policies must agree on to share a webhook. Its JSON is hashed into the webhook's path,
@@ -83,16 +83,18 @@ struct Need<'a> {
     is_widened: bool,
 }
 
+/// The webhooks that `policies` need. `exceptions` are those to each policy, by position.
 pub(crate) fn derive(
     policies: &[Arc<Policy>],
-    exceptions: &Exceptions,
+    exceptions: &[Vec<Arc<Exception>>],
     exemptions: &Exemptions,
 ) -> Registration {
     let mut left_out = BTreeMap::new();
     let mut needs = Vec::new();
     for (position, policy) in policies.iter().enumerate() {
         let phases = [Phase::Validate, Phase::Mutate].into_iter().filter(|at| policy.runs_in(*at));
-        let own = phases.map(|phase| Need::of(position, policy, phase, exceptions, exemptions));
+        let own = phases
+            .map(|phase| Need::of(position, policy, phase, &exceptions[position], exemptions));
         match own.collect::<Option<Vec<_>>>() {
             Some(own) => needs.extend(own.into_iter().filter(|need| !need.member.rules.is_empty())),
             None => _ = left_out.insert(position, too_wide()),
@@ -120,22 +122,22 @@ impl<'a> Need<'a> {
         position: usize,
         policy: &'a Policy,
         phase: Phase,
-        exceptions: &Exceptions,
+        exceptions: &[Arc<Exception>],
         exemptions: &Exemptions,
     ) -> Option<Self> {
         let rules = rules::of(policy, phase, exemptions)?;
         let conditions = conditions::of(policy, &rules, exemptions);
-        let guards = guards::of(policy, phase, &rules, exceptions.to(position), conditions.len());
+        let guards = guards::of(policy, phase, &rules, exceptions, conditions.len());
         let key = Key {
             phase,
-            fails_closed: policy.fails_closed(),
+            fails_closed: policy.enforcement.fails_closed(),
             namespaces: with_exemptions(&policy.matcher.namespaces, exemptions),
             objects: policy.matcher.objects.requirements().to_vec(),
             match_policy: policy.matcher.constraints.policy,
-            reinvocation: policy
-                .reinvocation()
-                .filter(|_| phase == Phase::Mutate)
-                .unwrap_or_default(),
+            reinvocation: match phase {
+                Phase::Mutate => policy.enforcement.reinvocation,
+                Phase::Validate => ReinvocationPolicy::Never,
+            },
             conditions,
         };
         let guard_bytes: usize = guards.iter().map(|guard| guard.expression.len()).sum();

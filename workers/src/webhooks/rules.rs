@@ -8,7 +8,7 @@ use usher_proto::matching::{MatchPolicy, Operation, Rule, RuleScope};
 use crate::{
     admission::Phase,
     matching::{Exemptions, event_groups, listed, split_resource},
-    policy::Policy,
+    policy::{Policy, evaluator::Evaluator},
 };
 
 /// The most JSON for one policy. With its CAs, the webhook must fit in one of etcd's requests.
@@ -24,9 +24,9 @@ pub(super) fn of(policy: &Policy, phase: Phase, exemptions: &Exemptions) -> Opti
     if !matcher.match_resources.include.is_empty() {
         rules = within(&rules, &matcher.match_resources.include, matcher.match_resources.policy)?;
     }
-    if phase == Phase::Mutate && policy.images().is_some() {
-        rules = within(&rules, &[crate::evaluators::images::pod_rule()], MatchPolicy::Exact)?;
-    } else if phase == Phase::Mutate && !policy.body.waits() {
+    if let Some(bounds) = policy.mutation_rules.as_ref().filter(|_| phase == Phase::Mutate) {
+        rules = within(&rules, bounds, MatchPolicy::Exact)?;
+    } else if phase == Phase::Mutate && matches!(policy.mutate, Some(Evaluator::Pure(_))) {
         // A deletion has nothing to patch, so it must not wait for Usher or fail on a condition.
         let patchable = [Operation::Create, Operation::Update, Operation::Connect];
         rules.retain_mut(|rule| {

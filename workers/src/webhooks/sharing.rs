@@ -45,7 +45,7 @@ pub(super) fn group(
         });
         let (webhook, coverage) = &mut webhooks[index];
         coverage.add(&member.rules);
-        webhook.timeout = webhook.timeout.max(policy.timeout());
+        webhook.timeout = webhook.timeout.max(policy.enforcement.timeout);
         webhook.members.push(member.clone());
         if webhook.key.phase == Phase::Mutate {
             last_mutator.change(&member.rules, |last| *last = index.max(*last));

@@ -1,12 +1,10 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::json;
-use usher_workers::{
-    admission::Phase, engine::PolicySet, kubernetes::field::read_spec, matching::Exemptions,
-    policy::Exception,
-};
+use usher_proto::policy::Action;
+use usher_workers::{admission::Phase, engine::PolicySource, formats::usher::read_exception};
 
-use crate::{compile, judge_by, review, rule};
+use crate::{compile, engine, review, rule, select};
 
 const POLICIES: [&str; 4] = ["a", "b", "c", "d"];
 
@@ -48,12 +46,13 @@ async fn the_index_finds_just_the_exceptions_that_apply() {
                 "policyNames": names, "matchResources": match_resources, "matchConditions": conditions,
                 "reason": "A test", "expiresAt": "2999-01-01T00:00:00Z",
             });
-            exceptions.push(Arc::new(Exception::compile("e", read_spec(&spec).unwrap()).unwrap()));
+            exceptions.push(Arc::new(read_exception("e", &spec).unwrap()));
         }
-        let set = PolicySet::new(policies.to_vec(), exceptions, Exemptions::system(), Vec::new());
+        let engine = engine(PolicySource { exceptions, ..policies.to_vec().into() });
         let request = review(json!({"object": {"metadata": {"labels": {"tier": "web"}}}}));
-        let decision = judge_by(set, Phase::Validate, request).await;
-        let denied = decision.violations.iter().map(|violation| violation.policy.name.as_str());
+        let decision = select(engine, Phase::Validate, request).await.admit().await;
+        let denied =
+            decision.with_action(Action::Deny).map(|violation| violation.policy.name.as_str());
         assert_eq!(BTreeSet::from_iter(denied), expected);
     }
 }

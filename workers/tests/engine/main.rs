@@ -3,10 +3,12 @@
 
 mod exceptions;
 mod fair_queue;
+mod host;
 mod ledger;
 mod matching;
 mod patches;
 mod released;
+mod scheduling;
 mod webhooks;
 
 use std::{
@@ -17,9 +19,9 @@ use std::{
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use usher_workers::{
-    admission::{Phase, Review},
-    engine::{Admission, Decision, Engine, Options, PolicySet},
-    kubernetes::field::read_spec,
+    admission::{Options, Phase, Review},
+    engine::{Admission, Decision, Engine, EngineConfig, PolicySource},
+    formats::usher::read_policy,
     matching::Exemptions,
     policy::Policy,
 };
@@ -40,20 +42,18 @@ fn rule(changes: Value) -> Value {
 }
 
 fn compile(name: &str, spec: &Value) -> Arc<Policy> {
-    Arc::new(Policy::compile(name, read_spec(spec).unwrap(), &Default::default()).unwrap())
+    Arc::new(read_policy(name, spec, &Default::default()).unwrap())
 }
 
-async fn judge(spec: &Value, phase: Phase, review: Review) -> Decision {
-    let policies = vec![compile("p", spec)];
-    let set = PolicySet::new(policies, Vec::new(), Exemptions::system(), Vec::new());
-    judge_by(set, phase, review).await
+fn engine(source: impl Into<PolicySource>) -> Engine {
+    EngineConfig::offline(Exemptions::system()).load(source.into())
 }
 
-async fn judge_by(set: PolicySet, phase: Phase, review: Review) -> Decision {
-    let admission = Arc::new(Admission::new(
-        Arc::new(set),
-        review,
-        Options::new(phase, Instant::now() + Duration::from_secs(600), SystemTime::now()),
-    ));
-    Decision::of(&admission, Ok(Engine::new(1).judge(&admission).await))
+async fn select(engine: Engine, phase: Phase, review: Review) -> Arc<Admission> {
+    let options = Options::new(phase, Instant::now() + Duration::from_secs(600), SystemTime::now());
+    Arc::new(Arc::new(engine).select(review, options).await)
+}
+
+async fn admit(spec: &Value, phase: Phase, review: Review) -> Decision {
+    select(engine(vec![compile("p", spec)]), phase, review).await.admit().await
 }

@@ -1,11 +1,11 @@
 use serde_json::{Value, json};
-use usher_workers::admission::Phase;
+use usher_workers::admission::{Mismatch, Phase};
 
-use crate::{judge, review, rule};
+use crate::{admit, compile, engine, review, rule, select};
 
 async fn applies(mut spec: Value, request: Value) -> bool {
     spec["validations"] = json!([{"expression": "false"}]);
-    !judge(&spec, Phase::Validate, review(request)).await.allowed()
+    !admit(&spec, Phase::Validate, review(request)).await.allowed()
 }
 
 fn resource(group: &str, version: &str, name: &str) -> Value {
@@ -89,7 +89,7 @@ async fn a_false_condition_outranks_one_that_fails() {
     for (other, refused) in [("false", false), ("true", true)] {
         let conditions = json!([{"name": "a", "expression": "object.missing == 1"}, {"name": "b", "expression": other}]);
         let spec = json!({"matchConstraints": {"resourceRules": rule(json!({}))}, "matchConditions": conditions, "validations": [{"expression": "true"}]});
-        assert_eq!(!judge(&spec, Phase::Validate, review(json!({}))).await.allowed(), refused);
+        assert_eq!(!admit(&spec, Phase::Validate, review(json!({}))).await.allowed(), refused);
     }
 }
 
@@ -104,5 +104,43 @@ async fn each_object_selector_may_match_another_version_of_the_object() {
         let request =
             json!({"operation": "UPDATE", "oldObject": labelled(old), "object": labelled(new)});
         assert_eq!(applies(spec.clone(), request).await, expected, "{old} to {new}");
+    }
+}
+
+#[tokio::test]
+async fn a_policy_that_does_not_apply_says_why() {
+    let selector = json!({"matchLabels": {"a": "b"}});
+    let conditions =
+        json!([{"name": "a", "expression": "true"}, {"name": "b", "expression": "false"}]);
+    let no_params = json!({
+        "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"},
+        "paramRef": {"name": "absent", "parameterNotFoundAction": "Allow"},
+    });
+    for (fields, request, expected) in [
+        (json!({}), json!({}), None),
+        (json!({}), json!({"namespace": "kube-system"}), Some(Mismatch::Exempt)),
+        (json!({}), json!({"subResource": "exec"}), Some(Mismatch::Rules)),
+        (
+            json!({"matchResources": {"namespaceSelector": selector}}),
+            json!({}),
+            Some(Mismatch::NamespaceSelector),
+        ),
+        (
+            json!({"matchResources": {"objectSelector": selector}}),
+            json!({}),
+            Some(Mismatch::ObjectSelector),
+        ),
+        (json!({"matchConditions": conditions}), json!({}), Some(Mismatch::Condition(1))),
+        (no_params, json!({}), Some(Mismatch::NoParams)),
+    ] {
+        let mut spec = fields;
+        spec["matchConstraints"] = json!({"resourceRules": rule(json!({}))});
+        spec["validations"] = json!([{"expression": "false"}]);
+        let policy = compile("p", &spec);
+        let admission =
+            select(engine(vec![policy.clone()]), Phase::Validate, review(request)).await;
+        let decision = admission.admit().await;
+        assert_eq!(admission.mismatch(&policy).await.or(decision.mismatch(0)), expected);
+        assert_eq!(decision.allowed(), expected.is_some(), "{expected:?}");
     }
 }

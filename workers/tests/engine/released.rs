@@ -13,8 +13,7 @@ use usher_proto::{
     },
 };
 use usher_workers::{
-    admission::Evaluation,
-    evaluators::CompileOptions,
+    evaluators::{CompileOptions, capacity::Capacity},
     formats::{Bundle, document::SourceFile},
     ledger,
 };
@@ -34,29 +33,29 @@ fn encoded(message: &impl Message) -> String {
     BASE64_STANDARD.encode(message.encode_to_vec())
 }
 
-fn policies() -> Arc<PolicySet> {
+fn released_engine() -> Arc<Engine> {
     let bytes = include_bytes!("released/policies.yaml").to_vec();
     let file = SourceFile { name: "policies.yaml".into(), bytes };
     let compile_options = CompileOptions { namespace: "usher".into(), ..CompileOptions::default() };
     let bundle = Bundle::load(&[file], &compile_options, true).unwrap();
     let mut exemptions = Exemptions::system();
     exemptions.exempt_installation("usher");
-    Arc::new(PolicySet::new(bundle.policies, Vec::new(), exemptions, vec![bundle.objects]))
+    Arc::new(EngineConfig::offline(exemptions).load(bundle.source))
 }
 
-fn admission(phase: Phase) -> Arc<Admission> {
+async fn admission(phase: Phase) -> Arc<Admission> {
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"labels": {"app": "web"}}, "spec": {}});
     let review = review(json!({"object": pod, "userInfo": {"username": "ada"}}));
     let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
     let options = Options::new(phase, Instant::now() + Duration::from_secs(600), now);
-    Arc::new(Admission::new(policies(), review, options))
+    Arc::new(released_engine().select(review, options).await)
 }
 
 #[test]
 fn policies_keep_their_fingerprints_and_ledger_hashes() {
-    let set = policies();
+    let set = released_engine().set().clone();
     let hashes = set.policies().iter().map(|policy| {
-        let ledger = policy.capacity().map(|capacity| &capacity.hash);
+        let ledger = Capacity::of(policy).map(|capacity| &capacity.hash);
         (policy.name.clone(), json!({"spec": policy.version().fingerprint, "ledger": ledger}))
     });
     assert_released("fingerprints", hashes.collect());
@@ -65,7 +64,8 @@ fn policies_keep_their_fingerprints_and_ledger_hashes() {
 /// A replica that does not know a webhook's path runs every mutator for it, some of them twice.
 #[test]
 fn webhooks_keep_their_paths() {
-    let ids: BTreeSet<_> = policies().webhooks().iter().map(|webhook| webhook.id.clone()).collect();
+    let ids: BTreeSet<_> =
+        released_engine().set().webhooks().iter().map(|webhook| webhook.id.clone()).collect();
     assert_eq!(ids, serde_json::from_value(released("webhooks")).unwrap());
 }
 
@@ -73,26 +73,25 @@ fn webhooks_keep_their_paths() {
 async fn a_call_and_its_answer_keep_their_bytes() {
     let mut exchanges = Vec::new();
     for phase in [Phase::Validate, Phase::Mutate] {
-        let admission = admission(phase);
-        let mut response = Engine::new(1).judge(&admission).await.into_wire(&admission);
+        let admission = admission(phase).await;
+        let mut response = admission.admit().await.into_wire(&admission);
         // A field that the release does not have, and passes over.
         response.unmatched.clear();
-        exchanges.push(json!([encoded(&admission.to_wire()), encoded(&response)]));
+        exchanges.push(json!([encoded(&admission.to_wire().await.unwrap()), encoded(&response)]));
     }
     assert_released("judge", json!(exchanges));
 }
 
-#[test]
-fn each_kind_of_finding_keeps_its_meaning() {
-    let admission = admission(Phase::Validate);
+#[tokio::test]
+async fn each_kind_of_finding_keeps_its_meaning() {
+    let admission = admission(Phase::Validate).await;
     let meanings = (0..=10).map(|kind| {
         let finding =
             Finding { policy: 0, kind, text: "text".into(), label: "label".into(), number: 403 };
         let sent = JudgeResponse { findings: vec![finding], ..JudgeResponse::default() };
-        let evaluation = || Evaluation::from_wire(sent.clone(), &admission).unwrap();
-        let decision = Decision::of(&admission, Ok(evaluation()));
+        let decision = Decision::from_wire(sent, &admission).unwrap();
         let results: Vec<_> = decision.remarks().map(|(_, result, _)| result.as_str()).collect();
-        json!([results, encoded(&evaluation().into_wire(&admission))])
+        json!([results, encoded(&decision.into_wire(&admission))])
     });
     assert_released("findings", meanings.collect());
 }

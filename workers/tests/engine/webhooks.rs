@@ -2,7 +2,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use usher_proto::policy::ReinvocationPolicy;
-use usher_workers::{admission::Phase, engine::PolicySet, matching::Exemptions, webhooks::Webhook};
+use usher_workers::{
+    admission::Phase, engine::EngineConfig, matching::Exemptions, webhooks::Webhook,
+};
 
 use crate::{compile, rule};
 
@@ -38,7 +40,8 @@ fn mutators_keep_their_order_and_webhooks_that_fail_open_leave_a_write_its_time(
         });
         let mut exemptions = Exemptions::system();
         exemptions.exempt_installation("usher");
-        let set = PolicySet::new(policies.collect(), Vec::new(), exemptions, Vec::new());
+        let engine = EngineConfig::offline(exemptions).load(Vec::from_iter(policies).into());
+        let set = engine.set();
 
         for position in 0..resources.len() {
             let members = set.webhooks().iter().flat_map(|webhook| &webhook.members);

@@ -5,75 +5,69 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use usher_proto::crd;
 use usher_workers::{
-    engine::{Engine, PolicySet},
-    formats::Bundle,
+    engine::{Engine, EngineConfig, PolicySource},
+    registry::Verifier,
 };
 
-use super::{Args, judge::Outcome, report::Report};
+use super::{Args, evaluate::Outcome, report::Report};
 use crate::{
     api::{Api, Target},
     cluster::{Installation, exceptions, informers::Informers, namespaces::Namespaces},
+    host::Services,
     scan::{Scanned, Scanner, is_scanned},
 };
 
 const BAR_WIDTH: usize = 30;
 
+/// Reports on every stored object that the policies from `files` match.
 pub(super) async fn check(
     args: &Args,
     api: &Api,
     installed: Option<Installation>,
-    bundle: Bundle,
+    mut config: EngineConfig,
+    files: PolicySource,
     report: &mut Report,
 ) -> Result<()> {
-    let Bundle { policies, mut exceptions, objects, .. } = bundle;
-    let mut exemptions = args.exemptions.exemptions()?;
     if let Some(installation) = installed {
-        exemptions.add(&installation.namespace).map_err(|cause| anyhow!(cause))?;
-        exemptions.exempt_installation(&installation.name);
+        config.exemptions.add(&installation.namespace)?;
+        config.exemptions.exempt_installation(&installation.name);
     }
-    match api.list(&Target::own(&crd::EXCEPTION)).await {
-        Err(error) if error.code == 404 => {}
-        stored => exceptions.extend(stored?.into_iter().filter_map(exceptions::read)),
-    }
-    let namespaces = Namespaces::new(api.clone());
+    let namespaces = Arc::new(Namespaces::new(api.clone()));
     namespaces.read_once().await?;
-    let mut feeds = Informers::new(api.clone(), namespaces.objects.clone());
-    let stores = feeds.provide(policies.iter().flat_map(|policy| policy.watches()).collect()).await;
-    for policy in policies.iter().filter(|policy| !is_scanned(policy)) {
+    let mut informers = Informers::new(api.clone(), namespaces.objects.clone());
+    let caches = vec![namespaces.objects.clone(), informers.provide(&files.policies).await];
+    let exceptions = match api.list(&Target::own(&crd::EXCEPTION)).await {
+        Err(error) if error.code == 404 => Vec::new(),
+        stored => stored?.into_iter().filter_map(exceptions::read).collect(),
+    };
+    let verifier = Verifier::new(None, |_| ());
+    let services = Services { namespaces: Some(namespaces), ..Services::standalone(verifier) };
+    config.new_host = services.into_new_host();
+    // The files come first: they may hold a parameter's next version.
+    let source = files.and(PolicySource { exceptions, caches, ..PolicySource::default() });
+    scan(args, api, &Arc::new(config.load(source)), report).await
+}
+
+async fn scan(args: &Args, api: &Api, engine: &Arc<Engine>, report: &mut Report) -> Result<()> {
+    for policy in engine.set().policies().iter().filter(|policy| !is_scanned(policy)) {
         report.gap(&policy.name, "only what validates a CREATE can be judged on stored objects");
     }
-    // The files come first: they may hold a parameter's next version.
-    let set = Arc::new(PolicySet::new(
-        policies,
-        exceptions,
-        exemptions,
-        vec![objects, namespaces.objects.clone(), Arc::new(stores)],
-    ));
-    let scanner = Scanner { api, set: &set, engine: &Engine::new(1), per_second: args.scan_rate };
+    let scanner = Scanner { api, engine, per_second: args.scan_rate };
     let mut printed = Ok(());
-    let gaps = scanner.run(|Scanned { resource, admission, decision, progress }| {
+    let gaps = scanner.run(|Scanned { resource, admission, decision, progress: (done, total) }| {
         let request = admission.review.attributes();
-        let kind = resource.kind.clone();
-        let namespace = request.namespace.to_owned();
-        let name = request.name.to_owned();
-        let mut outcome = Outcome { kind, namespace, name, allowed: true, ..Outcome::default() };
-        outcome.record(decision, None);
+        let mut outcome = Outcome::new(&resource.kind, request.namespace, request.name);
+        outcome.record(&decision, None);
         if outcome.is_notable() {
             show("");
         }
         printed = std::mem::replace(&mut printed, Ok(())).and_then(|()| report.add(&outcome));
-        if progress.0 % 25 == 1 || outcome.is_notable() {
-            let filled = BAR_WIDTH * progress.0 / progress.1.max(1);
-            show(&format!(
-                "[{:<BAR_WIDTH$}] {}/{} {}",
-                "#".repeat(filled),
-                progress.0,
-                progress.1,
-                resource.plural
-            ));
+        if done % 25 == 1 || outcome.is_notable() {
+            let bar = "#".repeat(BAR_WIDTH * done / total.max(1));
+            show(&format!("[{bar:<BAR_WIDTH$}] {done}/{total} {}", resource.plural));
         }
     });
     let gaps = gaps.await;

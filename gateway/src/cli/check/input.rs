@@ -1,13 +1,14 @@
 //! Turns the input files into reviews.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, fmt::Display, sync::Arc};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use serde_json::Value;
 use usher_workers::{
     admission::{
         Review,
         synthetic::{self, User},
+        workloads::pod_of,
     },
     formats::document::{FileError, Manifest, SourceFile, manifests},
     kubernetes::resources::ResourceType,
@@ -33,7 +34,7 @@ pub(super) struct Item {
 
 pub(super) fn read(
     files: &[SourceFile],
-    known: &ObjectCache,
+    known: &[Arc<ObjectCache>],
     namespace: &str,
     user: &User,
 ) -> Result<Input> {
@@ -51,31 +52,31 @@ pub(super) fn read(
     let mut guessed = BTreeSet::new();
     for (file, manifest) in found {
         let line = manifest.line();
-        let say = |cause: String| FileError::new(file, manifest.line(), cause);
-        let (api_version, kind) = manifest.type_of().map_err(say)?;
+        let error = |cause: &dyn Display| FileError::new(file, line, cause);
+        let (api_version, kind) = manifest.type_of().map_err(|cause| error(&cause))?;
         let made_up = kind != "AdmissionReview";
         let review = if made_up {
-            let find = |objects: &ObjectCache| objects.resources.read().find(api_version, kind);
-            let found = find(known).or_else(|| find(&input.objects));
+            let mut caches = known.iter().chain([&input.objects]);
+            let found = caches.find_map(|cache| cache.resources.read().find(api_version, kind));
             let guess = ResourceType::guess(api_version, kind);
             // A custom group has a dot in it. Admitting a misspelt kind would pass it unjudged.
             if found.is_none() && !guess.group.contains('.') {
                 return Err(
-                    say(format!("Kubernetes has no kind {kind:?} in {api_version:?}")).into()
+                    error(&format!("Kubernetes has no kind {kind:?} in {api_version:?}")).into()
                 );
             }
             let resource = found.unwrap_or_else(|| {
                 if guessed.insert((guess.group.clone(), guess.kind.clone())) {
-                    input.notes.push(say(format!("no file defines the kind {kind:?}; taking it for the namespaced resource {:?}", guess.plural)));
+                    input.notes.push(error(&format!("no file defines the kind {kind:?}; taking it for the namespaced resource {:?}", guess.plural)));
                 }
                 guess
             });
-            creation(&manifest, &resource, namespace, user).map_err(say)?
+            creation(&manifest, &resource, namespace, user).map_err(|cause| error(&cause))?
         } else {
             manifest.value.clone()
         };
         Review::from_value(&review)
-            .map_err(|error| say(format!("not a usable AdmissionReview: {error}")))?;
+            .map_err(|cause| error(&format!("not a usable AdmissionReview: {cause}")))?;
         input.has_manifests |= made_up;
         input.items.push(Item { file: file.clone(), line, review, made_up });
     }
@@ -92,14 +93,12 @@ fn creation(
     resource: &ResourceType,
     namespace: &str,
     user: &User,
-) -> Result<Value, String> {
+) -> Result<Value> {
     let review =
         synthetic::creation(synthetic::as_decoded(&manifest.value), resource, namespace, user)?;
-    if let Some((path, pod, user)) =
-        usher_workers::admission::workloads::pod_of(&review["request"]["object"])
-    {
+    if let Some((path, pod, user)) = pod_of(&review["request"]["object"]) {
         synthetic::creation(pod, &ResourceType::guess("v1", "Pod"), namespace, &user)
-            .map_err(|cause| format!("{path}.{cause}"))?;
+            .map_err(|cause| anyhow!("{path}.{cause}"))?;
     }
     Ok(review)
 }

@@ -1,28 +1,28 @@
 //! `usher check`: judges files with the engine that `serve` uses.
 
 mod cluster;
+mod evaluate;
 mod input;
-mod judge;
 mod report;
 
-use std::{io::Write, path::PathBuf, process::ExitCode, sync::Arc};
+use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, ensure};
 use clap::builder::FalseyValueParser;
 use usher_workers::{
     admission::synthetic::User,
-    engine::PolicySet,
-    evaluators::{CompileOptions, add_defaults, handler::Handlers},
-    formats::Bundle,
+    engine::{EngineConfig, PolicySource},
+    evaluators::{CompileOptions, handler::Handlers},
+    formats::usher::built_in_policies,
     kubernetes::names,
 };
 
-use self::{judge::Judge, report::Report};
+use self::{evaluate::Checker, report::Report};
 use super::{
     connection::{ClusterFlags, InstallationFlags},
     flags::{ExemptionFlags, Output, positive},
 };
-use crate::{disk, text::paragraph};
+use crate::{disk, store::files, text::paragraph};
 
 const REFUSED: u8 = 1;
 const SKIPPED: u8 = 3;
@@ -97,15 +97,22 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     let namespace =
         installed.as_ref().map(|installation| installation.namespace.clone()).unwrap_or_default();
     let compile_options = CompileOptions { handlers, namespace, ..CompileOptions::default() };
-    let mut bundle =
-        crate::store::files::load(&disk::read(&args.policies)?, &compile_options, args.cluster)?;
-    add_defaults(&mut bundle.policies, &compile_options.default_policies()?);
-    ensure!(!bundle.policies.is_empty(), "none of the files of --policies holds a policy");
+    let bundle = files::load(&disk::read(&args.policies)?, &compile_options, args.cluster)?;
+    let config = EngineConfig {
+        built_in: built_in_policies(&compile_options)?,
+        ..EngineConfig::offline(args.exemptions.exemptions()?)
+    };
+    ensure!(
+        !bundle.source.policies.is_empty() || !config.built_in.is_empty(),
+        "none of the files of --policies holds a policy"
+    );
     let mut report = Report::new(args.output, args.cluster);
     bundle.notes.iter().for_each(note);
     match &api {
-        Some(api) => cluster::check(args, api, installed, bundle, &mut report).await?,
-        None => check_files(args, bundle, &mut report).await?,
+        Some(api) => {
+            cluster::check(args, api, installed, config, bundle.source, &mut report).await?
+        }
+        None => check_files(args, &config, bundle.source, &mut report).await?,
     }
     let totals = report.finish()?;
     Ok(match (totals.refused, totals.skipped) {
@@ -115,25 +122,25 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     })
 }
 
-async fn check_files(args: &Args, bundle: Bundle, report: &mut Report) -> Result<()> {
+async fn check_files(
+    args: &Args,
+    config: &EngineConfig,
+    mut source: PolicySource,
+    report: &mut Report,
+) -> Result<()> {
     let user = User { name: args.user.clone(), groups: args.groups.clone() };
     // All input is read first, so that bad input never leaves half a report.
-    let input = input::read(&disk::read(&args.files)?, &bundle.objects, &args.namespace, &user)?;
+    let input = input::read(&disk::read(&args.files)?, &source.caches, &args.namespace, &user)?;
     input.notes.iter().for_each(note);
     if input.has_manifests {
         note(
             "The API server's defaults are not applied offline, so a field that it would fill in is absent here.",
         );
     }
-    let set = PolicySet::new(
-        bundle.policies,
-        bundle.exceptions,
-        args.exemptions.exemptions()?,
-        vec![bundle.objects, input.objects],
-    );
-    let judge = Judge::new(Arc::new(set));
+    source.caches.push(input.objects);
+    let checker = Checker::new(config.load(source));
     for item in input.items {
-        report.add(&judge.item(item).await?)?;
+        report.add(&checker.check(item).await?)?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use anstyle::Style;
 use json_patch::PatchOperation;
 use usher_proto::policy::Action;
 
-use super::judge::Outcome;
+use super::evaluate::Outcome;
 use crate::{
     cli::{
         flags::Output,

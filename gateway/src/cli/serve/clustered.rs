@@ -13,21 +13,31 @@ use crate::{
         Installation, Replica,
         members::{Membership, Role},
         namespaces::Namespaces,
+        secret::Certificates,
     },
     controllers::{self, Lifetimes, Settings, election::Election, registration::Endpoint},
-    host::{images, ledgers::Ledgers},
-    peers::Router,
+    host::{Services, images, ledgers::Ledgers},
+    peers::{Dialler, Router},
+    telemetry::Metrics,
     tls::Tls,
 };
 
 /// The exit must not wait for an API server that is away.
 const FAREWELL: Duration = Duration::from_secs(3);
 
+/// The parts of a replica that exist before its policies do.
 pub(super) struct Joining {
     transport: Transport,
+    api: Api,
     pub(super) installation: Installation,
+    membership: Arc<Membership>,
+    certificates: watch::Sender<Option<Certificates>>,
+    namespaces: Arc<Namespaces>,
+    router: Arc<Router>,
+    ledgers: Arc<Ledgers>,
 }
 
+/// A replica that is ready to run.
 pub(super) struct Joined {
     pub(super) replica: Arc<Replica>,
     pub(super) router: Arc<Router>,
@@ -37,7 +47,7 @@ pub(super) struct Joined {
 }
 
 impl Joining {
-    pub(super) async fn new(args: &Args) -> Result<Self> {
+    pub(super) async fn new(args: &Args, metrics: &Arc<Metrics>) -> Result<Self> {
         let flags = &args.cluster;
         ensure!(
             flags.lease_duration >= Duration::from_secs(2),
@@ -55,25 +65,56 @@ impl Joining {
             .name
             .clone()
             .unwrap_or_else(|| if flags.dev { dev_name(&namespace) } else { "usher".into() });
-        Ok(Self { transport, installation: Installation { namespace, name, dev: flags.dev } })
+        let installation = Installation { namespace, name, dev: flags.dev };
+        let api = Api::new(&transport)?;
+        let lease_duration = Duration::from_secs(flags.lease_duration.as_secs());
+        let membership = Arc::new(Membership::new(installation.clone(), lease_duration));
+        membership.change(|record| record.role = flags.role);
+        let certificates = watch::Sender::default();
+        let dialler = Dialler {
+            certificates: certificates.subscribe(),
+            name: installation.service_host(),
+            max_message_bytes: args.limits.max_message_bytes(),
+        };
+        let router =
+            Arc::new(Router::new(membership.clone(), flags.role, dialler, metrics.clone()));
+        let ledgers =
+            Ledgers::new(api.clone(), metrics.clone(), router.clone(), flags.reservation_expiry);
+        Ok(Self {
+            namespaces: Arc::new(Namespaces::new(api.clone())),
+            ledgers: Arc::new(ledgers),
+            transport,
+            api,
+            installation,
+            membership,
+            certificates,
+            router,
+        })
+    }
+
+    /// What policies can reach in a cluster.
+    pub(super) fn services(&self, metrics: &Metrics) -> Services {
+        Services {
+            namespaces: Some(self.namespaces.clone()),
+            ledgers: (!self.installation.dev).then(|| self.ledgers.clone() as _),
+            ..Services::standalone(images::verifier(Some(self.router.clone()), metrics))
+        }
     }
 
     pub(super) fn join(self, args: &Args, parts: &Parts) -> Result<Joined> {
         let flags = &args.cluster;
-        let api = Api::new(&self.transport)?;
-        let lease_duration = Duration::from_secs(flags.lease_duration.as_secs());
         let endpoint = flags.url.clone().map_or(Endpoint::Service, Endpoint::Url);
         if flags.dev && !parts.tls.is_ready() {
             parts.tls.make_own(&endpoint.certificate_names(&self.installation))?;
         }
         let replica = Arc::new(Replica {
-            membership: Membership::new(self.installation.clone(), lease_duration),
-            namespaces: Arc::new(Namespaces::new(api.clone())),
-            api,
+            membership: self.membership,
+            namespaces: self.namespaces,
+            api: self.api,
             installation: self.installation,
             policies: watch::Sender::default(),
             exceptions: watch::Sender::default(),
-            certificates: watch::Sender::default(),
+            certificates: self.certificates,
             own_certificate: parts.tls.is_ready(),
             in_touch_since: Default::default(),
             policy_store: parts.policy_store.clone(),
@@ -81,21 +122,14 @@ impl Joining {
             peer_tls: Arc::new(Tls::new("peer", parts.metrics.clone())),
             metrics: parts.metrics.clone(),
         });
-        replica.membership.change(|record| record.role = flags.role);
         let lifetimes = Lifetimes {
             authority: flags.ca_lifetime,
             leaf: flags.certificate_lifetime,
             settle: flags.ca_settle_time,
         };
-        let router =
-            Arc::new(Router::new(replica.clone(), flags.role, args.limits.max_message_bytes()));
         let settings = Arc::new(Settings {
-            ledgers: Arc::new(Ledgers::new(
-                replica.clone(),
-                router.clone(),
-                flags.reservation_expiry,
-            )),
-            verifier: images::verifier(Some(router.clone()), &parts.metrics),
+            ledgers: self.ledgers,
+            verifier: parts.verifier.clone(),
             endpoint,
             owner: flags.owner.clone(),
             scan_interval: flags.scan_interval,
@@ -111,8 +145,13 @@ impl Joining {
         tracing::info!(installation = %replica.installation, replica = replica.membership.id, "{scope}");
 
         Ok(Joined {
-            election: Election::new(replica.clone(), Api::new(&self.transport)?, lease_duration),
-            router,
+            election: Election::new(
+                replica.api.clone(),
+                Api::new(&self.transport)?,
+                replica.membership.clone(),
+                parts.metrics.clone(),
+            ),
+            router: self.router,
             role: flags.role,
             replica,
             settings,

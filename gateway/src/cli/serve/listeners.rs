@@ -10,12 +10,15 @@ use anyhow::{Context, Result};
 use futures_util::future::OptionFuture;
 use tokio::net::TcpListener;
 use tower::service_fn;
-use usher_workers::engine::{Admission, Engine};
+use usher_workers::{
+    engine::{Admission, Decision},
+    runtime::TransientError,
+};
 
 use super::{Args, Parts, certificates, clustered::Joined};
 use crate::{
     cluster::members::Role,
-    host::images,
+    controllers::prefetch,
     peers,
     server::{self, Server, admin::Admin},
     stack::{self, BlockingLimit},
@@ -31,7 +34,7 @@ pub(super) fn open(
     parts: &Parts,
     joined: Option<&Joined>,
 ) -> Result<impl Future<Output = Result<()>> + use<>> {
-    let Parts { policy_store, tls, lifecycle, metrics } = parts;
+    let Parts { policy_store, verifier, tls, lifecycle, metrics } = parts;
     let role = args.cluster.role;
     let serves_peers = joined.is_some() && role != Role::Gateway && !args.cluster.dev;
     let reviews =
@@ -43,16 +46,10 @@ pub(super) fn open(
     let [listen, peer] = [&reviews, &peers]
         .map(|listener| listener.as_ref().and_then(|listener| listener.local_addr().ok()));
     let admin_address = admin.local_addr()?;
-    let ledgers =
-        joined.filter(|_| !args.cluster.dev).map(|joined| joined.settings.ledgers.clone() as _);
-    let verifier = joined
-        .map_or_else(|| images::verifier(None, metrics), |joined| joined.settings.verifier.clone());
     if joined.is_none() || args.cluster.dev {
         let policy_store = policy_store.clone();
         let verifier = verifier.clone();
-        tokio::spawn(async move {
-            crate::controllers::prefetch::run(&policy_store, &verifier, None).await
-        });
+        tokio::spawn(async move { prefetch::run(&policy_store, &verifier, None).await });
     }
     Admin {
         policy_store: policy_store.clone(),
@@ -63,24 +60,12 @@ pub(super) fn open(
         views: joined.map(|joined| joined.replica.api.views.clone()).unwrap_or_default(),
     }
     .start(admin)?;
-    let engine = Arc::new(
-        Engine::new(std::thread::available_parallelism().map_or(1, usize::from))
-            .with(verifier.clone(), ledgers),
-    );
-    let workers = joined.filter(|_| role == Role::Gateway).map(|joined| joined.router.clone());
-    let judge = service_fn(move |admission: Arc<Admission>| {
-        let engine = engine.clone();
-        let workers = workers.clone();
-        async move {
-            match workers {
-                Some(workers) => Box::pin(peers::delegate(&workers, &engine, &admission)).await,
-                None => Ok(engine.judge(&admission).await),
-            }
-        }
-    });
     let limits = args.limits.for_stack(args.decision_log_rate);
-    let parser = BlockingLimit::new();
-    let judge = stack::guard(limits, metrics.clone(), judge);
+    let blocking = BlockingLimit::new();
+    let admit = match joined.filter(|_| role == Role::Gateway) {
+        Some(joined) => stack::guard(limits, metrics, peers::Delegate::new(joined.router.clone())),
+        None => stack::guard(limits, metrics, service_fn(admit_here)),
+    };
     let max_connections = server::descriptors::room_for(args.limits.max_connections);
     let server = |tls: &Arc<Tls>, max_age| Server {
         tls: tls.clone(),
@@ -96,9 +81,9 @@ pub(super) fn open(
         let service = server::worker::Service {
             replica: replica.clone(),
             ledgers: settings.ledgers.clone(),
-            verifier,
-            parser: parser.clone(),
-            judge: judge.clone(),
+            verifier: verifier.clone(),
+            parser: blocking.clone(),
+            admit: admit.clone(),
         };
         anyhow::Ok(
             server(&replica.peer_tls, PEER_CONNECTION_AGE)
@@ -106,9 +91,14 @@ pub(super) fn open(
         )
     });
     let peers = OptionFuture::from(peers.transpose()?);
-    let namespaces = joined.map(|joined| joined.replica.namespaces.clone());
-    let stack =
-        stack::build(limits, policy_store.clone(), namespaces, parser, metrics.clone(), judge);
+    let config = stack::Config {
+        limits,
+        policies: policy_store.clone(),
+        api: joined.map(|joined| joined.replica.api.clone()),
+        blocking,
+        metrics: metrics.clone(),
+    };
+    let stack = stack::build(config, admit);
     let reviews = OptionFuture::from(
         reviews.map(|listener| server(tls, args.limits.max_connection_age).run(listener, stack)),
     );
@@ -117,6 +107,10 @@ pub(super) fn open(
     tracing::info!(listen = shown(listen), admin = %admin_address, peer = shown(peer), "serving");
     listen.inspect(|listen| certificates::show_how_to_try(args, *listen, admin_address));
     Ok(async move { <[_; 2]>::from(tokio::join!(reviews, peers)).into_iter().flatten().collect() })
+}
+
+async fn admit_here(admission: Arc<Admission>) -> Result<Decision, TransientError> {
+    Ok(admission.admit().await)
 }
 
 fn advertised(args: &Args, listener: &TcpListener) -> Result<String> {

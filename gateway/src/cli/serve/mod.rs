@@ -7,18 +7,23 @@ mod listeners;
 
 use std::{process::ExitCode, sync::Arc};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use usher_workers::{
+    engine::{EngineConfig, PolicySource},
     evaluators::{CompileOptions, handler::Handlers},
+    formats::usher::built_in_policies,
     matching::Exemptions,
+    registry::Verifier,
+    runtime::Executor,
 };
 
 pub(super) use self::args::Args;
 use self::clustered::Joining;
 use crate::{
     cluster::{Installation, members::Role},
+    host::{Services, images},
     server::Lifecycle,
-    store::{PolicySource, PolicyStore},
+    store::{PolicyStore, files},
     telemetry::{Metrics, logs, traces},
     tls::Tls,
 };
@@ -26,6 +31,7 @@ use crate::{
 /// What both modes have.
 struct Parts {
     policy_store: Arc<PolicyStore>,
+    verifier: Arc<Verifier>,
     tls: Arc<Tls>,
     lifecycle: Arc<Lifecycle>,
     metrics: Arc<Metrics>,
@@ -52,8 +58,10 @@ pub(super) fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
 }
 
 async fn serve(args: &Args, handlers: Handlers) -> Result<()> {
-    let joining = if args.cluster.cluster { Some(Joining::new(args).await?) } else { None };
-    let parts = Parts::load(args, handlers, joining.as_ref().map(|joining| &joining.installation))?;
+    let metrics = Arc::new(Metrics::new()?);
+    let joining =
+        if args.cluster.cluster { Some(Joining::new(args, &metrics).await?) } else { None };
+    let parts = Parts::load(args, handlers, joining.as_ref(), metrics)?;
     let joined = joining.map(|joining| joining.join(args, &parts)).transpose()?;
     let signals = parts.lifecycle.follow_signals(args.shutdown_delay)?;
     tokio::spawn(parts.lifecycle.clone().keep_pulse());
@@ -68,31 +76,41 @@ async fn serve(args: &Args, handlers: Handlers) -> Result<()> {
 }
 
 impl Parts {
-    fn load(args: &Args, handlers: Handlers, installation: Option<&Installation>) -> Result<Self> {
+    fn load(
+        args: &Args,
+        handlers: Handlers,
+        joining: Option<&Joining>,
+        metrics: Arc<Metrics>,
+    ) -> Result<Self> {
+        let installation = joining.map(|joining| &joining.installation);
         let namespace = installation.map(|own| &own.namespace).or(args.cluster.namespace.as_ref());
         let compile_options = CompileOptions {
             handlers,
             namespace: namespace.cloned().unwrap_or_default(),
             fail_open: args.cluster.dev,
         };
-        let metrics = Arc::new(Metrics::new()?);
-        let policy_store = Arc::new(PolicyStore::new(
-            compile_options,
-            exemptions(args, namespace, installation)?,
-            installation.is_some(),
-            metrics.clone(),
-        )?);
+        let services = match joining {
+            Some(joining) => joining.services(&metrics),
+            None => Services::standalone(images::verifier(None, &metrics)),
+        };
+        let verifier = services.verifier.clone();
+        let config = EngineConfig {
+            exemptions: exemptions(args, namespace, installation)?,
+            built_in: built_in_policies(&compile_options)
+                .context("a handler is registered wrongly")?,
+            executor: Executor::for_all_cores(),
+            new_host: services.into_new_host(),
+        };
+        let policy_store =
+            Arc::new(PolicyStore::new(compile_options, config, joining.is_some(), metrics.clone()));
         if args.policies.is_empty() {
             policy_store.set_files(PolicySource::default());
         } else {
-            crate::store::files::follow(
-                args.policies.clone(),
-                policy_store.clone(),
-                metrics.clone(),
-            )?;
+            files::follow(args.policies.clone(), policy_store.clone(), metrics.clone())?;
         }
         Ok(Self {
             policy_store,
+            verifier,
             tls: certificates::load(args, metrics.clone())?,
             lifecycle: Arc::default(),
             metrics,

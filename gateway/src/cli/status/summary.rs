@@ -116,7 +116,7 @@ impl Summary {
         }
         problems.extend(found.rollout.problems());
         if !records.is_empty() && records.iter().all(|(_, record)| record.role == Role::Gateway) {
-            problems.push(format!("no worker is running, so no policy can be judged; {pods}"));
+            problems.push(format!("no worker is running, so the gateways either evaluate policies themselves or cannot at all; {pods}"));
         }
         if found.is_unregistered && self.leader.is_none() {
             problems.push("the webhooks are kept off until `usher unregister --undo`".into());

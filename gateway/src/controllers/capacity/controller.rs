@@ -13,7 +13,7 @@ use usher_proto::{capacity::LedgerStatus, crd};
 use usher_workers::{evaluators::capacity::Capacity, policy::Policy};
 
 use super::{
-    CLOSED, close,
+    CLOSED, LedgerState, close,
     counters::Counters,
     expiry::Expiry,
     snapshot::{Counted, Snapshot, Uncounted},
@@ -44,7 +44,7 @@ pub(super) struct LedgerController<'a> {
 enum Next {
     /// Not everything has been read yet.
     Wait,
-    GoOn(Result<(), String>),
+    GoOn(LedgerState),
     /// The writes that the ledger has forgotten have all ended. Only a new list surely has them.
     CountAfresh,
 }
@@ -67,7 +67,7 @@ impl<'a> LedgerController<'a> {
     pub(super) async fn run(
         mut self,
         counters: &Counters,
-        report: impl Fn(Result<(), String>),
+        report: impl Fn(LedgerState),
     ) -> Infallible {
         let api = &self.leader.replica.api;
         loop {
@@ -80,7 +80,9 @@ impl<'a> LedgerController<'a> {
                         Ok(Next::Wait) => {}
                         Ok(Next::GoOn(state)) => report(state),
                         Err(error) if error.is_conflict() => _ = self.newest.read_again(api).await,
-                        Err(error) => report(Err(format!("cannot write its ledger: {error}"))),
+                        Err(error) => {
+                            report(LedgerState::Closed(format!("cannot write its ledger: {error}")))
+                        }
                     }
                     sleep(WRITE_PAUSE.mul_f64(0.5 + fastrand::f64())).await;
                     _ = timeout(TICK / 2, snapshot.changed.notified()).await;
@@ -133,7 +135,7 @@ impl<'a> LedgerController<'a> {
         if let Some(ledger) = self.stored().await?.filter(|it| !it.status.policy_hash.is_empty()) {
             close(self.leader, &ledger).await?;
         }
-        Ok(Next::GoOn(Err(cause)))
+        Ok(Next::GoOn(LedgerState::Closed(cause)))
     }
 
     async fn step(&mut self, snapshot: &Snapshot<'_>, counting_began: Instant) -> ApiResult<Next> {
@@ -168,14 +170,9 @@ impl<'a> LedgerController<'a> {
             && settle(&base).is_none();
         if base.policy_hash != capacity.hash || is_foreign {
             let recovering = self.first.as_ref() != Some(&uid) || !base.policy_hash.is_empty();
-            (base, self.recovering) = (
-                LedgerStatus {
-                    policy_hash: capacity.hash.clone(),
-                    recovering,
-                    ..LedgerStatus::default()
-                },
-                None,
-            );
+            let policy_hash = capacity.hash.clone();
+            base = LedgerStatus { policy_hash, recovering, ..LedgerStatus::default() };
+            self.recovering = None;
         } else if base.recovering {
             let since = self
                 .recovering
@@ -197,7 +194,11 @@ impl<'a> LedgerController<'a> {
             LedgerStatus { unit: capacity.unit.clone(), capacity: supply, nodes, ..settled };
         self.publish(&ledger, &status, snapshot).await?;
         let why = "its ledger was lost or counts differently now, and waits for the writes in flight to end";
-        Ok(Next::GoOn(if status.recovering { Err(why.into()) } else { Ok(()) }))
+        Ok(Next::GoOn(if status.recovering {
+            LedgerState::Closed(why.into())
+        } else {
+            LedgerState::Open
+        }))
     }
 
     async fn publish(

@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use usher_proto::{capacity::LedgerStatus, crd, worker::PolicyVersion};
-use usher_workers::policy::Policy;
+use usher_workers::{evaluators::capacity::Capacity, policy::Policy};
 
 use self::{controller::LedgerController, counters::Counters};
 use super::{Leader, TICK};
@@ -25,8 +25,16 @@ use crate::{
 /// Before the hash of a ledger whose figures nobody keeps up, so that it grants nothing.
 const CLOSED: &str = "closed-";
 
-/// By policy: the version whose ledger is being kept, and why that is not open, if it is not.
-pub(super) type States = HashMap<String, (PolicyVersion, Result<(), String>)>;
+/// Whether a ledger grants reservations.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum LedgerState {
+    Open,
+    /// It grants nothing, for this reason.
+    Closed(String),
+}
+
+/// For each policy's name, the version whose ledger is being kept, and that ledger's state.
+pub(super) type States = HashMap<String, (PolicyVersion, LedgerState)>;
 
 pub(super) async fn run(leader: &Arc<Leader>) -> Infallible {
     let mut policies = leader.replica.policy_store.changes();
@@ -43,7 +51,7 @@ pub(super) async fn run(leader: &Arc<Leader>) -> Infallible {
         let wanted: HashMap<&str, &Arc<Policy>> = set
             .iter()
             .flat_map(|set| set.policies())
-            .filter(|p| p.capacity().is_some())
+            .filter(|policy| Capacity::of(policy).is_some())
             .map(|p| (p.name.as_str(), p))
             .collect();
         running.retain(|name, (version, task)| {
@@ -79,8 +87,8 @@ pub(super) async fn run(leader: &Arc<Leader>) -> Infallible {
 }
 
 async fn run_controller(leader: Arc<Leader>, policy: Arc<Policy>, counters: Arc<Counters>) {
-    let Some(capacity) = policy.capacity() else { return };
-    let report = |state: Result<(), String>| {
+    let Some(capacity) = Capacity::of(&policy) else { return };
+    let report = |state: LedgerState| {
         let state = (policy.version(), state);
         leader.ledger_states.send_if_modified(|states| {
             states.insert(policy.name.clone(), state.clone()) != Some(state)

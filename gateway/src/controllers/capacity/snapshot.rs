@@ -17,7 +17,8 @@ use tokio::{sync::Notify, time::sleep};
 use usher_cel::json::Document;
 use usher_proto::capacity::{Amount, LedgerStatus};
 use usher_workers::{
-    evaluators::capacity::{Capacity, Supply, resource_name},
+    evaluators::capacity::{Capacity, Supply},
+    kubernetes::resources::resource_name,
     ledger::usage::{PoolId, Usage, UsageIndex},
     policy::Policy,
 };
@@ -113,7 +114,7 @@ impl<'a> Snapshot<'a> {
         let policy = self.policy.clone();
         let miscounted = self.miscounted.clone();
         Arc::new(move |object| {
-            let amount = object.and_then(|object| amount(policy.capacity()?, object));
+            let amount = object.and_then(|object| amount(Capacity::of(&policy)?, object));
             miscounted.fetch_or(amount.is_none(), Relaxed);
             amount.unwrap_or(Some(Amount::ZERO))
         })
@@ -153,7 +154,7 @@ impl<'a> Snapshot<'a> {
     fn subscribe(&self, resource: [&str; 3]) -> Subscription {
         let owned = resource.map(String::from);
         let measure = self.measure(move |capacity, object| {
-            let amount = capacity.holding(owned.each_ref().map(String::as_str), object)?;
+            let amount = capacity.usage_of(owned.each_ref().map(String::as_str), object)?;
             Some(Some(amount).filter(|amount| *amount != Amount::ZERO))
         });
         self.counters.subscribe(versions::target(resource), self.pool, measure)

@@ -1,7 +1,7 @@
 //! In which version a counted resource can be read. Taking one that is no longer served for an
 //! empty one would give the whole pool away.
 
-use usher_workers::evaluators::capacity::resource_name;
+use usher_workers::kubernetes::resources::resource_name;
 
 use crate::api::{Api, ApiResult, Target, text};
 
@@ -54,7 +54,7 @@ async fn served(api: &Api, group: &str, plural: &str) -> ApiResult<Option<Vec<St
     let mut served = Vec::new();
     for (_, version) in api.served_versions().await?.into_iter().filter(|(of, _)| of == group) {
         let resources = api.resources(&Target::api_version(group, &version)).await?;
-        if resources.iter().any(|resource| resource["name"] == plural) {
+        if resources.iter().any(|resource| resource.name == plural) {
             served.push(version);
         }
     }

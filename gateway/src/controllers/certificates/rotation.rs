@@ -117,7 +117,8 @@ mod tests {
                 next(&stored, &facts(day, since.map(|since| (day - since) * DAY), true)).unwrap()
             {
                 rotations += usize::from(changed.signer != stored.signer);
-                (stored, since) = (changed, None);
+                stored = changed;
+                since = None;
             }
             let leaf = replica.leaf.as_ref().unwrap();
             let mut trusted = callers

@@ -30,7 +30,6 @@ pub(super) struct Lock {
 }
 
 impl Lock {
-    /// `api` is the lease's own client, so that renewals never queue behind lists.
     pub(super) fn new(api: Api, installation: &Installation, me: &str, duration: Duration) -> Self {
         let known = KnownLease::default();
         let client = api.client.clone();

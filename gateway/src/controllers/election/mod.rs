@@ -2,6 +2,8 @@
 
 mod decide;
 mod lock;
+#[cfg(test)]
+mod tests;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -18,11 +20,15 @@ use self::{
 use super::term::Term;
 use crate::{
     api::{Api, text},
-    cluster::{Replica, changed},
+    cluster::{changed, members::Membership},
+    telemetry::Metrics,
 };
 
 pub(crate) struct Election {
-    replica: Arc<Replica>,
+    /// The client that the controllers write with.
+    api: Api,
+    membership: Arc<Membership>,
+    metrics: Arc<Metrics>,
     lock: Lock,
     duration: Duration,
 }
@@ -31,23 +37,27 @@ pub(crate) struct Election {
 type LeaseTerm = Option<((String, i32), Instant)>;
 
 impl Election {
-    pub(crate) fn new(replica: Arc<Replica>, api: Api, duration: Duration) -> Self {
-        Self {
-            lock: Lock::new(api, &replica.installation, &replica.membership.id, duration),
-            replica,
-            duration,
-        }
+    /// `lease_api` is the Lease's own client, so that renewals never queue behind lists.
+    pub(crate) fn new(
+        api: Api,
+        lease_api: Api,
+        membership: Arc<Membership>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        let duration = membership.lifetime;
+        let lock = Lock::new(lease_api, &membership.installation, &membership.id, duration);
+        Self { api, membership, metrics, lock, duration }
     }
 
     /// Losing the lease ends the duties, and nothing else.
     pub(crate) async fn run<F: Future<Output = Infallible> + Send + 'static>(
         &self,
-        duties: impl Fn(Term) -> F,
+        controllers: impl Fn(Term) -> F,
     ) -> Infallible {
-        let tenure = watch::Sender::new(None);
+        let lease_term = watch::Sender::new(None);
         tokio::select! {
-            never = self.campaign(&tenure) => never,
-            never = self.run_as_leader(tenure.subscribe(), duties) => never,
+            never = self.campaign(&lease_term) => never,
+            never = self.run_as_leader(lease_term.subscribe(), controllers) => never,
         }
     }
 
@@ -58,7 +68,7 @@ impl Election {
         }
     }
 
-    async fn campaign(&self, tenure: &watch::Sender<LeaseTerm>) -> Infallible {
+    async fn campaign(&self, lease_term: &watch::Sender<LeaseTerm>) -> Infallible {
         let mut observer = LeaseObserver::default();
         let mut is_failing = false;
         let mut is_leading = false;
@@ -66,7 +76,7 @@ impl Election {
             let outcome = self.step(&mut observer, is_leading).await;
             is_leading = matches!(outcome, Ok(Some(_)));
             match (std::mem::replace(&mut is_failing, outcome.is_err()), outcome) {
-                (_, Ok(held)) => _ = tenure.send_replace(held),
+                (_, Ok(held)) => _ = lease_term.send_replace(held),
                 (false, Err(error)) => {
                     tracing::info!(error = error.to_string(), "cannot take or renew the lease")
                 }
@@ -89,7 +99,7 @@ impl Election {
                 .as_u64()
                 .map_or(self.duration, Duration::from_secs),
         });
-        match (observer.next_move(record, &self.replica.membership.id, Instant::now()), lease) {
+        match (observer.next_move(record, &self.membership.id, Instant::now()), lease) {
             (Move::Wait, _) => return Ok(None),
             (Move::Contend, Some(lease)) => timeout(patience, self.lock.vacate(lease)).await??,
             _ => {}
@@ -101,32 +111,33 @@ impl Election {
 
     async fn run_as_leader<F: Future<Output = Infallible> + Send + 'static>(
         &self,
-        mut tenure: watch::Receiver<LeaseTerm>,
-        duties: impl Fn(Term) -> F,
+        mut lease_term: watch::Receiver<LeaseTerm>,
+        controllers: impl Fn(Term) -> F,
     ) -> Infallible {
         loop {
             let held =
-                tenure.borrow_and_update().clone().filter(|(_, until)| Instant::now() < *until);
+                lease_term.borrow_and_update().clone().filter(|(_, until)| Instant::now() < *until);
             let Some((id, until)) = held else {
-                changed(&mut tenure).await;
+                changed(&mut lease_term).await;
                 continue;
             };
             let safe_until = watch::Sender::new(until);
-            let _guard = LeaderGuard::enter(&self.replica, id.1);
-            let term = Term::new(self.replica.api.clone(), id.clone(), safe_until.subscribe());
+            let _guard = LeaderGuard::enter(self, id.1);
+            let term = Term::new(self.api.clone(), id.clone(), safe_until.subscribe());
             // On a task of its own, so that no duty can delay a renewal.
-            let mut duties = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(duties(term)));
+            let mut controllers =
+                tokio_util::task::AbortOnDropHandle::new(tokio::spawn(controllers(term)));
             loop {
                 let until = *safe_until.borrow();
                 tokio::select! {
-                    () = changed(&mut tenure) => {}
+                    () = changed(&mut lease_term) => {}
                     () = sleep_until(until) => break,
-                    _ = &mut duties => {
+                    _ = &mut controllers => {
                         tracing::error!("the leader's duties crashed, and start again");
                         break sleep(self.duration / 3).await;
                     }
                 }
-                match &*tenure.borrow_and_update() {
+                match &*lease_term.borrow_and_update() {
                     Some((renewed, until)) if *renewed == id => safe_until.send_replace(*until),
                     _ => break,
                 };
@@ -136,14 +147,14 @@ impl Election {
 }
 
 /// Shows this replica as the leader for as long as it lives.
-struct LeaderGuard<'a>(&'a Replica);
+struct LeaderGuard<'a>(&'a Election);
 
 impl<'a> LeaderGuard<'a> {
-    fn enter(replica: &'a Replica, term: i32) -> Self {
-        tracing::info!(term, replica = replica.membership.id, "leading");
-        replica.metrics.leader.set(1);
-        replica.membership.change(|record| record.report = Some(Default::default()));
-        Self(replica)
+    fn enter(election: &'a Election, term: i32) -> Self {
+        tracing::info!(term, replica = election.membership.id, "leading");
+        election.metrics.leader.set(1);
+        election.membership.change(|record| record.report = Some(Default::default()));
+        Self(election)
     }
 }
 

@@ -22,8 +22,8 @@ pub(super) fn change(
     let mut status = PolicyStatus {
         observed_generation: stored.generation,
         accepted_spec: None,
-        action: policy.map(|policy| policy.strongest_action()),
-        failure_policy: policy.map(|policy| policy.failure_policy()),
+        action: policy.map(|policy| policy.enforcement.strongest_action()),
+        failure_policy: policy.map(|policy| policy.enforcement.failure_policy),
         conditions: vec![condition(stored, readiness)],
         scan: scan(stored, policy.and_then(|policy| scans.get(&policy.version()))),
     };
@@ -41,7 +41,7 @@ pub(super) fn change(
 }
 
 fn condition(stored: &Stored, readiness: Result<(), Unready>) -> Condition {
-    let warnings = || stored.enforced.iter().flat_map(|(policy, _)| policy.warnings());
+    let warnings = || stored.enforced.iter().flat_map(|(policy, _)| policy.warnings.clone());
     let (status, reason, message) = match readiness {
         Ok(()) => ("True", "Enforced", Vec::from_iter(warnings()).join("; ")),
         Err((reason, message)) => ("False", reason, message),

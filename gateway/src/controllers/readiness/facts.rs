@@ -6,18 +6,26 @@ use std::{
     time::SystemTime,
 };
 
-use usher_workers::{engine::PolicySet, objects::ObjectQuery, policy::Policy};
+use usher_workers::{
+    engine::{Engine, PolicySet},
+    objects::{ObjectQuery, Objects},
+    policy::Policy,
+};
 
 use crate::{
     cluster::{
         members::{MemberInfo, Members, StaleView},
         policies::Stored,
     },
-    controllers::{capacity::States, registration::Progress},
+    controllers::{
+        capacity::{LedgerState, States},
+        registration::Progress,
+    },
 };
 
 pub(super) struct Facts<'a> {
     set: &'a PolicySet,
+    objects: &'a Objects,
     serving: Vec<(&'a String, &'a MemberInfo)>,
     progress: &'a Progress,
     ledgers: &'a States,
@@ -33,17 +41,19 @@ const PENDING: &str = "Pending";
 
 impl<'a> Facts<'a> {
     pub(super) fn new(
-        set: &'a PolicySet,
+        engine: &'a Engine,
         members: &'a Members,
         progress: &'a Progress,
         ledgers: &'a States,
         now: SystemTime,
     ) -> Self {
+        let set = engine.set().as_ref();
+        let objects = engine.host().objects();
         let serving = members.live.iter().filter(|(_, record)| record.is_serving()).collect();
         let positions = set.policies().iter().map(Arc::as_ptr).zip(0..).collect();
         let confirmed =
             progress.confirmed.iter().flat_map(|set| set.0.policies()).map(Arc::as_ptr).collect();
-        Self { set, serving, progress, ledgers, now, positions, confirmed }
+        Self { set, objects, serving, progress, ledgers, now, positions, confirmed }
     }
 
     pub(super) fn of_stored(&self, stored: &Stored) -> Result<(), Unready> {
@@ -72,7 +82,7 @@ impl<'a> Facts<'a> {
         if let Some(replica) = replica_that(&|record| record.policies < stored.since) {
             return Err((PENDING, format!("the replica {replica} has not loaded it yet")));
         }
-        if policy.capacity().is_some() && self.ledger(policy).is_none() {
+        if policy.reserves() && self.ledger(policy).is_none() {
             return Err((PENDING, "its ledger is being built".into()));
         }
         if !self.confirmed.contains(&Arc::as_ptr(policy)) {
@@ -92,12 +102,15 @@ impl<'a> Facts<'a> {
         unless("Suspended", self.suspension(position))?;
         unless(
             "MissingObjects",
-            self.set.missing_objects(policy).or_else(|| self.stale_objects(policy)),
+            policy.missing_objects(self.objects).or_else(|| self.stale_objects(policy)),
         )?;
         unless("NotRegistered", self.set.unregistrable(position).map(String::from))?;
         unless("NotRegistered", self.progress.unregistered.get(&policy.name).cloned())?;
-        unless("NotRegistered", self.progress.obstacle.clone())?;
-        unless("LedgerClosed", self.ledger(policy).and_then(|state| state.clone().err()))
+        unless("NotRegistered", self.progress.blocker.clone())?;
+        match self.ledger(policy) {
+            Some(LedgerState::Closed(cause)) => Err(("LedgerClosed", cause.clone())),
+            Some(LedgerState::Open) | None => Ok(()),
+        }
     }
 
     fn suspension(&self, position: usize) -> Option<String> {
@@ -123,7 +136,7 @@ impl<'a> Facts<'a> {
         })
     }
 
-    fn ledger(&self, policy: &Policy) -> Option<&Result<(), String>> {
+    fn ledger(&self, policy: &Policy) -> Option<&LedgerState> {
         let (version, state) = self.ledgers.get(&policy.name)?;
         (*version == policy.version()).then_some(state)
     }

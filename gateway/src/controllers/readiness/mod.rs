@@ -85,13 +85,14 @@ fn identity(metadata: &Value) -> (String, String) {
 fn survey(leader: &Leader, sent: &Sent) -> Survey {
     let mut survey = Survey::default();
     let progress = leader.registration.borrow().clone();
-    let Some(set) = leader.replica.policy_store.current().filter(|_| progress.writes_status) else {
+    let Some(engine) = leader.replica.policy_store.engine().filter(|_| progress.writes_status)
+    else {
         return survey;
     };
     let members = leader.replica.membership.members.borrow().clone();
     let ledgers = leader.ledger_states.borrow().clone();
     let scans = leader.scans.borrow();
-    let facts = Facts::new(&set, &members, &progress, &ledgers, SystemTime::now());
+    let facts = Facts::new(&engine, &members, &progress, &ledgers, SystemTime::now());
     let policies = leader.replica.policies.borrow();
     for ((_, name), stored) in &policies.all {
         let readiness = facts.of_stored(stored);
@@ -103,10 +104,10 @@ fn survey(leader: &Leader, sent: &Sent) -> Survey {
         }
     }
     let is_stored = |name: &String| policies.all.contains_key(&(String::new(), name.clone()));
-    for policy in set.policies().iter().filter(|policy| !is_stored(&policy.name)) {
+    for policy in engine.set().policies().iter().filter(|policy| !is_stored(&policy.name)) {
         let Err((reason, message)) = facts.of_compiled(policy) else { continue };
         survey.unready.insert((policy.name.clone(), reason));
-        if survey.unstored.len() < MAX_UNSTORED && progress.obstacle.as_ref() != Some(&message) {
+        if survey.unstored.len() < MAX_UNSTORED && progress.blocker.as_ref() != Some(&message) {
             survey.unstored.push(format!("the policy {} is not ready: {message}", policy.name));
         }
     }

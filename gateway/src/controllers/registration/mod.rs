@@ -37,7 +37,7 @@ pub(super) struct Progress {
     /// Once its entries are stored as planned, and a later probe has come back.
     pub(super) confirmed: Option<Confirmed>,
     /// Why nothing can be confirmed.
-    pub(super) obstacle: Option<String>,
+    pub(super) blocker: Option<String>,
     /// By policy: why its own webhook is not stored.
     pub(super) unregistered: Arc<BTreeMap<String, String>>,
     /// Another pass is due at once.

@@ -9,7 +9,7 @@ use tokio::{sync::watch, time::Instant};
 
 use super::webhooks::{Endpoint, PROBE_LABEL, PROBE_TIMEOUT};
 use crate::{
-    api::Target,
+    api::{ApiError, Target},
     cluster::changed,
     controllers::{Leader, TICK},
 };
@@ -43,7 +43,7 @@ pub(super) async fn run(
         } else if let Err(cause) = attempt(leader, &ids).await {
             let failing = failing_since.get_or_insert_with(Instant::now).elapsed();
             if failing >= GRACE {
-                probed.send_modify(|probed| probed.failure = Some(cause));
+                probed.send_modify(|probed| probed.failure = Some(cause.to_string()));
             }
             failing.clamp(FIRST_RETRY, TICK)
         } else {
@@ -55,7 +55,25 @@ pub(super) async fn run(
     }
 }
 
-async fn attempt(leader: &Leader, ids: &[String]) -> Result<(), String> {
+/// Why a probe has not come back.
+#[derive(Debug, thiserror::Error)]
+enum ProbeError {
+    #[error(transparent)]
+    Unanswered(ApiError),
+    #[error("the probe, a dry run of a ConfigMap, was refused: {0}")]
+    Refused(ApiError),
+    #[error(
+        "the API server cannot reach {0}: the call timed out. Look for a firewall (GKE opens only ports 443 and 10250) or a NetworkPolicy"
+    )]
+    TimedOut(String),
+    #[error(
+        "the API server cannot reach {0}: the call failed at once. Look for a wrong address or port, no ready replica, \
+         a certificate that is not trusted, or pods that the control plane cannot route to (EKS with an overlay needs hostNetwork)"
+    )]
+    FailedAtOnce(String),
+}
+
+async fn attempt(leader: &Leader, ids: &[String]) -> Result<(), ProbeError> {
     let installation = &leader.replica.installation;
     let start = Instant::now();
     let path = format!(
@@ -66,27 +84,18 @@ async fn attempt(leader: &Leader, ids: &[String]) -> Result<(), String> {
     let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
     let exchange =
         leader.replica.api.exchange(Method::POST, &path, "application/json", Some(&object)).await;
-    let (headers, outcome) = exchange.map_err(|error| error.message)?;
+    let (headers, outcome) = exchange.map_err(ProbeError::Unanswered)?;
     let warnings: String =
         headers.get_all(WARNING).iter().filter_map(|warning| warning.to_str().ok()).collect();
     if ids.iter().all(|id| warnings.contains(id)) {
         return Ok(());
     }
-    outcome
-        .map_err(|error| format!("the probe, a dry run of a ConfigMap, was refused: {error}"))?;
+    outcome.map_err(ProbeError::Refused)?;
     let place = match &leader.settings.endpoint {
         Endpoint::Service => format!("the Service {installation}"),
         Endpoint::Url(url) => url.to_string(),
     };
     // The entry fails open, so the API server gives no cause. How long it took is the only clue.
-    Err(if start.elapsed() >= PROBE_TIMEOUT {
-        format!(
-            "the API server cannot reach {place}: the call timed out. Look for a firewall (GKE opens only ports 443 and 10250) or a NetworkPolicy"
-        )
-    } else {
-        format!(
-            "the API server cannot reach {place}: the call failed at once. Look for a wrong address or port, no ready replica, \
-             a certificate that is not trusted, or pods that the control plane cannot route to (EKS with an overlay needs hostNetwork)"
-        )
-    })
+    let has_timed_out = start.elapsed() >= PROBE_TIMEOUT;
+    Err(if has_timed_out { ProbeError::TimedOut(place) } else { ProbeError::FailedAtOnce(place) })
 }

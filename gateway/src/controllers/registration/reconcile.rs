@@ -64,9 +64,9 @@ impl<'a> Reconciler<'a> {
         let mut failure = None;
         if foreign.is_some() {
             failure.clone_from(&foreign);
-            progress.obstacle = foreign;
+            progress.blocker = foreign;
         } else if is_unregistered {
-            progress.obstacle = Some(self.remove(&ours).await);
+            progress.blocker = Some(self.remove(&ours).await);
         } else if let Some((set, bundle)) = replica.policy_store.current().zip(bundle) {
             let inputs = Inputs { set: set.clone(), bundle, is_verified };
             let Outcome { is_changing, failure: cause, unregistered } =
@@ -74,11 +74,11 @@ impl<'a> Reconciler<'a> {
             let is_confirmed = is_registered && !is_changing && probed.ids == ids;
             progress.confirmed = is_confirmed.then_some(Confirmed(set));
             progress.unregistered = Arc::new(unregistered);
-            progress.obstacle = cause.clone().filter(|_| !is_registered);
+            progress.blocker = cause.clone().filter(|_| !is_registered);
             progress.is_changing = is_changing;
             failure = cause;
         }
-        progress.obstacle = progress.obstacle.or(probed.failure.clone());
+        progress.blocker = progress.blocker.or(probed.failure.clone());
         let bundles: BTreeSet<&String> =
             ours.values().flat_map(|stored| &*stored.bundles).collect();
         progress.bundles = Some(bundles.into_iter().cloned().collect());
@@ -116,7 +116,7 @@ impl<'a> Reconciler<'a> {
         let gauge = |holds: bool| f64::from(u8::from(holds));
         metrics.registered.with_label_values(&[""; 0]).set(gauge(is_registered));
         metrics.registration_failing.with_label_values(&[""; 0]).set(gauge(failure.is_some()));
-        leader.report("registration", failure.or(progress.obstacle.clone()));
+        leader.report("registration", failure.or(progress.blocker.clone()));
         let older =
             |senior| format!("the policies' status is written by the older installation {senior}");
         leader.report("status", senior.map(older));

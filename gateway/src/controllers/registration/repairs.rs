@@ -1,39 +1,45 @@
 //! Drift is repaired at once. A writer that keeps undoing the repair is not fought in a loop.
 
-use std::time::Duration;
+use std::{
+    iter::{Chain, RepeatN, repeat_n},
+    time::Duration,
+};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::time::Instant;
 
-const FREE_REPAIRS: u32 = 3;
-const PAUSES: (Duration, Duration) = (Duration::from_secs(5), Duration::from_mins(2));
+const FREE_REPAIRS: usize = 3;
+const FIRST_PAUSE: Duration = Duration::from_secs(5);
+const MAX_PAUSE: Duration = Duration::from_mins(2);
 /// After this long without a repair, the other writer is taken to have stopped.
 const CALM: Duration = Duration::from_mins(5);
 
-#[derive(Default)]
+/// Paces the repairs of one configuration.
 pub(super) struct Repairs {
-    count: u32,
-    last: Option<Instant>,
+    pauses: Chain<RepeatN<Duration>, ExponentialBackoff>,
+    /// When the last repair was made, and the pause that must follow it.
+    last: Option<(Instant, Duration)>,
+}
+
+impl Default for Repairs {
+    fn default() -> Self {
+        let growing =
+            ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(MAX_PAUSE);
+        let free = repeat_n(Duration::ZERO, FREE_REPAIRS - 1);
+        Self { pauses: free.chain(growing.without_max_times().build()), last: None }
+    }
 }
 
 impl Repairs {
-    /// Counts a repair if one may be made now.
+    /// Whether a repair may be made now. If so, it is counted.
     pub(super) fn allow(&mut self, now: Instant) -> bool {
-        if !self.is_recent(now) {
-            self.count = 0;
+        match self.last {
+            Some((last, pause)) if now - last < pause => return false,
+            Some((last, _)) if now - last >= CALM => *self = Self::default(),
+            _ => {}
         }
-        let pause = self
-            .count
-            .checked_sub(FREE_REPAIRS)
-            .map_or(Duration::ZERO, |over| (PAUSES.0 * (1 << over.min(8))).min(PAUSES.1));
-        let allowed = self.last.is_none_or(|last| now - last >= pause);
-        if allowed {
-            (self.count, self.last) = (self.count + 1, Some(now));
-        }
-        allowed
-    }
-
-    fn is_recent(&self, now: Instant) -> bool {
-        self.last.is_some_and(|last| now - last < CALM)
+        self.last = Some((now, self.pauses.next().unwrap_or(MAX_PAUSE)));
+        true
     }
 }
 

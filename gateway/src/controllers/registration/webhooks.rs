@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use usher_proto::crd;
 use usher_workers::{
     admission::Phase,
-    matching::NAME_LABEL,
+    kubernetes::names::NAME_LABEL,
     runtime::fingerprint,
     webhooks::{Member, Webhook, without_policy_names},
 };

@@ -6,7 +6,10 @@ use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use tokio::time::{sleep, timeout};
 use usher_proto::{status::ScanStatus, worker::PolicyVersion};
-use usher_workers::engine::{Engine, PolicyResult, PolicySet};
+use usher_workers::{
+    engine::{Engine, PolicyResult},
+    runtime::Executor,
+};
 
 use self::reports::Reports;
 use super::Leader;
@@ -22,8 +25,8 @@ pub(super) async fn run(leader: &Leader) -> Infallible {
     let settings = &leader.settings;
     let mut changes = leader.replica.policy_store.changes();
     let mut registration = leader.registration.subscribe();
-    // Its own engine, so that it never takes a thread from a slow admission.
-    let engine = Engine::new(1).with(settings.verifier.clone(), None);
+    // A thread of its own, so that it never takes one from a slow admission.
+    let executor = Executor::new(1);
     loop {
         _ = registration
             .wait_for(|progress| progress.writes_status && !settings.scan_interval.is_zero())
@@ -31,8 +34,8 @@ pub(super) async fn run(leader: &Leader) -> Infallible {
         sleep(SETTLE.min(settings.scan_interval)).await;
         changes.mark_unchanged();
         let mut pause = settings.scan_interval;
-        if let Some(set) = leader.replica.policy_store.current() {
-            let outcome = scan(leader, &set, &engine).await;
+        if let Some(engine) = leader.replica.policy_store.engine() {
+            let outcome = scan(leader, &Arc::new(engine.for_background(executor.clone()))).await;
             pause = if outcome.is_ok() { pause } else { pause.min(RETRY) };
             leader.report("scan", outcome.err().map(|error| format!("the scan failed: {error}")));
         }
@@ -40,11 +43,12 @@ pub(super) async fn run(leader: &Leader) -> Infallible {
     }
 }
 
-async fn scan(leader: &Leader, set: &Arc<PolicySet>, engine: &Engine) -> ApiResult<()> {
+async fn scan(leader: &Leader, engine: &Arc<Engine>) -> ApiResult<()> {
+    let set = engine.set();
     let replica = &leader.replica;
     let mut reports = Reports::default();
     let mut by_name = HashMap::<String, ScanStatus>::new();
-    let scanner = Scanner { api: &replica.api, set, engine, per_second: leader.settings.scan_rate };
+    let scanner = Scanner { api: &replica.api, engine, per_second: leader.settings.scan_rate };
     let gaps = scanner.run(|scanned| {
         reports.add(&scanned);
         for (policy, result) in scanned.decision.results(&scanned.admission) {

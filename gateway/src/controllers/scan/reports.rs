@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use usher_workers::{engine::PolicyResult, runtime::fingerprint};
+use usher_workers::{engine::PolicyResult, policy::Effect, runtime::fingerprint};
 
 use crate::{
     api::{ApiResult, Target, text},
@@ -20,8 +20,15 @@ const MAX_REPORTS: usize = 1000;
 const MAX_REPORT_BYTES: usize = 512 << 10;
 const MAX_TOTAL_BYTES: usize = 16 << 20;
 const MAX_MESSAGE_BYTES: usize = 1024;
+/// The word that a report has for each effect.
+const RESULTS: [(Effect, &str); 4] = [
+    (Effect::Violation, "fail"),
+    (Effect::Warning, "warn"),
+    (Effect::NotNow, "error"),
+    (Effect::FailedOpen, "error"),
+];
 
-/// By namespace.
+/// The results of one scan, by namespace.
 #[derive(Default)]
 pub(super) struct Reports {
     all: BTreeMap<String, Report>,
@@ -45,25 +52,22 @@ impl Reports {
         let passes =
             decision.results(admission).filter(|(_, result)| *result == PolicyResult::Pass).count();
         *self.passes.entry(namespace.to_owned()).or_default() += passes as u64;
-        let violated =
-            decision.violations.iter().map(|found| (&found.policy, "fail", found.message.clone()));
-        let warned = decision.warnings.iter().map(|(policy, text)| (policy, "warn", text.clone()));
-        let lapsed = decision
-            .not_now
-            .iter()
-            .chain(&decision.failed_open)
-            .map(|lapse| (&lapse.policy, "error", lapse.detail.clone()));
+        let found = RESULTS.into_iter().flat_map(|(effect, result)| {
+            decision
+                .with_effect(effect)
+                .map(move |it| (&it.policy, result, it.message().into_owned()))
+        });
         let excepted = decision
             .excepted
             .iter()
             .map(|(policy, exception)| (policy, "skip", format!("excepted by {}", exception.name)));
-        for (policy, result, message) in violated.chain(warned).chain(lapsed).chain(excepted) {
+        for (policy, result, message) in found.chain(excepted) {
             let object = json!({
                 "apiVersion": Target::api_version(&resource.group, &resource.version), "kind": resource.kind,
                 "namespace": namespace, "name": request.name, "uid": request.object.at(&["metadata", "uid"]).as_str().unwrap_or_default(),
             });
             let message = clipped(message, MAX_MESSAGE_BYTES);
-            let entry = json!({"policy": policy.name, "result": result, "message": message, "resources": [object], "properties": {"action": policy.strongest_action()}});
+            let entry = json!({"policy": policy.name, "result": result, "message": message, "resources": [object], "properties": {"action": policy.enforcement.strongest_action()}});
             self.keep(namespace, result, entry.to_string());
         }
     }
@@ -80,7 +84,9 @@ impl Reports {
         {
             self.dropped += 1;
         } else {
-            (report.bytes, self.bytes) = (report.bytes + entry.len(), self.bytes + entry.len());
+            report.bytes += entry.len();
+            self.bytes += entry.len();
+
             report.results.push(entry);
         }
     }

@@ -19,21 +19,20 @@ use usher_proto::{
     worker::{ReserveRequest, ReserveResponse},
 };
 use usher_workers::{
-    admission::TransientError,
-    evaluators::capacity::{self, Claim},
-    ledger::{self, ReserveResult},
+    ledger::{self, Claim, ReserveResult},
+    runtime::TransientError,
 };
 
 pub(crate) use self::newest::Newest;
 use self::writer::{Change, Writer};
 use crate::{
     api::{
-        Target,
+        Api, Target,
         reflector::{View, observe},
         text, version,
     },
-    cluster::Replica,
     peers::{Route, Router},
+    telemetry::Metrics,
 };
 
 /// Half of the gateway's places, so that a ledger that is stuck cannot starve other policies.
@@ -78,7 +77,8 @@ impl Ledger {
 }
 
 pub(crate) struct Ledgers {
-    replica: Arc<Replica>,
+    api: Api,
+    metrics: Arc<Metrics>,
     router: Arc<Router>,
     pub(crate) view: watch::Sender<View<Arc<Ledger>>>,
     writers: Mutex<HashMap<String, mpsc::Sender<Change>>>,
@@ -87,13 +87,25 @@ pub(crate) struct Ledgers {
 }
 
 impl Ledgers {
-    pub(crate) fn new(replica: Arc<Replica>, router: Arc<Router>, expiry: Duration) -> Self {
-        Self { replica, router, view: watch::Sender::default(), writers: Mutex::default(), expiry }
+    pub(crate) fn new(
+        api: Api,
+        metrics: Arc<Metrics>,
+        router: Arc<Router>,
+        expiry: Duration,
+    ) -> Self {
+        Self {
+            api,
+            metrics,
+            router,
+            view: watch::Sender::default(),
+            writers: Mutex::default(),
+            expiry,
+        }
     }
 
     pub(crate) async fn follow(&self) -> Infallible {
         observe(
-            &self.replica.api,
+            &self.api,
             &Target::own(&crd::LEDGER),
             |object| Some(Arc::new(Ledger::read(object))),
             &self.view,
@@ -118,10 +130,9 @@ impl Ledgers {
         let decision = match self.writer(&request.policy) {
             Some(writer) => {
                 writer.try_send(change).map_err(|_| TransientError::Overloaded)?;
-                decision
-                    .await
-                    .map_err(|_| TransientError::Panicked)?
-                    .map_err(TransientError::Unavailable)?
+                decision.await.map_err(|_| TransientError::Panicked)?.map_err(|error| {
+                    TransientError::Unavailable(format!("cannot write its ledger: {error}"))
+                })?
             }
             None => ReserveResult::Unbuilt,
         };
@@ -136,7 +147,8 @@ impl Ledgers {
         let writer = writers.entry(policy.to_owned()).or_insert_with(|| {
             let (sender, changes) = mpsc::channel(QUEUE);
             let writer = Writer {
-                replica: self.replica.clone(),
+                api: self.api.clone(),
+                metrics: self.metrics.clone(),
                 view: self.view.subscribe(),
                 policy: policy.to_owned(),
                 newest: Newest::default(),
@@ -172,7 +184,7 @@ impl Ledgers {
     }
 }
 
-impl capacity::Ledgers for Ledgers {
+impl ledger::Ledgers for Ledgers {
     fn preview(&self, claim: &Claim) -> ReserveResult {
         let ledger = Ledger::of(&claim.policy, &self.view.borrow());
         ledger.map_or(ReserveResult::Unbuilt, |ledger| {

@@ -8,19 +8,20 @@ use usher_workers::ledger::{self, ReserveResult};
 
 use super::{Ledger, Newest, QUEUE};
 use crate::{
-    api::{ApiResult, reflector::View},
-    cluster::Replica,
+    api::{Api, ApiResult, reflector::View},
+    telemetry::Metrics,
 };
 
 pub(super) struct Change {
     pub(super) policy_hash: String,
     pub(super) reservation: Reservation,
     pub(super) withdraw: bool,
-    pub(super) decided: oneshot::Sender<Result<ReserveResult, String>>,
+    pub(super) decided: oneshot::Sender<ApiResult<ReserveResult>>,
 }
 
 pub(super) struct Writer {
-    pub(super) replica: Arc<Replica>,
+    pub(super) api: Api,
+    pub(super) metrics: Arc<Metrics>,
     pub(super) view: watch::Receiver<View<Arc<Ledger>>>,
     pub(super) policy: String,
     pub(super) newest: Newest,
@@ -40,7 +41,7 @@ impl Writer {
             let decisions: Vec<_> = match self.swap(&batch).await {
                 Ok(Some(decisions)) => decisions.into_iter().map(Ok).collect(),
                 Ok(None) => continue,
-                Err(error) => vec![Err(format!("cannot write its ledger: {error}")); batch.len()],
+                Err(error) => vec![Err(error); batch.len()],
             };
             batch
                 .drain(..)
@@ -51,7 +52,7 @@ impl Writer {
 
     /// `None` if another writer came first.
     async fn swap(&mut self, batch: &[Change]) -> ApiResult<Option<Vec<ReserveResult>>> {
-        let api = &self.replica.api;
+        let api = &self.api;
         let watched = Ledger::of(&self.policy, &self.view.borrow());
         let Some(stored) = self.newest.get(api, watched).await? else {
             return Ok(Some(vec![ReserveResult::Unbuilt; batch.len()]));
@@ -61,8 +62,8 @@ impl Writer {
             .iter()
             .map(|change| match change.withdraw {
                 true => {
-                    (ledger::withdraw(&mut status, &change.reservation.id), ReserveResult::Granted)
-                        .1
+                    ledger::withdraw(&mut status, &change.reservation.id);
+                    ReserveResult::Granted
                 }
                 false => ledger::reserve(&mut status, &change.policy_hash, &change.reservation),
             })
@@ -72,8 +73,7 @@ impl Writer {
         }
         let path = format!("{}/status", stored.path());
         let written = api.replace(&path, &stored.with_status(&status)).await;
-        self.replica
-            .metrics
+        self.metrics
             .ledger_writes
             .with_label_values(&[if written.is_ok() { "ok" } else { "failed" }])
             .inc();

@@ -3,7 +3,9 @@ use std::{collections::BTreeMap, time::Instant};
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{ApiServer, Installation, Stub, Usher, VALIDATING, expect, fixtures::*, say, until},
+    harness::{
+        ApiServer, Installation, Stub, Usher, VALIDATING, command, expect, fixtures::*, say, until,
+    },
     lifecycle::violations,
 };
 
@@ -102,9 +104,15 @@ async fn a_paused_leader_wakes_deposed_and_undoes_nothing() {
 
 #[tokio::test]
 async fn a_killed_leader_is_replaced_and_a_stopped_one_hands_over() {
-    let mut usher = need!(Installation::start(3, &["--lease-duration=15s"]).await);
+    let mut usher = need!(Installation::start(1, &[]).await);
     usher.api.enforce(&team_label()).await;
-    let killed = usher.take_replica(usher.leader().await);
+    // Their Leases outlast the test's patience, so only a handover can end their terms.
+    for _ in 0..2 {
+        usher.replicas.push(usher.launch(command(), &["--lease-duration=5m"]).await);
+    }
+    usher.until_healthy().await;
+    assert_eq!(usher.leader().await, 0);
+    let killed = usher.take_replica(0);
     let client = usher.replicas[0].client().await;
     let start = Instant::now();
     let load = violations(&client);

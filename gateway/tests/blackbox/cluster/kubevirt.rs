@@ -187,7 +187,8 @@ async fn gpus_are_counted_across_namespaces_and_warn_refuses_nothing() {
 #[tokio::test]
 async fn a_version_that_is_not_served_is_passed_over_and_a_resize_counts() {
     let usher = need!(Installation::start(1, &[]).await);
-    let (api, pods) = (&usher.api, "/api/v1/namespaces/default/pods");
+    let api = &usher.api;
+    let pods = "/api/v1/namespaces/default/pods";
     let cpus = |cpus: &str| json!({"spec": {"containers": [{"name": "app", "image": "app:1", "resources": {"requests": {"cpu": cpus}}}]}});
     let mut stored = good_pod();
     json_patch::merge(&mut stored, &cpus("1500m"));

@@ -12,6 +12,7 @@ mod policies;
 mod proxies;
 mod readiness;
 mod registration;
+mod rights;
 mod rollout;
 mod upgrade;
 mod views;

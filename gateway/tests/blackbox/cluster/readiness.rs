@@ -107,7 +107,7 @@ async fn a_configuration_that_cannot_be_written_is_reported(usher: &Installation
 
     api.patch(BASE_ROLE, &rules).await.ok();
     usher.until_healthy().await;
-    assert_eq!(usher.replicas[0].metric("usher_registration_failing").await, 0.0);
+    assert_eq!(usher.replicas[0].exported("usher_registration_failing").await, Some(0.0));
 }
 
 async fn a_tenants_object_never_stands_in_for_a_trust_root(usher: &Installation) {

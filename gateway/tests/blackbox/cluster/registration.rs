@@ -58,8 +58,18 @@ async fn nothing_is_registered_until_the_gateway_is_reached_and_then_nothing_is_
 }
 
 #[tokio::test]
-async fn drift_is_repaired_and_a_second_writer_is_reported() {
+async fn one_replica_keeps_its_webhooks_right() {
     let usher = need!(Installation::start(1, &[]).await);
+    in_turn!(
+        usher,
+        each_policy_sees_the_version_that_it_names,
+        a_webhook_that_still_sends_another_version_gets_not_now,
+        another_installation_touches_neither_the_webhooks_nor_the_status,
+        drift_is_repaired_and_a_second_writer_is_reported,
+    );
+}
+
+async fn drift_is_repaired_and_a_second_writer_is_reported(usher: &Installation) {
     let api = &usher.api;
     assert_eq!(api.get(MUTATING).await.status, 404);
     api.enforce(&team_label()).await;
@@ -112,9 +122,7 @@ async fn unregister_needs_no_replica_and_holds_until_undone() {
     usher.api.until_pod_gets(422, "default", &bad_pod()).await;
 }
 
-#[tokio::test]
-async fn another_installation_touches_neither_the_webhooks_nor_the_status() {
-    let usher = need!(Installation::start(1, &[]).await);
+async fn another_installation_touches_neither_the_webhooks_nor_the_status(usher: &Installation) {
     let api = &usher.api;
     api.enforce(&team_label()).await;
     api.create_namespace("other", json!({})).await;
@@ -216,9 +224,7 @@ async fn with_every_replica_dead_only_what_a_fail_policy_matches_is_refused() {
     usher.api.delete(&format!("{POLICIES}/everything")).await.ok();
 }
 
-#[tokio::test]
-async fn each_policy_sees_the_version_that_it_names() {
-    let usher = need!(Installation::start(1, &[]).await);
+async fn each_policy_sees_the_version_that_it_names(usher: &Installation) {
     for (version, field) in [("v1", "targetCPUUtilizationPercentage"), ("v2", "metrics")] {
         let rule = json!({"apiGroups": ["autoscaling"], "apiVersions": [version], "operations": ["CREATE"], "resources": ["horizontalpodautoscalers"]});
         let check = json!({"expression": format!("!has(object.spec.{field})"), "message": field});
@@ -236,9 +242,7 @@ async fn each_policy_sees_the_version_that_it_names() {
     assert!(warnings.contains("v1: targetCPU") && warnings.contains("v2: metrics"), "{reply:?}");
 }
 
-#[tokio::test]
-async fn an_entry_that_still_sends_another_version_gets_not_now() {
-    let usher = need!(Installation::start(1, &[]).await);
+async fn a_webhook_that_still_sends_another_version_gets_not_now(usher: &Installation) {
     let mut newer = policy("newer", json!({"validations": requiring("true")}));
     newer["spec"]["matchConstraints"]["resourceRules"][0]["apiVersions"] = json!(["v2"]);
     usher.api.enforce(&newer).await;

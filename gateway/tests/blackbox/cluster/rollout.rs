@@ -111,7 +111,11 @@ async fn a_scan_of_ten_thousand_pods_finds_just_the_planted_violations() {
         api.delete(&format!("/api/v1/namespaces/{deleted}")).await.ok();
     }
     until_reported(api, &planted).await;
-    assert_eq!(usher.replicas[0].metric("usher_policy_results_total").await, 0.0);
+
+    // A scan's results are not admissions, and are not counted as such.
+    assert_eq!(usher.replicas[0].exported("usher_policy_results_total").await, None);
+    usher.replicas[0].ask("/validate", &creation(bad_pod())).await;
+    assert_eq!(usher.replicas[0].exported("usher_policy_results_total").await, Some(1.0));
 }
 
 fn exception(expires_in: i64, spec: Value) -> Value {

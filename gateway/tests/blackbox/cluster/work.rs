@@ -33,7 +33,8 @@ async fn until_scanned(api: &ApiServer, policy: &str) -> Value {
 }
 
 async fn a_scan_holds_few_large_objects_at_once(usher: &Installation) {
-    let (api, templates) = (&usher.api, "/api/v1/namespaces/default/podtemplates");
+    let api = &usher.api;
+    let templates = "/api/v1/namespaces/default/podtemplates";
     api.let_usher_read("", "podtemplates").await;
     let spec = json!({"containers": [{"name": "a", "image": "a", "args": ["x".repeat(900_000)]}]});
     for number in 0..120 {

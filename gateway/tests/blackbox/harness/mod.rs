@@ -52,8 +52,7 @@ macro_rules! in_turn {
     ($usher:expr, $($test:ident),+ $(,)?) => {{
         let mut failed: Vec<&str> = Vec::new();
         $(
-            let run = std::panic::AssertUnwindSafe($test(&$usher));
-            if futures_util::FutureExt::catch_unwind(run).await.is_err() {
+            if crate::harness::fails($test(&$usher)).await {
                 failed.push(stringify!($test));
             }
             $usher.api.delete_policies().await;
@@ -62,9 +61,32 @@ macro_rules! in_turn {
     }};
 }
 
+/// Runs several tests at once on one API server, each in a new namespace, and names all that fail.
+macro_rules! side_by_side {
+    ($api:expr, $($test:ident),+ $(,)?) => {{
+        let failed = tokio::join!($(async {
+            let namespace = stringify!($test).replace('_', "-");
+            $api.create_namespace(&namespace, serde_json::json!({})).await;
+            crate::harness::fails($test(&$api, &namespace)).await.then_some(stringify!($test))
+        }),+);
+        let failed: Vec<&str> = <[Option<&str>; _]>::from(failed).into_iter().flatten().collect();
+        assert!(failed.is_empty(), "failed: {failed:?}");
+    }};
+}
+
+pub async fn fails(test: impl Future<Output = ()>) -> bool {
+    futures_util::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(test)).await.is_err()
+}
+
+/// Outside data, which is kept beside the project. A clone may be without it.
+const SHARED: &str = "../shared";
+
+/// Says that a test did not run, in the form that `make test` counts. CI installs every program, so
+/// there only outside data may be missing.
 pub fn skip(why: &str) {
     let test = std::thread::current().name().unwrap_or_default().to_owned();
-    assert!(std::env::var("CI").as_deref() != Ok("true"), "{test} cannot run: {why}");
+    let is_ci = std::env::var("CI").as_deref() == Ok("true");
+    assert!(!is_ci || why.starts_with(SHARED), "{test} cannot run: {why}");
     say(&format!("SKIPPED {test}: {why}"));
 }
 
@@ -77,12 +99,8 @@ pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
 }
 
-/// Outside data, which is kept beside the project.
 pub fn shared(path: &str) -> Result<PathBuf, String> {
-    project("../shared")
-        .join(path)
-        .canonicalize()
-        .map_err(|_| format!("../shared/{path} is absent"))
+    project(SHARED).join(path).canonicalize().map_err(|_| format!("{SHARED}/{path} is absent"))
 }
 
 /// Waits until `look` gives a value. Its last error says what was seen instead.

@@ -93,11 +93,21 @@ impl Usher {
         answer["response"].clone()
     }
 
-    /// The sum of the series that start with `series`.
+    /// The sum of the series that start with `series`, which is 0 if none is exported yet.
     pub async fn metric(&self, series: &str) -> f64 {
+        self.exported(series).await.unwrap_or_default()
+    }
+
+    /// The sum of the series that start with `series`, if there is any.
+    pub async fn exported(&self, series: &str) -> Option<f64> {
+        let name = series.split('{').next().unwrap();
+        let name = name.trim_end_matches("_count").trim_end_matches("_sum");
+        let reference = include_str!("../../../../docs/reference.md");
+        assert!(reference.contains(name), "{name} is not a metric, so it would always read 0");
         let text = self.admin.get("/metrics").await.unwrap().text;
         let lines = text.lines().filter(|line| line.starts_with(series));
-        lines.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()).sum()
+        let values = lines.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap());
+        values.reduce(|sum, value| sum + value)
     }
 
     pub async fn until_metric(&self, series: &str, holds: impl Fn(f64) -> bool) {

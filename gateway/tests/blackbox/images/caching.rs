@@ -252,7 +252,7 @@ async fn a_tag_that_has_left_a_refused_digest_is_not_pinned_to_it() {
         expect(patch.contains(&signed), patch)
     })
     .await;
-    assert_eq!(usher.metric(r#"usher_image_lookups_total{result="stale"}"#).await, 0.0);
+    assert_eq!(usher.exported(r#"usher_image_lookups_total{result="stale"}"#).await, Some(0.0));
 }
 
 #[tokio::test]

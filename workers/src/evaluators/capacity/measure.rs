@@ -1,24 +1,33 @@
 //! An expression that gives an amount.
 
-use std::sync::Arc;
-
-use serde_json::{Value, json};
-use usher_cel::{Arena, Expect, InputName, Inputs, Instancetypes, Scope, json::Document};
+use serde_json::Value;
+use usher_cel::{Expect, InputName, Inputs, Instancetypes, Scope, json::Document};
 use usher_proto::capacity::Amount;
 
 use crate::{
     kubernetes::field::{FieldError, FieldPath},
-    objects::{ObjectCache, ObjectQuery, Store},
-    policy::expression::{Context, Expression, Interrupted},
+    objects::{ObjectQuery, Objects, Store},
+    policy::expression::{Expression, Failure, Stage},
+    runtime::{Context, Interrupted},
 };
 
 /// Kubernetes' limit for one expression.
 const BUDGET: u64 = 1_000_000;
 const INSTANCETYPES: &str = "instancetype.kubevirt.io/v1beta1";
 
+/// A `demand` or a `supply`.
 pub(super) struct Measure {
     scope: Scope,
     expression: Expression,
+}
+
+/// Why an expression has given no amount.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum MeasureError {
+    #[error(transparent)]
+    Failed(#[from] Failure),
+    #[error("expression '{expression}' gave a {type_name}, not an int or a quantity of at least 0")]
+    NotAnAmount { expression: String, type_name: String },
 }
 
 impl Measure {
@@ -31,16 +40,15 @@ impl Measure {
         Ok(Self { expression: Expression::compile(&scope, source, Expect::Any, at)?, scope })
     }
 
-    /// For an amount that is worked out when an object changes, and must hold until the next change.
+    /// Compiles an amount that is worked out when an object changes, and must hold until the next change.
     pub(super) fn compile_for_stored(
         source: &str,
         input: InputName,
         at: &FieldPath,
     ) -> Result<Self, FieldError> {
         let measure = Self::compile(source, input, at)?;
-        let is_timeless = !measure.expression.program.reads_clock();
         at.require(
-            is_timeless,
+            !measure.expression.program.reads_clock(),
             "may not call now(): a stored object is measured only when it changes",
         )?;
         Ok(measure)
@@ -49,44 +57,36 @@ impl Measure {
     pub(super) fn of(
         &self,
         inputs: &Inputs<'_>,
-        context: Context<'_>,
-    ) -> Result<Result<Amount, String>, Interrupted> {
-        Ok(self
-            .expression
-            .eval(&mut context.stage(&self.scope, inputs, BUDGET))?
-            .map_err(String::from)
-            .and_then(|value| {
-                let amount = value.as_millis().and_then(Amount::from_millis);
-                amount.ok_or_else(|| {
-                    format!(
-                        "expression '{}' gave a {}, not an int or a quantity of at least 0",
-                        self.expression.source,
-                        value.type_name()
-                    )
-                })
-            }))
+        context: &Context<'_>,
+    ) -> Result<Result<Amount, MeasureError>, Interrupted> {
+        let evaluated = Stage::new(context, &self.scope, inputs, BUDGET).eval(&self.expression)?;
+        Ok(evaluated.map_err(MeasureError::from).and_then(|value| {
+            value.as_millis().and_then(Amount::from_millis).ok_or_else(|| {
+                MeasureError::NotAnAmount {
+                    expression: self.expression.source.clone(),
+                    type_name: value.type_name().to_owned(),
+                }
+            })
+        }))
     }
 
-    /// Outside a review, with nothing to stop it but its budget.
+    /// The amount of a stored object or Node. `None` if the expression fails on it.
     pub(super) fn of_stored(&self, object: &Document) -> Option<Amount> {
         let inputs = Inputs { object: object.root(), node: object.root(), ..Inputs::default() };
-        self.of(&inputs, Context { arena: &Arena::default(), interrupt: &|| false }).ok()?.ok()
+        Context::uninterrupted(|context| self.of(&inputs, context)).ok()?.ok()
     }
 
+    /// The objects that the expression looks up.
     pub(super) fn queries(&self) -> impl Iterator<Item = ObjectQuery> {
-        [true, false]
-            .into_iter()
-            .filter(|_| self.expression.program.resolves_instancetypes())
-            .map(instancetypes)
+        let reads_them = self.expression.program.resolves_instancetypes();
+        [true, false].into_iter().filter(move |_| reads_them).map(instancetypes)
     }
 }
 
-/// A number or a quantity's text.
+/// The amount that a number or a quantity's text stands for.
 pub(super) fn literal(value: &Value) -> Option<Amount> {
     let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-    Measure::compile("object", InputName::Object, &FieldPath::default())
-        .ok()?
-        .of_stored(&Document::from_value(&json!(text)).ok()?)
+    usher_cel::Value::from(text.as_str()).as_millis().and_then(Amount::from_millis)
 }
 
 fn instancetypes(namespaced: bool) -> ObjectQuery {
@@ -96,13 +96,11 @@ fn instancetypes(namespaced: bool) -> ObjectQuery {
     )
 }
 
-pub(super) struct CachedInstancetypes<'a>(pub(super) &'a [Arc<ObjectCache>]);
-
-impl Instancetypes for CachedInstancetypes<'_> {
+impl Instancetypes for Objects {
     fn guest_cpus(&self, namespace: Option<&str>, name: &str) -> Option<i64> {
         let query = instancetypes(namespace.is_some());
         let key = (namespace.unwrap_or_default().to_owned(), name.to_owned());
-        self.0.iter().find_map(|source| match &*source.stores.get(&query)?.read() {
+        self.caches().find_map(|cache| match &*cache.stores.get(&query)?.read() {
             Store::Loaded { objects, .. } => {
                 objects.get(&key)?.root().at(&["spec", "cpu", "guest"]).as_i64()
             }

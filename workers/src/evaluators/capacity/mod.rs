@@ -1,307 +1,200 @@
-//! The `capacity` body: how much an object holds, and by how much a write would grow that.
+//! The `capacity` body: how much of a pool an object uses, and by how much a write would grow that.
 
 mod measure;
+mod reservation;
+mod stored;
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-use tokio::time::Instant;
-use usher_cel::{
-    InputName, Inputs,
-    json::{Document, Json},
-};
+use usher_cel::{InputName, Inputs, json::Json};
 use usher_proto::{
-    capacity::{Amount, CapacitySpec, Reservation},
-    matching::{MatchResources, Operation, Rule},
+    capacity::{Amount, CapacitySpec},
+    matching::{MatchResources, Rule},
     policy::PolicySpec,
 };
 
-use self::measure::{CachedInstancetypes, Measure};
+use self::{measure::Measure, reservation::Growth};
+use super::{Body, CompileOptions};
 use crate::{
-    admission::{Finding, TransientError},
+    admission::Finding,
     kubernetes::{
         Selector,
         field::{FieldError, FieldPath},
     },
-    ledger::ReserveResult,
-    matching::{Matcher, VersionMatch, split_resource},
-    objects::ObjectQuery,
+    matching::{Matcher, VersionMatch, check_rules},
     policy::{
-        Input,
-        expression::{Context, Interrupted},
+        Policy,
+        evaluator::{Commit, Describe, Evaluator, Output, Reserve, Stop},
+        input::Input,
     },
-    runtime::fingerprint,
+    runtime::{Context, fingerprint},
 };
 
-/// The ledgers, which are in the cluster.
-pub trait Ledgers: Send + Sync {
-    /// By this replica's view of the ledger, with no write.
-    fn preview(&self, claim: &Claim) -> ReserveResult;
-    fn reserve<'a>(
-        &'a self,
-        claim: &'a Claim,
-        deadline: Instant,
-    ) -> BoxFuture<'a, Result<ReserveResult, TransientError>>;
-    /// In the background. If it fails, the reservation expires.
-    fn withdraw(self: Arc<Self>, claim: Claim);
-    /// How long a client should wait, so that its ten tries outlast a reservation.
-    fn retry_after_seconds(&self) -> u32;
-}
+pub(crate) const BODY: Body = Body {
+    name: "capacity",
+    is_given: |spec| spec.capacity.is_some(),
+    accepts: &["allowExistingViolations"],
+    complete: None,
+    compile,
+};
 
-#[derive(Clone, Debug)]
-pub struct Claim {
-    pub policy: String,
-    pub policy_hash: String,
-    pub reservation: Reservation,
-}
-
+/// A pool, and how objects use it.
 pub struct Capacity {
     pub unit: String,
     pub supply: Supply,
-    /// Of what is counted, and how.
+    /// A hash of what is counted, and how. A ledger holds only under the same.
     pub hash: String,
     counted: Matcher,
     demand: Measure,
-    prechecks: Vec<(Matcher, Measure)>,
+    prechecks: Vec<Precheck>,
 }
 
+/// How large a pool is.
 pub enum Supply {
     Fixed(Amount),
     Nodes(NodeSupply),
 }
 
+/// A pool that is the sum of some Nodes.
 pub struct NodeSupply {
     pub selector: Selector,
     measure: Measure,
 }
 
-/// What a write would add.
-pub(crate) struct Growth {
-    pub(crate) amount: Amount,
-    /// False for a parent, which is only tested.
-    pub(crate) counted: bool,
+/// The parents of counted objects, which are tested against the pool and reserve nothing.
+struct Precheck {
+    matcher: Matcher,
+    demand: Measure,
+}
+
+fn compile(spec: &PolicySpec, _: &CompileOptions, policy: &mut Policy) -> Result<(), FieldError> {
+    let Some(capacity) = &spec.capacity else { return Ok(()) };
+    let capacity = Capacity::compile(spec, capacity)?;
+    let parents = capacity.prechecks.iter();
+    // The policy must be sent creates, updates and the parents, whatever its own rules say.
+    policy.matcher.widen_to_writes();
+    let parent_rules = parents.clone().flat_map(|it| it.matcher.constraints.include.clone());
+    policy.matcher.constraints.include.extend(parent_rules);
+    policy.follows_subresources = true;
+    policy.needs.optional.extend(parents.flat_map(|precheck| precheck.demand.queries()));
+    policy.needs.without_cluster =
+        Some("counts capacity, which needs a cluster: without one, growth cannot be evaluated");
+    policy.validate = Some(Evaluator::Commit(Arc::new(capacity)));
+    Ok(())
 }
 
 impl Capacity {
-    pub(crate) fn compile(policy: &PolicySpec, spec: &CapacitySpec) -> Result<Self, FieldError> {
+    /// The evaluator of a policy, if it has this body.
+    pub fn of(policy: &Policy) -> Option<&Self> {
+        policy.evaluator_of_type()
+    }
+
+    fn compile(policy: &PolicySpec, spec: &CapacitySpec) -> Result<Self, FieldError> {
         let at = FieldPath::spec().field("capacity");
-        let counted =
-            Matcher::compile(policy.match_constraints.as_ref(), policy.match_resources.as_ref())?
-                .on_writes();
-        let named = |rule: &Rule| {
-            [&rule.api_groups, &rule.api_versions, &rule.resources]
-                .into_iter()
-                .flatten()
-                .all(|name| !name.starts_with('*'))
+        let mut counted =
+            Matcher::compile(policy.match_constraints.as_ref(), policy.match_resources.as_ref())?;
+        counted.widen_to_writes();
+        let has_no_wildcard = |rule: &Rule| {
+            let mut names = rule.api_groups.iter().chain(&rule.api_versions).chain(&rule.resources);
+            names.all(|name| !name.starts_with('*'))
         };
-        let rules = FieldPath::spec().field("matchConstraints").field("resourceRules");
-        rules.require(
-            !counted.constraints.include.is_empty()
-                && counted.constraints.include.iter().all(named),
+        FieldPath::spec().field("matchConstraints").field("resourceRules").require(
+            counted.constraints.include.iter().all(has_no_wildcard),
             "must name what is counted, with no *",
         )?;
-        let supply = match (&spec.limit, &spec.nodes) {
-            (Some(limit), None) => Supply::Fixed(measure::literal(limit).ok_or_else(|| {
-                at.field("limit").error("is not a number or a quantity of at least 0")
-            })?),
-            (None, Some(nodes)) => Supply::Nodes(NodeSupply {
-                selector: Selector::compile(
-                    nodes.selector.as_ref(),
-                    &at.field("nodes").field("selector"),
-                )?,
-                measure: Measure::compile_for_stored(
-                    &nodes.supply,
-                    InputName::Node,
-                    &at.field("nodes").field("supply"),
-                )?,
-            }),
-            _ => return Err(at.error("needs either limit or nodes")),
-        };
+        let supply = Supply::compile(spec, &at)?;
         let prechecks = spec.prechecks.iter().enumerate().map(|(index, precheck)| {
             let at = at.field("prechecks").item(index);
-            at.field("resourceRules")
-                .require(!precheck.resource_rules.is_empty(), "needs at least one rule")?;
-            crate::matching::check_rules(&precheck.resource_rules, &at.field("resourceRules"))?;
-            let rules = MatchResources {
-                resource_rules: precheck.resource_rules.clone(),
-                ..MatchResources::default()
-            };
-            Ok((
-                Matcher::compile(Some(&rules), None)?,
-                Measure::compile(&precheck.demand, InputName::Object, &at.field("demand"))?,
-            ))
+            Precheck::compile(&precheck.resource_rules, &precheck.demand, &at)
         });
+        let demand_at = at.field("demand");
         Ok(Self {
             unit: spec.unit.clone().unwrap_or_else(|| "units".into()),
             hash: fingerprint(&(&policy.match_constraints, &policy.match_resources, &spec.demand)),
-            demand: Measure::compile_for_stored(
-                &spec.demand,
-                InputName::Object,
-                &at.field("demand"),
-            )?,
+            demand: Measure::compile_for_stored(&spec.demand, InputName::Object, &demand_at)?,
             prechecks: prechecks.collect::<Result<_, _>>()?,
             supply,
             counted,
         })
     }
+}
 
-    /// Everything that the policy must be sent: creates, updates, and the parents.
-    pub(crate) fn rules(&self) -> Vec<Rule> {
-        let matchers =
-            [&self.counted].into_iter().chain(self.prechecks.iter().map(|(matcher, _)| matcher));
-        matchers.flat_map(|matcher| matcher.constraints.include.clone()).collect()
-    }
-
-    pub(crate) fn queries(&self) -> impl Iterator<Item = ObjectQuery> {
-        self.prechecks.iter().flat_map(|(_, measure)| measure.queries())
-    }
-
-    /// Each counted resource once: its group, its first version, and its plural.
-    pub fn resources(&self) -> Vec<[&str; 3]> {
-        let mut found: Vec<[&str; 3]> = Vec::new();
-        for rule in &self.counted.constraints.include {
-            for (group, pattern) in rule
-                .api_groups
-                .iter()
-                .flat_map(|group| rule.resources.iter().map(move |pattern| (group, pattern)))
-            {
-                let plural = split_resource(pattern).0;
-                if !found
-                    .iter()
-                    .any(|[known_group, _, known]| known_group == group && *known == plural)
-                {
-                    found.extend(rule.api_versions.first().map(|version| [group, version, plural]));
-                }
+impl Supply {
+    fn compile(spec: &CapacitySpec, at: &FieldPath) -> Result<Self, FieldError> {
+        match (&spec.limit, &spec.nodes) {
+            (Some(limit), None) => measure::literal(limit).map(Self::Fixed).ok_or_else(|| {
+                at.field("limit").error("is not a number or a quantity of at least 0")
+            }),
+            (None, Some(nodes)) => {
+                let at = at.field("nodes");
+                let selector = Selector::compile(nodes.selector.as_ref(), &at.field("selector"))?;
+                let measure = Measure::compile_for_stored(
+                    &nodes.supply,
+                    InputName::Node,
+                    &at.field("supply"),
+                )?;
+                Ok(Self::Nodes(NodeSupply { selector, measure }))
             }
+            _ => Err(at.error("needs either limit or nodes")),
         }
-        found
     }
+}
 
-    /// Every version that the rules name a counted resource in.
-    pub fn versions<'a>(&'a self, [group, _, plural]: [&'a str; 3]) -> Vec<[&'a str; 3]> {
-        let naming = |rule: &&Rule| {
-            rule.api_groups.iter().any(|named| named == group)
-                && rule.resources.iter().any(|named| split_resource(named).0 == plural)
-        };
-        self.counted
-            .constraints
-            .include
-            .iter()
-            .filter(naming)
-            .flat_map(|rule| &rule.api_versions)
-            .map(|version| [group, version, plural])
-            .collect()
+impl Precheck {
+    fn compile(rules: &[Rule], demand: &str, at: &FieldPath) -> Result<Self, FieldError> {
+        at.field("resourceRules").require(!rules.is_empty(), "needs at least one rule")?;
+        check_rules(rules, &at.field("resourceRules"))?;
+        let rules = MatchResources { resource_rules: rules.to_vec(), ..MatchResources::default() };
+        Ok(Self {
+            matcher: Matcher::compile(Some(&rules), None)?,
+            demand: Measure::compile(demand, InputName::Object, &at.field("demand"))?,
+        })
     }
+}
 
-    /// What a stored object holds. `None` if `demand` fails on it.
-    pub fn holding(&self, [group, version, name]: [&str; 3], object: &Document) -> Option<Amount> {
-        let metadata = object.root().at(&["metadata"]);
-        let resource = crate::admission::review::Resource { group, version, name, subresource: "" };
-        let [namespace, name] =
-            ["namespace", "name"].map(|key| metadata.at(&[key]).as_str().unwrap_or_default());
-        let request = crate::admission::Attributes {
-            operation: Operation::Create,
-            resource,
-            original: resource,
-            namespace,
-            name,
-            object: object.root(),
-            old_object: Json::null(),
-            whole: Json::null(),
-        };
-        let counts = self.counted.fit(&request, false) != VersionMatch::No
-            && self.counted.selects_object(&request);
-        if counts { self.demand.of_stored(object) } else { Some(Amount::ZERO) }
+impl Describe for Capacity {
+    fn summarize<'a>(&self, finding: &'a Finding) -> Option<&'a str> {
+        matches!(finding, Finding::RetryAfter { .. }).then_some(reservation::HELD)
     }
+}
 
-    /// A namespace that is not known yet is counted, to be safe.
-    pub fn counts_namespace(&self, namespace: Option<&Document>) -> bool {
-        namespace.is_none_or(|namespace| self.counted.namespaces.matches_object(namespace.root()))
-    }
-
-    /// `None` if nothing grows.
-    pub(crate) fn growth(
-        &self,
+impl Commit for Capacity {
+    fn plan(
+        self: Arc<Self>,
         input: &Input<'_>,
-        context: Context<'_>,
-    ) -> Result<Result<Option<Growth>, Finding>, Interrupted> {
+        context: &Context<'_>,
+        output: &mut Output,
+    ) -> Result<Option<Box<dyn Reserve>>, Stop> {
         let request = &input.request;
-        let known = CachedInstancetypes(input.sources);
-        let counted = self.counted.fit(request, false) != VersionMatch::No;
-        let precheck = self
-            .prechecks
-            .iter()
-            .find(|(matcher, _)| !counted && matcher.fit(request, false) != VersionMatch::No);
+        let matches = |matcher: &Matcher| matcher.fit(request, false) != VersionMatch::No;
+        let is_counted = matches(&self.counted);
+        let precheck = self.prechecks.iter().find(|it| !is_counted && matches(&it.matcher));
         let measure = |object: Json<'_>| match precheck {
             _ if object.is_null() || !self.counted.selects_labels_of(object) => {
                 Ok(Ok(Amount::ZERO))
             }
-            Some((_, measure)) => {
-                measure.of(&Inputs { object, instancetypes: Some(&known), ..input.inputs }, context)
+            Some(precheck) => {
+                let instancetypes = Some(input.host.objects() as _);
+                precheck.demand.of(&Inputs { object, instancetypes, ..input.for_cel() }, context)
             }
             // As the leader counts it: from the object alone.
             None => self.demand.of(&Inputs { object, ..Inputs::default() }, context),
         };
-        Ok(match (measure(request.object)?, measure(request.old_object)?) {
-            (Ok(Amount::ZERO), _) => Ok(None),
+        let finding = match (measure(request.object)?, measure(request.old_object)?) {
+            (Ok(Amount::ZERO), _) => return Ok(None),
             // From a size that is not known, any change may be a shrink.
-            (Err(error), _) | (_, Err(error)) if !counted => Err(Finding::Warning(format!(
+            (Err(error), _) | (_, Err(error)) if !is_counted => Finding::Warning(format!(
                 "could not be prechecked, and what it starts is still checked: {error}"
-            ))),
-            (Ok(new), old) => Ok(Some(new.saturating_sub(old.unwrap_or_default()))
-                .filter(|amount| *amount != Amount::ZERO)
-                .map(|amount| Growth { amount, counted })),
-            (Err(error), Err(_)) => Err(Finding::ExistingError(error)),
-            (Err(error), Ok(_)) => Err(Finding::Error(error)),
-        })
-    }
-
-    /// What a decision means for the request. `None` if it passes.
-    pub(crate) fn finding(
-        &self,
-        decision: ReserveResult,
-        asked: Amount,
-        seconds: u32,
-    ) -> Option<Finding> {
-        let figures = |crate::ledger::LedgerTotals { used, reserved, capacity, no_nodes }| {
-            let cause = match &self.supply {
-                Supply::Nodes(NodeSupply { selector, .. }) if no_nodes => {
-                    format!(" (no Node matches {:?})", selector.to_string())
-                }
-                _ => String::new(),
-            };
-            format!(
-                "asked for {asked} {}; {used} in use, {reserved} reserved, capacity {capacity}{cause}",
-                self.unit
-            )
+            )),
+            (Ok(new), old) => {
+                let amount = new.saturating_sub(old.unwrap_or_default());
+                let grows = amount != Amount::ZERO;
+                return Ok(grows.then(|| Box::new(Growth::new(self, amount, is_counted)) as _));
+            }
+            (Err(error), Err(_)) => Finding::ExistingError(error.to_string()),
+            (Err(error), Ok(_)) => Finding::Error(error.to_string()),
         };
-        let later = |cause: &str| {
-            Finding::TransientError(TransientError::Pending { cause: cause.to_owned(), seconds })
-        };
-        match decision {
-            ReserveResult::Granted => None,
-            ReserveResult::Full(full) => Some(Finding::Violation {
-                code: 403,
-                message: figures(full),
-                why: "there is not enough capacity".into(),
-            }),
-            ReserveResult::Held(held) => Some(Finding::RetryAfter {
-                message: format!("the room is held by writes in flight: {}", figures(held)),
-                seconds,
-            }),
-            ReserveResult::Unbuilt => Some(later("its ledger is not built yet")),
-            ReserveResult::Recovering => Some(later("its ledger is being rebuilt")),
-        }
+        output.findings.push(finding);
+        Ok(None)
     }
-}
-
-impl NodeSupply {
-    /// `None` if `supply` fails on it.
-    pub fn of(&self, node: &Document) -> Option<Amount> {
-        self.measure.of_stored(node)
-    }
-}
-
-pub fn resource_name(group: &str, plural: &str) -> String {
-    if group.is_empty() { plural.to_owned() } else { format!("{plural}.{group}") }
 }

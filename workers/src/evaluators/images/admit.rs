@@ -1,123 +1,132 @@
 //! One review's images. Mutation only resolves tags; validation verifies digests.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
-use tokio::time::Instant;
-use usher_cel::json::{Document, Json};
+use serde_json::{Value, json};
+use usher_cel::json::Document;
 use usher_proto::{images::Unmatched, policy::Reason};
 
 use super::Images;
 use crate::{
-    admission::{Finding, Outcome, TransientError},
-    engine::Admission,
+    admission::{Finding, Origin, Review},
     kubernetes::{
-        containers::new_uses,
+        containers::{Use, count_places, new_uses},
         image::{Reference, Version},
+        mutation::{json_patch, revise},
     },
-    policy::Policy,
-    registry::{ImageQuery, Verifier},
+    policy::{evaluator::Output, input::AsyncInput},
+    registry::ImageAnswer,
+    runtime::{Context, Interrupted, TransientError},
 };
 
-/// On a dry run, asks for a warning that says how each image fared: another policy's denial would
-/// otherwise hide that from `usher warm`.
+/// The annotation that asks, on a dry run, for a warning about how each image fared. Another
+/// policy's denial would otherwise hide that from `usher warm`.
 pub const WARM_ANNOTATION: &str = "usher.dev/warm";
 pub const WARM_PREFIX: &str = "image ";
 /// So that what is known by the deadline is reported, and not lost with the rest.
 const EARLY: Duration = Duration::from_millis(10);
-/// Each can cost a registry several calls.
+/// Each image can cost a registry several calls.
 const MAX_IMAGES: usize = 100;
+/// The work of looking at one container, in the units of [`Context::charge`].
+const WORK_PER_CONTAINER: usize = 64;
+const SEPARATOR: &str = ": ";
 
-pub(crate) struct Check<'a> {
-    pub(crate) verifier: &'a Arc<Verifier>,
-    pub(crate) admission: &'a Admission,
-    pub(crate) policy: &'a Arc<Policy>,
-    pub(crate) images: &'a Images,
-    pub(crate) deadline: Instant,
+/// One policy's look at one review.
+pub(super) struct Check<'a> {
+    pub(super) images: &'a Images,
+    pub(super) input: &'a AsyncInput,
 }
 
-pub(crate) async fn pin(check: Check<'_>, object: Json<'_>) -> Outcome {
-    let request = check.admission.review.attributes();
-    let mut outcome = Outcome::default();
-    let uses = if check.is_pod() && !check.admission.options.offline {
-        new_uses(object, request.old_object)
-    } else {
-        Vec::new()
-    };
-    let tagged = uses.iter().filter_map(|used| Some((used, Reference::parse(used.image)?)));
-    let tagged = tagged
-        .filter(|(_, image)| matches!(image.version, Version::Tag(_)) && check.images.covers(image))
-        .take(MAX_IMAGES);
-    let check = &check;
-    let mut pinned = None;
-    for (used, resolved) in join_all(
-        tagged
-            .map(|(used, image)| async move { (used, check.ask(used.image, image).await) })
-            .collect::<Vec<_>>(),
-    )
-    .await
-    {
-        match resolved {
-            Ok(digest) => {
-                let place =
-                    pinned.get_or_insert_with(|| object.to_value()).pointer_mut(&used.pointer());
-                place
-                    .into_iter()
-                    .for_each(|image| *image = format!("{}@{digest}", used.image).into());
-            }
-            Err(finding) => check.report(Err(finding), &mut outcome),
-        }
-    }
-    Outcome { changed: pinned.and_then(|pinned| Document::from_value(&pinned).ok()), ..outcome }
-}
-
-pub(crate) async fn validate(check: Check<'_>) -> Outcome {
-    let request = check.admission.review.attributes();
-    let mut names: Vec<&str> =
-        new_uses(request.object, request.old_object).into_iter().map(|used| used.image).collect();
-    // A template may leave its image blank for a controller to fill in. Its Pod is still checked.
-    names.retain(|name| check.is_pod() || !name.trim().is_empty());
-    names.sort_unstable();
-    names.dedup();
-    if names.len() > MAX_IMAGES {
-        return violation("the object", &format!("has more than {MAX_IMAGES} different images"))
-            .into();
-    }
-    let mut outcome = Outcome::default();
-    for result in join_all(names.iter().map(|name| check.image(name)).collect::<Vec<_>>()).await {
-        check.report(result, &mut outcome);
-    }
-    outcome
+/// An image that is named by a tag, and where it stands in a Pod.
+struct Tagged {
+    name: String,
+    image: Reference,
+    pointer: String,
 }
 
 impl Check<'_> {
+    /// Adds to each tag in a Pod the digest that it has now.
+    pub(super) async fn pin(&self) -> Result<Output, TransientError> {
+        let mut output = Output::default();
+        if !self.is_pod() || self.input.host.image_verifier().is_err() {
+            return Ok(output);
+        }
+        let rules = self.images.rules.clone();
+        let find = move |review: &Review, context: &Context<'_>| {
+            let tagged =
+                uses_of(review, context)?.into_iter().filter_map(|used| {
+                    let image = Reference::parse(used.image)?;
+                    (matches!(image.version, Version::Tag(_)) && rules.covers(&image))
+                        .then(|| Tagged { name: used.image.into(), image, pointer: used.pointer() })
+                });
+            Ok(Vec::from_iter(tagged.take(MAX_IMAGES)))
+        };
+        let tagged = self.input.compute(find).await?;
+        let resolving =
+            Vec::from_iter(tagged.iter().map(|it| self.ask(&it.name, it.image.clone())));
+        let mut operations = Vec::new();
+        for (Tagged { name, pointer, .. }, resolved) in tagged.iter().zip(join_all(resolving).await)
+        {
+            match resolved {
+                Ok(digest) => operations.push(
+                    json!({"op": "replace", "path": pointer, "value": format!("{name}@{digest}")}),
+                ),
+                Err(finding) => self.report(Err(finding), &mut output),
+            }
+        }
+        if !operations.is_empty() {
+            output.changed = self.apply(operations.into()).await?;
+        }
+        Ok(output)
+    }
+
+    /// Verifies each image that the request adds.
+    pub(super) async fn validate(&self) -> Result<Output, TransientError> {
+        let is_pod = self.is_pod();
+        let find = move |review: &Review, context: &Context<'_>| {
+            let names = uses_of(review, context)?.into_iter().map(|used| used.image);
+            // A template may leave its image blank for a controller to fill in. Its Pod is still checked.
+            let names = BTreeSet::from_iter(names.filter(|name| is_pod || !name.trim().is_empty()));
+            Ok(Vec::from_iter(names.into_iter().take(MAX_IMAGES + 1).map(String::from)))
+        };
+        let names = self.input.compute(find).await?;
+        if names.len() > MAX_IMAGES {
+            let cause = format!("has more than {MAX_IMAGES} different images");
+            return Ok(violation("the object", &cause).into());
+        }
+        let mut output = Output::default();
+        for result in join_all(Vec::from_iter(names.iter().map(|name| self.verify(name)))).await {
+            self.report(result, &mut output);
+        }
+        Ok(output)
+    }
+
     fn is_pod(&self) -> bool {
-        let resource = self.admission.review.attributes().resource;
+        let resource = self.input.review.attributes().resource;
         resource.group.is_empty() && resource.name == "pods"
     }
 
-    async fn image(&self, name: &str) -> Result<&'static str, Finding> {
+    /// The word for an image that is admitted, or the finding that refuses it.
+    async fn verify(&self, name: &str) -> Result<&'static str, Finding> {
         let image =
             Reference::parse(name).ok_or_else(|| violation(name, "is not a valid image name"))?;
-        match (self.images.covers(&image), self.images.unmatched) {
+        match (self.images.rules.covers(&image), self.images.unmatched) {
             (false, Unmatched::Allow) => return Ok("unmatched"),
             (false, Unmatched::Deny) => {
                 return Err(violation(name, "is not from an allowed repository"));
             }
-            _ if self.admission.options.offline => {
-                return Err(Finding::Skipped(format!(
-                    "the signature of {name} is in its registry"
-                )));
+            (true, _) if matches!(image.version, Version::Digest(_)) => {
+                return self.ask(name, image).await.map(|_| "verified");
             }
-            _ => {}
-        }
-        if let Version::Digest(_) = image.version {
-            return self.ask(name, image).await.map(|_| "verified");
+            (true, _) => {}
         }
         // A webhook after ours can add an image, or our own mutation may have failed open.
         let unpinned = "has no digest, so what runs might not be what was verified";
-        let must_be_pinned = self.images.pins && self.is_pod() && !self.admission.options.scanning;
-        if must_be_pinned && self.policy.fails_closed() {
+        let must_be_pinned = self.images.rules.pins
+            && self.is_pod()
+            && matches!(self.input.options.origin, Origin::Webhook(_));
+        if must_be_pinned && self.input.policy.enforcement.fails_closed() {
             return Err(violation(name, unpinned));
         }
         self.ask(name, image.at(self.ask(name, image.clone()).await?)).await?;
@@ -130,49 +139,74 @@ impl Check<'_> {
 
     /// A tag's digest, or a digest that is verified.
     async fn ask(&self, name: &str, image: Reference) -> Result<String, Finding> {
-        let query =
-            ImageQuery { policy: self.policy.clone(), set: self.admission.set().clone(), image };
-        match self.verifier.ask(query, self.deadline - EARLY).await {
-            Ok(answer) => answer.map_err(|cause| violation(name, &cause)),
+        let host = &self.input.host;
+        let verifier = host.image_verifier().map_err(|error| {
+            error.finding(format!("the signature of {name} is in its registry"))
+        })?;
+        let query = self.images.query(host.objects(), image);
+        let about_image = |cause| format!("{name}{SEPARATOR}{cause}");
+        match verifier.ask(query, self.input.deadline() - EARLY).await {
+            Ok(ImageAnswer::Digest(digest)) => Ok(digest),
+            Ok(ImageAnswer::Refused(cause)) => Err(violation(name, &cause)),
             Err(TransientError::Pending { cause, seconds }) => {
-                Err(Finding::TransientError(TransientError::Pending {
-                    cause: format!("{name}: {cause}"),
-                    seconds,
-                }))
+                Err(TransientError::Pending { cause: about_image(cause), seconds }.into())
             }
-            Err(fault) => Err(Finding::TransientError(TransientError::Unavailable(format!(
-                "{name}: {fault}"
-            )))),
+            Err(error) => Err(TransientError::Unavailable(about_image(error.to_string())).into()),
         }
     }
 
-    fn report(&self, result: Result<&str, Finding>, outcome: &mut Outcome) {
-        let review = &self.admission.review;
-        if review
-            .attributes()
-            .object
-            .at(&["metadata", "annotations", WARM_ANNOTATION])
-            .as_str()
-            .is_some()
-            && review.is_dry_run()
-        {
+    async fn apply(&self, patch: Value) -> Result<Option<Arc<Document>>, TransientError> {
+        let patch = Document::from_value(&patch).map_err(TransientError::unavailable)?;
+        let apply = move |review: &Review, context: &Context<'_>| {
+            let revised = revise(&review.object_document(), context, |object, editor| {
+                Ok(json_patch::apply(object, editor.copy(patch.root())?, editor)?.unwrap_or(object))
+            });
+            // A Pod that stays unpinned is refused in the validating phase.
+            revised.or_else(|error| error.unless_interrupted().map(|_| None))
+        };
+        self.input.compute(apply).await
+    }
+
+    fn report(&self, result: Result<&str, Finding>, output: &mut Output) {
+        let review = &self.input.review;
+        let warm = review.object().at(&["metadata", "annotations", WARM_ANNOTATION]);
+        if warm.as_str().is_some() && review.is_dry_run() {
             let state = match &result {
                 Ok(state) => (*state).to_owned(),
                 Err(Finding::Violation { message, .. }) => format!("refused: {message}"),
-                Err(Finding::TransientError(fault)) => format!("pending: {fault}"),
+                Err(Finding::Transient(error)) => format!("pending: {error}"),
                 Err(_) => "pending".to_owned(),
             };
-            outcome.findings.push(Finding::Warning(format!("{WARM_PREFIX}{state}")));
+            output.findings.push(Finding::Warning(format!("{WARM_PREFIX}{state}")));
         }
-        outcome.findings.extend(result.err());
+        output.findings.extend(result.err());
     }
+}
+
+/// The cause of a finding without the image's name, which is part of the object.
+pub(super) fn summarize(finding: &Finding) -> Option<&str> {
+    match finding {
+        Finding::RetryAfter { .. } => Some("an image has no digest"),
+        Finding::Transient(
+            TransientError::Unavailable(cause) | TransientError::Pending { cause, .. },
+        ) => cause.split_once(SEPARATOR).map(|(_image, cause)| cause),
+        _ => None,
+    }
+}
+
+/// The images that a request adds.
+fn uses_of<'a>(review: &'a Review, context: &Context<'_>) -> Result<Vec<Use<'a>>, Interrupted> {
+    let request = review.attributes();
+    let places = count_places(request.object) + count_places(request.old_object);
+    context.charge(places * WORK_PER_CONTAINER)?;
+    Ok(new_uses(request.object, request.old_object))
 }
 
 fn violation(image: &str, cause: &str) -> Finding {
     let image = &image[..image.floor_char_boundary(512)];
     Finding::Violation {
         code: Reason::Forbidden.code(),
-        message: format!("{image}: {cause}"),
-        why: format!("an image was refused: {cause}").into(),
+        message: format!("{image}{SEPARATOR}{cause}"),
+        summary: format!("an image was refused: {cause}").into(),
     }
 }

@@ -1,177 +1,122 @@
 //! The `images` body: images must be signed, and Pods are pinned to what was verified.
 
 mod admit;
+mod resource_rules;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use serde_json::json;
+use futures_util::future::BoxFuture;
 use usher_proto::{
-    images::{Cosign, ImagesSpec, Keyless, Notation, Trust, Unmatched},
-    matching::{Operation, Rule},
-    policy::PolicySpec,
+    images::{ImagesSpec, Unmatched},
+    policy::{Action, PolicySpec, ReinvocationPolicy},
 };
-use usher_signatures::{Signer, Subject};
 
-pub(crate) use self::admit::{Check, pin, validate};
+use self::admit::Check;
 pub use self::admit::{WARM_ANNOTATION, WARM_PREFIX};
+use super::{Body, CompileOptions};
 use crate::{
+    admission::{Finding, Phase},
     kubernetes::{
         field::{FieldError, FieldPath},
-        image::{self, Reference},
+        image::Reference,
     },
-    matching::{listed, split_resource},
-    objects::ObjectQuery,
-    registry::access::Access,
-    runtime::fingerprint,
+    objects::Objects,
+    policy::{
+        Policy,
+        evaluator::{Describe, EvaluateAsync, Evaluator, Output},
+        input::AsyncInput,
+    },
+    registry::{ImageQuery, ImageRules},
+    runtime::TransientError,
 };
 
 const PREFETCH_INTERVAL: Duration = Duration::from_mins(10);
 
+pub(crate) const BODY: Body = Body {
+    name: "images",
+    is_given: |spec| spec.images.is_some(),
+    accepts: &["allowExistingViolations"],
+    complete: Some(resource_rules::complete),
+    compile,
+};
+
+/// The evaluator of an `images` policy, in both phases.
 pub struct Images {
-    patterns: Vec<String>,
+    pub rules: Arc<ImageRules>,
     unmatched: Unmatched,
-    pub(crate) signers: Vec<Signer>,
-    pub(crate) pins: bool,
-    pub(crate) access: Access,
-    /// Of the trust and the access: results hold only under the same.
-    pub(crate) scope: String,
+    /// The repositories whose tags are verified ahead of need.
     pub prefetch: Vec<Reference>,
     pub prefetch_interval: Duration,
 }
 
+fn compile(
+    spec: &PolicySpec,
+    options: &CompileOptions,
+    policy: &mut Policy,
+) -> Result<(), FieldError> {
+    let Some(images) = &spec.images else { return Ok(()) };
+    let at = FieldPath::spec().field("images");
+    let pins = policy.enforcement.has_action(Action::Deny) && images.pin_digest != Some(false);
+    let rules = ImageRules::compile(images, policy.version(), pins, &options.namespace, &at)?;
+    policy.needs.required.extend_from_slice(rules.pull_secrets());
+    let evaluator = Evaluator::Async(Arc::new(Images::new(images, rules, &at.field("prefetch"))?));
+    policy.mutate = pins.then(|| evaluator.clone());
+    policy.validate = Some(evaluator);
+    policy.mutation_rules = Some(vec![resource_rules::for_pods()]);
+    policy.follows_subresources = true;
+    // An image that a later webhook adds must be pinned too.
+    policy.enforcement.reinvocation =
+        spec.reinvocation_policy.unwrap_or(ReinvocationPolicy::IfNeeded);
+    Ok(())
+}
+
 impl Images {
-    pub(crate) fn compile(
-        spec: &ImagesSpec,
-        denies: bool,
-        own_namespace: &str,
-    ) -> Result<Self, FieldError> {
-        let at = FieldPath::spec().field("images");
-        at.field("patterns").require(!spec.patterns.is_empty(), "needs at least one pattern")?;
-        let patterns = spec.patterns.iter().enumerate().map(|(index, pattern)| {
-            let cause = "could match nothing; write the whole repository with no tag, like docker.io/library/nginx or registry.example.com/**";
-            at.field("patterns").item(index).require(could_match(pattern), cause).map(|()| pattern.clone())
-        });
-        at.field("trust").require(!spec.trust.is_empty(), "needs at least one entry")?;
-        let signers = spec.trust.iter().enumerate().map(|(index, trust)| {
-            signer(trust).map_err(|cause| at.field("trust").item(index).error(cause))
-        });
-        let mut images = Self {
-            patterns: patterns.collect::<Result<_, _>>()?,
-            unmatched: spec.unmatched,
-            signers: signers.collect::<Result<_, _>>()?,
-            pins: denies && spec.pin_digest != Some(false),
-            access: Access::compile(spec, own_namespace, &at)?,
-            scope: fingerprint(&(&spec.trust, &spec.registries, &spec.image_pull_secrets)),
-            prefetch: Vec::new(),
-            prefetch_interval: spec
-                .prefetch
-                .as_ref()
-                .and_then(|prefetch| prefetch.interval)
-                .map_or(PREFETCH_INTERVAL, |interval| interval.0),
-        };
-        let at = at.field("prefetch");
-        let day = Duration::from_hours(24);
+    /// The evaluator of a policy, if it has this body.
+    pub fn of(policy: &Policy) -> Option<&Self> {
+        policy.evaluator_of_type()
+    }
+
+    /// The query about an image under this policy's rules.
+    pub fn query(&self, objects: &Objects, image: Reference) -> ImageQuery {
+        ImageQuery { rules: self.rules.clone(), objects: objects.clone(), image }
+    }
+
+    /// `at` is the path of the spec's `prefetch`.
+    fn new(spec: &ImagesSpec, rules: ImageRules, at: &FieldPath) -> Result<Self, FieldError> {
+        let interval = spec.prefetch.as_ref().and_then(|prefetch| prefetch.interval);
+        let prefetch_interval = interval.map_or(PREFETCH_INTERVAL, |interval| interval.0);
         at.field("interval").require(
-            (Duration::from_secs(1)..=day).contains(&images.prefetch_interval),
+            (Duration::from_secs(1)..=Duration::from_hours(24)).contains(&prefetch_interval),
             "must be from 1s to 24h",
         )?;
-        for (index, name) in
-            spec.prefetch.iter().flat_map(|prefetch| &prefetch.repositories).enumerate()
-        {
-            let repository = Reference::parse(name).filter(|repository| images.covers(repository));
-            images.prefetch.push(repository.ok_or_else(|| {
-                at.field("repositories")
-                    .item(index)
-                    .error("is not a repository that the patterns match")
-            })?);
-        }
-        Ok(images)
-    }
-
-    pub fn covers(&self, image: &Reference) -> bool {
-        self.patterns.iter().any(|pattern| image::matches(pattern, &image.repository))
-    }
-
-    pub(crate) fn queries(&self) -> &[ObjectQuery] {
-        &self.access.secrets
+        let names = spec.prefetch.iter().flat_map(|prefetch| &prefetch.repositories);
+        let prefetch = names.enumerate().map(|(index, name)| {
+            let at = at.field("repositories").item(index);
+            let repository = Reference::parse(name).filter(|repository| rules.covers(repository));
+            repository.ok_or_else(|| at.error("is not a repository that the patterns match"))
+        });
+        let prefetch = prefetch.collect::<Result<_, _>>()?;
+        Ok(Self { rules: Arc::new(rules), unmatched: spec.unmatched, prefetch, prefetch_interval })
     }
 }
 
-/// With `unmatched: Allow`, a pattern that no normalised name can match would switch the policy off.
-fn could_match(pattern: &str) -> bool {
-    let is_whole = |sample: String| {
-        Reference::parse(&sample).is_some_and(|parsed| parsed.repository == sample)
-    };
-    let fillings =
-        [("x.y/x/x", "x.y"), ("x/x", "x"), ("x/x", "1"), ("x", "x"), ("/x/x", "x"), ("1/x", "1")];
-    fillings
-        .into_iter()
-        .any(|(across, within)| is_whole(pattern.replace("**", across).replace('*', within)))
+impl Describe for Images {
+    fn summarize<'a>(&self, finding: &'a Finding) -> Option<&'a str> {
+        admit::summarize(finding)
+    }
 }
 
-fn signer(trust: &Trust) -> Result<Signer, String> {
-    match (&trust.cosign, &trust.notation) {
-        (Some(Cosign { key: Some(key), keyless: None }), None) => Signer::cosign_key(key),
-        (
-            Some(Cosign {
-                key: None,
-                keyless: Some(Keyless { issuer, subject, subject_regex, trusted_root }),
-            }),
-            None,
-        ) => match (subject, subject_regex) {
-            (Some(subject), None) => {
-                Signer::cosign_keyless(issuer, Subject::Exact(subject), trusted_root)
+impl EvaluateAsync for Images {
+    fn evaluate<'a>(
+        &'a self,
+        input: &'a AsyncInput,
+    ) -> BoxFuture<'a, Result<Output, TransientError>> {
+        let check = Check { images: self, input };
+        Box::pin(async move {
+            match input.options.phase {
+                Phase::Mutate => check.pin().await,
+                Phase::Validate => check.validate().await,
             }
-            (None, Some(regex)) => {
-                Signer::cosign_keyless(issuer, Subject::Regex(regex), trusted_root)
-            }
-            _ => Err("needs either subject or subjectRegex".into()),
-        },
-        (None, Some(Notation { certificates, identities })) => {
-            Signer::notation(certificates, identities)
-        }
-        _ => Err("needs exactly one of cosign.key, cosign.keyless and notation".into()),
-    }
-}
-
-fn rule(group: &str, resources: &[&str]) -> Rule {
-    let rule = json!({"apiGroups": [group], "apiVersions": ["v1"], "operations": [Operation::Create, Operation::Update], "resources": resources});
-    serde_json::from_value(rule).unwrap_or_default()
-}
-
-pub(crate) fn pod_rule() -> Rule {
-    rule("", &["pods", "pods/ephemeralcontainers"])
-}
-
-/// Without rules, Pods and workloads. With rules for Pods, every way that a Pod gets an image.
-pub(crate) fn complete_rules(spec: &mut PolicySpec) {
-    if spec.images.is_none() {
-        return;
-    }
-    let constraints = &mut spec.match_constraints.get_or_insert_default().resource_rules;
-    if constraints.is_empty() {
-        let apps = rule("apps", &["deployments", "replicasets", "statefulsets", "daemonsets"]);
-        constraints.extend([
-            pod_rule(),
-            rule("", &["replicationcontrollers"]),
-            apps,
-            rule("batch", &["jobs", "cronjobs"]),
-        ]);
-    }
-    for rules in [&mut spec.match_constraints, &mut spec.match_resources]
-        .into_iter()
-        .flatten()
-        .map(|matched| &mut matched.resource_rules)
-    {
-        let for_pods = |rule: &&Rule| {
-            listed(&rule.api_groups, "")
-                && rule.resources.iter().any(|name| ["pods", "*"].contains(&split_resource(name).0))
-        };
-        let completed: Vec<Rule> = rules
-            .iter()
-            .filter(for_pods)
-            .map(|rule| Rule { resource_names: rule.resource_names.clone(), ..pod_rule() })
-            .collect();
-        rules.extend(completed);
+        })
     }
 }

@@ -55,7 +55,10 @@ impl Breakers {
         let Some(breaker) = self.by_url.get_mut(url) else { return };
         breaker.in_flight = breaker.in_flight.saturating_sub(1);
         match healthy {
-            Some(true) => (breaker.failures, breaker.open_until) = (0, None),
+            Some(true) => {
+                breaker.failures = 0;
+                breaker.open_until = None;
+            }
             // What was already under way when the circuit opened is no further evidence.
             Some(false) if breaker.open_until.is_none_or(|until| now >= until) => {
                 breaker.failures = breaker.failures.saturating_add(1);

@@ -1,32 +1,43 @@
 //! Where a remote is, and how it is recognised.
 
-use std::sync::Arc;
-
-use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Uri;
-use parking_lot::Mutex;
-use usher_cel::json::Json;
 use usher_proto::remote::{BundleKind, RemoteSpec, ServiceRef};
 
 use crate::{
     kubernetes::{
         Selector,
+        config_data::stored_value,
         field::{FieldError, FieldPath},
         names,
     },
-    objects::{ObjectCache, ObjectQuery},
+    objects::{LookupError, ObjectQuery, Objects},
+    policy::Needs,
     runtime::{
-        client::Client,
-        trust::{Trust, decode_bundle},
+        client::{Client, Clients},
+        trust::{TrustError, decode_bundle},
     },
 };
 
+/// A webhook's addresses, and the CAs that its certificate must come from.
 pub(super) struct Destination {
     urls: Vec<String>,
     service: Option<Service>,
     bundle: Bundle,
-    /// With the PEM that it was made for.
-    client: Mutex<Option<(Option<Vec<u8>>, Client)>>,
+}
+
+/// Why a webhook cannot be called.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum DestinationError {
+    #[error(transparent)]
+    Lookup(#[from] LookupError),
+    #[error("the {kind} {name} has no key {key:?}")]
+    NoKey { kind: String, name: String, key: String },
+    #[error("its CA bundle {0}")]
+    Bundle(#[from] TrustError),
+    #[error("the Service {host} has no port {port}")]
+    NoPort { host: String, port: u16 },
+    #[error("the Service {0} has no ready endpoint")]
+    NoEndpoint(String),
 }
 
 struct Service {
@@ -80,64 +91,42 @@ impl Destination {
             .as_ref()
             .map(|service| Service::compile(service, &at.field("service")))
             .transpose()?;
-        Ok(Self { urls: spec.urls.clone(), service, bundle, client: Mutex::default() })
+        Ok(Self { urls: spec.urls.clone(), service, bundle })
     }
 
-    pub(super) fn queries(&self) -> Vec<ObjectQuery> {
-        let mut queries: Vec<ObjectQuery> = self
-            .service
-            .iter()
-            .flat_map(|service| [service.itself.clone(), service.slices.clone()])
-            .collect();
-        if let Bundle::Stored { query, .. } = &self.bundle {
-            queries.push(query.clone());
+    /// Adds the objects that it is read from to `needs`.
+    pub(super) fn add_needs(&self, needs: &mut Needs) {
+        if let Some(service) = &self.service {
+            needs.required.push(service.itself.clone());
+            needs.optional.push(service.slices.clone());
         }
-        queries
+        if let Bundle::Stored { query, .. } = &self.bundle {
+            needs.required.push(query.clone());
+        }
     }
 
-    pub(super) fn urls(&self, sources: &[Arc<ObjectCache>]) -> Result<Vec<String>, String> {
-        self.service.as_ref().map_or_else(|| Ok(self.urls.clone()), |service| service.urls(sources))
+    pub(super) fn urls(&self, objects: &Objects) -> Result<Vec<String>, DestinationError> {
+        self.service.as_ref().map_or_else(|| Ok(self.urls.clone()), |service| service.urls(objects))
     }
 
-    pub(super) fn client(&self, sources: &[Arc<ObjectCache>]) -> Result<Client, String> {
+    pub(super) fn client(
+        &self,
+        objects: &Objects,
+        clients: &Clients,
+    ) -> Result<Client, DestinationError> {
         let pem = match &self.bundle {
             Bundle::Given(pem) => pem.clone(),
             Bundle::Stored { query, key } => {
-                let object = query.find_one(sources)?;
-                Some(stored_value(object.root(), key).ok_or_else(|| {
-                    format!("the {} {} has no key {key:?}", query.kind.kind, query.name)
-                })?)
+                let no_key = || DestinationError::NoKey {
+                    kind: query.kind.kind.clone(),
+                    name: query.name.clone(),
+                    key: key.clone(),
+                };
+                Some(stored_value(objects.find_one(query)?.root(), key).ok_or_else(no_key)?)
             }
         };
-        match &mut *self.client.lock() {
-            Some((made_for, client)) if *made_for == pem => Ok(client.clone()),
-            stale => {
-                let trust = pem.as_deref().map_or(Trust::System, Trust::Only);
-                let client = Client::new(
-                    "remote",
-                    trust,
-                    self.service.as_ref().map(|service| service.host.as_str()),
-                );
-                Ok(stale
-                    .insert((
-                        pem.clone(),
-                        client.map_err(|cause| format!("its CA bundle {cause}"))?,
-                    ))
-                    .1
-                    .clone())
-            }
-        }
-    }
-}
-
-/// A value of a ConfigMap or a Secret.
-pub(crate) fn stored_value(object: Json<'_>, key: &str) -> Option<Vec<u8>> {
-    let text = |field: &str| object.at(&[field, key]).as_str();
-    match object.at(&["kind"]).as_str()? {
-        "Secret" => {
-            text("stringData").map(Vec::from).or_else(|| BASE64_STANDARD.decode(text("data")?).ok())
-        }
-        _ => text("data").map(Vec::from),
+        let server_name = self.service.as_ref().map(|service| service.host.as_str());
+        Ok(clients.get("remote", pem, server_name)?)
     }
 }
 
@@ -181,15 +170,15 @@ impl Service {
         })
     }
 
-    fn urls(&self, sources: &[Arc<ObjectCache>]) -> Result<Vec<String>, String> {
+    fn urls(&self, objects: &Objects) -> Result<Vec<String>, DestinationError> {
         let url = |host: &str, port: i64| match host.contains(':') {
             true => format!("https://[{host}]:{port}{}", self.path),
             false => format!("https://{host}:{port}{}", self.path),
         };
-        let Some(slices) = self.slices.watched(sources).transpose()? else {
+        let Some(slices) = objects.watched(&self.slices)? else {
             return Ok(vec![url(&self.host, self.port.into())]); // No cluster is watched: use its DNS.
         };
-        let service = self.itself.find_one(sources)?;
+        let service = objects.find_one(&self.itself)?;
         let spec = service.root().at(&["spec"]);
         if let Some(host) = spec.at(&["externalName"]).as_str() {
             return Ok(vec![url(host, self.port.into())]);
@@ -199,7 +188,7 @@ impl Service {
             .items()
             .find(|port| port.at(&["port"]).as_i64() == Some(self.port.into()));
         let name = port
-            .ok_or_else(|| format!("the Service {} has no port {}", self.host, self.port))?
+            .ok_or_else(|| DestinationError::NoPort { host: self.host.clone(), port: self.port })?
             .at(&["name"])
             .as_str()
             .unwrap_or_default();
@@ -221,7 +210,7 @@ impl Service {
             }));
         }
         if urls.is_empty() {
-            Err(format!("the Service {} has no ready endpoint", self.host))
+            Err(DestinationError::NoEndpoint(self.host.clone()))
         } else {
             Ok(urls)
         }

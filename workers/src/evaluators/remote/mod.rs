@@ -1,175 +1,180 @@
 //! The `remote` body: forwards the review to an existing admission webhook.
 
 mod answer;
+mod attempt;
 mod breakers;
-pub(crate) mod destination;
+mod destination;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{Request, header::CONTENT_TYPE};
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tower::retry::budget::{Budget, TpsBudget};
-use usher_cel::json::Document;
-use usher_proto::remote::{RemotePhase, RemoteSpec, SideEffects};
+use usher_proto::{
+    policy::PolicySpec,
+    remote::{RemotePhase, SideEffects},
+};
 
-use self::{breakers::Breakers, destination::Destination};
+use self::{
+    answer::AnswerError,
+    attempt::{Attempt, AttemptError},
+    breakers::Breakers,
+    destination::{Destination, DestinationError},
+};
+use super::{Body, CompileOptions, concurrency_limit};
 use crate::{
-    admission::{Outcome, Phase, TransientError},
-    engine::Admission,
+    admission::Phase,
     kubernetes::field::{FieldError, FieldPath},
-    objects::ObjectQuery,
+    policy::{
+        Policy,
+        evaluator::{Describe, EvaluateAsync, Evaluator, Output},
+        input::AsyncInput,
+    },
     runtime::{
-        client::{Client, NetError},
+        TransientError,
+        client::{ByteBudget, Client},
+        fair_queue::FairQueue,
         hedge::first_success,
     },
 };
 
-/// A patch that replaces the largest object, in base64, fits.
-const MAX_ANSWER_BYTES: usize = 5 << 20;
 const MAX_ATTEMPTS: usize = 3;
+/// What the large answers to one policy may take together, from their first byte until they are used.
+const MAX_HELD_BYTES: usize = 32 << 20;
 
-pub(crate) struct Remote {
-    pub(crate) phase: Phase,
-    pub(crate) repeatable: bool,
+pub(crate) const BODY: Body = Body {
+    name: "remote",
+    is_given: |spec| spec.remote.is_some(),
+    accepts: &["maxConcurrency"],
+    complete: None,
+    compile,
+};
+
+struct Remote {
+    is_idempotent: bool,
     destination: Destination,
     hedge_after: Option<Duration>,
+    queue: FairQueue,
     breakers: Mutex<Breakers>,
     /// Retries and hedges may add a fifth to the load, and ten a second when there is little.
-    budget: TpsBudget,
+    retries: TpsBudget,
+    answer_bytes: ByteBudget,
 }
 
-struct Failure {
-    cause: String,
-    sent: bool,
+/// Why a webhook has given no usable answer.
+#[derive(Debug, thiserror::Error)]
+enum RemoteError {
+    #[error(transparent)]
+    Destination(#[from] DestinationError),
+    #[error("every endpoint has been failing")]
+    NoEndpoint,
+    #[error(transparent)]
+    Attempt(#[from] AttemptError),
+    #[error(transparent)]
+    Answer(#[from] AnswerError),
+}
+
+impl From<RemoteError> for TransientError {
+    fn from(error: RemoteError) -> Self {
+        Self::Unavailable(format!("the remote webhook failed: {error}"))
+    }
+}
+
+fn compile(
+    spec: &PolicySpec,
+    options: &CompileOptions,
+    policy: &mut Policy,
+) -> Result<(), FieldError> {
+    let Some(remote) = &spec.remote else { return Ok(()) };
+    let at = FieldPath::spec().field("remote");
+    let is_idempotent = remote.side_effects == SideEffects::None;
+    let hedge_after = remote.hedge_after.map(|after| after.0);
+    at.field("hedgeAfter")
+        .require(is_idempotent || hedge_after.is_none(), "needs sideEffects: None")?;
+    at.field("hedgeAfter")
+        .require(hedge_after != Some(Duration::ZERO), "must be more than zero")?;
+    let destination = Destination::compile(remote, &options.namespace, &at)?;
+    destination.add_needs(&mut policy.needs);
+    let evaluator = Remote {
+        is_idempotent,
+        destination,
+        hedge_after,
+        queue: concurrency_limit(spec)?,
+        breakers: Mutex::default(),
+        retries: TpsBudget::new(Duration::from_secs(10), 10, 0.2),
+        answer_bytes: ByteBudget::new(MAX_HELD_BYTES),
+    };
+    let mutates = remote.phase == Some(RemotePhase::Mutate);
+    let phase = if mutates { Phase::Mutate } else { Phase::Validate };
+    policy.set_evaluator(phase, Evaluator::Async(Arc::new(evaluator)));
+    Ok(())
+}
+
+impl Describe for Remote {
+    fn open_circuits(&self) -> Option<usize> {
+        Some(self.breakers.lock().open())
+    }
+}
+
+impl EvaluateAsync for Remote {
+    fn evaluate<'a>(
+        &'a self,
+        input: &'a AsyncInput,
+    ) -> BoxFuture<'a, Result<Output, TransientError>> {
+        Box::pin(self.forward(input))
+    }
+
+    fn is_idempotent(&self) -> bool {
+        self.is_idempotent
+    }
 }
 
 impl Remote {
-    pub(crate) fn compile(spec: &RemoteSpec, own_namespace: &str) -> Result<Self, FieldError> {
-        let at = FieldPath::spec().field("remote");
-        let repeatable = spec.side_effects == SideEffects::None;
-        let hedge_after = spec.hedge_after.map(|after| after.0);
-        at.field("hedgeAfter")
-            .require(repeatable || hedge_after.is_none(), "needs sideEffects: None")?;
-        at.field("hedgeAfter")
-            .require(hedge_after != Some(Duration::ZERO), "must be more than zero")?;
-        Ok(Self {
-            phase: if spec.phase == Some(RemotePhase::Mutate) {
-                Phase::Mutate
-            } else {
-                Phase::Validate
-            },
-            repeatable,
-            destination: Destination::compile(spec, own_namespace, &at)?,
-            hedge_after,
-            breakers: Mutex::default(),
-            budget: TpsBudget::new(Duration::from_secs(10), 10, 0.2),
-        })
-    }
-
-    pub(crate) fn queries(&self) -> Vec<ObjectQuery> {
-        self.destination.queries()
-    }
-
-    pub(crate) fn open_circuits(&self) -> usize {
-        self.breakers.lock().open()
-    }
-
-    /// `object` stands in for the review's once a mutator has changed it.
-    pub(crate) async fn ask(
-        &self,
-        admission: &Admission,
-        object: Option<&Document>,
-        deadline: Instant,
-    ) -> Result<Outcome, TransientError> {
-        let unavailable = |cause: &str| {
-            TransientError::Unavailable(format!("the remote webhook failed: {cause}"))
+    async fn forward(&self, input: &AsyncInput) -> Result<Output, TransientError> {
+        let clients = match input.host.http_clients() {
+            Ok(clients) => clients,
+            Err(error) => return Ok(error.finding("it asks a remote webhook").into()),
         };
-        let urls =
-            self.destination.urls(admission.sources()).map_err(|cause| unavailable(&cause))?;
-        let client =
-            self.destination.client(admission.sources()).map_err(|cause| unavailable(&cause))?;
-        let body = Bytes::from(admission.review.to_json(object));
-        let left = deadline.saturating_duration_since(Instant::now());
-        let hedge_after =
-            self.hedge_after.or((self.repeatable && urls.len() > 1).then_some(left / 3));
+        let _permit = self.queue.enter(|| input.review.tenant(), input.deadline()).await?;
+        let objects = input.host.objects();
+        let urls = self.destination.urls(objects).map_err(RemoteError::from)?;
+        let client = self.destination.client(objects, clients).map_err(RemoteError::from)?;
+        let review = input.compute(|review, context| review.to_json(context)).await?;
+        let answer = self.send(&client, &urls, review.into(), input.deadline()).await?;
+        let phase = input.options.phase;
+        let read =
+            input.compute(move |review, context| answer::read(&answer, review, phase, context));
+        Ok(read.await?.map_err(RemoteError::from)?)
+    }
+
+    /// The first answer from any endpoint, with as many retries and hedges as are safe.
+    async fn send(
+        &self,
+        client: &Client,
+        urls: &[String],
+        review: Bytes,
+        deadline: Instant,
+    ) -> Result<Bytes, RemoteError> {
+        let time_left = deadline.saturating_duration_since(Instant::now());
+        let may_hedge = self.is_idempotent && urls.len() > 1;
+        let hedge_after = self.hedge_after.or(may_hedge.then_some(time_left / 3));
         let mut tried = Vec::new();
-        self.budget.deposit();
-        let answered = first_success(hedge_after, |failure: Option<&Failure>| {
+        self.retries.deposit();
+        let answered = first_success(hedge_after, |failure: Option<&AttemptError>| {
             let may_repeat = || {
                 tried.len() < MAX_ATTEMPTS
-                    && failure.is_none_or(|failure| self.repeatable || !failure.sent)
-                    && self.budget.withdraw()
+                    && failure.is_none_or(|failure| self.is_idempotent || !failure.was_sent())
+                    && self.retries.withdraw()
             };
             let url = (tried.is_empty() || may_repeat())
-                .then(|| self.breakers.lock().choose(&urls, &tried, Instant::now()))??;
+                .then(|| self.breakers.lock().choose(urls, &tried, Instant::now()))??;
             tried.push(url);
-            let attempt = Attempt {
-                remote: self,
-                url,
-                slow_at: Instant::now() + hedge_after.unwrap_or(left / 2),
-                healthy: None,
-            };
-            Some(attempt.send(&client, body.clone(), deadline))
+            let slow_at = Instant::now() + hedge_after.unwrap_or(time_left / 2);
+            let attempt = Attempt::new(&self.breakers, url, slow_at);
+            Some(attempt.send(client, review.clone(), &self.answer_bytes, deadline))
         });
-        let answer = answered.await.map_err(|failure| {
-            unavailable(
-                failure
-                    .as_ref()
-                    .map_or("every endpoint has been failing", |failure| &failure.cause),
-            )
-        })?;
-        let shown = object.map_or(admission.review.attributes().object, Document::root);
-        answer::read(&answer, &admission.review, self.phase, shown)
-            .map_err(|cause| unavailable(&cause))
-    }
-}
-
-/// Tells the breaker how it went, also when it is abandoned.
-struct Attempt<'a> {
-    remote: &'a Remote,
-    url: &'a str,
-    slow_at: Instant,
-    healthy: Option<bool>,
-}
-
-impl Attempt<'_> {
-    async fn send(
-        mut self,
-        client: &Client,
-        body: Bytes,
-        deadline: Instant,
-    ) -> Result<Bytes, Failure> {
-        let seconds = deadline.saturating_duration_since(Instant::now()).as_secs() + 1;
-        let request = Request::post(format!("{}?timeout={seconds}s", self.url))
-            .header(CONTENT_TYPE, "application/json")
-            .body(body);
-        let request = request.map_err(|error| Failure { cause: error.to_string(), sent: false })?;
-        let fetched = client.fetch(request, MAX_ANSWER_BYTES).await;
-        // An answer that one object can provoke must not open the circuit for everyone.
-        self.healthy = Some(fetched.as_ref().map_or_else(
-            |error| matches!(error, NetError::TooLarge(_)),
-            |response| response.status().as_u16() < 502,
-        ));
-        let response = fetched.map_err(|error| Failure {
-            cause: error.to_string(),
-            sent: !matches!(error, NetError::Connect(_)),
-        })?;
-        match response.status().as_u16() {
-            200..=206 => Ok(response.into_body()),
-            status => Err(Failure { cause: format!("it answered HTTP {status}"), sent: true }),
-        }
-    }
-}
-
-impl Drop for Attempt<'_> {
-    fn drop(&mut self) {
-        let now = Instant::now();
-        self.remote.breakers.lock().finish(
-            self.url,
-            self.healthy.or((now >= self.slow_at).then_some(false)),
-            now,
-        );
+        answered.await.map_err(|failure| failure.map_or(RemoteError::NoEndpoint, Into::into))
     }
 }

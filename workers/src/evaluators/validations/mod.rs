@@ -2,16 +2,25 @@
 
 mod warnings;
 
-use usher_cel::{Evaluation, Expect, InputName, Inputs, Scope};
+use std::sync::Arc;
+
+use usher_cel::{Expect, InputName, Inputs, Scope};
 use usher_proto::policy::{AuditAnnotation, PolicySpec, Reason, Validation};
 
+use super::{Body, CompileOptions};
 use crate::{
     admission::Finding,
     kubernetes::{
         field::{FieldError, FieldPath},
         names,
     },
-    policy::expression::{Context, Expression, Failure, Interrupted, STAGE_BUDGET, add_variables},
+    policy::{
+        Policy,
+        evaluator::{Describe, Evaluate, Evaluator, Output, Stop},
+        expression::{Expression, Failure, STAGE_BUDGET, Stage, add_variables, policy_scope},
+        input::Input,
+    },
+    runtime::{Context, Interrupted},
 };
 
 /// Kubernetes' limits.
@@ -19,78 +28,99 @@ const MAX_MESSAGE_BYTES: usize = 5 << 10;
 const MAX_ANNOTATION_BYTES: usize = 10 << 10;
 const MAX_ANNOTATIONS: usize = 20;
 
-pub(crate) struct Validations {
+pub(crate) const BODY: Body = Body {
+    name: "validations",
+    is_given: |spec| !spec.validations.is_empty() || !spec.audit_annotations.is_empty(),
+    accepts: &["paramKind", "variables", "allowExistingViolations"],
+    complete: None,
+    compile,
+};
+
+struct Validations {
     scope: Scope,
     checks: Vec<Check>,
     annotations: Vec<(String, Expression)>,
 }
 
+/// One validation.
 struct Check {
-    holds: Expression,
-    built_message: Option<Expression>,
+    expression: Expression,
+    message_expression: Option<Expression>,
     message: String,
     reason: Reason,
 }
 
-impl Validations {
-    pub(crate) fn compile(spec: &PolicySpec, mut scope: Scope) -> Result<Self, FieldError> {
-        add_variables(&mut scope, &spec.variables)?;
-        let at = FieldPath::spec().field("validations");
-        let checks = spec.validations.iter().enumerate();
-        let checks = checks.map(|(index, check)| Check::compile(check, &scope, &at.item(index)));
-        let checks = checks.collect::<Result<_, _>>()?;
-        let annotations = compile_annotations(&spec.audit_annotations, &scope)?;
-        Ok(Self { scope, checks, annotations })
-    }
+fn compile(spec: &PolicySpec, _: &CompileOptions, policy: &mut Policy) -> Result<(), FieldError> {
+    let mut scope = policy_scope(spec.param_kind.is_some());
+    add_variables(&mut scope, &spec.variables)?;
+    let at = FieldPath::spec().field("validations");
+    let checks = spec.validations.iter().enumerate();
+    let checks = checks.map(|(index, check)| Check::compile(check, &scope, &at.item(index)));
+    let checks = checks.collect::<Result<_, _>>()?;
+    let annotations = compile_annotations(&spec.audit_annotations, &scope)?;
+    let validations = Validations { scope, checks, annotations };
+    policy.needs.namespace = validations.read(InputName::NamespaceObject);
+    policy.warnings.extend(warnings::about_ephemeral_containers(spec, &policy.matcher));
+    policy.validate = Some(Evaluator::Pure(Arc::new(validations)));
+    Ok(())
+}
 
-    pub(crate) fn reads(&self, input: InputName) -> bool {
-        let checks = self.checks.iter().flat_map(|c| c.built_message.iter().chain([&c.holds]));
-        let annotations = self.annotations.iter().map(|(_, expression)| expression);
-        checks.chain(annotations).any(|expression| expression.program.reads(input))
-    }
+impl Describe for Validations {}
 
-    pub(crate) fn judge(
+impl Evaluate for Validations {
+    fn evaluate(
         &self,
-        inputs: &Inputs<'_>,
-        context: Context<'_>,
-        findings: &mut Vec<Finding>,
-    ) -> Result<(), Interrupted> {
+        input: &Input<'_>,
+        context: &Context<'_>,
+        Output { findings, .. }: &mut Output,
+    ) -> Result<(), Stop> {
+        let inputs = input.for_cel();
         let start = findings.len();
-        let mut stage = context.stage(&self.scope, inputs, STAGE_BUDGET);
+        let new_stage = || Stage::new(context, &self.scope, &inputs, STAGE_BUDGET);
+        let mut stage = new_stage();
         // With a budget of their own, so that a costly message cannot undo a violation.
         let mut messages = None;
         for check in &self.checks {
-            match check.holds.eval(&mut stage)? {
+            match stage.eval(&check.expression)? {
                 Ok(value) if value.as_bool() == Some(true) => {}
-                Ok(_) => {
-                    let messages = messages
-                        .get_or_insert_with(|| context.stage(&self.scope, inputs, STAGE_BUDGET));
-                    findings.push(Finding::Violation {
-                        code: check.reason.code(),
-                        message: check.message(messages)?,
-                        why: check.message.clone().into(),
-                    })
-                }
+                Ok(_) => findings.push(Finding::Violation {
+                    code: check.reason.code(),
+                    message: check.message(messages.get_or_insert_with(new_stage))?,
+                    summary: check.message.clone().into(),
+                }),
                 Err(failure @ Failure::OutOfBudget) => {
                     findings.truncate(start);
-                    findings.push(Finding::Error(failure.into()));
+                    findings.push(Finding::Error(failure.to_string()));
                     return Ok(());
                 }
-                Err(failure) => findings.push(check.holds.finding(failure)),
+                Err(failure) => findings.push(check.expression.finding(failure)),
             }
         }
-        if self.annotations.is_empty() { Ok(()) } else { self.annotate(inputs, context, findings) }
+        if !self.annotations.is_empty() {
+            self.annotate(&inputs, context, findings)?;
+        }
+        Ok(())
+    }
+}
+
+impl Validations {
+    /// Whether any expression reads this input.
+    fn read(&self, input: InputName) -> bool {
+        let checks = self.checks.iter();
+        let checks = checks.flat_map(|it| it.message_expression.iter().chain([&it.expression]));
+        let annotations = self.annotations.iter().map(|(_, expression)| expression);
+        checks.chain(annotations).any(|expression| expression.program.reads(input))
     }
 
     fn annotate(
         &self,
         inputs: &Inputs<'_>,
-        context: Context<'_>,
+        context: &Context<'_>,
         findings: &mut Vec<Finding>,
     ) -> Result<(), Interrupted> {
-        let mut stage = context.stage(&self.scope, inputs, STAGE_BUDGET);
+        let mut stage = Stage::new(context, &self.scope, inputs, STAGE_BUDGET);
         for (key, expression) in &self.annotations {
-            match expression.eval(&mut stage)? {
+            match stage.eval(expression)? {
                 Ok(value) => {
                     let text = value.as_str().unwrap_or_default().trim();
                     let value = text[..text.floor_char_boundary(MAX_ANNOTATION_BYTES)].to_owned();
@@ -99,7 +129,7 @@ impl Validations {
                     }
                 }
                 Err(failure @ Failure::OutOfBudget) => {
-                    findings.push(Finding::Error(failure.into()));
+                    findings.push(Finding::Error(failure.to_string()));
                     break;
                 }
                 Err(failure) => findings.push(expression.finding(failure)),
@@ -111,10 +141,10 @@ impl Validations {
 
 impl Check {
     fn compile(check: &Validation, scope: &Scope, at: &FieldPath) -> Result<Self, FieldError> {
-        let holds =
+        let expression =
             Expression::compile(scope, &check.expression, Expect::Bool, &at.field("expression"))?;
-        let built_message = check.message_expression.as_deref().filter(|source| !source.is_empty());
-        let built_message = built_message
+        let message_source = check.message_expression.as_deref().filter(|it| !it.is_empty());
+        let message_expression = message_source
             .map(|source| {
                 Expression::compile(scope, source, Expect::String, &at.field("messageExpression"))
             })
@@ -123,12 +153,13 @@ impl Check {
             "" => format!("failed expression: {}", check.expression.trim()),
             message => message.to_owned(),
         };
-        Ok(Self { holds, built_message, message, reason: check.reason.unwrap_or_default() })
+        let reason = check.reason.unwrap_or_default();
+        Ok(Self { expression, message_expression, message, reason })
     }
 
-    /// The plain message stands in for one that cannot be built.
-    fn message<'a>(&'a self, stage: &mut Evaluation<'a>) -> Result<String, Interrupted> {
-        let built = self.built_message.as_ref().map(|message| message.eval(stage)).transpose()?;
+    /// The message of a violation. The plain one stands in for one that cannot be built.
+    fn message<'a>(&'a self, stage: &mut Stage<'a>) -> Result<String, Interrupted> {
+        let built = self.message_expression.as_ref().map(|it| stage.eval(it)).transpose()?;
         let built = built.and_then(Result::ok);
         let built = built.as_ref().and_then(|value| value.as_str()).unwrap_or_default().trim();
         let usable = !built.is_empty() && built.len() <= MAX_MESSAGE_BYTES && !built.contains('\n');
@@ -142,18 +173,18 @@ fn compile_annotations(
 ) -> Result<Vec<(String, Expression)>, FieldError> {
     let at = FieldPath::spec().field("auditAnnotations");
     at.require(annotations.len() <= MAX_ANNOTATIONS, "may hold at most 20 annotations")?;
-    let compiled =
-        annotations.iter().enumerate().map(|(index, AuditAnnotation { key, value_expression })| {
+    let compile =
+        |(index, AuditAnnotation { key, value_expression }): (usize, &AuditAnnotation)| {
             let at = at.item(index);
             at.field("key")
                 .require(names::is_label_part(key), "is not a name such as high-replica-count")?;
-            let unique = annotations.iter().take(index).all(|earlier| earlier.key != *key);
-            at.field("key").require(unique, "is used twice")?;
+            let is_unique = annotations.iter().take(index).all(|earlier| earlier.key != *key);
+            at.field("key").require(is_unique, "is used twice")?;
             let at = at.field("valueExpression");
             Ok((
                 key.clone(),
                 Expression::compile(scope, value_expression, Expect::StringOrNull, &at)?,
             ))
-        });
-    compiled.collect()
+        };
+    annotations.iter().enumerate().map(compile).collect()
 }

@@ -1,57 +1,35 @@
-//! What is valid in a policy, yet often not what its author meant.
+//! What is valid in validations, yet often not what their author meant.
 
-use usher_proto::matching::Operation;
+use usher_proto::{matching::Operation, policy::PolicySpec};
 
-use crate::{
-    matching::{CLUSTER_CRITICAL_RESOURCES, listed, split_resource},
-    policy::{Body, Policy},
-};
+use crate::matching::{Matcher, listed};
 
-/// Fields that an ephemeral container cannot have, and some that it can.
+/// Fields that an ephemeral container cannot have.
 const LASTING_FIELDS: [&str; 4] = ["resources", "Probe", "ports", "lifecycle"];
+/// Some fields that it can have.
 const EPHEMERAL_FIELDS: [&str; 6] =
     ["image", "securityContext", "command", "args", "env", "volume"];
 
-impl Policy {
-    pub fn warnings(&self) -> Vec<String> {
-        let rules = &self.matcher.constraints.include;
-        let mut warnings = Vec::new();
-        for (group, resource) in CLUSTER_CRITICAL_RESOURCES.iter().filter(|_| self.fails_closed()) {
-            let mut patterns =
-                rules.iter().filter(|r| listed(&r.api_groups, group)).flat_map(|r| &r.resources);
-            if patterns.any(|pattern| split_resource(pattern).0 == *resource) {
-                warnings.push(format!(
-                    "fails closed on {resource}, so the cluster may not recover while Usher is down"
-                ));
-            }
-        }
-        if self.misses_ephemeral_containers() {
-            warnings.push("looks at containers but does not match UPDATE of pods/ephemeralcontainers, so kubectl debug gets past it".into());
-        }
-        warnings
-    }
-
-    fn misses_ephemeral_containers(&self) -> bool {
-        let matches = |patterns: &[&str], operation: Operation| {
-            self.matcher.constraints.include.iter().any(|rule| {
-                listed(&rule.api_groups, "")
-                    && rule.operations.iter().any(|op| [operation, Operation::Any].contains(op))
-                    && rule.resources.iter().any(|pattern| patterns.contains(&pattern.as_str()))
-            })
-        };
-        let checks = self.spec.validations.iter().map(|check| &check.expression);
-        let sources: Vec<&String> =
-            checks.chain(self.spec.variables.iter().map(|variable| &variable.expression)).collect();
-        let mention = |fields: &[&str]| {
-            sources.iter().any(|source| fields.iter().any(|field| source.contains(field)))
-        };
-        matches!(self.body, Body::Validations(_))
-            && matches(&["pods"], Operation::Create)
-            && !matches(
-                &["pods/ephemeralcontainers", "pods/*", "*/*", "*/ephemeralcontainers"],
-                Operation::Update,
-            )
-            && sources.iter().any(|source| source.contains("spec.containers"))
-            && (mention(&EPHEMERAL_FIELDS) || !mention(&LASTING_FIELDS))
-    }
+/// The warning for a policy on containers that `kubectl debug` gets past.
+pub(super) fn about_ephemeral_containers(spec: &PolicySpec, matcher: &Matcher) -> Option<String> {
+    let matches = |patterns: &[&str], operation: Operation| {
+        matcher.constraints.include.iter().any(|rule| {
+            listed(&rule.api_groups, "")
+                && rule.operations.iter().any(|op| [operation, Operation::Any].contains(op))
+                && rule.resources.iter().any(|pattern| patterns.contains(&pattern.as_str()))
+        })
+    };
+    let checks = spec.validations.iter().map(|check| &check.expression);
+    let sources = Vec::from_iter(checks.chain(spec.variables.iter().map(|it| &it.expression)));
+    let mention = |fields: &[&str]| {
+        sources.iter().any(|source| fields.iter().any(|field| source.contains(field)))
+    };
+    let ephemeral = ["pods/ephemeralcontainers", "pods/*", "*/*", "*/ephemeralcontainers"];
+    let is_bypassed = matches(&["pods"], Operation::Create)
+        && !matches(&ephemeral, Operation::Update)
+        && mention(&["spec.containers"])
+        && (mention(&EPHEMERAL_FIELDS) || !mention(&LASTING_FIELDS));
+    is_bypassed.then(|| {
+        "looks at containers but does not match UPDATE of pods/ephemeralcontainers, so kubectl debug gets past it".into()
+    })
 }

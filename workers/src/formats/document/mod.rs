@@ -1,6 +1,7 @@
-//! Users' files: bytes to manifests, and manifests to policies. The caller does the reading.
+//! Users' files: bytes to manifests. The caller does the reading.
 
 mod json;
+mod located;
 mod scalar;
 mod text;
 mod tree;
@@ -8,7 +9,8 @@ mod yaml;
 
 use std::fmt;
 
-pub use self::tree::Manifest;
+pub(crate) use self::located::Located;
+pub use self::tree::{Manifest, TypeError};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourceFile {
@@ -38,8 +40,8 @@ struct SyntaxError {
 }
 
 impl SyntaxError {
-    fn new(line: usize, cause: impl Into<String>) -> Self {
-        Self { line, cause: cause.into() }
+    fn new(line: usize, cause: impl fmt::Display) -> Self {
+        Self { line, cause: cause.to_string() }
     }
 
     /// Text that was pasted from a web page may hold spaces that YAML does not take for any.
@@ -60,7 +62,7 @@ pub fn manifests(file: &SourceFile) -> Result<Vec<Manifest>, FileError> {
 fn parse(bytes: &[u8]) -> Result<Vec<Manifest>, SyntaxError> {
     let text = text::decode(bytes)?;
     let documents = if text.trim_start().starts_with('{') {
-        // It may be YAML in flow style. If it is neither, the reader that got further says why.
+        // As for kubectl, it may still be YAML in flow style. If it is neither, the reader that got further says why.
         json::parse(&text).or_else(|as_json| {
             yaml::parse(&text)
                 .map_err(|as_yaml| if as_yaml.line > as_json.line + 1 { as_yaml } else { as_json })

@@ -2,7 +2,16 @@
 
 use serde_json::{Number, Value};
 
-pub(super) fn resolve(text: &str) -> Result<Value, String> {
+/// Why a YAML scalar has no value.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ScalarError {
+    #[error("{0} has no JSON form; quote it if it is text")]
+    NoJsonForm(String),
+    #[error("a !!binary value is not base64")]
+    Binary,
+}
+
+pub(super) fn resolve(text: &str) -> Result<Value, ScalarError> {
     Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
@@ -13,7 +22,7 @@ pub(super) fn resolve(text: &str) -> Result<Value, String> {
         }
         ".nan" | ".NaN" | ".NAN" | ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF"
         | "-.inf" | "-.Inf" | "-.INF" => {
-            return Err(format!("{text} has no JSON form; quote it if it is text"));
+            return Err(ScalarError::NoJsonForm(text.to_owned()));
         }
         _ => number(text).map_or_else(|| Value::from(text), Value::Number),
     })

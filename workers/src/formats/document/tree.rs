@@ -29,6 +29,17 @@ pub struct Manifest {
     pub(crate) duplicates: Vec<(usize, String)>,
 }
 
+/// Why a document is not a Kubernetes object.
+#[derive(Debug, thiserror::Error)]
+pub enum TypeError {
+    #[error("not a Kubernetes object: expected a map with apiVersion and kind")]
+    NotAMap,
+    #[error("not a Kubernetes object: kind is missing")]
+    NoKind,
+    #[error("apiVersion is missing from this {}", .0.escape_debug())]
+    NoApiVersion(String),
+}
+
 impl Manifest {
     pub(crate) fn new(value: Value, lines: Lines) -> Self {
         Self { value, lines, duplicates: Vec::new() }
@@ -58,13 +69,11 @@ impl Manifest {
     }
 
     /// The apiVersion and the kind.
-    pub fn type_of(&self) -> Result<(&str, &str), String> {
+    pub fn type_of(&self) -> Result<(&str, &str), TypeError> {
         match (self.text("/apiVersion"), self.text("/kind")) {
-            _ if !self.value.is_object() => {
-                Err("not a Kubernetes object: expected a map with apiVersion and kind".into())
-            }
-            (_, "") => Err("not a Kubernetes object: kind is missing".into()),
-            ("", kind) => Err(format!("apiVersion is missing from this {}", kind.escape_debug())),
+            _ if !self.value.is_object() => Err(TypeError::NotAMap),
+            (_, "") => Err(TypeError::NoKind),
+            ("", kind) => Err(TypeError::NoApiVersion(kind.to_owned())),
             both => Ok(both),
         }
     }

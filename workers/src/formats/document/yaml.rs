@@ -7,7 +7,8 @@ use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 use serde_json::{Map, Value};
 
 use super::{
-    SyntaxError, scalar,
+    SyntaxError,
+    scalar::{self, ScalarError},
     tree::{Lines, Manifest},
 };
 
@@ -160,11 +161,11 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {
+fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, ScalarError> {
     match tag.map(Tag::suffix) {
         Some("binary") => {
             let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
-            let bytes = bytes.map_err(|_| "a !!binary value is not base64")?;
+            let bytes = bytes.map_err(|_| ScalarError::Binary)?;
             Ok(String::from_utf8_lossy(&bytes).into())
         }
         Some("int" | "float" | "bool" | "null") => scalar::resolve(text),

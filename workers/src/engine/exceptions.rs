@@ -2,25 +2,29 @@
 
 use std::sync::Arc;
 
-use usher_cel::json::Json;
+use tokio::time::Instant;
 
-use super::{Input, Policy, exception::Exception};
-use crate::matching::{Index, VersionMatch};
+use super::applies::{Candidate, NamespaceLabels};
+use crate::{
+    matching::Index,
+    policy::{Exception, Policy, input::Input},
+    runtime::Slice,
+};
 
 /// The exceptions to one set's policies.
 #[derive(Debug, Default)]
-pub(crate) struct Exceptions {
-    /// Each with the positions of the policies that it names.
+pub(super) struct Exceptions {
+    /// Each exception, with the positions of the policies that it names.
     all: Vec<(Arc<Exception>, Vec<usize>)>,
-    /// For each policy's position, the exceptions that name it.
     by_policy: Vec<Vec<Arc<Exception>>>,
     index: Index,
-    pub(crate) read_namespace_labels: bool,
+    /// Some exception's namespaceSelector needs more than the namespace's name.
+    pub(super) read_namespace_labels: bool,
 }
 
 impl Exceptions {
-    /// `policies` are in name order.
-    pub(crate) fn new(exceptions: Vec<Arc<Exception>>, policies: &[Arc<Policy>]) -> Self {
+    /// Indexes the exceptions to `policies`, which are in name order.
+    pub(super) fn new(exceptions: Vec<Arc<Exception>>, policies: &[Arc<Policy>]) -> Self {
         let mut this = Self { by_policy: vec![Vec::new(); policies.len()], ..Self::default() };
         for exception in exceptions {
             let namesakes = |name: &String| {
@@ -41,29 +45,30 @@ impl Exceptions {
         this
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.all.is_empty()
     }
 
-    pub(crate) fn to(&self, position: usize) -> &[Arc<Exception>] {
-        self.by_policy.get(position).map_or(&[], Vec::as_slice)
+    /// For each policy's position, the exceptions that name it.
+    pub(super) fn by_policy(&self) -> &[Vec<Arc<Exception>>] {
+        &self.by_policy
     }
 
-    /// For each of the `selected` policies, the first exception that lifts it. No exception is
-    /// evaluated twice.
-    pub(crate) fn find(
+    /// For each candidate, the first exception that lifts it. No exception is evaluated twice.
+    pub(super) async fn find(
         &self,
-        selected: &[(usize, VersionMatch)],
+        candidates: &[Candidate],
         policies: &[Arc<Policy>],
         input: &Input<'_>,
-        namespace: Option<Json<'_>>,
+        namespace: NamespaceLabels<'_>,
     ) -> Vec<Option<&Arc<Exception>>> {
-        let mut found = vec![None; selected.len()];
-        for candidate in self.index.candidates(&input.request, namespace) {
-            let (exception, positions) = &self.all[candidate];
+        let mut found = vec![None; candidates.len()];
+        let mut slice = Slice::new(Instant::now());
+        for index in self.index.candidates(&input.request, namespace) {
+            let (exception, positions) = &self.all[index];
             let mut selects = None;
             for position in positions {
-                let Ok(slot) = selected.binary_search_by_key(position, |(at, _)| *at) else {
+                let Ok(slot) = candidates.binary_search_by_key(position, |it| it.position) else {
                     continue;
                 };
                 if found[slot].is_some()
@@ -75,6 +80,9 @@ impl Exceptions {
                     break;
                 }
                 found[slot] = Some(exception);
+            }
+            if selects.is_some() {
+                slice.yield_if_used_up(Instant::now()).await;
             }
         }
         found

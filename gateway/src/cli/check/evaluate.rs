@@ -12,9 +12,10 @@ use serde_json::Value;
 use tokio::time::Instant;
 use usher_proto::policy::Action;
 use usher_workers::{
-    admission::{Phase, Review, synthetic},
-    engine::{Admission, Decision, Engine, Options, PolicySet},
-    kubernetes::resources::ResourceType,
+    admission::{Options, Origin, Phase, Review, synthetic, workloads::pod_of},
+    engine::{Decision, Engine, PolicyOutcome},
+    kubernetes::{mutation::Patch, resources::ResourceType},
+    policy::Effect,
 };
 
 use super::input::Item;
@@ -66,37 +67,31 @@ pub(super) struct Remark {
     pub(super) via: Option<&'static str>,
 }
 
-pub(super) struct Judge {
-    set: Arc<PolicySet>,
-    engine: Engine,
+/// Evaluates items, all at the same `now()`.
+pub(super) struct Checker {
+    engine: Arc<Engine>,
     now: SystemTime,
 }
 
-impl Judge {
-    pub(super) fn new(set: Arc<PolicySet>) -> Self {
-        Self {
-            set,
-            engine: Engine::new(std::thread::available_parallelism().map_or(1, usize::from)),
-            now: SystemTime::now(),
-        }
+impl Checker {
+    pub(super) fn new(engine: Engine) -> Self {
+        Self { engine: Arc::new(engine), now: SystemTime::now() }
     }
 
-    pub(super) async fn item(
+    pub(super) async fn check(
         &self,
         Item { file, line, mut review, made_up }: Item,
     ) -> Result<Outcome> {
-        let text = |pointer: &str| {
-            review.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned()
-        };
-        let kind = text("/request/kind/kind");
-        let namespace = text("/request/namespace");
-        let name = text("/request/name");
-        let mut outcome =
-            Outcome { file, line, kind, namespace, name, allowed: true, ..Outcome::default() };
+        let text = |pointer| review.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+        let named = Outcome::new(
+            text("/request/kind/kind"),
+            text("/request/namespace"),
+            text("/request/name"),
+        );
+        let mut outcome = Outcome { file, line, ..named };
         outcome.patch = self.admit(&mut review, None, &mut outcome).await?;
         if let Some((path, pod, controller)) =
-            usher_workers::admission::workloads::pod_of(&review["request"]["object"])
-                .filter(|_| made_up)
+            pod_of(&review["request"]["object"]).filter(|_| made_up)
         {
             let review = synthetic::creation(
                 pod,
@@ -119,13 +114,13 @@ impl Judge {
         via: Option<&'static str>,
         outcome: &mut Outcome,
     ) -> Result<Vec<PatchOperation>> {
-        let mut mutated = self.phase(Phase::Mutate, review).await?;
-        let patch = std::mem::take(&mut mutated.patch);
-        outcome.record(mutated, via);
+        let mutated = self.phase(Phase::Mutate, review).await?;
+        let patch = operations(&mutated);
+        outcome.record(&mutated, via);
         if !patch.is_empty() {
             json_patch::patch(&mut review["request"]["object"], &patch)?;
             let again = self.phase(Phase::Mutate, review).await?;
-            if let Some(change) = again.patch.first() {
+            if let Some(change) = operations(&again).first() {
                 let names: Vec<&str> =
                     again.changed_by.iter().map(|policy| policy.name.as_str()).collect();
                 outcome.warnings.push(format!(
@@ -135,22 +130,36 @@ impl Judge {
                 ));
             }
         }
-        outcome.record(self.phase(Phase::Validate, review).await?, via);
+        outcome.record(&self.phase(Phase::Validate, review).await?, via);
         Ok(patch)
     }
 
     async fn phase(&self, phase: Phase, review: &Value) -> Result<Decision> {
         let options = Options {
-            offline: true,
+            origin: Origin::File,
             ..Options::new(phase, Instant::now() + TIME_PER_PHASE, self.now)
         };
-        let admission =
-            Arc::new(Admission::new(self.set.clone(), Review::from_value(review)?, options));
-        Ok(Decision::of(&admission, Ok(self.engine.judge(&admission).await)))
+        let admission = self.engine.clone().select(Review::from_value(review)?, options).await;
+        Ok(Arc::new(admission).admit().await)
     }
 }
 
+fn operations(decision: &Decision) -> Vec<PatchOperation> {
+    decision.patch().map(Patch::operations).unwrap_or_default()
+}
+
 impl Outcome {
+    /// The outcome of an object about which no policy has said anything yet.
+    pub(super) fn new(kind: &str, namespace: &str, name: &str) -> Self {
+        Self {
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+            allowed: true,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn is_notable(&self) -> bool {
         !(self.violations.is_empty()
             && self.skipped.is_empty()
@@ -158,37 +167,37 @@ impl Outcome {
             && self.excepted.is_empty())
     }
 
-    pub(super) fn record(&mut self, decision: Decision, via: Option<&'static str>) {
+    /// Adds one phase's decision. `via` is the path of the template whose Pod it is about.
+    pub(super) fn record(&mut self, decision: &Decision, via: Option<&'static str>) {
         self.allowed &= decision.with_action(Action::Deny).next().is_none();
-        self.violations.extend(decision.violations.into_iter().map(|violation| Violation {
-            policy: violation.policy.name.clone(),
-            action: violation.policy.strongest_action(),
-            code: violation.code,
-            message: violation.message,
-            via,
+        self.violations.extend(decision.with_effect(Effect::Violation).map(|violation| {
+            Violation {
+                policy: violation.policy.name.clone(),
+                action: violation.policy.enforcement.strongest_action(),
+                code: violation.code(),
+                message: violation.message().into(),
+                via,
+            }
         }));
-        self.excepted.extend(decision.excepted.into_iter().map(|(policy, exception)| Excepted {
+        self.excepted.extend(decision.excepted.iter().map(|(policy, exception)| Excepted {
             policy: policy.name.clone(),
             exception: exception.name.clone(),
             via,
         }));
-        // An expression that fails would fail in the cluster too. Any other lapse says nothing of it.
-        let (ignored, lapsed): (Vec<_>, Vec<_>) =
-            decision.failed_open.into_iter().partition(|lapse| lapse.cause == "error");
-        let unjudged = decision.skipped.into_iter().chain(decision.not_now).chain(lapsed);
-        self.skipped.extend(unjudged.map(|lapse| Remark {
-            policy: lapse.policy.name.clone(),
-            reason: lapse.detail,
+        // An expression that fails here would fail in the cluster too. Any other failure may not.
+        let (errors, transient): (Vec<_>, Vec<_>) =
+            decision.with_effect(Effect::FailedOpen).partition(|it| it.finding.is_error());
+        let skipped =
+            decision.with_effect(Effect::Skipped).chain(decision.with_effect(Effect::NotNow));
+        self.skipped.extend(skipped.chain(transient).map(|skipped| Remark {
+            policy: skipped.policy.name.clone(),
+            reason: skipped.message().into(),
             via,
         }));
-        self.warnings.extend(
-            decision.warnings.into_iter().map(|(policy, text)| format!("{}: {text}", policy.name)),
-        );
-
-        self.warnings.extend(
-            ignored
-                .into_iter()
-                .map(|lapse| format!("not checked by {}: {}", lapse.policy.name, lapse.detail)),
-        );
+        let line =
+            |outcome: &PolicyOutcome| format!("{}: {}", outcome.policy.name, outcome.message());
+        self.warnings.extend(decision.with_effect(Effect::Warning).map(line));
+        self.warnings
+            .extend(errors.into_iter().map(|error| format!("not checked by {}", line(error))));
     }
 }

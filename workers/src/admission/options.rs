@@ -1,0 +1,56 @@
+//! How a review is to be evaluated.
+
+use std::time::SystemTime;
+
+use tokio::time::Instant;
+
+/// One of the two phases of admission.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub enum Phase {
+    Validate,
+    Mutate,
+}
+
+impl Phase {
+    pub const ALL: [Self; 2] = [Self::Validate, Self::Mutate];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Validate => "validate",
+            Self::Mutate => "mutate",
+        }
+    }
+}
+
+/// Where a review comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The webhook with this id. An id that is empty or unknown stands for every policy.
+    Webhook(String),
+    /// A file. No API server can convert the object to another version.
+    File,
+    /// An object that is already stored, and so has had no mutating phase.
+    Stored,
+}
+
+/// Everything about one evaluation that is not in the review.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub phase: Phase,
+    pub origin: Origin,
+    pub deadline: Instant,
+    /// What `now()` gives.
+    pub now: SystemTime,
+}
+
+impl Options {
+    /// The options of a review that is for every policy.
+    pub fn new(phase: Phase, deadline: Instant, now: SystemTime) -> Self {
+        Self { phase, origin: Origin::Webhook(String::new()), deadline, now }
+    }
+
+    /// The id of the webhook that the review came through. Empty if there is none.
+    pub fn webhook(&self) -> &str {
+        if let Origin::Webhook(id) = &self.origin { id } else { "" }
+    }
+}

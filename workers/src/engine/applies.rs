@@ -1,0 +1,232 @@
+//! The one place that decides whether a policy applies to a request, and gives the reason if not.
+//!
+//! [`match_request`] is what is known when a review arrives. [`when_applies`] is the rest, which
+//! depends on the object as mutators have left it, on parameters, and on CEL.
+
+use std::{cell::Cell, sync::Arc};
+
+use serde_json::json;
+use usher_cel::{
+    Arena, InputName,
+    json::{Document, Json},
+};
+
+use super::set::{PolicySet, Route};
+use crate::{
+    admission::{Attributes, Finding, Mismatch, Options, Origin, Phase},
+    host::Query,
+    kubernetes::names::NAME_LABEL,
+    matching::VersionMatch,
+    policy::{
+        Policy,
+        conditions::ConditionsResult,
+        evaluator::{Evaluator, Output, Stop},
+        input::Input,
+    },
+    runtime::{Context, TransientError},
+};
+
+/// The work of one run of a policy, apart from its expressions, in the units of [`Context::charge`].
+const WORK_PER_RUN: usize = 32;
+
+/// The request's Namespace: null if it has no labels but its name, and `None` if they are not known.
+pub(super) type NamespaceLabels<'a> = Option<Json<'a>>;
+
+/// A policy that [`match_request`] has not ruled out.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Candidate {
+    /// The policy's position in the set.
+    pub(super) position: usize,
+    pub(super) doubt: Option<Doubt>,
+}
+
+/// Why a candidate cannot be evaluated, though it may apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Doubt {
+    /// The policy is written for another API version than the object came in.
+    OtherVersion,
+    /// The policy selects on the labels of a Namespace that could not be read.
+    UnknownNamespace,
+}
+
+/// What matching knows of one request, whatever the policy.
+pub(super) struct RequestFacts<'a> {
+    pub(super) request: Attributes<'a>,
+    pub(super) namespace: NamespaceLabels<'a>,
+    pub(super) route: &'a Route,
+    phase: Phase,
+    pub(super) is_exempt: bool,
+    is_cluster_critical: bool,
+    /// An API server has converted the object for the webhook that its policies have now.
+    is_converted: bool,
+}
+
+impl<'a> RequestFacts<'a> {
+    /// The facts, with the Namespace's labels not yet read.
+    pub(super) fn new(set: &'a PolicySet, options: &Options, request: Attributes<'a>) -> Self {
+        let route = set.route(options);
+        Self {
+            request,
+            namespace: (!route.is_preselected).then(Json::null),
+            route,
+            phase: options.phase,
+            is_exempt: set.exemptions.cover(&request),
+            is_cluster_critical: set.exemptions.is_cluster_critical(&request),
+            is_converted: options.origin != Origin::File && !set.is_outdated(options),
+        }
+    }
+}
+
+/// Whether a policy's rules and selectors match a request.
+pub(super) fn match_request(
+    policy: &Policy,
+    facts: &RequestFacts<'_>,
+) -> Result<Option<Doubt>, Mismatch> {
+    let RequestFacts { request, namespace, .. } = facts;
+    let matcher = &policy.matcher;
+    require(!facts.is_exempt, Mismatch::Exempt)?;
+    require(policy.runs_in(facts.phase), Mismatch::Phase)?;
+    let version_match = matcher.fit(request, facts.is_cluster_critical);
+    require(version_match != VersionMatch::No, Mismatch::Rules)?;
+    let lacks_labels =
+        namespace.is_none() && request.is_namespaced() && matcher.reads_namespace_labels();
+    let labels = namespace.unwrap_or(Json::null());
+    require(
+        lacks_labels || matcher.selects_namespace(request, labels),
+        Mismatch::NamespaceSelector,
+    )?;
+    // A mutator's selector is tried in its turn, on the object as it is by then.
+    require(
+        facts.phase == Phase::Mutate || matcher.selects_object(request),
+        Mismatch::ObjectSelector,
+    )?;
+    Ok(if version_match == VersionMatch::Equivalent && !facts.is_converted {
+        Some(Doubt::OtherVersion)
+    } else {
+        (lacks_labels && !facts.route.is_preselected).then_some(Doubt::UnknownNamespace)
+    })
+}
+
+/// Calls `run` for each parameter object for which the policy's match conditions hold, or once if
+/// it takes no parameters. If the policy does not apply, `output` gets the reason.
+pub(super) fn when_applies(
+    policy: &Policy,
+    doubt: Option<Doubt>,
+    input: &Input<'_>,
+    context: &Context<'_>,
+    output: &mut Output,
+    mut run: impl FnMut(&Input<'_>, &mut Output) -> Result<(), Stop>,
+) -> Result<(), Stop> {
+    if let Err(mismatch) = match_object(policy, input) {
+        output.findings.push(Finding::Mismatch(mismatch));
+        return Ok(());
+    } else if let Some(doubt) = doubt {
+        output.findings.push(finding_in_doubt(policy, doubt, input)?);
+        return Ok(());
+    }
+    let mut run_with = |params: Json<'_>, output: &mut Output| {
+        context.charge(WORK_PER_RUN)?;
+        run_if_conditions_hold(policy, &Input { params, ..*input }, context, output, &mut run)
+    };
+    let found =
+        policy.params.as_ref().map(|it| it.find(input.host.objects(), input.request.namespace));
+    let mismatch = match found {
+        None => run_with(Json::null(), output)?,
+        Some(Ok(all)) => {
+            let mut mismatch = Some(Mismatch::NoParams);
+            for params in &all {
+                mismatch = mismatch.and(run_with(params.root(), output)?);
+            }
+            mismatch
+        }
+        Some(Err(finding)) => {
+            output.findings.push(finding);
+            None
+        }
+    };
+    output.findings.extend(mismatch.map(Finding::Mismatch));
+    Ok(())
+}
+
+/// The mismatch that a moment's work shows, if any. A failure must not block what no policy matches.
+pub(super) fn quick_mismatch(policy: &Policy, input: &Input<'_>) -> Option<Mismatch> {
+    if let Err(mismatch) = match_object(policy, input) {
+        return Some(mismatch);
+    } else if policy.conditions.read(InputName::Params) {
+        return None;
+    }
+    let conditions = |context: &Context<'_>| policy.conditions.evaluate(&input.for_cel(), context);
+    match Context::within_polls(&Arena::default(), &Cell::new(0), conditions) {
+        Ok(ConditionsResult::False(index)) => Some(Mismatch::Condition(index)),
+        _ => None,
+    }
+}
+
+fn match_object(policy: &Policy, input: &Input<'_>) -> Result<(), Mismatch> {
+    // A mutator that waits may still refuse a deletion.
+    let only_patches = matches!(policy.mutate, Some(Evaluator::Pure(_)));
+    let is_mutating = input.options.phase == Phase::Mutate;
+    require(
+        !(is_mutating && only_patches && input.request.object.is_null()),
+        Mismatch::NothingToMutate,
+    )?;
+    require(policy.matcher.selects_object(&input.request), Mismatch::ObjectSelector)
+}
+
+/// Returns the mismatch if a condition is false.
+fn run_if_conditions_hold(
+    policy: &Policy,
+    input: &Input<'_>,
+    context: &Context<'_>,
+    output: &mut Output,
+    run: &mut impl FnMut(&Input<'_>, &mut Output) -> Result<(), Stop>,
+) -> Result<Option<Mismatch>, Stop> {
+    // A mutator with several parameter objects runs on its own output.
+    let revised = output.changed.clone().map(|object| input.review.with_object(object));
+    let input = revised.as_ref().map_or(*input, |review| Input {
+        review,
+        request: review.attributes(),
+        ..*input
+    });
+    match policy.conditions.evaluate(&input.for_cel(), context)? {
+        ConditionsResult::False(index) => return Ok(Some(Mismatch::Condition(index))),
+        ConditionsResult::Failed(message) => output.findings.push(Finding::Error(message)),
+        ConditionsResult::AllTrue if policy.needs.namespace && input.request.is_namespaced() => {
+            let namespace = namespace_object(&input)?;
+            let namespace = namespace.as_deref().map_or(Json::null(), Document::root);
+            run(&Input { namespace, ..input }, output)?
+        }
+        ConditionsResult::AllTrue => run(&input, output)?,
+    }
+    Ok(None)
+}
+
+fn finding_in_doubt(policy: &Policy, doubt: Doubt, input: &Input<'_>) -> Result<Finding, Stop> {
+    if doubt == Doubt::OtherVersion {
+        let version = input.request.resource.version;
+        let cause = format!("it is written for another API version than {version}");
+        return Ok(match input.options.origin {
+            Origin::File => Finding::Unsupported(cause),
+            _ => TransientError::Pending { cause, seconds: 1 }.into(),
+        });
+    } else if let Some(mismatch) = quick_mismatch(policy, input) {
+        return Ok(Finding::Mismatch(mismatch));
+    }
+    // The host's failure is remembered, and so comes back here.
+    namespace_object(input)?;
+    Ok(TransientError::unavailable("cannot read the namespace").into())
+}
+
+/// The request's Namespace. Of one that nothing describes, only the name is known.
+fn namespace_object(input: &Input<'_>) -> Result<Option<Arc<Document>>, Stop> {
+    let name = input.request.namespace;
+    let bare = || {
+        let metadata = json!({"name": name, "labels": {NAME_LABEL: name}});
+        Document::from_value(&json!({"metadata": metadata})).ok().map(Arc::new)
+    };
+    Ok(input.ask(Query::Namespace(name.to_owned()))?.or_else(bare))
+}
+
+fn require(holds: bool, otherwise: Mismatch) -> Result<(), Mismatch> {
+    if holds { Ok(()) } else { Err(otherwise) }
+}

@@ -1,0 +1,57 @@
+//! A manifest that knows its file, for messages.
+
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{FileError, Manifest};
+use crate::kubernetes::field::{FieldError, FieldPath, read_spec, suggest};
+
+const TOP_LEVEL_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
+
+/// A manifest and the name of its file.
+pub(crate) struct Located<'a> {
+    pub(crate) file: &'a str,
+    pub(crate) manifest: Manifest,
+}
+
+impl Located<'_> {
+    pub(crate) fn kind(&self) -> &str {
+        self.manifest.text("/kind")
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.manifest.text("/metadata/name")
+    }
+
+    /// An error or a note about the whole manifest.
+    pub(crate) fn error(&self, cause: impl fmt::Display) -> FileError {
+        self.error_at(self.manifest.line(), cause)
+    }
+
+    /// An error at the line of its field.
+    pub(crate) fn field_error(&self, error: FieldError) -> FileError {
+        self.error_at(self.manifest.line_of(&error.path), error)
+    }
+
+    /// Reads the spec strictly: a misspelt or repeated field would switch a rule off.
+    pub(crate) fn spec<T: DeserializeOwned>(&self) -> Result<T, FileError> {
+        if let Some((line, key)) = self.manifest.duplicates.first() {
+            let cause = format!("{key:?} is given twice, which would drop the first");
+            return Err(self.error_at(*line, cause));
+        }
+        let mut keys = self.manifest.value.as_object().into_iter().flat_map(|fields| fields.keys());
+        if let Some(key) = keys.find(|key| !TOP_LEVEL_FIELDS.contains(&key.as_str())) {
+            let cause = format!("unknown field {key:?}; {}", suggest(key, &TOP_LEVEL_FIELDS));
+            return Err(self.field_error(FieldPath::default().field(key).error(cause)));
+        }
+        read_spec(self.manifest.value.get("spec").unwrap_or(&Value::Null))
+            .map_err(|error| self.field_error(error))
+    }
+
+    fn error_at(&self, line: usize, cause: impl fmt::Display) -> FileError {
+        let kind = self.kind().escape_debug();
+        FileError::new(self.file, line, format!("{kind} {:?}: {cause}", self.name()))
+    }
+}

@@ -1,0 +1,182 @@
+//! Usher's own format: AdmissionPolicy and AdmissionException.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use usher_proto::{
+    crd,
+    policy::{Action, FailurePolicy, PolicySpec},
+};
+
+use super::{
+    Format, Loaded,
+    document::{FileError, Located},
+    kinds::Kinds,
+};
+use crate::{
+    evaluators::{self, Body, CompileOptions},
+    kubernetes::{
+        field::{FieldError, FieldPath, read_spec},
+        names,
+    },
+    matching::Matcher,
+    policy::{
+        Enforcement, Exception, Policy, conditions::Conditions, expression::policy_scope,
+        params::Params,
+    },
+    runtime::fingerprint,
+};
+
+/// A policy has exactly one of these.
+const BODIES: &[Body] = &[
+    evaluators::validations::BODY,
+    evaluators::mutations::BODY,
+    evaluators::capacity::BODY,
+    evaluators::images::BODY,
+    evaluators::remote::BODY,
+    evaluators::handler::BODY,
+];
+
+pub(super) struct Usher;
+
+impl Format for Usher {
+    fn kinds(&self) -> Kinds {
+        Kinds {
+            group: usher_proto::GROUP,
+            versions: &["v1"],
+            names: &[crd::POLICY.name, crd::EXCEPTION.name],
+            has_other_kinds: false,
+        }
+    }
+
+    fn compile<'a>(
+        &self,
+        documents: &'a [Located<'a>],
+        options: &CompileOptions,
+        loaded: &mut Loaded<'a>,
+    ) -> Result<(), FileError> {
+        for document in documents {
+            let name = document.name();
+            let locate = |error| document.field_error(error);
+            if document.kind() == crd::POLICY.name {
+                let policy = compile_policy(name, document.spec()?, options).map_err(locate)?;
+                loaded.policies.push((document, policy));
+            } else {
+                let exception = Exception::compile(name, document.spec()?).map_err(locate)?;
+                loaded.exceptions.push((document, exception));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Compiles an AdmissionPolicy from the JSON of its spec.
+pub fn read_policy(
+    name: &str,
+    spec: &Value,
+    options: &CompileOptions,
+) -> Result<Policy, FieldError> {
+    compile_policy(name, read_spec(spec)?, options)
+}
+
+/// Compiles an AdmissionException from the JSON of its spec.
+pub fn read_exception(name: &str, spec: &Value) -> Result<Exception, FieldError> {
+    Exception::compile(name, read_spec(spec)?)
+}
+
+/// One policy for each of the program's handlers, named after it.
+pub fn built_in_policies(options: &CompileOptions) -> Result<Vec<Arc<Policy>>, FieldError> {
+    let compile = |name: &String| {
+        compile_policy(name, evaluators::handler::default_spec(name), options).map(Arc::new)
+    };
+    options.handlers.keys().map(compile).collect()
+}
+
+pub(super) fn compile_policy(
+    name: &str,
+    mut spec: PolicySpec,
+    options: &CompileOptions,
+) -> Result<Policy, FieldError> {
+    let at = FieldPath::default().field("metadata").field("name");
+    at.require(!name.is_empty(), "is missing")?;
+    at.require(names::is_subdomain(name), "may hold only lower-case letters, digits, - and .")?;
+    if options.fail_open {
+        spec.failure_policy = Some(FailurePolicy::Ignore);
+    }
+    let enforcement = enforcement(&spec)?;
+    let bodies = Vec::from_iter(BODIES.iter().filter(|body| (body.is_given)(&spec)));
+    for complete in bodies.iter().filter_map(|body| body.complete) {
+        complete(&mut spec, options)?;
+    }
+    let matcher = Matcher::compile(spec.match_constraints.as_ref(), spec.match_resources.as_ref())?;
+    let rules = FieldPath::spec().field("matchConstraints").field("resourceRules");
+    rules.require(!matcher.constraints.include.is_empty(), "needs at least one rule")?;
+
+    // The fingerprint is of the completed spec. Replicas of two releases must agree on it.
+    let mut policy = Policy::new(name, fingerprint(&spec), matcher);
+    policy.enforcement = enforcement;
+    let scope = policy_scope(spec.param_kind.is_some());
+    policy.conditions = Conditions::compile(&spec.match_conditions, scope)?;
+    let [body] = bodies[..] else {
+        let cause = format!("needs exactly one body: {}", body_names(|_| true, "or"));
+        return Err(FieldPath::spec().error(cause));
+    };
+    (body.compile)(&spec, options, &mut policy)?;
+    refuse_idle_fields(&spec, body)?;
+    // With a kind and no reference `params` is null, as in Kubernetes.
+    let params = spec.param_ref.as_ref().map(|it| Params::compile(spec.param_kind.as_ref(), it));
+    policy.params = params.transpose()?;
+    if policy.enforcement.fails_closed() {
+        let warnings = policy.matcher.cluster_critical_resources().map(|resource| {
+            format!(
+                "fails closed on {resource}, so the cluster may not recover while Usher is down"
+            )
+        });
+        policy.warnings.splice(..0, warnings);
+    }
+    Ok(policy)
+}
+
+fn enforcement(spec: &PolicySpec) -> Result<Enforcement, FieldError> {
+    let actions = spec.validation_actions.clone().unwrap_or_else(|| vec![Action::Deny]);
+    let at = FieldPath::spec().field("validationActions");
+    at.require(!actions.is_empty(), "needs at least one of Deny, Warn and Audit")?;
+    let has_both = actions.contains(&Action::Deny) && actions.contains(&Action::Warn);
+    at.require(!has_both, "may not hold both Deny and Warn")?;
+    let timeout = spec.timeout.map(|timeout| timeout.0);
+    let is_positive = timeout.is_none_or(|timeout| !timeout.is_zero());
+    FieldPath::spec().field("timeout").require(is_positive, "must be more than zero")?;
+    Ok(Enforcement {
+        actions,
+        failure_policy: spec.failure_policy.unwrap_or_default(),
+        timeout,
+        reinvocation: spec.reinvocation_policy.unwrap_or_default(),
+        allows_existing_violations: spec.allow_existing_violations,
+    })
+}
+
+/// Refuses a field that would do nothing beside this body, since it must be a mistake.
+fn refuse_idle_fields(spec: &PolicySpec, body: &Body) -> Result<(), FieldError> {
+    let optional = [
+        ("paramKind", spec.param_kind.is_some()),
+        ("variables", !spec.variables.is_empty()),
+        ("allowExistingViolations", spec.allow_existing_violations),
+        ("maxConcurrency", spec.max_concurrency.is_some()),
+    ];
+    match optional.iter().find(|(field, is_given)| *is_given && !body.accepts.contains(field)) {
+        Some((field, _)) => {
+            let bodies = body_names(|body| body.accepts.contains(field), "and");
+            Err(FieldPath::spec().field(field).error(format!("is only for {bodies}")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The names of some bodies, as in `a, b or c`.
+fn body_names(is_wanted: impl Fn(&Body) -> bool, conjunction: &str) -> String {
+    let names = Vec::from_iter(BODIES.iter().filter(|body| is_wanted(body)).map(|body| body.name));
+    match names.split_last() {
+        Some((last, others @ [_, ..])) => format!("{} {conjunction} {last}", others.join(", ")),
+        _ => names.concat(),
+    }
+}

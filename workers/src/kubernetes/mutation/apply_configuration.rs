@@ -1,0 +1,143 @@
+//! Merges an apply configuration into an object, as server-side apply does: maps by key, lists by
+//! their Kubernetes keys, and nothing that is atomic.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+use usher_cel::json::Json;
+
+use super::{Editor, MutationError};
+use crate::kubernetes::{
+    field::{FieldPath, closest},
+    schema::Schema,
+};
+
+/// The work of telling one list item from the others, in the units of `Editor::charge`.
+const WORK_PER_ITEM: usize = 64;
+
+/// The object with `configuration` merged into it.
+pub(crate) fn apply<'a>(
+    object: Json<'a>,
+    configuration: Json<'a>,
+    schema: &Schema,
+    editor: &Editor<'a, '_>,
+) -> Result<Json<'a>, MutationError> {
+    merge(object, configuration, schema, &FieldPath::default(), editor)
+}
+
+fn merge<'a>(
+    live: Json<'a>,
+    change: Json<'a>,
+    schema: &Schema,
+    at: &FieldPath,
+    editor: &Editor<'a, '_>,
+) -> Result<Json<'a>, MutationError> {
+    let is_atomic = schema.atomic || schema.resolved().atomic;
+    let schema = schema.resolved();
+    let refuse = |cause: &str| Err(at.error(cause).into());
+    editor.charge(16 * at.steps().len())?;
+    if !schema.admits(change) {
+        return refuse(&format!("expected {}", schema.json_type.as_deref().unwrap_or_default()));
+    }
+    match &schema.keys {
+        _ if change.is_object() && is_atomic => {
+            refuse("may not mutate an atomic map or struct; use a JSONPatch")
+        }
+        _ if change.is_object() => merge_fields(live, change, schema, at, editor),
+        Some(keys) if change.is_array() => merge_items(live, change, schema, keys, at, editor),
+        None if change.is_array() && schema.json_type.is_none() => refuse(
+            "this list's keys are unknown; load the kind's CustomResourceDefinition or use a JSONPatch",
+        ),
+        None if change.is_array() => refuse("may not mutate an atomic list; use a JSONPatch"),
+        // Null cannot empty a container, which an apply configuration only ever adds to.
+        keys if change.is_null() && (live.is_object() || (live.is_array() && keys.is_some())) => {
+            Ok(live)
+        }
+        _ => Ok(change),
+    }
+}
+
+fn merge_fields<'a>(
+    live: Json<'a>,
+    change: Json<'a>,
+    schema: &Schema,
+    at: &FieldPath,
+    editor: &Editor<'a, '_>,
+) -> Result<Json<'a>, MutationError> {
+    editor.charge(8 * live.len())?;
+    let mut fields: BTreeMap<&str, Json<'a>> = live.entries().collect();
+    let anything = Schema::default();
+    let other_fields = schema.each.as_deref().or(schema.fields.is_empty().then_some(&anything));
+    for (key, value) in change.entries() {
+        let at = at.field(key);
+        let Some(field) = schema.fields.get(key).or(other_fields) else {
+            let known: Vec<&str> = schema.fields.keys().map(String::as_str).collect();
+            let hint = closest(key, &known).map(|name| format!("; did you mean {name:?}?"));
+            let cause = format!("field not declared in schema{}", hint.unwrap_or_default());
+            return Err(at.error(cause).into());
+        };
+        let merged = merge(fields.remove(key).unwrap_or(Json::null()), value, field, &at, editor)?;
+        if !merged.is_null() {
+            fields.insert(key, merged);
+        }
+    }
+    editor.object(&Vec::from_iter(fields))
+}
+
+fn merge_items<'a>(
+    live: Json<'a>,
+    change: Json<'a>,
+    list: &Schema,
+    keys: &[String],
+    at: &FieldPath,
+    editor: &Editor<'a, '_>,
+) -> Result<Json<'a>, MutationError> {
+    editor.charge(WORK_PER_ITEM * (live.len() + change.len()))?;
+    let anything = Schema::default();
+    let schema = list.each.as_deref().unwrap_or(&anything);
+    let identity = |item: Json<'_>| identity(item, keys, schema.resolved());
+    let existing_ids = Vec::from_iter(live.items().map(|item| identity(item).unwrap_or_default()));
+    let changed_ids = change.items().enumerate().map(|(index, item)| {
+        let needs_key = || at.item(index).error(format!("needs its key: {}", keys.join(", ")));
+        identity(item).ok_or_else(needs_key)
+    });
+    let changed_ids = changed_ids.collect::<Result<Vec<_>, _>>()?;
+    let named: HashSet<&String> = changed_ids.iter().collect();
+    at.require(named.len() == changed_ids.len(), "holds two items with the same key")?;
+
+    let mut existing: Vec<Option<Json<'a>>> = live.items().map(Some).collect();
+    let position: HashMap<&String, usize> = existing_ids.iter().zip(0..).collect();
+    let mut next_shared = vec![None; changed_ids.len() + 1];
+    for (index, id) in changed_ids.iter().enumerate().rev() {
+        next_shared[index] = position.get(id).copied().or(next_shared[index + 1]);
+    }
+    // Named items take the configuration's order. The others keep theirs, and go ahead of a new
+    // item unless they stood behind the next item that both lists have.
+    let mut merged = Vec::new();
+    let mut passed = 0;
+    let mut pass_until = |end: usize, existing: &mut [Option<Json<'a>>], merged: &mut Vec<_>| {
+        let end = if end < passed { existing.len() } else { end };
+        let unnamed = (passed..end).filter(|index| !named.contains(&existing_ids[*index]));
+        merged.extend(unnamed.filter_map(|index| existing[index].take()));
+        passed = end;
+    };
+    for (index, item) in change.items().enumerate() {
+        pass_until(next_shared[index].unwrap_or(existing.len()), &mut existing, &mut merged);
+        let stored = position.get(&changed_ids[index]).and_then(|at| existing[*at].take());
+        merged.push(merge(stored.unwrap_or(Json::null()), item, schema, &at.item(index), editor)?);
+    }
+    pass_until(existing.len(), &mut existing, &mut merged);
+    editor.list(&merged)
+}
+
+/// The text that tells an item from the others in its list. `None` if it lacks a key field.
+fn identity(item: Json<'_>, keys: &[String], schema: &Schema) -> Option<String> {
+    if keys.is_empty() {
+        return Some(item.to_value().to_string());
+    }
+    let part = |key: &String| {
+        let default = || schema.fields.get(key)?.default.clone();
+        Some(item.get(key).map(Json::to_value).or_else(default)?.to_string())
+    };
+    Some(keys.iter().map(part).collect::<Option<Vec<_>>>()?.join(","))
+}

@@ -1,0 +1,82 @@
+//! What an evaluator is given.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+use usher_cel::{
+    Inputs,
+    json::{Document, Json},
+};
+
+use super::{Policy, evaluator::Stop};
+use crate::{
+    admission::{Attributes, Options, Review},
+    host::{Answers, Host, Query},
+    runtime::{Context, Executor, Interrupted, Slice, TransientError},
+};
+
+/// A request as a policy that only computes sees it.
+#[derive(Clone, Copy)]
+pub(crate) struct Input<'a> {
+    /// The review, with its object as earlier mutators have left it.
+    pub(crate) review: &'a Review,
+    pub(crate) request: Attributes<'a>,
+    pub(crate) options: &'a Options,
+    /// The parameter object of this run, or null.
+    pub(crate) params: Json<'a>,
+    /// The request's Namespace if the policy needs it, or null.
+    pub(crate) namespace: Json<'a>,
+    pub(crate) host: &'a dyn Host,
+    pub(crate) answers: &'a Answers,
+}
+
+impl<'a> Input<'a> {
+    /// The host's answer to a query. If that is not at hand, the evaluation stops, the engine
+    /// fetches it, and the evaluation runs again.
+    pub(crate) fn ask(&self, query: Query) -> Result<Option<Arc<Document>>, Stop> {
+        match self.answers.get(self.host, &query) {
+            Some(answer) => answer.map_err(Stop::Failed),
+            None => Err(Stop::Needs(query)),
+        }
+    }
+
+    /// The variables that CEL expressions see.
+    pub(crate) fn for_cel(&self) -> Inputs<'a> {
+        Inputs {
+            object: self.request.object,
+            old_object: self.request.old_object,
+            request: self.request.whole,
+            params: self.params,
+            namespace_object: self.namespace,
+            now: self.options.now,
+            ..Inputs::default()
+        }
+    }
+}
+
+/// A request as a policy that waits sees it. It owns its parts, so that they can go to a thread.
+pub(crate) struct AsyncInput {
+    /// The review, with its object as earlier mutators have left it.
+    pub(crate) review: Review,
+    /// The review's options, with the policy's own deadline.
+    pub(crate) options: Options,
+    pub(crate) policy: Arc<Policy>,
+    pub(crate) host: Arc<dyn Host>,
+    pub(crate) executor: Executor,
+}
+
+impl AsyncInput {
+    pub(crate) fn deadline(&self) -> Instant {
+        self.options.deadline
+    }
+
+    /// Runs work that grows with the review or with an answer, off the async thread if it takes long.
+    pub(crate) async fn compute<T: Send + 'static>(
+        &self,
+        work: impl Fn(&Review, &Context<'_>) -> Result<T, Interrupted> + Send + 'static,
+    ) -> Result<T, TransientError> {
+        let mut slice = Slice::new(Instant::now());
+        let tenant = || self.review.tenant();
+        self.executor.run(&mut slice, tenant, self.deadline(), &self.review, work).await
+    }
+}
