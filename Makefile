@@ -8,7 +8,7 @@ RELEASED := 670d052be3335b3f55e0e7dca61555f86369c892
 .PHONY: test tools lint cluster release bench drills scale upgrade dist
 
 test: tools
-	cargo test --workspace --locked --no-fail-fast
+	@deploy/dev/run-tests
 
 tools:
 	@deploy/dev/install-tools
