@@ -20,6 +20,7 @@ PARTS = [
     "overload",
     "isolation",
     "memory",
+    "mutation",
     "images",
     "capacity",
     "scan",
@@ -29,6 +30,12 @@ PARTS = [
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("--usher", type=Path, required=True, help="the binary")
+    parser.add_argument(
+        "--baseline",
+        type=Path,
+        metavar="BINARY",
+        help="another build of Usher, to measure beside it (direct)",
+    )
     parser.add_argument(
         "--workload",
         type=Path,
@@ -50,8 +57,9 @@ def arguments() -> argparse.Namespace:
         parser.error(f"no such part: {', '.join(unknown)}")
     if args.svg and args.parts and "direct" not in args.parts:
         parser.error("--svg needs the part direct")
-    if not os.access(args.usher, os.X_OK):
-        parser.error(f"{args.usher} is not a program")
+    for binary in filter(None, [args.usher, args.baseline]):
+        if not os.access(binary, os.X_OK):
+            parser.error(f"{binary} is not a program")
     return args
 
 
@@ -73,13 +81,15 @@ def main() -> int:
     )
     if args.quick:
         print("A quick run checks verdicts. Its figures mean nothing.")
+    usher = args.usher.resolve()
+    baseline = args.baseline.resolve() if args.baseline else None
     failed = []
     for part in args.parts or PARTS:
         print(f"\n## {part}", flush=True)
         start = time.monotonic()
         try:
             with Sandbox() as box:
-                run = Run(box, args.usher.resolve(), workload, args.quick, args.svg)
+                run = Run(box, usher, baseline, workload, args.quick, args.svg)
                 importlib.import_module(f"parts.{part}").measure(run)
         except (Failure, OSError) as error:
             failed.append(part)

@@ -23,6 +23,7 @@ class Certificate:
 class Run:
     box: Sandbox
     usher: Path
+    baseline: Path | None
     workload: Workload
     quick: bool
     svg: Path | None

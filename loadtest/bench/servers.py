@@ -36,7 +36,7 @@ http {{
 
 
 def admitted(answer: Json) -> bool:
-    """Allowed on its merits, and not for want of a judgement."""
+    """Allowed on its merits, and not for want of a verdict."""
     return answer["allowed"] and "failed-open" not in answer.get("auditAnnotations", {})
 
 

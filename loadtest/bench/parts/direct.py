@@ -1,5 +1,7 @@
 """Usher, the floor and OPA, called directly."""
 
+from dataclasses import replace
+
 import chart
 from h2load import CONNECTIONS, Sample, at_rate, in_turn
 from processes import require
@@ -11,11 +13,11 @@ from workload import Workload, unsafe
 RATES = [100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000]
 
 
-def check_verdicts(workload: Workload, judges: list[Server]) -> None:
+def check_verdicts(workload: Workload, servers: list[Server]) -> None:
     cases = [(v["policy"], workload.violating(v)) for v in workload.violations]
     cases.append((None, workload.review_of(unsafe(workload.reviewed_pod()))))
     for policy, review in cases:
-        found = {judge.name: judge.violated(review, workload.names) for judge in judges}
+        found = {server.name: server.violated(review, workload.names) for server in servers}
         first, *others = found.values()
         require(
             (policy in first if policy else bool(first))
@@ -24,8 +26,8 @@ def check_verdicts(workload: Workload, judges: list[Server]) -> None:
         )
     covered = len({policy for policy, _ in cases if policy})
     note(
-        f"Violating Pods refused by {' and '.join(judge.name for judge in judges)}"
-        f"{', for the same policies' if len(judges) > 1 else ''}: {len(cases)}. "
+        f"Violating Pods refused by {' and '.join(server.name for server in servers)}"
+        f"{', for the same policies' if len(servers) > 1 else ''}: {len(cases)}. "
         f"{covered} of the {len(workload.names)} policies have one of their own."
     )
 
@@ -63,8 +65,12 @@ def measure(run: Run) -> None:
     peers = [start_opa(run)] if workload.rego else []
     if not peers:
         note("OPA is left out: this workload has no Rego.")
-    check_verdicts(workload, [usher, *peers])
-    servers = [usher, start_floor(run), *peers]
+    baselines = []
+    if run.baseline:
+        other_build = replace(run, usher=run.baseline)
+        baselines.append(start_usher(other_build, workload.objects, name="Baseline"))
+    check_verdicts(workload, [usher, *peers, *baselines])
+    servers = [usher, start_floor(run), *peers, *baselines]
     full = in_turn(run, [(server, workload.body) for server in servers], 5, 2)
     peaks = [server.process.peak_mib() for server in servers]
     note(f"At full load, over {CONNECTIONS} connections:")
@@ -75,12 +81,17 @@ def measure(run: Run) -> None:
             for server, s, peak in zip(servers, full, peaks, strict=True)
         ),
     )
-    ours, floor, *opa = full
+    ours, floor, *others = full
+    opa, before = others[: len(peers)], others[len(peers) :]
     targets(
         Target("CPU, times the floor's (goal: 2)", ratio(ours.cpu_us, floor.cpu_us), 4),
         *(
             Target("Throughput, times OPA's", ours.per_second / s.per_second, 10, True)
             for s in opa
+        ),
+        *(
+            Target("CPU, times the baseline's", ratio(ours.cpu_us, s.cpu_us), 1)
+            for s in before
         ),
         Target("Peak MiB at full load", peaks[0], 40),
     )
