@@ -22,7 +22,7 @@ resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 512Mi}
 
-# Runs the judging in a second Deployment. The values above then size the gateways.
+# Evaluates policies in a second Deployment. The values above then size the gateways.
 workers:
   enabled: false
   replicas: 3
@@ -37,7 +37,7 @@ workers:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
 
-# Never judged, beside kube-system, kube-public, kube-node-lease and Usher's own namespace.
+# Never evaluated, beside kube-system, kube-public, kube-node-lease and Usher's own namespace.
 # A trailing * matches a prefix.
 exemptNamespaces: []
 webhookTimeout: 10s

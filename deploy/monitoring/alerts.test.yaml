@@ -83,7 +83,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, cause: deadline}
             exp_annotations:
-              summary: "Requests are admitted unjudged (cause: deadline)."
+              summary: "Requests are admitted without being evaluated (cause: deadline)."
               runbook_url: docs/runbook.md#failing-open
       - {alertname: UsherFailingOpen, eval_time: 230m, exp_alerts: []}
   - name: UsherNoReplica
@@ -113,7 +113,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: "No worker is running, so no policy can be judged."
+              summary: "No worker is running, so no policy can be evaluated."
               runbook_url: docs/runbook.md#no-worker
       - {alertname: UsherNoWorker, eval_time: 230m, exp_alerts: []}
   - name: UsherNoLeader

@@ -67,7 +67,8 @@ impl Identity {
         self.inspect(|certificate| certificate.validity().not_after.to_datetime().into())
     }
 
-    /// Usher's CAs all have different names.
+    /// Whether this CA issued the certificate. Names suffice, since Usher's CAs all have different
+    /// ones.
     pub(crate) fn is_issued_by(&self, authority: &Self) -> bool {
         let names = (
             self.inspect(|leaf| leaf.issuer().to_string()),

@@ -1,6 +1,7 @@
 //! Users' text, made safe for a header or a terminal.
 
-/// Control characters would make the API server drop a warning, or would drive a terminal.
+/// The text without control characters. Control characters would make the API server drop a
+/// warning, or would drive a terminal.
 pub(crate) fn one_line(text: &str) -> String {
     if !text.contains(is_control) {
         return text.to_owned();
@@ -9,7 +10,8 @@ pub(crate) fn one_line(text: &str) -> String {
     parts.collect::<Vec<_>>().join(" ")
 }
 
-/// Also Unicode's line breaks, and what reverses the direction of the text that follows.
+/// Whether it is a control character, one of Unicode's line breaks, or reverses the direction of
+/// the text that follows.
 fn is_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -27,7 +29,7 @@ pub(crate) fn clipped(mut text: String, max_bytes: usize) -> String {
     text
 }
 
-/// `1 policy`, `2 policies`.
+/// A number with its noun: `1 policy`, `2 policies`.
 pub(crate) fn count(number: usize, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })
 }

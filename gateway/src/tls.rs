@@ -25,9 +25,9 @@ const SELF_MADE_LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
 pub(crate) struct Tls {
     config: ArcSwapOption<ServerConfig>,
     material: watch::Sender<Material>,
-    /// Held for a whole change.
+    /// The lock that is held for a whole change.
     changing: Mutex<()>,
-    /// Its name in the expiry metric.
+    /// The certificate's name in the expiry metric.
     label: &'static str,
     metrics: Arc<Metrics>,
 }
@@ -88,7 +88,7 @@ impl Tls {
         self.material.borrow().authorities()
     }
 
-    /// Nothing changes if the result is not usable.
+    /// Changes the certificate or the trusted CAs. Nothing changes if the result is not usable.
     pub(crate) fn change(&self, change: impl FnOnce(&mut Material)) -> Result<()> {
         let _turn = self.changing.lock();
         let mut next = self.material.borrow().clone();

@@ -47,7 +47,7 @@ pub struct Precheck {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LedgerSpec {
-    /// The AdmissionPolicy whose books these are.
+    /// The AdmissionPolicy that this ledger is for.
     pub policy_name: String,
 }
 

@@ -28,7 +28,7 @@ pub struct PolicySpec {
     /// refuses or changes anything.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validation_actions: Option<Vec<Action>>,
-    /// What happens when the policy cannot be judged: Fail (the default) or Ignore.
+    /// What happens when the policy cannot be evaluated: Fail (the default) or Ignore.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure_policy: Option<FailurePolicy>,
     /// How long the policy may take, such as 2s. The caller's deadline always caps it.

@@ -60,7 +60,7 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "Requests are admitted unjudged (cause: {{ $labels.cause }})."
+          summary: "Requests are admitted without being evaluated (cause: {{ $labels.cause }})."
           runbook_url: docs/runbook.md#failing-open
       - alert: UsherNoReplica
         expr: absent(usher_leader)
@@ -74,7 +74,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "No worker is running, so no policy can be judged."
+          summary: "No worker is running, so no policy can be evaluated."
           runbook_url: docs/runbook.md#no-worker
       - alert: UsherNoLeader
         expr: max by (namespace, job) (usher_leader) == 0

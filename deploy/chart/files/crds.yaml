@@ -177,7 +177,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               failurePolicy:
-                description: "What happens when the policy cannot be judged: Fail (the default) or Ignore."
+                description: "What happens when the policy cannot be evaluated: Fail (the default) or Ignore."
                 enum:
                 - Fail
                 - Ignore
@@ -1261,12 +1261,12 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: The books of a capacity policy. Usher writes them.
+        description: The totals and reservations of a capacity policy. Usher writes them.
         properties:
           spec:
             properties:
               policyName:
-                description: The AdmissionPolicy whose books these are.
+                description: The AdmissionPolicy that this ledger is for.
                 type: string
             required:
             - policyName

@@ -26,10 +26,10 @@ use crate::text::{clipped, one_line};
 
 /// A connection that says nothing for this long is taken for dead.
 pub(crate) const SILENCE: Duration = Duration::from_secs(12);
-/// Several times the largest object that etcd stores.
+/// The limit on one object's JSON: several times the largest that etcd stores.
 pub(super) const MAX_OBJECT_BYTES: usize = 32 << 20;
 const MAX_MESSAGE_BYTES: usize = 4096;
-/// For so long, our own write is newer than what a watch shows. After that the watch is believed
+/// How long Usher trusts its own write over what a watch shows. After that the watch is believed
 /// even if its version is lower: etcd may have been restored.
 pub(crate) const WATCH_LAG: Duration = Duration::from_secs(3);
 
@@ -61,7 +61,7 @@ impl ApiError {
         Self::local("the API server did not answer")
     }
 
-    /// From a Status object.
+    /// The error that a Status object describes.
     pub(super) fn of_status(status: &Value) -> Self {
         let seconds = status["details"]["retryAfterSeconds"].as_u64().unwrap_or_default();
         Self {
@@ -125,7 +125,7 @@ impl Api {
         Err(ApiError::of_response(&head, &lenient::parse(&body)))
     }
 
-    /// `None` if the body is larger than `max_bytes`.
+    /// Sends the request and reads the body. `None` if the body is larger than `max_bytes`.
     pub(super) async fn read(
         &self,
         request: Request<Vec<u8>>,
@@ -186,7 +186,7 @@ impl Api {
     }
 }
 
-/// `None` if the body is larger than `max_bytes`.
+/// The whole body. `None` if it is larger than `max_bytes`.
 async fn collect(mut body: Body, max_bytes: usize) -> ApiResult<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     while let Some(frame) = timeout(SILENCE, body.frame()).await.map_err(|_| ApiError::silence())? {

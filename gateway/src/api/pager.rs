@@ -7,7 +7,8 @@ use super::{Api, ApiError, ApiResult, Target, lenient};
 
 const MAX_OBJECTS: u32 = 250;
 const PAGE_BYTES: usize = 8 << 20;
-/// For a page of one object, and so for a server that does not page at all.
+/// The limit on a page that cannot be made smaller: one of a single object, or from a server that
+/// does not page.
 const MAX_BYTES: usize = 128 << 20;
 
 pub(crate) struct Pages<'a> {
@@ -18,7 +19,8 @@ pub(crate) struct Pages<'a> {
     size: u32,
 }
 
-/// Its objects stay JSON until they are asked for, since a tree of values is many times as large.
+/// One page of a list. Its objects stay JSON until they are asked for, since a tree of values is
+/// many times as large.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Page {

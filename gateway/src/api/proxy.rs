@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use http::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 
-/// `configured` is the kubeconfig's `proxy-url`, which holds whatever the environment says.
+/// The proxy for reaching the API server, as kubectl chooses it. `configured` is the kubeconfig's
+/// `proxy-url`, which holds whatever the environment says.
 pub(crate) fn choose(
     server: &Uri,
     configured: Option<&str>,

@@ -17,19 +17,20 @@ use super::{
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-/// While nothing answers, asking costs the API server nothing, and its return should be seen soon.
+/// The longest pause while the API server does not answer. While nothing answers, asking costs the
+/// API server nothing, and its return should be seen soon.
 const MAX_PAUSE_UNANSWERED: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(5);
 const MAX_RETRY_AFTER: Duration = Duration::from_mins(2);
 /// A list is held back for so long, to see whether we may watch it too.
 const HOLD_BACK: Duration = Duration::from_secs(1);
 
-/// Namespace and name.
+/// An object's namespace and name.
 pub(crate) type Key = (String, String);
 
 pub(crate) enum Update<T> {
     All(BTreeMap<Key, T>),
-    /// `None` if the object has gone.
+    /// One object has changed. `None` if it has been deleted.
     One(Key, Option<T>),
     Failed(ApiError),
 }
@@ -131,7 +132,7 @@ struct Reflector<'a, P, S> {
 /// How a watch came to its orderly end.
 enum Round {
     Full,
-    /// Before its time, as when the API server shuts down.
+    /// It has ended early, as when the API server shuts down.
     Short,
 }
 
@@ -199,7 +200,8 @@ impl<T, P: Fn(Value) -> Option<T>, S: FnMut(Update<T>, u64)> Reflector<'_, P, S>
     }
 }
 
-/// They grow until a watch has run for its full time: a list that succeeds says nothing of that.
+/// The pauses between attempts. They grow until a watch has run for its full time: a list that
+/// succeeds says nothing of that.
 struct Pauses {
     unanswered: ExponentialBackoff,
     other: ExponentialBackoff,
@@ -214,7 +216,8 @@ impl Pauses {
         Self { unanswered: growing(MAX_PAUSE_UNANSWERED), other: growing(MAX_PAUSE) }
     }
 
-    /// `had_listed` says that the list worked, and would be a waste to repeat quickly.
+    /// The pause after a failure. `had_listed` says that the list worked, and would be a waste to
+    /// repeat quickly.
     fn after(&mut self, error: Option<&ApiError>, had_listed: bool) -> Duration {
         let is_unanswered = !had_listed && error.is_some_and(|error| error.code == 0);
         let backoff = if is_unanswered { &mut self.unanswered } else { &mut self.other };

@@ -17,7 +17,7 @@ use super::{Api, ApiError, ApiResult};
 pub(crate) struct Target {
     api_version: String,
     pub(crate) plural: String,
-    /// Known only for a target that was discovered by its kind.
+    /// The objects' kind. Known only for a target that was discovered by its kind.
     pub(crate) kind: String,
     pub(crate) namespace: String,
     name: String,
@@ -64,7 +64,7 @@ impl Target {
         self.named(&query.name).labelled(&query.labels.to_string())
     }
 
-    /// As `plural.group`.
+    /// The resource, as `plural.group`.
     pub(crate) fn resource(&self) -> String {
         resource_name(self.api_version.split_once('/').unwrap_or_default().0, &self.plural)
     }

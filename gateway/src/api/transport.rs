@@ -30,8 +30,9 @@ use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
 use crate::pki::{self, Identity};
 
-/// Shorter than any request's timeout. So when a request finds its connection dead, the idle ones
-/// that died with it have all expired, and the next try dials afresh.
+/// How long an idle connection is kept. It is shorter than any request's timeout, so when a request
+/// finds its connection dead, the idle ones that died with it have all expired, and the next try
+/// dials afresh.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 

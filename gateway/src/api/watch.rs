@@ -50,7 +50,7 @@ impl Api {
 }
 
 impl Events {
-    /// `None` when the API server has ended the watch.
+    /// The next event. `None` when the API server has ended the watch.
     pub(super) async fn next(&mut self) -> ApiResult<Option<Event>> {
         // A reader that has fallen behind still has events to come after the watch's time is up.
         let deadline = (self.began + SILENCE).max(Instant::now() + (SILENCE - WATCH_TIME));

@@ -56,7 +56,8 @@ impl ClusterFlags {
         Ok(Transport { config, proxy })
     }
 
-    /// kube merges it with the environment's proxy, to which alone `NO_PROXY` applies.
+    /// The kubeconfig's own `proxy-url`. kube merges it with the environment's proxy, to which
+    /// alone `NO_PROXY` applies.
     fn proxy_url(&self, kubeconfig: &Kubeconfig) -> Option<String> {
         let name = self.context.as_ref().or(kubeconfig.current_context.as_ref())?;
         let context = kubeconfig.contexts.iter().find(|context| context.name == *name)?;
@@ -70,7 +71,7 @@ impl ClusterFlags {
     }
 }
 
-/// Needed only where a cluster has several installations.
+/// The flags that choose an installation, where a cluster has several.
 #[derive(Default, clap::Args)]
 pub(super) struct InstallationFlags {
     /// The installation's namespace

@@ -9,10 +9,10 @@ use usher_workers::matching::Exemptions;
 
 #[derive(clap::Args)]
 pub(super) struct ExemptionFlags {
-    /// Namespaces that are never judged; a trailing * matches a prefix
+    /// Namespaces that are never evaluated; a trailing * matches a prefix
     #[arg(long, env = "USHER_EXEMPT_NAMESPACES", value_name = "NAMES", value_delimiter = ',')]
     exempt_namespaces: Vec<String>,
-    /// Also judge kube-system, kube-public and kube-node-lease
+    /// Also evaluate kube-system, kube-public and kube-node-lease
     #[arg(long, env = "USHER_NO_DEFAULT_EXEMPTIONS", value_parser = FalseyValueParser::new())]
     no_default_exemptions: bool,
 }
@@ -36,7 +36,7 @@ pub(super) enum Output {
     Json,
 }
 
-/// Adding more than this to a clock could overflow it.
+/// The longest duration that a flag takes. Adding more to a clock could overflow it.
 const MAX_DURATION: Duration = Duration::from_hours(100 * 365 * 24);
 
 pub(super) fn duration(text: &str) -> Result<Duration, String> {

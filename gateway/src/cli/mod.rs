@@ -34,7 +34,7 @@ struct Cli {
 enum Command {
     /// Answer the API server's admission reviews
     Serve(Box<serve::Args>),
-    /// Judge manifests or AdmissionReviews offline
+    /// Evaluate manifests or AdmissionReviews offline
     Check(check::Args),
     /// Print the CustomResourceDefinitions
     Crds,

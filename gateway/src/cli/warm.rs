@@ -123,7 +123,8 @@ fn gather(inputs: &[String], namespace: &str) -> Result<BTreeMap<(String, String
     Ok(wanted)
 }
 
-/// Within the restricted Pod Security profile, which is applied before any webhook is called.
+/// A Pod that runs the image. It meets the restricted Pod Security profile, which is applied before
+/// any webhook is called.
 fn pod(image: &str, labels: &Value) -> Value {
     let security = json!({"runAsNonRoot": true, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}});
     json!({

@@ -50,7 +50,8 @@ impl From<Contact> for Ages {
 }
 
 impl Replica {
-    /// `None` until it has loaded the policies and renewed its Lease.
+    /// How old this replica's view is. `None` until it has loaded the policies and renewed its
+    /// Lease.
     fn ages(&self) -> Option<Ages> {
         self.policy_store.current()?;
         let is_essential = |target: &Target, _| {
@@ -62,7 +63,8 @@ impl Replica {
         })
     }
 
-    /// For peers. `None` just after an outage, when they have yet to reconnect themselves.
+    /// What this replica tells its peers of its contact with the API server. `None` just after an
+    /// outage, when they have yet to reconnect themselves.
     pub(crate) fn contact(&self) -> Option<Contact> {
         let since = (*self.in_touch_since.lock())?;
         let ages = self.ages().filter(|_| since.elapsed() >= self.membership.lifetime / 3)?;

@@ -5,7 +5,8 @@ use usher_workers::{admission::Phase, runtime::fingerprint};
 
 use crate::api::{Api, ApiResult, Target, text};
 
-/// On every object that Usher makes; the values are its installation's name and namespace.
+/// The labels on every object that Usher makes. Their values are the installation's name and
+/// namespace.
 pub(crate) const NAME_LABEL: &str = "usher.dev/installation";
 const NAMESPACE_LABEL: &str = "usher.dev/namespace";
 /// Marks a developer's own instance, which other installations take no notice of.
@@ -52,7 +53,7 @@ impl Installation {
         format!("{}-leader", self.name)
     }
 
-    /// While a Lease of this name exists, the webhooks are kept off.
+    /// The name of the Lease that keeps the webhooks off while it exists.
     pub(crate) fn unregistered_mark(&self) -> String {
         format!("{}-unregistered", self.name)
     }

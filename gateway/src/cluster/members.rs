@@ -27,16 +27,17 @@ const MIN_TIMEOUT: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Role {
-    /// Serves reviews, and judges them
+    /// Serves reviews, and evaluates them
     #[default]
     All,
-    /// Serves reviews, and has workers judge them
+    /// Serves reviews, and has workers evaluate them
     Gateway,
-    /// Judges for gateways
+    /// Evaluates for gateways
     Worker,
 }
 
-/// Read by other versions of Usher during an upgrade: fields may be added, never changed.
+/// What a replica records in its Lease. Other versions of Usher read it during an upgrade: fields
+/// may be added, never changed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct MemberInfo {
@@ -45,21 +46,22 @@ pub(crate) struct MemberInfo {
     /// Where it takes work from other replicas. Empty if it takes none.
     pub(crate) peer: String,
     pub(crate) draining: bool,
-    /// It has loaded the AdmissionPolicies up to this resourceVersion. 0 until it has loaded any.
+    /// The resourceVersion up to which it has loaded the AdmissionPolicies. 0 until it has loaded
+    /// any.
     pub(crate) policies: u64,
-    /// Some of those that it cannot compile. Another replica, with other handlers say, may.
+    /// Some of the policies that it cannot compile. Another replica, with other handlers say, may.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) uncompiled: Vec<String>,
     /// The fingerprint of the certificate Secret that it has loaded.
     pub(crate) certificates: String,
-    /// It serves with the Secret's certificate.
+    /// Whether it serves with the Secret's certificate.
     pub(crate) managed: bool,
     /// A CA that the webhooks must trust for this replica, beside those in the Secret.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) authority: Option<String>,
     /// When the serving certificate expires, once there is one.
     pub(crate) expiry: Option<jiff::Timestamp>,
-    /// It has learnt that its view of the cluster is out of date, and answers no review.
+    /// Whether it has learnt that its view of the cluster is out of date, and answers no review.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) behind: bool,
     /// Some of the watches that fail though it reaches the API server.
@@ -68,7 +70,7 @@ pub(crate) struct MemberInfo {
     /// The name of its Pod, if it runs in one.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) pod: String,
-    /// Only on the leader.
+    /// What the controllers have to report. Only the leader has this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) report: Option<Report>,
 }
@@ -76,9 +78,9 @@ pub(crate) struct MemberInfo {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct StaleView {
-    /// As `plural.group`.
+    /// The watched resource, as `plural.group`.
     pub(crate) resource: String,
-    /// Empty unless policies look it up.
+    /// The watched kind. Empty unless policies look it up.
     pub(crate) kind: String,
     pub(crate) namespace: String,
     pub(crate) cause: String,
@@ -89,7 +91,7 @@ pub(crate) struct StaleView {
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Report {
     pub(crate) registered: bool,
-    /// By duty.
+    /// Each controller's current problem.
     pub(crate) problems: BTreeMap<String, String>,
     /// The fingerprints of the CAs that every stored webhook trusts. `None` if there is no webhook.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -112,7 +114,8 @@ impl MemberInfo {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Members {
-    /// By replica. Never empty once the Leases have been read, since this replica is on it.
+    /// The live replicas, by name. Never empty once the Leases have been read, since this replica
+    /// is among them.
     pub(crate) live: BTreeMap<String, MemberInfo>,
     /// The Leases of replicas that are long gone.
     pub(crate) abandoned: Vec<Value>,
@@ -218,7 +221,7 @@ struct Liveness {
     lifetime: Duration,
     clock: Duration,
     last_tick: Instant,
-    /// Each with the clock at its last change.
+    /// The replicas' Leases, each with this replica's clock at its last change.
     leases: BTreeMap<Key, (Value, Duration)>,
 }
 

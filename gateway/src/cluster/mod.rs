@@ -56,12 +56,14 @@ impl Replica {
         }
     }
 
-    /// Apart from the rest, since a large set takes a while to build.
+    /// Builds a new engine after each change. It is a task of its own, since a large set takes a
+    /// while.
     pub(crate) async fn load_policies(&self) -> Infallible {
         loading::run(self).await
     }
 
-    /// Apart from the rest, since compiling may take seconds.
+    /// Watches and compiles the policies. It is a task of its own, since compiling may take
+    /// seconds.
     pub(crate) async fn follow_policies(&self) -> Infallible {
         policies::follow(&self.api, &self.policy_store.compile_options, &self.policies).await
     }
@@ -75,7 +77,7 @@ impl Replica {
         }
     }
 
-    /// In place of those two, for a developer's instance: it reads no policies and has no peers.
+    /// Runs in place of the policy and peer tasks in a developer's instance, which has neither.
     pub(crate) async fn stand_alone(&self) -> Infallible {
         self.policies.send_modify(|policies| policies.version = 1);
         self.exceptions.send_replace(Some(Default::default()));
@@ -104,7 +106,7 @@ impl Replica {
     }
 }
 
-/// Never returns if the sender has gone, so that a loop around it cannot spin.
+/// Waits for a change. Never returns if the sender has gone, so that a loop around it cannot spin.
 pub(crate) async fn changed<T>(receiver: &mut watch::Receiver<T>) {
     if receiver.changed().await.is_err() {
         std::future::pending::<()>().await;

@@ -52,7 +52,7 @@ impl Namespaces {
         .await
     }
 
-    /// In place of following them.
+    /// Lists the Namespaces once, in place of watching them.
     pub(crate) async fn read_once(&self) -> crate::api::ApiResult<()> {
         let listed = self.api.list(&Target::new("v1", "namespaces")).await?.into_iter();
         *self.objects.namespaces.write() = listed

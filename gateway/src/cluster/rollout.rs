@@ -15,7 +15,8 @@ pub(crate) fn deployments(namespace: &str) -> Target {
     Target::new("apps/v1", "deployments").within(namespace).labelled(CHART)
 }
 
-/// By its selector, since Argo CD overwrites the Deployment's own label.
+/// The installation that a Deployment belongs to. It is read from the selector, since Argo CD
+/// overwrites the Deployment's own label.
 pub(crate) fn installation_of(deployment: &Value) -> Option<Installation> {
     Some(Installation {
         namespace: text(deployment, "/metadata/namespace").to_owned(),
@@ -24,7 +25,7 @@ pub(crate) fn installation_of(deployment: &Value) -> Option<Installation> {
     })
 }
 
-/// Both are empty for an installation that the chart did not make.
+/// An installation's Deployments and Pods. Both are empty if the chart did not make it.
 #[derive(Default)]
 pub(crate) struct Rollout {
     deployments: Vec<Value>,
@@ -42,7 +43,7 @@ impl Rollout {
         Ok(Self { deployments, pods })
     }
 
-    /// Each names the object and the fix.
+    /// What is wrong with the rollout. Each problem names the object and the fix.
     pub(crate) fn problems(&self) -> Vec<String> {
         let pods = self.pods.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
         let deployments = self.deployments.iter().filter_map(deployment_problem);

@@ -25,7 +25,7 @@ pub(crate) struct Certificates {
 }
 
 impl Certificates {
-    /// `None` if the Secret has been emptied or damaged.
+    /// The certificates in a Secret. `None` if the Secret has been emptied or damaged.
     pub(crate) fn read(secret: &Value) -> Option<Self> {
         let text = |key: &str| {
             String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok()

@@ -13,7 +13,8 @@ use super::{
 };
 use crate::{pki, tls::Material};
 
-/// For API servers to take up a CA that has just been stored. They acknowledge nothing.
+/// The time that API servers are given to take up a CA that has just been stored. They acknowledge
+/// nothing.
 const TAKE_UP: Duration = Duration::from_secs(5);
 const TICK: Duration = Duration::from_millis(250);
 

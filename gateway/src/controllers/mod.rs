@@ -1,4 +1,4 @@
-//! The leader's duties. Leadership gates these background writes, and never admission.
+//! The leader's controllers. Leadership gates these background writes, and never admission.
 
 mod capacity;
 mod certificates;
@@ -26,7 +26,7 @@ use crate::{
 const TICK: Duration = Duration::from_millis(500);
 const ROLLOUT_PAUSE: Duration = Duration::from_secs(30);
 
-/// What the duties work with, in any term.
+/// What the controllers work with, in any term.
 pub(crate) struct Settings {
     pub(crate) ledgers: Arc<Ledgers>,
     pub(crate) verifier: Arc<Verifier>,
@@ -65,7 +65,7 @@ pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: T
     }
 }
 
-/// A developer's instance has no rivals, and no other duty.
+/// A developer's instance has no rivals, and no other controller.
 pub(crate) async fn register_alone(replica: Arc<Replica>, settings: Arc<Settings>) -> Infallible {
     replica.membership.change(|record| record.report = Some(Default::default()));
     let term = Term::unopposed(replica.api.clone());
@@ -84,17 +84,18 @@ impl Leader {
         }
     }
 
-    /// Shown by `usher status`, and logged when it changes.
-    fn report(&self, duty: &str, problem: Option<String>) {
+    /// Sets or clears a controller's problem. `usher status` shows it, and it is logged when it
+    /// changes.
+    fn report(&self, controller: &str, problem: Option<String>) {
         self.replica.membership.change(|record| {
             let Some(report) = &mut record.report else { return };
             match problem {
-                Some(problem) if report.problems.get(duty) == Some(&problem) => {}
+                Some(problem) if report.problems.get(controller) == Some(&problem) => {}
                 Some(problem) => {
-                    tracing::warn!(duty, problem, "needs attention");
-                    report.problems.insert(duty.to_owned(), problem);
+                    tracing::warn!(duty = controller, problem, "needs attention");
+                    report.problems.insert(controller.to_owned(), problem);
                 }
-                None => _ = report.problems.remove(duty),
+                None => _ = report.problems.remove(controller),
             }
         });
     }

@@ -28,7 +28,8 @@ use crate::{
     store::PolicyStore,
 };
 
-/// Of a registry's eight turns, so that admission always has most.
+/// How many of a registry's eight concurrent requests prefetching may take, so that admission
+/// always has most.
 const AT_ONCE: usize = 2;
 const TAGS_PER_CRAWL: usize = 100;
 const FAILURES_IN_A_ROW: usize = 3;
@@ -43,7 +44,8 @@ struct Crawl {
     seen: HashMap<String, HashSet<String>>,
 }
 
-/// `api` is given in a cluster, where only the leader does this.
+/// Keeps the images that policies ask for in the cache. `api` is given in a cluster, where only the
+/// leader does this.
 pub(crate) async fn run(
     policy_store: &PolicyStore,
     verifier: &Arc<Verifier>,
@@ -85,7 +87,7 @@ impl Warmer<'_> {
         self.images.query(self.objects, image)
     }
 
-    /// Stops after a few faults in a row, since the registry is then likely away.
+    /// Stops after a few failures in a row, since the registry is then likely away.
     async fn warm(self, images: Vec<Reference>) -> Result<usize, TransientError> {
         let total = images.len();
         let mut count = 0;

@@ -17,7 +17,7 @@ pub(crate) struct Term {
     api: Api,
     lease: String,
     number: i32,
-    /// `None` for an instance that has no rivals.
+    /// Until when no other replica can lead. `None` for an instance that has no rivals.
     safe_until: Option<watch::Receiver<Instant>>,
 }
 
@@ -86,7 +86,8 @@ impl Term {
         self.api.send(method, &format!("{path}?dryRun=All"), Some(&object)).await
     }
 
-    /// `object` carries the resourceVersion that its status was made from.
+    /// Writes an object's status. `object` carries the resourceVersion that its status was made
+    /// from.
     pub(super) async fn write_status(&self, target: &Target, object: &Value) -> ApiResult {
         self.check(None)?;
         self.api

@@ -11,7 +11,8 @@ use anyhow::{Context, Result, ensure};
 use usher_workers::formats::document::SourceFile;
 
 const EXTENSIONS: [&str; 5] = ["yaml", "yml", "json", "jsonl", "ndjson"];
-/// Far beyond any manifest. A device or a log file given by mistake must not fill memory.
+/// The limit on one file, far beyond any manifest. A device or a log file given by mistake must not
+/// fill memory.
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// The files under `paths`, each once. `-` is standard input.

@@ -10,7 +10,8 @@ use super::listing;
 
 /// Files are read once they have looked the same twice, so that a save in progress is let finish.
 const INTERVAL: Duration = Duration::from_millis(250);
-/// More files than this are looked at less often, so that polling stays near 1% of a core.
+/// How many files are polled in one interval. More are looked at less often, so that polling stays
+/// near 1% of a core.
 const FILES_PER_INTERVAL: usize = 200;
 const MAX_INTERVALS: usize = 20;
 

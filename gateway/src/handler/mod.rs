@@ -53,8 +53,8 @@ impl Handler {
         })
     }
 
-    /// Likewise, and the function returns the object as it is to be. Fields that `K` does not
-    /// have are kept.
+    /// A handler that changes objects. It is called like one made by [`Self::validate`], and
+    /// returns the object as it is to be. Fields that `K` does not have are kept.
     pub fn mutate<K, F>(
         name: &str,
         api_version: &str,
@@ -89,7 +89,7 @@ impl Handler {
         self
     }
 
-    /// Of updates, calls it only for those that change this field, such as `spec.items`.
+    /// Limits the handler's updates to those that change this field, such as `spec.items`.
     pub fn when_changed(self, field: &str) -> Self {
         Self { field: Some(field.to_owned()), ..self }
     }

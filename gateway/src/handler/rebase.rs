@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use serde_json::Value;
 use usher_workers::kubernetes::field::without_nulls;
 
-/// `before` and `after` are the typed view of `whole`, around the edit.
+/// Makes a handler's edit in the whole object. `before` and `after` are the typed view of `whole`,
+/// around the edit.
 pub(super) fn rebase(whole: Value, before: &Value, after: Value) -> Value {
     match (whole, before, after) {
         (whole, before, after) if *before == after => whole,
@@ -70,7 +71,7 @@ fn free_from(place: usize, taken: &[bool]) -> impl Iterator<Item = usize> {
     (place..taken.len()).chain(0..place.min(taken.len())).filter(|old| !taken[*old])
 }
 
-/// `None` unless it is at least half of them.
+/// How many of an item's fields are unchanged. `None` unless it is at least half of them.
 fn fields_kept(old: &Value, new: &Value) -> Option<usize> {
     let fields = old.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     let kept = fields.clone().filter(|(key, value)| new.get(key) == Some(value)).count();

@@ -11,11 +11,11 @@ use usher_workers::evaluators::handler::Objection;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Operation {
-    /// It is created.
+    /// The object is created.
     Create,
-    /// It is replaced or patched.
+    /// The object is replaced or patched.
     Update,
-    /// It is deleted.
+    /// The object is deleted.
     Delete,
     /// A connection is made to it, as by `kubectl exec`.
     Connect,
@@ -38,19 +38,20 @@ impl Operation {
 pub struct Request<K> {
     /// The object as it would be stored or, for a deletion, as it is.
     pub object: K,
-    /// For an update or a deletion, the object as it is stored.
+    /// The object as it is stored, for an update or a deletion.
     pub old_object: Option<K>,
     /// What is being done.
     pub operation: Operation,
-    /// Empty for an object that is not in a namespace.
+    /// The object's namespace. Empty if it is not in one.
     pub namespace: String,
-    /// Empty while a mutator sees an object that has only `generateName`.
+    /// The object's name. Empty while a mutator sees an object that has only `generateName`.
     pub name: String,
     /// Who is asking.
     pub user: String,
     /// That user's groups.
     pub groups: Vec<String>,
-    /// Nothing will be stored, and the handler must change nothing outside either.
+    /// Whether this is a dry run: nothing will be stored, and the handler must change nothing
+    /// outside either.
     pub dry_run: bool,
     warnings: Warnings,
 }
@@ -110,7 +111,7 @@ impl Refusal {
         Self(Objection::Deny(message.into()))
     }
 
-    /// The write cannot be judged just now. The failure policy decides: with `Fail`, the client
+    /// The write cannot be evaluated just now. The failure policy decides: with `Fail`, the client
     /// is told to try again.
     pub fn not_now(cause: impl Into<String>) -> Self {
         Self(Objection::NotNow(cause.into()))

@@ -22,9 +22,9 @@ use crate::cluster::namespaces::Namespaces;
 pub(crate) struct Services {
     pub(crate) clients: Clients,
     pub(crate) verifier: Arc<Verifier>,
-    /// `None` without a cluster.
+    /// The cluster's Namespaces. `None` without a cluster.
     pub(crate) namespaces: Option<Arc<Namespaces>>,
-    /// `None` outside an installation.
+    /// The capacity ledgers. `None` outside an installation.
     pub(crate) ledgers: Option<Arc<dyn Ledgers>>,
 }
 

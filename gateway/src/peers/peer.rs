@@ -46,7 +46,7 @@ pub(super) struct Peer {
     pub(super) id: String,
     pub(super) address: String,
     pub(super) in_flight: AtomicUsize,
-    /// Ranked last until it has answered a ping.
+    /// Whether it is ranked last, as it is from a failure until it has answered a ping.
     pub(super) is_unhealthy: AtomicBool,
     dialler: Arc<Dialler>,
     /// The last dial's result, and when it came.

@@ -30,7 +30,7 @@ use crate::{
 };
 
 const MAX_ATTEMPTS: usize = 4;
-/// Kept back from a worker's time, so that its "not now" arrives before our own deadline.
+/// The time kept back from a worker, so that its "not now" arrives before the caller's deadline.
 const RETURN_TRIP: Duration = Duration::from_millis(25);
 
 pub(crate) struct Router {
@@ -44,12 +44,12 @@ pub(crate) struct Router {
 }
 
 pub(crate) struct Route<'a> {
-    /// Without one, the least busy worker.
+    /// The key whose owner gets the call. Without one, the least busy worker does.
     pub(crate) key: Option<&'a str>,
     pub(crate) deadline: Instant,
-    /// It may go to a second worker when the first may have begun it.
+    /// Whether it may go to a second worker when the first may have begun it.
     pub(crate) repeatable: bool,
-    /// Also when the first is alive, and only slow.
+    /// Whether it may also go to a second worker when the first is alive, and only slow.
     pub(crate) hedged: bool,
 }
 
@@ -113,7 +113,7 @@ impl Router {
         answers.into_iter().filter_map(|answer| answer?.contact).collect()
     }
 
-    /// `None` stands for this process.
+    /// The workers in the order in which to try them. `None` stands for this process.
     fn rank(&self, key: Option<&str>) -> Vec<Option<Arc<Peer>>> {
         let mut workers: Vec<_> = self
             .peers

@@ -1,4 +1,4 @@
-//! Judges what is already stored, each object as a dry run of creating it. One page is held at a time.
+//! Evaluates what is already stored, each object as a dry run of creating it. One page is held at a time.
 
 mod plan;
 
@@ -23,7 +23,8 @@ use usher_workers::{
 use crate::api::{Api, ApiResult, Target};
 
 const TIME_PER_OBJECT: Duration = Duration::from_secs(30);
-/// Few, since they take the same places in a policy's concurrency limit as admissions do.
+/// How many objects are evaluated at once. Few, since they count against a policy's concurrency
+/// limit as admissions do.
 const AT_ONCE: usize = 4;
 const USER: &str = "system:usher:scan";
 
@@ -37,7 +38,7 @@ pub(crate) struct Scanned<'a> {
     pub(crate) resource: &'a ResourceType,
     pub(crate) admission: Arc<Admission>,
     pub(crate) decision: Decision,
-    /// Of this resource: the objects done, and all of them.
+    /// How many of this resource's objects are done, and how many there are.
     pub(crate) progress: (usize, usize),
 }
 
@@ -119,7 +120,7 @@ fn is_lasting(code: u16, group: &str) -> bool {
     [403, 404, 405].contains(&code) || (is_add_on && [500, 503].contains(&code))
 }
 
-/// What is stored has no growth to judge, nothing left to mutate, and no older version.
+/// What is stored has no growth to evaluate, nothing left to mutate, and no older version.
 pub(crate) fn is_scanned(policy: &Policy) -> bool {
     policy.runs_in(Phase::Validate)
         && !policy.reserves()

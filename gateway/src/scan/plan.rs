@@ -12,7 +12,8 @@ use usher_workers::{
 use super::Gap;
 use crate::api::{Api, ApiResult, Target};
 
-/// For each resource, the positions of the policies that are written for that version of it.
+/// What to scan: each resource, with the positions of the policies that are written for that
+/// version of it.
 pub(super) async fn plan(
     api: &Api,
     set: &PolicySet,

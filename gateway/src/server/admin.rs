@@ -29,7 +29,7 @@ pub(crate) struct Admin {
     pub(crate) lifecycle: Arc<Lifecycle>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) verifier: Arc<Verifier>,
-    /// Empty without a cluster.
+    /// The replica's watches. Empty without a cluster.
     pub(crate) views: Arc<Views>,
 }
 
@@ -100,7 +100,7 @@ impl Admin {
         response
     }
 
-    /// Some gauges are read only when they are asked for.
+    /// The metrics as text. Some gauges are read only when they are asked for.
     fn scrape(&self) -> prometheus::Result<String> {
         self.metrics.image_entries.set(self.verifier.entries() as i64);
         self.metrics.open_circuits.reset();

@@ -29,14 +29,16 @@ use super::{
     traffic::{Activity, Traffic, Watched},
 };
 
-/// Longer than the API server's 90 s, so that it is the one to close an idle connection.
+/// How long an idle connection is kept: longer than the API server's 90 s, so that it is the one to
+/// close.
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 const TICK: Duration = Duration::from_millis(250);
-/// At shutdown, how long a quiet connection is given to bring one more request.
+/// How long a quiet connection is given at shutdown to bring one more request.
 const LAST_CALL: Duration = Duration::from_millis(500);
-/// Closing with unread bytes resets the connection, and the caller would lose our refusal.
+/// How long unread input is drained before closing. Closing with unread bytes resets the
+/// connection, and the caller would lose our refusal.
 const LINGER: Duration = Duration::from_secs(1);
-/// Hyper would let each connection's buffer grow to 400 KiB.
+/// The limit on a connection's buffer, which hyper would let grow to 400 KiB.
 const BUFFER_BYTES: usize = 64 << 10;
 /// One connection carries all of a gateway's calls to a worker.
 const MAX_STREAMS: u32 = 2048;
@@ -102,7 +104,8 @@ struct Watchdog<'a> {
 }
 
 impl Watchdog<'_> {
-    /// hyper's own header timeout also runs while a connection is idle, so it cannot be short.
+    /// Runs a connection until it ends or has to be closed. hyper's own header timeout also runs
+    /// while a connection is idle, so it cannot be short.
     async fn drive<C: Future>(self, connection: C, wind_down: impl Fn(Pin<&mut C>)) -> Ending {
         let mut connection = pin!(connection);
         let mut ticks = tokio::time::interval_at(Instant::now() + TICK, TICK);

@@ -2,7 +2,7 @@
 
 use super::admin;
 
-/// For the watches, peers, registries, remotes and files.
+/// The descriptors kept for watches, peers, registries, remotes and files.
 const KEPT_BACK: usize = 256;
 
 /// Raises the limit as far as it will go. Returns how many of the `wanted` connections fit in it.

@@ -17,12 +17,14 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 const PULSE: Duration = Duration::from_secs(1);
-/// By then the API server has given up on the reviews that were waiting.
+/// How long the main runtime may be silent before `/livez` fails. By then the API server has given
+/// up on the reviews that were waiting.
 const STUCK: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(crate) struct Lifecycle {
-    /// Read for every answer, which a token's lock would make threads contend for.
+    /// Whether shutdown has begun. It is read for every answer, so a token's lock would make
+    /// threads contend.
     draining: AtomicBool,
     drain_began: CancellationToken,
     closing: CancellationToken,

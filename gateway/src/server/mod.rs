@@ -62,11 +62,12 @@ impl<S> Responder for S where
 pub(crate) struct Server {
     pub(crate) tls: Arc<Tls>,
     pub(crate) lifecycle: Arc<Lifecycle>,
-    /// For the handshake, and for a request's headers.
+    /// The time allowed for the handshake, and for a request's headers.
     pub(crate) read_timeout: Duration,
     pub(crate) max_age: Duration,
     pub(crate) max_connections: usize,
-    /// While it is, idle connections make way for new ones.
+    /// Whether the connection limit is reached. While it is, idle connections make way for new
+    /// ones.
     pub(crate) is_full: AtomicBool,
 }
 

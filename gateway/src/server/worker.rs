@@ -123,7 +123,7 @@ async fn within<T>(
     let ended = tokio::time::timeout_at(deadline, work)
         .await
         .map_err(|_| Status::deadline_exceeded("the deadline passed"))?;
-    ended.map(Response::new).map_err(|fault| Status::aborted(fault.to_string()))
+    ended.map(Response::new).map_err(|error| Status::aborted(error.to_string()))
 }
 
 fn lacks(policy: UnknownPolicy) -> Status {

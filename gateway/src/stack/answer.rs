@@ -17,9 +17,9 @@ use usher_workers::{
 use super::context::{FullResponse, Outcome};
 use crate::text::{clipped, one_line};
 
-/// Past this, a denial only names the remaining policies.
+/// The length past which a denial only names the remaining policies.
 const MAX_DENIAL_BYTES: usize = 32 << 10;
-/// Past this total, the API server cuts each warning short and drops the last ones.
+/// The total past which the API server cuts each warning short and drops the last ones.
 const MAX_WARNINGS_BYTES: usize = 4096;
 const SHORT_WARNING_BYTES: usize = 256;
 const MAX_WARNING_BYTES: usize = 1024;

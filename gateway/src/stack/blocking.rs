@@ -8,7 +8,8 @@ use usher_workers::admission::{Review, review::LARGE_BYTES};
 
 use super::rejection::Rejection;
 
-/// Parsing the largest review takes ten times its size for a moment.
+/// How many pieces of work run at once. Parsing the largest review takes ten times its size for a
+/// moment.
 const THREADS: usize = 1;
 
 #[derive(Clone)]

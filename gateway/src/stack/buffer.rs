@@ -136,7 +136,7 @@ impl Pools {
         Ok((bytes.into(), room))
     }
 
-    /// Waits for half of the time that is left, and keeps the rest for reading and judging.
+    /// Waits for half of the time that is left, and keeps the rest for reading and evaluating.
     async fn room(
         &self,
         bytes: usize,

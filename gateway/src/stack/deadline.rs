@@ -17,7 +17,7 @@ use usher_workers::{
 
 use super::context::Admitted;
 
-/// Kubernetes' default and maximum.
+/// Kubernetes' default and maximum for a webhook's timeout.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 /// The API server rounds its timeout up to whole seconds, and dialling has come out of it too.
@@ -26,7 +26,7 @@ const MARGIN: (Duration, Duration) = (Duration::from_millis(200), Duration::from
 /// little longer, and is for whatever does not stop.
 const GRACE: Duration = Duration::from_millis(20);
 
-/// The time for judging, given the request's query. `None` if its timeout is malformed.
+/// The time for evaluating, given the request's query. `None` if its timeout is malformed.
 pub(super) fn allowance(query: Option<&str>) -> Option<Duration> {
     let given = query.unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("timeout="));
     let timeout = match given {

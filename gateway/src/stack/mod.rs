@@ -100,7 +100,8 @@ where
     BoxCloneSyncService::new(guarded)
 }
 
-/// rustc cannot show that a connection is `Send` while its body's error is a boxed trait object.
+/// Makes a body's errors `io::Error`s. rustc cannot show that a connection is `Send` while its
+/// body's error is a boxed trait object.
 fn with_plain_error(
     response: Response<tower_http::body::UnsyncBoxBody<Bytes, BoxError>>,
 ) -> Response<ResponseBody> {

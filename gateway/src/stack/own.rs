@@ -1,4 +1,4 @@
-//! The two entries that Usher registers for itself: the probe, and the check of its own kinds.
+//! The two webhooks that Usher registers for itself: the probe, and the check of its own kinds.
 
 use std::time::{Duration, SystemTime};
 
@@ -24,7 +24,8 @@ use crate::{
 pub(crate) const PROBE: &str = "probe-";
 pub(crate) const OWN_KINDS: &str = "own-kinds";
 const MAX_PROBE_ID: usize = 64;
-/// For finding out whether Usher may read what a policy looks up. Only a warning depends on it.
+/// The time allowed for finding out whether Usher may read what a policy looks up. Only a warning
+/// depends on it.
 const RIGHTS_TIME: Duration = Duration::from_secs(1);
 const MAX_QUERIES: usize = 8;
 
@@ -44,7 +45,8 @@ pub(super) struct Checked {
     queries: Vec<ObjectQuery>,
 }
 
-/// It compiles a policy, so it does not belong on an async thread.
+/// Checks a policy or an exception that is being written. This compiles it, so it does not belong
+/// on an async thread.
 pub(super) fn check(review: &Review, policy_store: &PolicyStore) -> Result<Checked, FieldError> {
     let request = review.attributes();
     let spec = request.object.at(&["spec"]);

@@ -36,7 +36,8 @@ struct Shared {
     policies: Arc<PolicyStore>,
     api: Option<Api>,
     parser: BlockingLimit,
-    /// Apart from the parser's thread, so that compiling never holds a large review up.
+    /// The thread for compiling. It is not the parser's, so that compiling never holds a large
+    /// review up.
     compiler: BlockingLimit,
 }
 

@@ -49,7 +49,8 @@ impl<S> Share<S> {
         Self { inner, shared: Arc::new(shared) }
     }
 
-    /// `None` if the tenant already holds its whole share.
+    /// Counts `bytes` against a tenant's share until the result is dropped. `None` if the tenant
+    /// already holds its whole share.
     fn hold(&self, tenant: Tenant, bytes: usize) -> Option<Hold> {
         let slots = tenant.slots();
         let held_before = slots.map(|slot| self.shared.held[slot].fetch_add(bytes, Relaxed));

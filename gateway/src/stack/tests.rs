@@ -33,7 +33,7 @@ impl<
 {
 }
 
-/// With one policy for Pods, which has `fields`; or with nothing loaded.
+/// A stack with one policy for Pods, which has `fields`; or with nothing loaded.
 fn stack<F: Future<Output = Admitted> + Send + 'static>(
     fields: Option<&str>,
     validator: fn() -> F,

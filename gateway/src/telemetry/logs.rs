@@ -17,7 +17,8 @@ use tracing_subscriber::{
 
 /// Lines wait here for a thread of their own. If nobody reads them, the newest are dropped.
 static QUEUE: OnceLock<NonBlocking> = OnceLock::new();
-/// Users' text in a line is clipped, so these take a few MiB at most.
+/// How many lines may wait to be written. Users' text in a line is clipped, so these take a few MiB
+/// at most.
 const MAX_QUEUED_LINES: usize = 4096;
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 
@@ -42,14 +43,14 @@ pub(crate) fn start(format: Format, level: LevelFilter) -> Result<Logs> {
         ["kube", "h2", "hyper", "tower", "tonic"].map(|target| (target, LevelFilter::OFF));
     let filter = Targets::new().with_default(level).with_targets(silenced);
     tracing_subscriber::registry().with(lines).with(filter).try_init()?;
-    // A panic's own message may quote the object that was being judged.
+    // A panic's own message may quote the object that was being evaluated.
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!(at = panic.location().map(ToString::to_string), "panicked");
     }));
     Ok(Logs(Some(guard)))
 }
 
-/// Text for people, in its place among the lines.
+/// Prints text for people, in order with the log's lines.
 pub(crate) fn print(text: &str) {
     _ = QUEUE.get().map(|queue| queue.clone().write_all(text.as_bytes()));
 }

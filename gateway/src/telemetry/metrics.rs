@@ -7,7 +7,8 @@ use prometheus::{
 
 use crate::pki::Identity;
 
-/// From a review that matches nothing to the longest timeout that Kubernetes allows.
+/// The latency buckets, from a review that matches nothing to the longest timeout that Kubernetes
+/// allows.
 const SECONDS: [f64; 19] = [
     0.000_05, 0.000_1, 0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5,
     1.0, 2.5, 5.0, 10.0, 20.0, 30.0,
@@ -43,12 +44,12 @@ metrics! {
     decisions_dropped: IntCounter = "usher_decisions_dropped_total" [] "Lines left out of the decision log by its rate.";
     log_lines_dropped: IntCounter = "usher_log_lines_dropped_total" [] "Lines left out of the log because nothing read it.";
     open_circuits: IntGaugeVec = "usher_remote_open_circuits" ["policy"] "A remote's endpoints that are being passed over.";
-    in_flight: IntGauge = "usher_reviews_in_flight" [] "Reviews being read, queued or judged.";
+    in_flight: IntGauge = "usher_reviews_in_flight" [] "Reviews being read, queued or evaluated.";
     queue_length: IntGauge = "usher_queue_length" [] "Reviews waiting under the concurrency limit.";
     queue_wait: Histogram = "usher_queue_wait_seconds" [] "Time spent waiting under the concurrency limit.";
-    shed: IntCounterVec = "usher_shed_total" ["cause"] "Reviews not judged for lack of room or time.";
+    shed: IntCounterVec = "usher_shed_total" ["cause"] "Reviews not evaluated for lack of room or time.";
     fail_open: IntCounterVec = "usher_fail_open_total" ["cause"]
-        "Times that a policy could not be judged and let the request pass.";
+        "Times that a policy could not be evaluated and let the request pass.";
     policies_loaded: IntGauge = "usher_policies_loaded" [] "Policies in force.";
     policy_reloads: IntCounterVec = "usher_policy_reloads_total" ["result"] "Reloads of the policy files.";
     policies_broken: IntGaugeVec = "usher_policies_broken" ["state"]

@@ -25,7 +25,7 @@ pub(crate) fn enabled() -> bool {
     ENABLED.load(Relaxed)
 }
 
-/// `None` unless an endpoint is set.
+/// Starts exporting. `None` unless an endpoint is set.
 pub(crate) fn start(runtime: Handle) -> Result<Option<SdkTracerProvider>> {
     let variable =
         |name: &str| std::env::var(format!("OTEL_{name}")).ok().filter(|value| !value.is_empty());

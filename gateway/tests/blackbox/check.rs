@@ -127,7 +127,7 @@ async fn folders_lists_and_reviews_are_read_in_order() {
 }
 
 #[tokio::test]
-async fn a_workloads_pod_is_judged_too_but_not_a_reviews() {
+async fn a_workloads_pod_is_evaluated_too_but_not_a_reviews() {
     let job = json!({"spec": {"template": bad_pod()}});
     let cron = json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"}, "spec": {"jobTemplate": job}});
     let outcomes = outcomes(
@@ -143,7 +143,7 @@ async fn a_workloads_pod_is_judged_too_but_not_a_reviews() {
 }
 
 #[tokio::test]
-async fn a_policy_that_cannot_be_judged_offline_is_named() {
+async fn a_policy_that_cannot_be_evaluated_offline_is_named() {
     let rule = json!({"apiGroups": ["autoscaling"], "apiVersions": ["v2"], "operations": ["CREATE"], "resources": ["horizontalpodautoscalers"]});
     let policy = policy(
         "v2-only",

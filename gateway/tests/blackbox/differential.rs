@@ -1,5 +1,5 @@
 //! The same policies, given to a real API server and to Usher behind it. A request's field manager
-//! says which of the two is to judge it, and by which case.
+//! says which of the two is to evaluate it, and by which case.
 
 use serde_json::{Value, json};
 

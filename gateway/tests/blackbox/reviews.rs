@@ -131,7 +131,7 @@ async fn exempt_and_labelled_namespaces_are_passed_over() {
 }
 
 #[tokio::test]
-async fn a_six_mebibyte_update_is_judged() {
+async fn a_six_mebibyte_update_is_evaluated() {
     let grows = json!({"matchConstraints": rules(&["UPDATE"], &["configmaps"]), "validations": requiring("size(object.data) >= size(oldObject.data)")});
     let usher = Usher::with_policies(&documents([policy("grows", grows)]), &[]).await;
     let map = |keys: usize| json!({"data": (0..keys).map(|key| (key.to_string(), json!("x".repeat(1 << 10)))).collect::<Value>()});

@@ -16,9 +16,9 @@ from workload import pod_policy
 NAMESPACE, GPU, GPUS_PER_NODE = "pool", "example.com/gpu", 8
 POLICY = pod_policy(
     "gpus",
-    # Other Pods are counted without being judged, which makes them the baseline.
+    # Other Pods are counted without being evaluated, which makes them the baseline.
     matchConditions=[
-        {"name": "judged", "expression": "request.name.startsWith('judged-')"}
+        {"name": "evaluated", "expression": "request.name.startsWith('evaluated-')"}
     ],
     capacity={
         "unit": "GPU",
@@ -58,7 +58,7 @@ def pod(name: str, gpus: int = 1) -> Json:
 class Result:
     nodes: int
     counted: int
-    unjudged_ms: float
+    unevaluated_ms: float
     p50_ms: float
     p99_ms: float
     peak_mib: float
@@ -73,8 +73,8 @@ def latencies(cluster: Cluster, serials: range) -> tuple[list[float], list[float
         require(reply.status == 201, f"a Pod that fits got {reply}")
         return reply.ms
 
-    pairs = [(create(f"plain-{n}"), create(f"judged-{n}")) for n in serials]
-    return [plain for plain, _ in pairs], [judged for _, judged in pairs]
+    pairs = [(create(f"plain-{n}"), create(f"evaluated-{n}")) for n in serials]
+    return [plain for plain, _ in pairs], [evaluated for _, evaluated in pairs]
 
 
 def ledger_writes_in_burst(cluster: Cluster, usher: Usher, serials: range) -> int:
@@ -86,7 +86,7 @@ def ledger_writes_in_burst(cluster: Cluster, usher: Usher, serials: range) -> in
             client.get("/livez")
         finally:
             start.wait()
-        reply = client.post(pods(NAMESPACE), encode(pod(f"judged-burst-{serial}")))
+        reply = client.post(pods(NAMESPACE), encode(pod(f"evaluated-burst-{serial}")))
         require(reply.status == 201, f"a Pod that fits got {reply}")
 
     before = usher.metric("usher_ledger_writes_total")
@@ -121,16 +121,16 @@ def measure(run: Run) -> None:
         with cluster.leader([], "--scan-interval=0s") as usher:
             until_counted(usher, nodes, counted)
             free = nodes * GPUS_PER_NODE - counted
-            cluster.until_pod_gets(403, pod("judged-too-large", free + 1))
-            cluster.until_pod_gets(201, pod("judged-exact", free))
-            plain, judged = latencies(cluster, range(counted, counted + singles))
+            cluster.until_pod_gets(403, pod("evaluated-too-large", free + 1))
+            cluster.until_pod_gets(201, pod("evaluated-exact", free))
+            plain, evaluated = latencies(cluster, range(counted, counted + singles))
             writes = ledger_writes_in_burst(
                 cluster, usher, range(counted, counted + burst)
             )
             until_counted(usher, nodes, pods_made)
             p50, p99, peak = (
-                median(judged),
-                percentile(judged, 99),
+                median(evaluated),
+                percentile(evaluated, 99),
                 usher.process.peak_mib(),
             )
             results.append(
@@ -144,7 +144,7 @@ def measure(run: Run) -> None:
         [
             "Nodes",
             "Counted Pods",
-            "Unjudged p50 ms",
+            "Unevaluated p50 ms",
             "p50 ms",
             "p99 ms",
             "Leader's peak MiB",
@@ -153,10 +153,12 @@ def measure(run: Run) -> None:
         map(astuple, results),
     )
     small, large = results
-    # The sizes cannot take turns, so each is set against its own unjudged creates.
-    growth = (large.p50_ms / large.unjudged_ms) / (small.p50_ms / small.unjudged_ms)
+    # The sizes cannot take turns, so each is set against its own unevaluated creates.
+    growth = (large.p50_ms / large.unevaluated_ms) / (
+        small.p50_ms / small.unevaluated_ms
+    )
     targets(
-        Target("Median over unjudged, large cluster to small", growth, 1.25),
+        Target("Median over unevaluated, large cluster to small", growth, 1.25),
         Target("Leader's peak MiB", large.peak_mib, 150),
         Target(
             "Ledger writes per request",

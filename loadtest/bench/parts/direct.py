@@ -17,7 +17,9 @@ def check_verdicts(workload: Workload, servers: list[Server]) -> None:
     cases = [(v["policy"], workload.violating(v)) for v in workload.violations]
     cases.append((None, workload.review_of(unsafe(workload.reviewed_pod()))))
     for policy, review in cases:
-        found = {server.name: server.violated(review, workload.names) for server in servers}
+        found = {
+            server.name: server.violated(review, workload.names) for server in servers
+        }
         first, *others = found.values()
         require(
             (policy in first if policy else bool(first))

@@ -9,9 +9,9 @@ use crate::runtime::TransientError;
 pub enum Finding {
     Violation {
         code: u16,
-        /// For the user. It may quote the object.
+        /// What the user is told. It may quote the object.
         message: String,
-        /// For logs. It quotes nothing of the object.
+        /// What is logged. It quotes nothing of the object.
         summary: Cow<'static, str>,
     },
     Warning(String),

@@ -32,11 +32,11 @@ pub struct Review {
     mutated: Option<Arc<Document>>,
     version: ReviewVersion,
     operation: Operation,
-    /// Its size as it was received. 0 for a review that was made here.
+    /// The review's size as it was received. 0 for one that was made here.
     bytes: usize,
 }
 
-/// Past this size, even parsing or copying a review takes too long for an async thread.
+/// The size past which even parsing or copying a review takes too long for an async thread.
 pub const LARGE_BYTES: usize = 128 << 10;
 
 impl Review {

@@ -23,7 +23,7 @@ pub struct Admission {
     pub review: Review,
     pub options: Options,
     pub(super) engine: Arc<Engine>,
-    /// In name order.
+    /// The policies that may apply, in name order.
     pub(super) candidates: Vec<Candidate>,
     /// The positions of the policies that would have applied, each with the exception that lifts it.
     pub(super) excepted: Vec<(usize, Arc<Exception>)>,

@@ -14,7 +14,7 @@ use crate::{
 /// The findings of a review while its policies are being evaluated.
 #[derive(Debug, Default)]
 pub(super) struct Findings {
-    /// Each with the position of its policy.
+    /// The findings, each with the position of its policy.
     all: Vec<(usize, Finding)>,
     pub(super) patch: Patch,
     /// The positions of the mutators that have changed the object.
@@ -24,7 +24,8 @@ pub(super) struct Findings {
 /// The result of one phase of one review.
 #[derive(Debug, Default)]
 pub struct Decision {
-    /// By policy name, then in the order in which each policy found them. A pass has no outcome.
+    /// The outcomes by policy name, then in the order in which each policy found them. A pass has
+    /// none.
     pub(super) outcomes: Vec<PolicyOutcome>,
     /// The positions of the candidates that have turned out not to apply, in ascending order.
     pub(super) mismatches: Vec<(usize, Mismatch)>,

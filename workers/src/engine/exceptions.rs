@@ -18,7 +18,7 @@ pub(super) struct Exceptions {
     all: Vec<(Arc<Exception>, Vec<usize>)>,
     by_policy: Vec<Vec<Arc<Exception>>>,
     index: Index,
-    /// Some exception's namespaceSelector needs more than the namespace's name.
+    /// Whether some exception's namespaceSelector needs more than the namespace's name.
     pub(super) read_namespace_labels: bool,
 }
 
@@ -49,12 +49,12 @@ impl Exceptions {
         self.all.is_empty()
     }
 
-    /// For each policy's position, the exceptions that name it.
+    /// The exceptions that name each policy, by the policy's position.
     pub(super) fn by_policy(&self) -> &[Vec<Arc<Exception>>] {
         &self.by_policy
     }
 
-    /// For each candidate, the first exception that lifts it. No exception is evaluated twice.
+    /// Finds the first exception that lifts each candidate. No exception is evaluated twice.
     pub(super) async fn find(
         &self,
         candidates: &[Candidate],

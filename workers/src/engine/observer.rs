@@ -31,8 +31,8 @@ impl PolicyResult {
     }
 }
 
-/// Is told of each policy's time and result. A policy is named by its position in the engine's set,
-/// so that measuring needs no lookup.
+/// What is told of each policy's time and result. A policy is named by its position in the engine's
+/// set, so that measuring needs no lookup.
 pub trait Observer: Send + Sync {
     fn took(&self, position: usize, time: Duration);
     fn count(&self, position: usize, result: PolicyResult);

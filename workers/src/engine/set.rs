@@ -16,7 +16,7 @@ use crate::{
 /// Policies and their exceptions, indexed for matching, with the webhooks that they need.
 #[derive(Debug)]
 pub struct PolicySet {
-    /// In name order, which is the order that mutators run in.
+    /// The policies in name order, which is the order that mutators run in.
     policies: Vec<Arc<Policy>>,
     pub(super) exceptions: Exceptions,
     pub(super) exemptions: Exemptions,
@@ -39,7 +39,7 @@ pub(super) struct Route {
     is_webhook: bool,
     /// The API server has applied the policies' namespaceSelector, to labels no older than ours.
     pub(super) is_preselected: bool,
-    /// Some policy's namespaceSelector needs more than the namespace's name.
+    /// Whether some policy's namespaceSelector needs more than the namespace's name.
     pub(super) reads_namespace_labels: bool,
 }
 

@@ -22,7 +22,8 @@ use crate::{
     runtime::{Context, Interrupted, Slice, TransientError},
 };
 
-/// So that one review with many slow policies does not fill the executor's queue by itself.
+/// How many of one review's slow policies run at once, so that it cannot fill the executor's queue
+/// by itself.
 const SLOW_AT_ONCE: usize = 2;
 
 pub(super) async fn validate(admission: &Arc<Admission>) -> Findings {

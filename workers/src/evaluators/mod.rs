@@ -18,7 +18,8 @@ use crate::{
 
 const DEFAULT_CONCURRENCY: u32 = 64;
 const MAX_CONCURRENCY: u32 = 256;
-/// Few enough that some stuck policies together cannot fill the gateway's own limit.
+/// How many reviews may wait for one policy: few enough that some stuck policies together cannot
+/// fill the gateway's own limit.
 const MAX_WAITING: usize = 128;
 
 /// What a policy's meaning depends on, beside its source.
@@ -33,7 +34,7 @@ pub struct CompileOptions {
 
 /// One body of an AdmissionPolicy, and how it becomes evaluators.
 pub(crate) struct Body {
-    /// Its field in the spec.
+    /// The body's field in the spec.
     pub(crate) name: &'static str,
     pub(crate) is_given: fn(&PolicySpec) -> bool,
     /// The optional fields of the spec that mean something beside it.

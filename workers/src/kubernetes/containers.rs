@@ -24,7 +24,7 @@ pub struct Use<'a> {
 }
 
 impl Use<'_> {
-    /// In a Pod.
+    /// The JSON pointer of this place in a Pod.
     pub(crate) fn pointer(&self) -> String {
         format!("/spec/{}/{}/{}", self.list, self.index, self.field.join("/"))
     }

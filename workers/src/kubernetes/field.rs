@@ -76,7 +76,7 @@ pub fn read_spec<T: DeserializeOwned>(spec: &Value) -> Result<T, FieldError> {
     })
 }
 
-/// To Kubernetes a null field is an absent one.
+/// The value without its null fields, which Kubernetes takes for absent ones.
 pub fn without_nulls(value: &Value) -> Value {
     match value {
         Value::Object(fields) => {

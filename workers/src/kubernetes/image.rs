@@ -4,7 +4,7 @@ use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reference {
-    /// With its registry: `docker.io/library/nginx`.
+    /// The repository with its registry: `docker.io/library/nginx`.
     pub repository: String,
     pub version: Version,
 }
@@ -93,7 +93,7 @@ pub(crate) fn is_digest(digest: &str) -> bool {
     })
 }
 
-/// In time linear in both, whatever the pattern.
+/// Whether a repository matches a pattern. It takes time linear in both, whatever the pattern.
 pub(crate) fn matches(pattern: &str, repository: &str) -> bool {
     let mut pattern = pattern.as_bytes();
     let name = repository.as_bytes();

@@ -13,7 +13,7 @@ pub struct ResourceType {
     pub namespaced: bool,
 }
 
-/// Plural and whether namespaced, by group and kind.
+/// Each kind's plural and whether it is namespaced, by group and kind.
 #[derive(Clone, Debug, Default)]
 pub struct Resources(BTreeMap<(String, String), (String, bool)>);
 

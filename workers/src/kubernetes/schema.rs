@@ -37,7 +37,7 @@ pub struct Schema {
     /// The items of a list, or the values under a map's other keys.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) each: Option<Box<Schema>>,
-    /// For a list that can be merged, the fields that identify an item; none for a set.
+    /// The fields that identify an item of a list that can be merged; none for a set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) keys: Option<Vec<String>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -82,7 +82,8 @@ impl Schema {
         }
     }
 
-    /// `#/components/schemas/io.k8s.api.core.v1.Pod` to `core.v1.Pod`.
+    /// A schema's name without its prefix: `core.v1.Pod` for
+    /// `#/components/schemas/io.k8s.api.core.v1.Pod`.
     pub fn short_name(reference: &str) -> String {
         let start = reference.rmatch_indices('.').nth(2).map_or(0, |(dot, _)| dot + 1);
         reference[start..].to_owned()

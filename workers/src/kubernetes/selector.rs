@@ -93,7 +93,7 @@ impl Selector {
     }
 }
 
-/// As the API server takes a selector in a query.
+/// The form in which the API server takes a selector in a query.
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let terms = self.0.iter().map(|Requirement { key, operator, values }| match operator {

@@ -10,7 +10,7 @@ const MAX_RESERVATIONS: usize = 2000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ReserveResult {
     Granted,
-    /// It would fit, but for reservations that may yet lapse.
+    /// It would fit, but for reservations that may yet expire.
     Held(LedgerTotals),
     Full(LedgerTotals),
     /// There is no ledger for this way of counting yet.
@@ -26,7 +26,8 @@ pub struct LedgerTotals {
     pub no_nodes: bool,
 }
 
-/// Of the writes that grow one version of an object, or create one name, only one can land.
+/// The total that some reservations hold. Of the writes that grow one version of an object, or
+/// create one name, only one can land.
 pub fn reserved<'a>(reservations: impl IntoIterator<Item = &'a Reservation>) -> Amount {
     let mut largest = HashMap::<[&str; 3], Amount>::default();
     for Reservation { resource, namespace, name, uid, resource_version, growth, .. } in reservations

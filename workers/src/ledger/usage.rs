@@ -1,5 +1,5 @@
-//! What the stored objects hold, and which reservations that settles. The leader's half of the
-//! books: no I/O, and no clock.
+//! What the stored objects hold, and which reservations that settles. This is the leader's half
+//! of keeping a ledger: no I/O, and no clock.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -11,7 +11,7 @@ use super::reserved;
 /// A deletion that is forgotten only leaves its reservation to expire.
 const DELETIONS_KEPT: usize = 4096;
 
-/// Namespace and name.
+/// An object's namespace and name.
 pub type Key = (String, String);
 
 /// Tells one pool's amounts from another's, where several count the same objects.
@@ -31,7 +31,7 @@ pub struct Usage {
     /// The resourceVersion that it is current at. 0 for a kind that the cluster does not have.
     version: u64,
     objects: BTreeMap<Key, ObjectUsage>,
-    /// By pool and namespace.
+    /// The amounts in use, by pool and namespace.
     sums: BTreeMap<PoolId, BTreeMap<String, Amount>>,
     deleted: VecDeque<Box<str>>,
 }
@@ -45,7 +45,7 @@ impl Usage {
         Self { objects, ..usage }
     }
 
-    /// `holding` is `None` if the object has gone.
+    /// Records what an object uses now. `holding` is `None` if the object has gone.
     pub fn update(&mut self, key: Key, holding: Option<ObjectUsage>, version: u64) {
         if let Some(old) = self.objects.remove(&key) {
             self.change_sums(&key.0, &old, Amount::saturating_sub);
@@ -86,7 +86,7 @@ impl Usage {
 /// One pool's view of the resources that it counts.
 pub struct UsageIndex<'a> {
     pub pool: PoolId,
-    /// By `plural.group`.
+    /// The usage of each counted resource, by `plural.group`.
     pub resources: BTreeMap<&'a str, &'a Usage>,
 }
 
@@ -123,7 +123,8 @@ impl UsageIndex<'_> {
         Some(next)
     }
 
-    /// By version, never by amount: after 8, 2, 8 a lagging view would take the old 8 for the new.
+    /// Whether a reservation's write has been counted. This goes by version, never by amount: after
+    /// 8, 2, 8 a lagging view would take the old 8 for the new.
     fn includes(&self, reservation: &Reservation) -> bool {
         let Some(counted) = self.resources.get(reservation.resource.as_str()) else { return false };
         let from = number(&reservation.resource_version);
@@ -135,9 +136,9 @@ impl UsageIndex<'_> {
     }
 }
 
-/// Given the uid and version from a consistent read, made after the write can no longer land.
-/// A write that did land is left for the tally to catch up with.
-pub fn has_lapsed(reservation: &Reservation, stored: Option<(&str, u64)>) -> bool {
+/// Whether a reservation's write was never stored, given the uid and version from a consistent read
+/// made after its last chance. A write that was stored is left for the count to catch up with.
+pub fn has_expired(reservation: &Reservation, stored: Option<(&str, u64)>) -> bool {
     stored.is_none_or(|(uid, version)| {
         uid != reservation.uid || version <= number(&reservation.resource_version)
     })

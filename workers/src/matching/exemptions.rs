@@ -1,4 +1,4 @@
-//! What no policy judges.
+//! What no policy evaluates.
 
 use usher_proto::{
     crd,
@@ -18,7 +18,7 @@ const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kube-public", "kube-node-l
 pub struct Exemptions {
     names: Vec<String>,
     prefixes: Vec<String>,
-    /// Empty unless Usher registers itself.
+    /// The objects that Usher needs in order to run. Empty unless it registers itself.
     own_objects: Vec<OwnObjects>,
     only_namespace: Option<String>,
 }
@@ -28,7 +28,7 @@ pub struct Exemptions {
 pub(crate) struct OwnObjects {
     pub(crate) group: &'static str,
     pub(crate) resource: &'static str,
-    /// Empty means all.
+    /// The objects' names. Empty means all.
     pub(crate) names: Vec<String>,
 }
 
@@ -57,7 +57,7 @@ impl Exemptions {
         Ok(())
     }
 
-    /// For an Usher that registers itself, as the installation `name`.
+    /// Exempts the objects of an Usher that registers itself, as the installation `name`.
     pub fn exempt_installation(&mut self, name: &str) {
         let own =
             |group, resource, names: &[String]| OwnObjects { group, resource, names: names.into() };
@@ -130,7 +130,8 @@ impl Exemptions {
             || self.own_objects.iter().any(is_own)
     }
 
-    /// Whoever registers Usher by hand decides for themselves what wildcards cover.
+    /// Whether wildcards leave this request alone. Whoever registers Usher by hand decides for
+    /// themselves what wildcards cover.
     pub(crate) fn is_cluster_critical(&self, request: &Attributes<'_>) -> bool {
         self.is_registered()
             && (CLUSTER_CRITICAL_RESOURCES

@@ -32,7 +32,8 @@ struct ByLabel {
 }
 
 impl Index {
-    /// `object_is_final` is false for mutators: an earlier one may add the label they select on.
+    /// Adds the policy at `position`. `object_is_final` is false for mutators: an earlier one may
+    /// add the label they select on.
     pub(crate) fn insert(&mut self, position: usize, matcher: &Matcher, object_is_final: bool) {
         let Matcher { constraints, match_resources, .. } = matcher;
         // An exception has no constraints, and perhaps no rules at all.

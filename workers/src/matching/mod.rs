@@ -25,7 +25,7 @@ use crate::{
     },
 };
 
-/// `matchConstraints` and `matchResources` together.
+/// Which requests a policy is for: its `matchConstraints` and `matchResources` together.
 #[derive(Debug)]
 pub struct Matcher {
     pub constraints: RuleSet,
@@ -38,7 +38,7 @@ pub struct Matcher {
 
 #[derive(Debug, Default)]
 pub struct RuleSet {
-    /// Empty means every request.
+    /// The rules of which a request must match one. Empty means every request.
     pub include: Vec<Rule>,
     pub exclude: Vec<Rule>,
     pub policy: MatchPolicy,
@@ -97,7 +97,8 @@ impl Matcher {
         CLUSTER_CRITICAL_RESOURCES.iter().filter(is_named).map(|(_, resource)| *resource)
     }
 
-    /// `is_critical` says that the request is one that wildcards never match.
+    /// Tests a request against the rules. `is_critical` says that the request is one that wildcards
+    /// never match.
     pub(crate) fn fit(&self, request: &Attributes<'_>, is_critical: bool) -> VersionMatch {
         let named = || {
             !self.match_resources.include.is_empty()
@@ -150,7 +151,8 @@ impl Matcher {
         self.objects.matches_object(object) && self.more_objects.matches_object(object)
     }
 
-    /// `namespace` is the stored Namespace, or null if it is unknown.
+    /// Whether the namespaceSelector matches the request. `namespace` is the stored Namespace, or
+    /// null if it is unknown.
     pub(crate) fn selects_namespace(&self, request: &Attributes<'_>, namespace: Json<'_>) -> bool {
         if self.namespaces.is_empty() {
             return true;
@@ -170,7 +172,8 @@ impl Matcher {
         })
     }
 
-    /// `plural.group` of each resource that it names and that may have a CustomResourceDefinition.
+    /// The `plural.group` of each resource that it names and that may have a
+    /// CustomResourceDefinition.
     pub(crate) fn custom_resources(&self) -> impl Iterator<Item = String> {
         self.constraints.include.iter().flat_map(|rule| {
             let plurals = rule

@@ -33,7 +33,8 @@ pub const CLUSTER_CRITICAL_RESOURCES: &[(&str, &str)] = &[
     ("authorization.k8s.io", "selfsubjectrulesreviews"),
 ];
 
-/// Nor do they match what an API server writes itself: it does not start until it has.
+/// The API server's own user. Wildcards do not match what it writes: it does not start until it
+/// has.
 pub(crate) const API_SERVER_USER: &str = "system:apiserver";
 
 pub(super) fn best_fit(
@@ -85,7 +86,7 @@ pub(crate) fn event_groups(rule: &Rule) -> [bool; 2] {
     EVENT_GROUPS.map(|group| has_events && listed(&rule.api_groups, group))
 }
 
-/// For a rule on one group's Events, the same rule on the other's.
+/// The same rule on the other group's Events, for a rule on one group's.
 pub(super) fn equivalent_for_events(rule: &Rule) -> Option<Rule> {
     let group = match event_groups(rule) {
         [true, false] => EVENT_GROUPS[1],
@@ -119,7 +120,7 @@ pub fn listed(patterns: &[String], value: &str) -> bool {
     patterns.iter().any(|pattern| same_text(pattern, value) || pattern == "*")
 }
 
-/// `pods/exec` to its resource and subresource.
+/// Splits `pods/exec` into its resource and subresource.
 pub fn split_resource(pattern: &str) -> (&str, &str) {
     // Quicker than `split_once` on texts this short, and it runs for each rule of each review.
     pattern

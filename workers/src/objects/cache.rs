@@ -13,7 +13,7 @@ use crate::kubernetes::{names::NAME_LABEL, resources::Resources, schema::Schemas
 /// Objects that were read once from files, or are kept current from a cluster.
 #[derive(Debug, Default)]
 pub struct ObjectCache {
-    /// Its stores hold whole kinds, all of which the policies' own author wrote.
+    /// Whether its stores hold whole kinds, all of which the policies' own author wrote.
     pub from_files: bool,
     pub namespaces: RwLock<HashMap<String, Arc<Document>>>,
     pub stores: HashMap<ObjectQuery, Arc<RwLock<Store>>>,

@@ -31,7 +31,8 @@ impl ObjectQuery {
     }
 }
 
-/// As messages name it: `ConfigMap usher/limits`, or `ConfigMap with the labels a in (b) in usher`.
+/// The form in which messages name a query: `ConfigMap usher/limits`, or `ConfigMap with the labels
+/// a in (b) in usher`.
 impl fmt::Display for ObjectQuery {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { kind: ParamKind { kind, .. }, namespace, name, labels } = self;

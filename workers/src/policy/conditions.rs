@@ -14,7 +14,7 @@ use crate::{
 
 /// Kubernetes' cost budget for all the conditions of one policy.
 const BUDGET: u64 = 2_500_000;
-/// Kubernetes' limit.
+/// Kubernetes' limit on a policy's conditions.
 const MAX_CONDITIONS: usize = 64;
 
 /// The match conditions of a policy or an exception.

@@ -39,7 +39,8 @@ pub struct Policy {
     pub(crate) validate: Option<Evaluator>,
     /// The requests that its mutator can change, if those are fewer than it matches.
     pub(crate) mutation_rules: Option<Vec<Rule>>,
-    /// It follows a Pod into subresources that its author has not named, and so do its exceptions.
+    /// Whether it follows a Pod into subresources that its author has not named. Its exceptions
+    /// then do too.
     pub(crate) follows_subresources: bool,
     /// The name of the built-in policy that it takes the place of.
     pub(crate) replaces: Option<String>,
@@ -85,7 +86,7 @@ impl Policy {
         }
     }
 
-    /// Its evaluator of the type `T`, for the controller that works for such evaluators.
+    /// The policy's evaluator of the type `T`, for the controller that works for such evaluators.
     pub fn evaluator_of_type<T: Any>(&self) -> Option<&T> {
         self.evaluators().find_map(|evaluator| (evaluator.describe() as &dyn Any).downcast_ref())
     }

@@ -22,7 +22,7 @@ pub(crate) struct Params {
     pub(crate) query: ObjectQuery,
     /// The query under which files hold the objects.
     whole_kind: ObjectQuery,
-    /// It is an error to find none.
+    /// Whether it is an error to find none.
     pub(crate) are_required: bool,
 }
 

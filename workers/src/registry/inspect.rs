@@ -18,12 +18,14 @@ use crate::{
     runtime::TransientError,
 };
 
-/// For each kind of answer: when it is refreshed if it is in use, and when it is no longer used.
+/// The lifetimes of each kind of answer: when it is refreshed if it is in use, and when it is no
+/// longer used.
 const TAG: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(15));
 const VERIFIED: (Duration, Duration) = (Duration::from_mins(30), Duration::from_hours(6));
-/// Brief, since an image is often pushed a moment before it is signed.
+/// A refusal's lifetimes are brief, since an image is often pushed a moment before it is signed.
 const REFUSED: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(10));
-/// Whoever can push to a repository can attach any number of things to an image.
+/// The most referrers that are read for one image. Whoever can push to a repository can attach any
+/// number of things to an image.
 const MAX_REFERRERS: usize = 100;
 const MAX_SIGNATURES: usize = 32;
 
@@ -59,7 +61,8 @@ struct Descriptor {
 
 type Annotations = Option<BTreeMap<String, String>>;
 
-/// Only a hint of where not to look: nothing is believed on the word of an annotation.
+/// Whether the annotations call it an attestation. That is only a hint of where not to look:
+/// nothing is believed on their word.
 fn is_attestation(annotations: &Annotations) -> bool {
     annotations.iter().filter_map(|all| all.get(PREDICATE.0)).any(|kind| kind != PREDICATE.1)
 }
@@ -118,7 +121,7 @@ struct Search<'a> {
     saw_attestation: bool,
     /// The most telling reason that a signature did not count.
     cause: Option<Rejection>,
-    /// Something could not be fetched. It might have been the good signature.
+    /// Why something could not be fetched. It might have been the good signature.
     error: Option<TransientError>,
 }
 
@@ -156,7 +159,7 @@ impl Search<'_> {
         self.error.map_or(Ok(entry(ImageAnswer::Refused(cause + more), REFUSED)), Err)
     }
 
-    /// Those that may be signatures.
+    /// The image's referrers that may be signatures.
     async fn referrers(&mut self, fallback_tag: &str) -> Result<Vec<Descriptor>, TransientError> {
         let listed = self.session.pages(&format!("referrers/{}", self.digest)).await;
         let mut indexes = self.go_on_past(listed)?;

@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-/// For each registry and worker.
+/// How many requests one worker makes to one registry at once.
 const CONCURRENCY: usize = 8;
 const MAX_PAGES: usize = 20;
 const MAX_REGISTRIES: u64 = 256;
@@ -29,7 +29,7 @@ const MAX_TOKEN_BYTES: u64 = 4 << 20;
 
 pub(super) struct Registries {
     limits: Cache<String, Arc<Limits>>,
-    /// `Authorization` headers. One that has run out gets a 401, and is replaced.
+    /// The `Authorization` headers in use. One that has run out gets a 401, and is replaced.
     pub(super) tokens: Cache<String, String>,
     public: OnceLock<Result<Client, TrustError>>,
 }
@@ -39,7 +39,7 @@ pub(super) struct Limits {
     pub(super) paused_until: Mutex<Instant>,
 }
 
-/// With one repository.
+/// A series of requests to one repository.
 pub(super) struct Session<'a> {
     pub(super) registries: &'a Registries,
     pub(super) access: &'a Access,
@@ -142,7 +142,7 @@ impl Session<'_> {
         }))
     }
 
-    /// None if the registry does not have this listing.
+    /// The pages of a listing. There are none if the registry does not have it.
     pub(super) async fn pages(&self, listing: &str) -> Result<Vec<Bytes>, TransientError> {
         let mut pages = Vec::new();
         let mut next = Some(format!("/v2/{}/{listing}", self.path));

@@ -12,7 +12,8 @@ use url::{Position, Url};
 use super::session::Session;
 use crate::{kubernetes::image::canonical_host, runtime::TransientError};
 
-/// Long, since the work goes on after the review that began it.
+/// The time allowed for a request. It is long, since the work goes on after the review that began
+/// it.
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_BYTES: usize = 4 << 20;
 const MAX_STEPS: usize = 6;
@@ -22,7 +23,7 @@ const ACCEPT: &str = "application/vnd.oci.image.index.v1+json, application/vnd.o
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json, */*;q=0.1";
 
 impl Session<'_> {
-    /// `None` if the registry has no such thing.
+    /// Sends a request to a registry. `None` if the registry has no such thing.
     pub(super) async fn request(
         &self,
         method: Method,

@@ -21,14 +21,15 @@ use crate::{
 
 const MAX_ENTRIES: u64 = 20_000;
 const MAX_FETCHES: usize = 2048;
-/// Half of the gateway's places, so that a registry that hangs cannot starve other policies.
+/// How many reviews may wait for registries: half of the gateway's concurrency, so that one that
+/// hangs cannot starve other policies.
 const MAX_WAITERS: usize = 512;
 const MAX_FETCH_TIME: Duration = Duration::from_mins(3);
-/// While its registry is slow or away, a tag that has run out is still good for pinning: the
-/// digest that it had is verified all the same.
+/// How long a tag that has run out is still good for pinning, while its registry is slow or away.
+/// The digest that it had is verified all the same.
 const STALE_TAG: Duration = Duration::from_hours(6);
 const STALE_TAG_WAIT: Duration = Duration::from_secs(1);
-/// Between attempts to refresh an entry.
+/// The pause between attempts to refresh an entry.
 const REFRESH_PAUSE: Duration = Duration::from_secs(5);
 
 /// Takes a question to the worker that owns its image, so that the cluster fetches it once.
@@ -45,10 +46,10 @@ type Key = (String, Reference);
 type Fetch = watch::Receiver<Option<Result<CacheEntry, TransientError>>>;
 
 pub struct Verifier {
-    /// Each with when a refresh may next be started.
+    /// The answers, each with when a refresh may next be started.
     cache: Cache<Key, (CacheEntry, Instant)>,
     waiters: Semaphore,
-    /// Also by whether it is this process that asks the registry.
+    /// The fetches under way, by key and by whether it is this process that asks the registry.
     fetches: Mutex<HashMap<(Key, bool), Fetch>>,
     pub(super) registries: Registries,
     owners: Option<Box<dyn Owners>>,
@@ -62,7 +63,8 @@ impl ImageQuery {
 }
 
 impl Verifier {
-    /// `count` is told of each hit, miss, stale use, fetch and failed fetch.
+    /// A verifier with an empty cache. `count` is told of each hit, miss, stale use, fetch and
+    /// failed fetch.
     pub fn new(
         owners: Option<Box<dyn Owners>>,
         count: impl Fn(&'static str) + Send + Sync + 'static,

@@ -16,7 +16,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::trust::{Trust, TrustError};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// Shorter than most servers', so that we rarely write to a connection that is being closed.
+/// How long an idle connection is kept: shorter than by most servers, so that Usher rarely writes
+/// to one that is being closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_IDLE_CONNECTIONS: usize = 64;
 const MAX_CLIENTS: u64 = 1024;
@@ -42,7 +43,7 @@ pub(crate) struct ByteBudget(Arc<Semaphore>);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NetError {
-    /// Nothing was sent.
+    /// The connection failed, and nothing was sent.
     #[error("cannot connect: {0}")]
     Connect(String),
     #[error("the connection broke: {0}")]
@@ -59,7 +60,8 @@ struct HeldBody {
 }
 
 impl Client {
-    /// With `server_name`, certificates are checked against that and not against the URL's host.
+    /// A client for servers that `trust` covers. With `server_name`, certificates are checked
+    /// against that and not against the URL's host.
     pub fn new(
         span: &'static str,
         trust: Trust<'_>,
@@ -91,7 +93,8 @@ impl Client {
         self.fetch_within(request, max_bytes, None).await
     }
 
-    /// Like [`Self::fetch`]. A large body waits for room in `budget`, and keeps it until it is dropped.
+    /// Fetches as [`Self::fetch`] does. A large body waits for room in `budget`, and keeps it until
+    /// it is dropped.
     pub(crate) async fn fetch_within(
         &self,
         mut request: Request<Bytes>,

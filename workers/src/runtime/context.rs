@@ -16,7 +16,7 @@ pub struct Interrupted;
 /// any poll and started again.
 pub struct Context<'a> {
     pub(crate) arena: &'a Arena,
-    /// Polled after about every 0.1 ms of work. True means stop.
+    /// The check that is polled after about every 0.1 ms of work. True means stop.
     pub(crate) interrupt: &'a dyn Fn() -> bool,
     work_since_poll: Cell<usize>,
 }

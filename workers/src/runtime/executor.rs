@@ -17,9 +17,10 @@ use super::{
 
 /// How often inline work may be polled before it has to leave the async thread: about 1 ms.
 pub(crate) const INLINE_POLLS: u32 = 10;
-/// After this long on the async thread, a review lets other tasks run before its next piece of work.
+/// How long a review may use the async thread before it lets other tasks run.
 const SLICE: Duration = Duration::from_micros(500);
-/// Far fewer than the stack admits, so that slow reviews cannot take every place there.
+/// How many pieces of work may wait: far fewer than the stack admits, so that slow reviews cannot
+/// take every place there.
 const MAX_WAITING: usize = 128;
 
 /// One review's use of the async thread since it last yielded.
@@ -27,7 +28,8 @@ pub(crate) struct Slice {
     arena: Arena,
     began: Instant,
     polls_left: u32,
-    /// Some work has had to leave the thread, so the rest of this review gets little time on it.
+    /// Whether some work has had to leave the thread. The rest of the review then gets little time
+    /// on it.
     has_overrun: bool,
 }
 

@@ -45,7 +45,7 @@ pub struct FairQueue(Arc<Mutex<State>>);
 struct State {
     free: usize,
     max_waiting: usize,
-    /// Oldest first.
+    /// The tenant's waiting requests, oldest first.
     waiting: Vec<Waiter>,
     shares: [Share; Tenant::SLOTS],
     /// Counts arrivals and admissions, to order them.
@@ -89,7 +89,7 @@ impl FairQueue {
         self.0.lock().waiting.len()
     }
 
-    /// `tenant` is asked only if the request has to wait.
+    /// Waits for a turn. `tenant` is asked only if the request has to wait.
     pub async fn enter(
         &self,
         tenant: impl FnOnce() -> Tenant,
@@ -114,8 +114,8 @@ impl FairQueue {
 }
 
 impl State {
-    /// Twice the average is kept back: with the average alone, half of the work that starts at
-    /// the last moment would be wasted.
+    /// How long a request can wait and still finish. Twice the average is kept back: with the
+    /// average alone, half of the work that starts at the last moment would be wasted.
     fn time_to_spare(&self, deadline: Instant, now: Instant) -> Option<Duration> {
         deadline.checked_duration_since(now)?.checked_sub(2 * self.service_time)
     }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 
-/// `next` starts an attempt, if there is one to make; it is told of the failure that prompts it.
-/// `None` as the error means that there was no attempt at all.
+/// The result of the first attempt that succeeds. `next` starts an attempt, if there is one to
+/// make; it is told of the failure that prompts it. `None` as the error means that there was no
+/// attempt at all.
 pub async fn first_success<T, E, F: Future<Output = Result<T, E>>>(
     hedge_after: Option<Duration>,
     mut next: impl FnMut(Option<&E>) -> Option<F>,

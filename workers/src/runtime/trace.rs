@@ -7,14 +7,14 @@ use opentelemetry::{
 };
 use opentelemetry_http::{HeaderExtractor, HeaderInjector};
 
-/// For a request that has come in. The span ends when the context is dropped.
+/// Starts the span of a request that has come in. It ends when the context is dropped.
 pub fn serving(name: &'static str, headers: &HeaderMap) -> Context {
     let parent =
         global::get_text_map_propagator(|propagator| propagator.extract(&HeaderExtractor(headers)));
     child(&parent, name, SpanKind::Server)
 }
 
-/// For a request that is going out, which is given the `traceparent`.
+/// Starts the span of a request that is going out, and gives the request its `traceparent`.
 pub fn calling<B>(name: &'static str, request: &mut http::Request<B>) -> Option<Context> {
     let context = Context::map_current(|parent| {
         parent.has_active_span().then(|| child(parent, name, SpanKind::Client))

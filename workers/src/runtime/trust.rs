@@ -20,7 +20,7 @@ static SYSTEM: LazyLock<Vec<CertificateDer<'static>>> =
 #[derive(Clone, Copy)]
 pub enum Trust<'a> {
     System,
-    /// PEM.
+    /// Only these CAs, as PEM.
     Only(&'a [u8]),
 }
 
@@ -67,8 +67,9 @@ impl Trust<'_> {
     }
 }
 
-/// Many webhooks serve one self-signed certificate that is marked as a CA and is also their
-/// caBundle. The API server accepts that, and webpki alone would not.
+/// A verifier that also accepts a listed certificate itself. Many webhooks serve one self-signed
+/// certificate that is marked as a CA and is also their caBundle. The API server accepts that, and
+/// webpki alone would not.
 #[derive(Debug)]
 struct Listed {
     chains: Arc<WebPkiServerVerifier>,

@@ -14,12 +14,12 @@ use crate::{
     policy::Policy,
 };
 
-/// Kubernetes' limit.
+/// Kubernetes' limit on a webhook's conditions.
 pub(super) const MAX_CONDITIONS: usize = 64;
 const NAME: &str = "request.?name.orValue('')";
 pub(super) const NAMESPACE: &str = "request.?namespace.orValue('')";
 
-/// None of these can fail.
+/// The conditions that express a policy's exemptions and exclusions. None of them can fail.
 pub(super) fn of(policy: &Policy, rules: &[Rule], exemptions: &Exemptions) -> Vec<String> {
     let prefixes = exemptions
         .prefixes()

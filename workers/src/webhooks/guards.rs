@@ -26,9 +26,11 @@ use crate::{
 const NAMES_COMMENT: &str = "// A match condition of the Usher policy ";
 const MAX_NAMES: usize = 10;
 const MAX_EXCEPTED_NAMESPACES: usize = 500;
-/// Past this many webhooks for the same requests, the calls cost more than an unreadable condition.
+/// How many webhooks the same requests may have before their conditions are pooled. Past that, the
+/// calls cost more than an unreadable condition.
 const MAX_UNPOOLED: usize = 8;
-/// Well within Kubernetes' limits on the length, depth and cost of one expression.
+/// The most policies in a pool: well within Kubernetes' limits on the length, depth and cost of one
+/// expression.
 const POOL_SIZE: usize = 32;
 const MAX_POOLED_BYTES: usize = 2048;
 
@@ -38,7 +40,8 @@ pub(super) struct Guard {
     may_fail: bool,
 }
 
-/// `taken` is the number of conditions that the webhook has already.
+/// The policy's own conditions that can be registered. `taken` is the number of conditions that the
+/// webhook has already.
 pub(super) fn of(
     policy: &Policy,
     phase: Phase,
@@ -80,7 +83,7 @@ fn is_portable(Expression { program, .. }: &Expression) -> bool {
         && !program.reads(InputName::NamespaceObject)
 }
 
-/// `None` if the exceptions may apply anywhere.
+/// The namespaces that the exceptions name. `None` if they may apply anywhere.
 fn excepted_namespaces(exceptions: &[Arc<Exception>]) -> Option<Vec<&String>> {
     let lists: Option<Vec<_>> = exceptions.iter().map(|exception| exception.namespaces()).collect();
     let mut names: Vec<&String> = lists?.into_iter().flatten().collect();

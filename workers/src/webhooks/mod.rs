@@ -45,13 +45,13 @@ pub struct Webhook {
     /// Stays when policies come and go, since the API server labels its metrics with it.
     pub name: String,
     pub key: Key,
-    /// In name order.
+    /// The webhook's policies, in name order.
     pub members: Vec<Member>,
     /// The longest that any of its policies asks for.
     pub timeout: Option<Duration>,
-    /// Its share of a write's time, if it fails open.
+    /// The webhook's share of a write's time, if it fails open.
     pub time_limit: Option<Duration>,
-    /// Its selectors match more than those of some of its policies.
+    /// Whether its selectors match more than those of some of its policies.
     pub(crate) is_widened: bool,
 }
 
@@ -66,9 +66,9 @@ pub struct Member {
 
 #[derive(Debug, Default)]
 pub(crate) struct Registration {
-    /// In the order in which the API server is to call them.
+    /// The webhooks, in the order in which the API server is to call them.
     pub(crate) webhooks: Vec<Webhook>,
-    /// By position: why a policy cannot be registered.
+    /// Why a policy cannot be registered, by its position.
     pub(crate) left_out: BTreeMap<usize, String>,
 }
 
@@ -76,10 +76,10 @@ pub(crate) struct Registration {
 #[derive(Clone)]
 struct Need<'a> {
     policy: &'a Policy,
-    /// Without the member's guards.
+    /// What its webhook must be, without the member's guards.
     key: Key,
     member: Member,
-    /// It shares a webhook whatever its selectors.
+    /// Whether it shares a webhook whatever its selectors.
     is_widened: bool,
 }
 
@@ -117,7 +117,7 @@ fn too_wide() -> String {
 }
 
 impl<'a> Need<'a> {
-    /// `None` if it is too large to be stored.
+    /// What a policy needs of its webhook. `None` if that is too large to be stored.
     fn of(
         position: usize,
         policy: &'a Policy,
@@ -158,7 +158,7 @@ impl Webhook {
         members.iter().flat_map(|member| &member.rules).filter(|rule| seen.insert(*rule)).collect()
     }
 
-    /// Its match conditions, less those that an API server has `refused` to compile.
+    /// The webhook's match conditions, less those that an API server has `refused` to compile.
     pub fn conditions(&self, members: &[&Member], refused: &[String]) -> Vec<String> {
         guards::render(&self.key.conditions, members, refused)
     }

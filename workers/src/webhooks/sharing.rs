@@ -14,7 +14,8 @@ use crate::{
     runtime::fingerprint,
 };
 
-/// `needs` are in name order, and so are the entries' first policies.
+/// Groups policies into webhooks. `needs` are in name order, and so are the webhooks' first
+/// policies.
 pub(super) fn group(
     needs: &[Need<'_>],
     policies: &[Arc<Policy>],
@@ -54,7 +55,7 @@ pub(super) fn group(
     webhooks.into_iter().map(|(webhook, _)| finish(webhook, policies, exemptions)).collect()
 }
 
-/// Its id is the key's hash until it is finished.
+/// A webhook with no policies. Its id is the key's hash until it is finished.
 fn empty(key: Key, hash: String, number: usize, is_widened: bool) -> Webhook {
     Webhook {
         name: format!("policies-{}-{number}", &hash[..8]),
@@ -83,7 +84,8 @@ fn finish(mut webhook: Webhook, policies: &[Arc<Policy>], exemptions: &Exemption
     webhook
 }
 
-/// By halves, since each union copies all the values so far.
+/// A selector that matches what any of these does. It is made by halves, since each union copies
+/// all the values so far.
 fn any_of(mut selectors: Vec<&Selector>) -> Selector {
     if selectors.len() <= 1 {
         return selectors.pop().cloned().unwrap_or_default();

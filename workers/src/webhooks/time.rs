@@ -8,9 +8,9 @@ use usher_proto::{matching::Rule, policy::ReinvocationPolicy};
 use super::{Need, Webhook, rules::ByResource};
 use crate::{admission::Phase, matching::Exemptions};
 
-/// For all of the webhooks that fail open. The rest is left for the write itself.
+/// The seconds that all the fail-open webhooks share. The rest is left for the write itself.
 const SECONDS: usize = 30;
-/// With more calls in a row, each would get less than five seconds.
+/// The most fail-open calls in a row. With more, each would get less than five seconds.
 const UNCROWDED_CALLS: usize = 5;
 
 /// Lets the mutators that fail open share webhooks whatever their selectors, where there are too

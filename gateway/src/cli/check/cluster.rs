@@ -53,7 +53,7 @@ pub(super) async fn check(
 
 async fn scan(args: &Args, api: &Api, engine: &Arc<Engine>, report: &mut Report) -> Result<()> {
     for policy in engine.set().policies().iter().filter(|policy| !is_scanned(policy)) {
-        report.gap(&policy.name, "only what validates a CREATE can be judged on stored objects");
+        report.gap(&policy.name, "only what validates a CREATE can be evaluated on stored objects");
     }
     let scanner = Scanner { api, engine, per_second: args.scan_rate };
     let mut printed = Ok(());

@@ -28,7 +28,7 @@ pub(super) struct Item {
     pub(super) file: String,
     pub(super) line: usize,
     pub(super) review: Value,
-    /// Made from a manifest, not given as an AdmissionReview.
+    /// Whether it was made from a manifest, and not given as an AdmissionReview.
     pub(super) made_up: bool,
 }
 
@@ -59,7 +59,7 @@ pub(super) fn read(
             let mut caches = known.iter().chain([&input.objects]);
             let found = caches.find_map(|cache| cache.resources.read().find(api_version, kind));
             let guess = ResourceType::guess(api_version, kind);
-            // A custom group has a dot in it. Admitting a misspelt kind would pass it unjudged.
+            // A custom group has a dot in it. Admitting a misspelt kind would pass it unevaluated.
             if found.is_none() && !guess.group.contains('.') {
                 return Err(
                     error(&format!("Kubernetes has no kind {kind:?} in {api_version:?}")).into()

@@ -1,4 +1,4 @@
-//! `usher check`: judges files with the engine that `serve` uses.
+//! `usher check`: evaluates files with the engine that `serve` uses.
 
 mod cluster;
 mod evaluate;
@@ -29,7 +29,7 @@ const SKIPPED: u8 = 3;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 all admitted, 1 something refused, 2 bad or empty input, \
-                        3 nothing refused but a policy could not be judged offline.")]
+                        3 nothing refused but a policy could not be evaluated offline.")]
 pub(super) struct Args {
     /// A file or folder of policies; repeat the flag for more
     #[arg(long, env = "USHER_POLICIES", value_name = "PATH")]
@@ -43,7 +43,7 @@ pub(super) struct Args {
     /// Readable text, or a line of JSON for each object
     #[arg(short, long, env = "USHER_OUTPUT", value_name = "FORMAT", default_value = "text")]
     output: Output,
-    /// Exit 0, not 3, when a policy could not be judged offline
+    /// Exit 0, not 3, when a policy could not be evaluated offline
     #[arg(long, env = "USHER_ALLOW_SKIPPED", value_parser = FalseyValueParser::new())]
     allow_skipped: bool,
     /// The user that manifests are taken to come from
@@ -60,10 +60,10 @@ pub(super) struct Args {
     groups: Vec<String>,
     #[command(flatten)]
     exemptions: ExemptionFlags,
-    /// Judge the objects that are stored in the cluster, in place of files
+    /// Evaluate the objects that are stored in the cluster, in place of files
     #[arg(long, env = "USHER_CLUSTER", value_parser = FalseyValueParser::new())]
     cluster: bool,
-    /// With --cluster, the most objects to judge in a second
+    /// With --cluster, the most objects to evaluate in a second
     #[arg(long, env = "USHER_SCAN_RATE", value_name = "N", default_value = "2000", value_parser = positive)]
     scan_rate: usize,
     #[command(flatten)]
@@ -88,7 +88,7 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     let installed = match &api {
         Some(api) => InstallationFlags::default().look_for(api).await.unwrap_or_else(|error| {
             note(format!(
-                "Usher's own namespace is judged too, and its Secrets are not used: {error:#}"
+                "Usher's own namespace is evaluated too, and its Secrets are not used: {error:#}"
             ));
             None
         }),

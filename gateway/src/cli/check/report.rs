@@ -17,7 +17,7 @@ use crate::{
 
 pub(super) struct Report {
     output: Output,
-    /// Of a cluster's objects, text shows only those that have something to show.
+    /// Whether text output leaves out objects with nothing to show, as it does for a cluster's.
     terse: bool,
     totals: Totals,
 }
@@ -45,19 +45,22 @@ impl Report {
         }
     }
 
-    /// A policy that could not be judged on some or all of a cluster's objects.
+    /// A policy that could not be evaluated on some or all of a cluster's objects.
     pub(super) fn gap(&mut self, policy: &str, why: &str) {
         self.totals.skipped += 1;
-        super::note(one_line(&format!("{policy} was not fully judged: {why}")));
+        super::note(one_line(&format!("{policy} was not fully evaluated: {why}")));
     }
 
     pub(super) fn finish(self) -> io::Result<Totals> {
         let Totals { objects, refused, skipped } = self.totals;
         if self.output == Output::Text {
-            let unjudged =
-                if skipped == 0 { String::new() } else { format!(", {skipped} not fully judged") };
+            let unevaluated = if skipped == 0 {
+                String::new()
+            } else {
+                format!(", {skipped} not fully evaluated")
+            };
             print(&format!(
-                "\n{}: {} admitted, {refused} refused{unjudged}\n",
+                "\n{}: {} admitted, {refused} refused{unevaluated}\n",
                 count(objects, "object", "objects"),
                 objects - refused
             ))?;
@@ -70,7 +73,7 @@ fn describe(outcome: &Outcome) -> String {
     let Outcome { file, line, kind, namespace, name, .. } = outcome;
     let (style, decision) = match (outcome.allowed, outcome.skipped.is_empty()) {
         (false, _) => (RED, "refused"),
-        (true, false) => (YELLOW, "not fully judged"),
+        (true, false) => (YELLOW, "not fully evaluated"),
         (true, true) => (GREEN, "admitted"),
     };
     // A request for a Namespace has that as its namespace too.

@@ -83,7 +83,7 @@ pub(super) struct LimitFlags {
     /// How long a caller may take over its handshake or its headers, or pause in its body
     #[arg(long, env = "USHER_READ_TIMEOUT", value_name = "TIME", default_value = "3s", value_parser = positive_duration)]
     pub(super) read_timeout: Duration,
-    /// Reviews judged at one time
+    /// Reviews evaluated at one time
     #[arg(long, env = "USHER_MAX_CONCURRENCY", value_name = "N", default_value = "1024", value_parser = positive)]
     pub(super) max_concurrency: usize,
     /// Reviews that may wait for their turn
@@ -98,7 +98,8 @@ pub(super) struct LimitFlags {
 }
 
 impl LimitFlags {
-    /// Between replicas, a review travels with the names of its policies.
+    /// The limit on a gRPC message. Between replicas, a review travels with the names of its
+    /// policies.
     pub(super) fn max_message_bytes(&self) -> usize {
         self.max_review_bytes + (1 << 20)
     }
@@ -162,7 +163,7 @@ pub(super) struct MembershipFlags {
     /// The pause between scans of the stored objects; 0 turns them off
     #[arg(long, env = "USHER_SCAN_INTERVAL", value_name = "TIME", default_value = "10m", value_parser = duration)]
     pub(super) scan_interval: Duration,
-    /// The most objects that a scan judges in a second
+    /// The most objects that a scan evaluates in a second
     #[arg(long, env = "USHER_SCAN_RATE", value_name = "N", default_value = "500", value_parser = positive)]
     pub(super) scan_rate: usize,
     /// How long Usher's CA is valid; it is replaced after two thirds of that

@@ -138,7 +138,7 @@ impl Joining {
             lifetimes,
         });
         let scope = if flags.dev {
-            "joining; only its own namespace is judged"
+            "joining; only its own namespace is evaluated"
         } else {
             "joining; its own namespace is exempt"
         };

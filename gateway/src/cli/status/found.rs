@@ -10,7 +10,8 @@ use crate::{
     cluster::{Installation, installation::PHASES, members::MemberInfo, rollout::Rollout},
 };
 
-/// Our clock and the replicas' may differ, and one look cannot show whether a record is changing.
+/// How much longer than its duration a Lease counts as live. Our clock and the replicas' may
+/// differ, and one look cannot show whether a record is changing.
 const CLOCK_ALLOWANCE: SignedDuration = SignedDuration::from_secs(5);
 
 pub(super) struct Found {

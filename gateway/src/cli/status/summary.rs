@@ -29,7 +29,7 @@ pub(super) struct Summary {
     pub(super) policies: Vec<Policy>,
     pub(super) capacity: Vec<Pool>,
     pub(super) problems: Vec<String>,
-    /// Worth knowing, though all may be well.
+    /// What is worth knowing, though all may be well.
     pub(super) notes: Vec<String>,
 }
 
@@ -76,12 +76,12 @@ impl Summary {
             webhooks: sizes.iter().sum(),
         };
         // A status stays as the last leader left it.
-        let lapse = match (registration.registered, records.is_empty()) {
+        let overriding = match (registration.registered, records.is_empty()) {
             (false, _) => Some(("NotRegistered", "the webhooks are not registered")),
             (_, true) => Some(("Pending", "no replica is running")),
             _ => None,
         };
-        let policies = found.policies.iter().flatten().map(|object| Policy::of(object, lapse));
+        let policies = found.policies.iter().flatten().map(|object| Policy::of(object, overriding));
         let mut reported =
             leader.and_then(|(_, record)| record.report.clone()).unwrap_or_default().problems;
         let mut summary = Self {
@@ -97,7 +97,7 @@ impl Summary {
             problems: reported.into_values().collect(),
         };
         summary.add_problems_of_replicas(found, now);
-        summary.add_problems_of_policies(found, lapse.map(|(_, message)| message));
+        summary.add_problems_of_policies(found, overriding.map(|(_, message)| message));
         summary.healthy = summary.problems.is_empty();
         summary
     }
@@ -141,9 +141,10 @@ impl Summary {
     }
 
     /// What keeps all of them from being ready is said once, and not for each.
-    fn add_problems_of_policies(&mut self, found: &Found, lapse: Option<&str>) {
-        let is_said =
-            |message: &String| Some(message.as_str()) == lapse || self.problems.contains(message);
+    fn add_problems_of_policies(&mut self, found: &Found, overriding: Option<&str>) {
+        let is_said = |message: &String| {
+            Some(message.as_str()) == overriding || self.problems.contains(message)
+        };
         let unready =
             self.policies.iter().filter(|policy| !policy.ready && !is_said(&policy.message));
         let unready: Vec<String> = unready
@@ -179,13 +180,14 @@ impl From<Ledger> for Pool {
 }
 
 impl Policy {
-    /// `lapse` is the reason and message that hold whatever its status says.
-    fn of(object: &Value, lapse: Option<(&str, &str)>) -> Self {
+    /// A policy's row. `overriding` is a reason and message that hold whatever its status says.
+    fn of(object: &Value, overriding: Option<(&str, &str)>) -> Self {
         let status: PolicyStatus =
             serde_json::from_value(object["status"].clone()).unwrap_or_default();
         let generation = object["metadata"]["generation"].as_i64().unwrap_or_default();
         let (reason, message) =
-            match (status.ready().filter(|_| status.observed_generation == generation), lapse) {
+            match (status.ready().filter(|_| status.observed_generation == generation), overriding)
+            {
                 (Some(ready), Some((reason, message))) if ready.status == "True" => {
                     (reason.into(), message.into())
                 }
@@ -194,7 +196,7 @@ impl Policy {
             };
         Self {
             name: text(object, "/metadata/name").to_owned(),
-            ready: status.is_ready_at(generation) && lapse.is_none(),
+            ready: status.is_ready_at(generation) && overriding.is_none(),
             reason,
             message,
         }

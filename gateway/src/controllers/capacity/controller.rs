@@ -24,7 +24,8 @@ use crate::{
     host::ledgers::{Ledger, Newest},
 };
 
-/// Between writes, so that a burst settles in few, and leaves the ledger's owner room for its own.
+/// The pause between writes, so that a burst settles in few, and leaves the ledger's owner room for
+/// its own.
 const WRITE_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct LedgerController<'a> {

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use futures_util::future::join_all;
 use tokio::time::{Duration, Instant};
 use usher_proto::capacity::Reservation;
-use usher_workers::ledger::usage::has_lapsed;
+use usher_workers::ledger::usage::has_expired;
 
 use crate::api::{Api, Target, text, version};
 
@@ -42,14 +42,14 @@ impl Expiry {
             .iter()
             .filter(is_due)
             .take(READS_AT_ONCE)
-            .map(|held| lapse(api, targets.get(&held.resource), held));
+            .map(|held| expired(api, targets.get(&held.resource), held));
         let lapsed = join_all(reads.collect::<Vec<_>>()).await;
         self.lapsed.extend(lapsed.into_iter().flatten());
     }
 }
 
-/// Its id, if a consistent read shows that its write did not land.
-async fn lapse(api: &Api, target: Option<&Target>, held: &Reservation) -> Option<String> {
+/// The reservation's id, if a consistent read shows that its write was never stored.
+async fn expired(api: &Api, target: Option<&Target>, held: &Reservation) -> Option<String> {
     let stored = match target.filter(|_| !held.name.is_empty()) {
         Some(target) => {
             match api.list(&target.clone().within(&held.namespace).named(&held.name)).await {
@@ -60,6 +60,9 @@ async fn lapse(api: &Api, target: Option<&Target>, held: &Reservation) -> Option
         }
         None => None,
     };
-    has_lapsed(held, stored.as_ref().map(|object| (text(object, "/metadata/uid"), version(object))))
-        .then(|| held.id.clone())
+    has_expired(
+        held,
+        stored.as_ref().map(|object| (text(object, "/metadata/uid"), version(object))),
+    )
+    .then(|| held.id.clone())
 }

@@ -22,7 +22,7 @@ use crate::{
     host::ledgers::Ledger,
 };
 
-/// Before the hash of a ledger whose figures nobody keeps up, so that it grants nothing.
+/// The prefix on the hash of a ledger whose figures nobody keeps up, so that it grants nothing.
 const CLOSED: &str = "closed-";
 
 /// Whether a ledger grants reservations.

@@ -41,10 +41,11 @@ pub(super) struct Snapshot<'a> {
     capacity: &'a Capacity,
     counters: &'a Counters,
     pool: PoolId,
-    /// By `plural.group`. A resource is absent until it has been looked for.
+    /// The watch of each counted resource, by `plural.group`. A resource is absent until it has
+    /// been looked for.
     sources: Mutex<BTreeMap<String, Source>>,
     nodes: Option<Nodes>,
-    /// `demand` or `supply` has failed on some object, which then counts as 0.
+    /// Whether `demand` or `supply` has failed on some object, which then counts as 0.
     pub(super) miscounted: Arc<AtomicBool>,
     pub(super) changed: Notify,
 }
@@ -72,7 +73,7 @@ pub(super) enum Uncounted {
 pub(super) struct Counted {
     pub(super) supply: Amount,
     pub(super) nodes: Option<u32>,
-    /// By `plural.group`: where the objects are, if the cluster has the kind.
+    /// Where each counted resource's objects are, by `plural.group`, if the cluster has the kind.
     pub(super) targets: BTreeMap<String, Target>,
 }
 
@@ -106,7 +107,8 @@ impl<'a> Snapshot<'a> {
         snapshot
     }
 
-    /// `amount` gives `None` if its expression fails.
+    /// Counts the objects of one resource as they change. `amount` gives `None` if its expression
+    /// fails.
     fn measure(
         &self,
         amount: impl Fn(&Capacity, &Document) -> Option<Option<Amount>> + Send + Sync + 'static,
@@ -199,7 +201,8 @@ impl<'a> Snapshot<'a> {
         Ok(Counted { supply, nodes, targets })
     }
 
-    /// `None` if the ledger has been written from a newer view than this.
+    /// The status that the ledger should have. `None` if the ledger has been written from a newer
+    /// view than this.
     pub(super) fn settle(
         &self,
         ledger: &LedgerStatus,
@@ -225,7 +228,8 @@ impl<'a> Snapshot<'a> {
     }
 }
 
-/// Nothing is written from a view that has broken off: it may be from before a restore of etcd.
+/// Fails if a watch has broken off. Nothing is written from such a view: it may be from before a
+/// restore of etcd.
 fn check(subscription: &Subscription, pool: PoolId) -> Result<(), Uncounted> {
     let count = subscription.count();
     match &count.failure {

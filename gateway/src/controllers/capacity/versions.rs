@@ -6,7 +6,7 @@ use usher_workers::kubernetes::resources::resource_name;
 use crate::api::{Api, ApiResult, Target, text};
 
 pub(super) enum Served<'a> {
-    /// Group, version and plural.
+    /// It is served as this group, version and plural.
     As([&'a str; 3]),
     /// The cluster has the kind, but in none of the versions that the policy names.
     Otherwise(String),
@@ -17,7 +17,8 @@ pub(super) fn target([group, version, plural]: [&str; 3]) -> Target {
     Target::new(&Target::api_version(group, version), plural)
 }
 
-/// `named` are one resource's versions, in the policy's order.
+/// Finds out how the cluster serves a resource. `named` are one resource's versions, in the
+/// policy's order.
 pub(super) async fn find<'a>(api: &Api, named: &[[&'a str; 3]]) -> ApiResult<Served<'a>> {
     for resource in named {
         if !api.revision(&target(*resource)).await.is_err_and(|error| error.code == 404) {
@@ -41,7 +42,7 @@ pub(super) async fn find<'a>(api: &Api, named: &[[&'a str; 3]]) -> ApiResult<Ser
     )))
 }
 
-/// `None` if the cluster has no such kind.
+/// The versions in which the cluster serves a resource. `None` if it has no such kind.
 async fn served(api: &Api, group: &str, plural: &str) -> ApiResult<Option<Vec<String>>> {
     // Discovery says nothing of a definition that keeps its objects and serves no version.
     let definitions = Target::new("apiextensions.k8s.io/v1", "customresourcedefinitions");

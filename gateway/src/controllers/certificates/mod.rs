@@ -41,7 +41,8 @@ async fn reconcile(leader: &Leader, mut view: watch::Receiver<View<Value>>) -> I
     }
 }
 
-/// `in_effect` is which certificates everyone has, and since when.
+/// Takes the next step of a rotation, if one is due. `in_effect` is which certificates everyone
+/// has, and since when.
 async fn step(
     leader: &Leader,
     secret: Option<&Value>,

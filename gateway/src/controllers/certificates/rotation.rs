@@ -11,7 +11,7 @@ use crate::{cluster::secret::Certificates, pki::Identity};
 pub(crate) struct Lifetimes {
     pub(crate) authority: Duration,
     pub(crate) leaf: Duration,
-    /// API servers acknowledge nothing, so they are given this long to take up a new CA.
+    /// How long API servers are given to take up a new CA. They acknowledge nothing.
     pub(crate) settle: Duration,
 }
 
@@ -27,7 +27,8 @@ pub(super) struct Facts<'a> {
     pub(super) anyone_serving: bool,
 }
 
-/// For a Secret that is lost. `published` is what callers trust now, and stays trusted for a while.
+/// The first certificates, for a Secret that is new or lost. `published` is what callers trust now,
+/// and stays trusted for a while.
 pub(super) fn first(published: &str, facts: &Facts<'_>) -> Result<Certificates> {
     let signer = Identity::authority(facts.now, facts.now + facts.lifetimes.authority)?;
     let fresh =

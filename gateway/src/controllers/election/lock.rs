@@ -1,6 +1,6 @@
 //! kube-leader-election, made a compare-and-swap.
 //!
-//! The crate patches without a resourceVersion, so two candidates could both win, and it judges
+//! The crate patches without a resourceVersion, so two candidates could both win, and it decides
 //! expiry by wall clocks. Here each of its patches carries the version that the move was decided
 //! on, and a lease that has run out on our own clock is first marked vacant, in the crate's terms.
 

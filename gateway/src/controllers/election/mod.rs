@@ -1,4 +1,4 @@
-//! Stands for the lease, and runs the leader's duties for as long as it is held.
+//! Stands for the lease, and runs the leader's controllers for as long as it is held.
 
 mod decide;
 mod lock;
@@ -37,7 +37,8 @@ pub(crate) struct Election {
 type LeaseTerm = Option<((String, i32), Instant)>;
 
 impl Election {
-    /// `lease_api` is the Lease's own client, so that renewals never queue behind lists.
+    /// A candidate for the Lease. `lease_api` is the Lease's own client, so that renewals never
+    /// queue behind lists.
     pub(crate) fn new(
         api: Api,
         lease_api: Api,
@@ -49,7 +50,8 @@ impl Election {
         Self { api, membership, metrics, lock, duration }
     }
 
-    /// Losing the lease ends the duties, and nothing else.
+    /// Stands for election, and runs the controllers in each term. Losing the Lease stops them, and
+    /// nothing else.
     pub(crate) async fn run<F: Future<Output = Infallible> + Send + 'static>(
         &self,
         controllers: impl Fn(Term) -> F,
@@ -124,7 +126,7 @@ impl Election {
             let safe_until = watch::Sender::new(until);
             let _guard = LeaderGuard::enter(self, id.1);
             let term = Term::new(self.api.clone(), id.clone(), safe_until.subscribe());
-            // On a task of its own, so that no duty can delay a renewal.
+            // On a task of its own, so that no controller can delay a renewal.
             let mut controllers =
                 tokio_util::task::AbortOnDropHandle::new(tokio::spawn(controllers(term)));
             loop {
@@ -133,7 +135,7 @@ impl Election {
                     () = changed(&mut lease_term) => {}
                     () = sleep_until(until) => break,
                     _ = &mut controllers => {
-                        tracing::error!("the leader's duties crashed, and start again");
+                        tracing::error!("the leader's controllers crashed, and start again");
                         break sleep(self.duration / 3).await;
                     }
                 }

@@ -22,7 +22,7 @@ use crate::{
 };
 
 const WRITES_AT_ONCE: usize = 8;
-/// After so many, the facts are looked at again.
+/// How many statuses are written before the facts are looked at again.
 const WRITES_IN_A_PASS: usize = 512;
 /// Keeps the leader's Lease small.
 const MAX_UNSTORED: usize = 8;
@@ -38,7 +38,8 @@ struct Survey {
     unstored: Vec<String>,
 }
 
-/// By name and resourceVersion: when a status was sent. The watch takes a moment to show it.
+/// When each status was sent, by the policy's name and resourceVersion. The watch takes a moment to
+/// show it.
 type Sent = HashMap<(String, String), Instant>;
 
 pub(super) async fn run(leader: &Leader) -> Infallible {

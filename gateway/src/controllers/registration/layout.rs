@@ -3,7 +3,7 @@
 
 use crate::cluster::installation::MAX_PARTS;
 
-/// Well within etcd's default limit of 1.5 MiB for one request.
+/// The limit on one configuration: well within etcd's default of 1.5 MiB for a request.
 pub(super) const MAX_PART_BYTES: usize = 1280 << 10;
 
 pub(super) struct Item {

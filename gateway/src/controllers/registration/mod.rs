@@ -29,24 +29,24 @@ use crate::{
     cluster::{Installation, changed, installation::configurations},
 };
 
-/// What the other duties need to know.
+/// What the other controllers need to know.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Progress {
     /// The CA bundles in our stored webhooks, once those have been read.
     pub(super) bundles: Option<Vec<String>>,
-    /// Once its entries are stored as planned, and a later probe has come back.
+    /// The policy set whose webhooks are stored as planned, once a later probe has come back.
     pub(super) confirmed: Option<Confirmed>,
     /// Why nothing can be confirmed.
     pub(super) blocker: Option<String>,
-    /// By policy: why its own webhook is not stored.
+    /// Why a policy's own webhook is not stored, by policy.
     pub(super) unregistered: Arc<BTreeMap<String, String>>,
-    /// Another pass is due at once.
+    /// Whether another pass is due at once.
     is_changing: bool,
-    /// Of several installations, only the oldest writes to the policies.
+    /// Whether this installation writes the policies' status. Of several, only the oldest does.
     pub(super) writes_status: bool,
 }
 
-/// The set whose entries the API server is using.
+/// The set whose webhooks the API server is using.
 #[derive(Clone, Debug)]
 pub(super) struct Confirmed(pub(super) Arc<usher_workers::engine::PolicySet>);
 
@@ -111,7 +111,8 @@ async fn reconcile(
     }
 }
 
-/// Usher's own CAs, and any other that a live replica serves under: users' files change one by one.
+/// The webhooks' `caBundle`: Usher's own CAs, and any other that a live replica serves under, since
+/// users' files change one by one.
 fn bundle(leader: &Leader) -> Option<String> {
     let replica = &leader.replica;
     let members = replica.membership.members.borrow();

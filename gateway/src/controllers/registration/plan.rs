@@ -19,7 +19,7 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Plan {
     pub(super) drafts: BTreeMap<Place, Draft>,
-    /// By policy: why it has no webhook.
+    /// Why a policy has no webhook, by policy.
     pub(super) left_out: BTreeMap<String, String>,
 }
 
@@ -35,7 +35,7 @@ pub(super) struct Draft {
 pub(super) struct Planner<'a> {
     pub(super) template: Template<'a>,
     pub(super) set: &'a PolicySet,
-    /// By policy: why the API server will not store its rules.
+    /// Why the API server will not store a policy's rules, by policy.
     pub(super) rejected: BTreeMap<String, String>,
     pub(super) max_part_bytes: usize,
 }
@@ -43,7 +43,7 @@ pub(super) struct Planner<'a> {
 const FIRST: Place = Place { phase: Phase::Validate, part: 0 };
 
 impl Plan {
-    /// Until the API server has been seen to reach Usher.
+    /// The plan until the API server has been seen to reach Usher: the probe's webhook alone.
     pub(super) fn probe_only(template: Template<'_>) -> Self {
         let webhooks = template.with_probe(Phase::Validate, Vec::new());
         Self { drafts: [(FIRST, Draft { webhooks, ..Draft::default() })].into(), ..Self::default() }
@@ -51,7 +51,7 @@ impl Plan {
 }
 
 impl Draft {
-    /// Its probe's id, which changes with all of its contents.
+    /// The id of the plan's probe, which changes with any of the plan's contents.
     pub(super) fn id(&self) -> &str {
         self.webhooks.first().map_or("", id_of)
     }

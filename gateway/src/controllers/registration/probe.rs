@@ -1,4 +1,4 @@
-//! A dry-run write that only the probe's entry matches. Usher answers it with a warning, which the
+//! A dry-run write that only the probe's webhook matches. Usher answers it with a warning, which the
 //! API server passes back even if another webhook refuses the object.
 
 use std::{convert::Infallible, time::Duration};
@@ -17,7 +17,7 @@ use crate::{
 const INTERVAL: Duration = Duration::from_secs(15);
 /// The API server takes up a new configuration within milliseconds, though it does not say when.
 const FIRST_RETRY: Duration = Duration::from_millis(20);
-/// Until then a probe that does not come back is not worth a report.
+/// The time after a start in which a probe that does not come back is not reported.
 const GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default)]
@@ -95,7 +95,7 @@ async fn attempt(leader: &Leader, ids: &[String]) -> Result<(), ProbeError> {
         Endpoint::Service => format!("the Service {installation}"),
         Endpoint::Url(url) => url.to_string(),
     };
-    // The entry fails open, so the API server gives no cause. How long it took is the only clue.
+    // The webhook fails open, so the API server gives no cause. How long it took is the only clue.
     let has_timed_out = start.elapsed() >= PROBE_TIMEOUT;
     Err(if has_timed_out { ProbeError::TimedOut(place) } else { ProbeError::FailedAtOnce(place) })
 }

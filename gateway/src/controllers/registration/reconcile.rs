@@ -1,4 +1,4 @@
-//! One pass over the configurations, and what it has to tell the other duties.
+//! One pass over the configurations, and what it has to tell the other controllers.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -35,7 +35,8 @@ impl<'a> Reconciler<'a> {
         Self { leader, since: Instant::now(), store: Configurations::new(leader) }
     }
 
-    /// Also returns the probe ids to look for. `all` holds every Usher's configurations, by phase.
+    /// Makes one pass, and also returns the probe ids to look for. `all` holds every Usher's
+    /// configurations, by phase.
     pub(super) async fn step(
         &mut self,
         all: &[Vec<Stored>; 2],

@@ -15,14 +15,14 @@ use usher_workers::{
 use super::{webhooks::Template, writer::Trial};
 use crate::{api::ApiError, text::clipped};
 
-/// For one search. The next goes on from what this one has found.
+/// The most dry runs in one search. The next search goes on from what this one has found.
 const MAX_DRY_RUNS: usize = 64;
 const RETRY: Duration = Duration::from_secs(30);
 const MAX_CAUSE_BYTES: usize = 1024;
 
 type Suspect<'a> = (&'a Webhook, &'a Member);
 
-/// By policy.
+/// The policies whose rules the API server has refused to store, by name.
 #[derive(Default)]
 pub(super) struct Rejections(BTreeMap<String, Rejection>);
 
@@ -39,7 +39,7 @@ pub(super) fn is_rejection(error: &ApiError) -> bool {
 }
 
 impl Rejections {
-    /// By policy: why it is left out.
+    /// Why each policy is left out, by name.
     pub(super) fn causes(&self) -> BTreeMap<String, String> {
         let describe = |cause| {
             format!(
@@ -83,7 +83,7 @@ impl Rejections {
         self.0.len() > before
     }
 
-    /// True if there were any.
+    /// Forgets the policies that have changed since they were refused. True if there were any.
     pub(super) fn forget_edited(&mut self, set: &PolicySet) -> bool {
         let edited = self.0.extract_if(.., |_, found| set.position_of(&found.version).is_none());
         edited.count() > 0

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 const FREE_REPAIRS: usize = 3;
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const MAX_PAUSE: Duration = Duration::from_mins(2);
-/// After this long without a repair, the other writer is taken to have stopped.
+/// The time without a repair after which the other writer is taken to have stopped.
 const CALM: Duration = Duration::from_mins(5);
 
 /// Paces the repairs of one configuration.

@@ -24,9 +24,10 @@ use crate::{
     controllers::Leader,
 };
 
-/// For an etcd whose limit is lower than the default.
+/// The smallest size that configurations are cut down to, for an etcd whose limit is lower than the
+/// default.
 const MIN_PART_BYTES: usize = 64 << 10;
-/// Before a write that has been refused is sent again unchanged.
+/// The pause before a write that has been refused is sent again unchanged.
 const RETRY: Duration = Duration::from_secs(2);
 
 pub(super) struct Configurations<'a> {
@@ -63,11 +64,11 @@ pub(super) struct Settled {
 
 #[derive(Default)]
 pub(super) struct Outcome {
-    /// Something has been written, or will be in a moment.
+    /// Whether something has been written, or will be in a moment.
     pub(super) is_changing: bool,
     /// Why a configuration cannot be written.
     pub(super) failure: Option<String>,
-    /// By policy: why its webhook is not stored.
+    /// Why a policy's webhook is not stored, by policy.
     pub(super) unregistered: BTreeMap<String, String>,
 }
 
@@ -243,7 +244,8 @@ impl<'a> Configurations<'a> {
         }
     }
 
-    /// True if another plan would not meet this refusal.
+    /// Adapts to a write that the API server has refused. True if another plan would not meet this
+    /// refusal.
     async fn learn_from(
         &mut self,
         error: &ApiError,

@@ -41,7 +41,7 @@ impl Stored {
 pub(super) struct OwnWrites(BTreeMap<Place, Write>);
 
 struct Write {
-    /// `None` for a deletion.
+    /// The configuration as the write left it. `None` for a deletion.
     result: Option<Stored>,
     /// The version that it replaced, or 0.
     replaced: u64,
@@ -54,7 +54,8 @@ impl OwnWrites {
         self.0.insert(place, Write { result, replaced, at: Instant::now() });
     }
 
-    /// Those of the `watched` that have the installation's names, with the writes that they lack.
+    /// The installation's configurations among the `watched`, with the writes that the watch has
+    /// yet to show.
     pub(super) fn apply_to(
         &mut self,
         watched: &[Vec<Stored>; 2],

@@ -57,7 +57,7 @@ pub(super) struct Template<'a> {
 }
 
 impl Template<'_> {
-    /// The probe's entry comes first, and its path names all the rest. So a probe that comes back
+    /// The probe's webhook comes first, and its path names all the rest. So a probe that comes back
     /// shows which configuration the API server is using.
     pub(super) fn with_probe(&self, phase: Phase, mut webhooks: Vec<Value>) -> Vec<Value> {
         let id = fingerprint(&(&webhooks, self.bare(phase, "", "", PROBE_TIMEOUT)));
@@ -65,8 +65,8 @@ impl Template<'_> {
         webhooks
     }
 
-    /// At most what a webhook takes in etcd, which holds its CAs decoded. That leaves room for the
-    /// second CA of a rotation.
+    /// An upper bound on what a webhook takes in etcd, which holds its CAs decoded. That leaves
+    /// room for the second CA of a rotation.
     pub(super) fn stored_bytes(&self, webhook: &Value) -> usize {
         let authorities = self.bundle.matches("-----BEGIN").count();
         let bundle = self.bundle.len() * if authorities == 1 { 2 } else { 1 };

@@ -46,7 +46,7 @@ impl<'a> Writer<'a> {
         Ok(Some(Self { leader, metadata }))
     }
 
-    /// With no webhooks, it deletes the configuration and returns `None`.
+    /// Writes one configuration. With no webhooks, it deletes the configuration and returns `None`.
     pub(super) async fn write(
         &self,
         place: Place,

@@ -15,7 +15,7 @@ use self::reports::Reports;
 use super::Leader;
 use crate::{api::ApiResult, cluster::changed, scan::Scanner};
 
-/// After a change, so that applying many policies starts one scan.
+/// The wait after a change, so that applying many policies starts one scan.
 const SETTLE: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_secs(30);
 

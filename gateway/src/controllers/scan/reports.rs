@@ -39,7 +39,7 @@ pub(super) struct Reports {
 
 #[derive(Default)]
 struct Report {
-    /// As JSON, which is a tenth of the size of a tree of values.
+    /// The report's results as JSON, which is a tenth of the size of a tree of values.
     results: Vec<String>,
     bytes: usize,
     summary: BTreeMap<&'static str, u64>,
@@ -140,7 +140,7 @@ impl Reports {
     }
 }
 
-/// Our reports' metadata, by namespace.
+/// The metadata of Usher's stored reports, by namespace.
 async fn stored(leader: &Leader, target: &Target) -> ApiResult<BTreeMap<String, Value>> {
     let name = &leader.replica.installation.name;
     let target = target.clone().named(name).labelled(&format!("{NAME_LABEL}={name}"));

@@ -35,7 +35,8 @@ use crate::{
     telemetry::Metrics,
 };
 
-/// Half of the gateway's places, so that a ledger that is stuck cannot starve other policies.
+/// How many changes may wait for one ledger: half of the gateway's concurrency, so that a ledger
+/// that is stuck cannot starve other policies.
 const QUEUE: usize = 512;
 const WITHDRAWAL_TIME: Duration = Duration::from_secs(5);
 
@@ -66,7 +67,7 @@ impl Ledger {
         Target::own(&crd::LEDGER).path_of(text(&self.metadata, "/name"))
     }
 
-    /// To swap in for this version.
+    /// The ledger's object with another status, to be swapped in for this version.
     pub(crate) fn with_status(&self, status: &LedgerStatus) -> Value {
         json!({"apiVersion": usher_proto::API_VERSION, "kind": crd::LEDGER.name, "metadata": self.metadata, "spec": {"policyName": self.policy}, "status": status})
     }

@@ -10,14 +10,14 @@ use crate::api::{Api, ApiResult, WATCH_LAG};
 
 #[derive(Default)]
 pub(crate) struct Newest {
-    /// With when it was last known to be stored.
+    /// The newest version of the ledger, and when it was last known to be stored.
     known: Option<(Arc<Ledger>, Instant)>,
     /// A version that a later read has shown to be from before a restore of etcd.
     refuted: u64,
 }
 
 impl Newest {
-    /// `None` if there is no such ledger.
+    /// The newest version of the ledger. `None` if there is no such ledger.
     pub(crate) async fn get(
         &mut self,
         api: &Api,

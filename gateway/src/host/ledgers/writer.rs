@@ -50,7 +50,7 @@ impl Writer {
         }
     }
 
-    /// `None` if another writer came first.
+    /// Applies a batch to the ledger by compare-and-swap. `None` if another writer came first.
     async fn swap(&mut self, batch: &[Change]) -> ApiResult<Option<Vec<ReserveResult>>> {
         let api = &self.api;
         let watched = Ledger::of(&self.policy, &self.view.borrow());

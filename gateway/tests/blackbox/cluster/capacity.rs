@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use http::{Request, Response};
 use serde_json::{Value, json};
 
-use super::kubevirt::{INSTANCES, LEDGER, add_node, instance, license, until_books};
+use super::kubevirt::{INSTANCES, LEDGER, add_node, instance, license, until_totals};
 use crate::harness::{
     ApiServer, Client, Installation, POLICIES, Stub, assert_contains, expect, fixtures::*, say,
     until,
@@ -58,7 +58,7 @@ async fn two_hundred_parallel_creates_against_room_for_fifty_store_fifty() {
     let api = &usher.api;
     let caller = service_account(&usher.api).await;
     add_node(api, "licensed", json!({"cpu": "50"})).await;
-    until_books(api, 50, 0, 0).await;
+    until_totals(api, 50, 0, 0).await;
     let statuses = burst(&caller, "vm").await;
     assert_eq!(
         (statuses.iter().filter(|status| **status == 201).count(), stored(api).await),
@@ -69,19 +69,19 @@ async fn two_hundred_parallel_creates_against_room_for_fifty_store_fifty() {
         "200 creates took these ledger writes, by replica: {:?}",
         ledger_writes(&usher).await
     ));
-    until_books(api, 50, 50, 0).await;
+    until_totals(api, 50, 50, 0).await;
 
     let name = api.get(INSTANCES).await.ok()["items"][0]["metadata"]["name"].clone();
     api.delete(&format!("{INSTANCES}/{}", name.as_str().unwrap())).await.ok();
-    let freed = until_books(api, 50, 49, 0).await;
+    let freed = until_totals(api, 50, 49, 0).await;
     add_node(api, "more", json!({"cpu": "10"})).await;
-    let added = until_books(api, 60, 49, 0).await;
+    let added = until_totals(api, 60, 49, 0).await;
     api.patch("/api/v1/nodes/licensed", &json!({"metadata": {"labels": {"image_type": "linux"}}}))
         .await
         .ok();
-    let relabelled = until_books(api, 10, 49, 0).await;
+    let relabelled = until_totals(api, 10, 49, 0).await;
     api.delete("/api/v1/nodes/more").await.ok();
-    let removed = until_books(api, 0, 49, 0).await;
+    let removed = until_totals(api, 0, 49, 0).await;
     say(&format!(
         "the ledger followed a deletion in {freed:.2} s, and Nodes in {added:.2}, {relabelled:.2} and {removed:.2} s"
     ));
@@ -103,7 +103,7 @@ async fn killing_or_pausing_the_leader_or_the_owner_never_overshoots() {
     for (round, (signal, strikes_leader)) in
         [("KILL", true), ("STOP", false), ("STOP", true), ("KILL", false)].into_iter().enumerate()
     {
-        until_books(&usher.api, 50, 0, 0).await;
+        until_totals(&usher.api, 50, 0, 0).await;
         let before = ledger_writes(&usher).await;
         let leader = usher.leader().await;
         let strike = async {
@@ -152,7 +152,7 @@ async fn killing_or_pausing_the_leader_or_the_owner_never_overshoots() {
             expect(stored == 50, stored)
         })
         .await;
-        until_books(&usher.api, 50, 50, 0).await;
+        until_totals(&usher.api, 50, 50, 0).await;
         assert_eq!(stored(&usher.api).await, 50);
         usher.api.delete(INSTANCES).await.ok();
     }
@@ -169,17 +169,17 @@ async fn room_comes_back_from_refused_writes_and_a_deleted_ledger_is_rebuilt() {
     let mut lenient = shipped_object("windows-licence");
     lenient["spec"]["failurePolicy"] = "Ignore".into();
     api.enforce(&lenient).await;
-    until_books(api, 8, 0, 0).await;
+    until_totals(api, 8, 0, 0).await;
 
     assert_eq!(api.create(INSTANCES, &instance("refused", 8)).await.status, 422);
     let held = api.create(INSTANCES, &instance("next", 8)).await;
     assert_eq!((held.status, &held.json()["details"]["retryAfterSeconds"]), (429, &json!(1)));
     assert_contains(&held.text, "asked for 8 vCPU; 0 in use, 8 reserved, capacity 8");
-    until_books(api, 8, 0, 0).await;
+    until_totals(api, 8, 0, 0).await;
     api.create(INSTANCES, &instance("next", 6)).await.ok();
 
     // Within one call, nothing is reserved for a write that another policy refuses.
-    until_books(api, 8, 6, 0).await;
+    until_totals(api, 8, 6, 0).await;
     let mut review = review_in(
         "default",
         review("CREATE", "virtualmachineinstances", instance("refused", 2), Value::Null),
@@ -194,7 +194,7 @@ async fn room_comes_back_from_refused_writes_and_a_deleted_ledger_is_rebuilt() {
     api.patch(&format!("{INSTANCES}/next"), &json!({"spec": {"domain": {"cpu": {"sockets": 5}}}}))
         .await
         .ok();
-    until_books(api, 8, 5, 0).await;
+    until_totals(api, 8, 5, 0).await;
     until("the replica to see it", async || {
         expect(api.create(INSTANCES, &instance("after", 4)).await.status == 403, "not now")
     })
@@ -226,10 +226,10 @@ async fn a_ledger_deleted_under_a_write_in_flight_does_not_give_its_room_away() 
     ))
     .await;
     add_node(api, "licensed", json!({"cpu": "8"})).await;
-    until_books(api, 8, 0, 0).await;
+    until_totals(api, 8, 0, 0).await;
 
     let meanwhile = async {
-        until_books(api, 8, 0, 1).await;
+        until_totals(api, 8, 0, 1).await;
         api.delete(LEDGER).await.ok();
         until("a new ledger", async || {
             let ledger = api.get(LEDGER).await.json();
@@ -241,7 +241,7 @@ async fn a_ledger_deleted_under_a_write_in_flight_does_not_give_its_room_away() 
     };
     let held = instance("held", 8);
     tokio::join!(api.create(INSTANCES, &held), meanwhile).0.ok();
-    until_books(api, 8, 8, 0).await;
+    until_totals(api, 8, 8, 0).await;
 }
 
 #[tokio::test]
@@ -250,7 +250,7 @@ async fn a_policy_that_comes_back_grants_nothing_against_its_old_figures() {
     let api = &usher.api;
     let before = usher.api.get(LEDGER).await.ok();
     add_node(api, "licensed", json!({"cpu": "8"})).await;
-    until_books(api, 8, 0, 0).await;
+    until_totals(api, 8, 0, 0).await;
     api.delete(&format!("{POLICIES}/windows-licence")).await.ok();
     until("the ledger to close", async || {
         let now = api.get(LEDGER).await.ok();

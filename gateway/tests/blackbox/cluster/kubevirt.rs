@@ -37,7 +37,7 @@ pub async fn add_node(api: &ApiServer, name: &str, capacity: Value) {
 }
 
 /// Returns the seconds until the ledger showed this capacity, use and number of reservations.
-pub async fn until_books(api: &ApiServer, capacity: u32, used: u32, reservations: usize) -> f64 {
+pub async fn until_totals(api: &ApiServer, capacity: u32, used: u32, reservations: usize) -> f64 {
     let start = std::time::Instant::now();
     until("the ledger", async || {
         let status = api.get(LEDGER).await.json()["status"].clone();
@@ -68,14 +68,14 @@ async fn growth_counts_however_it_comes_and_status_writes_never_reach_usher() {
         r#"windows-licence: asked for 2 vCPU; 0 in use, 0 reserved, capacity 0 (no Node matches \"image_type in (windows)\")"#,
     );
     add_node(api, "licensed", json!({"cpu": "8"})).await;
-    until_books(api, 8, 0, 0).await;
+    until_totals(api, 8, 0, 0).await;
 
     api.create(&format!("{INSTANCES}?dryRun=All"), &instance("dry", 8)).await.ok();
     api.create(INSTANCES, &instance("a", 6)).await.ok();
     let mut linux = instance("linux", 4);
     linux["metadata"]["annotations"] = Value::Null;
     api.create(INSTANCES, &linux).await.ok();
-    until_books(api, 8, 6, 0).await;
+    until_totals(api, 8, 6, 0).await;
     let a = format!("{INSTANCES}/a");
     let sockets = |sockets: u32| json!({"spec": {"domain": {"cpu": {"sockets": sockets}}}});
     assert_contains(
@@ -86,7 +86,7 @@ async fn growth_counts_however_it_comes_and_status_writes_never_reach_usher() {
         json!({"metadata": {"annotations": {"kubevirt.io/preference-name": "windows.11"}}});
     assert_eq!(api.patch(&format!("{INSTANCES}/linux"), &becoming_windows).await.status, 403);
     api.patch(&a, &sockets(8)).await.ok();
-    until_books(api, 8, 8, 0).await;
+    until_totals(api, 8, 8, 0).await;
     assert_contains(
         &api.kubectl(&["get", "capacityledgers"], "").await.ok().out,
         "windows-licence   8          8      0          vCPU",
@@ -102,15 +102,15 @@ async fn growth_counts_however_it_comes_and_status_writes_never_reach_usher() {
         .await;
 
     api.delete("/api/v1/nodes/licensed").await.ok();
-    until_books(api, 0, 8, 0).await;
+    until_totals(api, 0, 8, 0).await;
     let writes = usher.replicas[0].metric("usher_ledger_writes_total").await;
     api.patch(&a, &sockets(4)).await.ok();
     assert_eq!(usher.replicas[0].metric("usher_ledger_writes_total").await, writes);
     api.patch(&a, &json!({"status": {"phase": "Succeeded"}})).await.ok();
-    until_books(api, 0, 0, 0).await;
+    until_totals(api, 0, 0, 0).await;
 
     add_node(api, "licensed", json!({"cpu": "8"})).await;
-    until_books(api, 8, 0, 0).await;
+    until_totals(api, 8, 0, 0).await;
     api.create(INSTANCES, &instance("running", 2)).await.ok();
     usher.replicas.clear();
     let running = format!("{INSTANCES}/running");
@@ -127,7 +127,7 @@ async fn parents_are_prechecked_through_their_instancetypes() {
     define(api, "instancetype.kubevirt.io/v1beta1", "VirtualMachineInstancetype", "Namespaced")
         .await;
     add_node(api, "small", json!({"cpu": "3"})).await;
-    until_books(api, 3, 0, 0).await;
+    until_totals(api, 3, 0, 0).await;
     let example = |name: &str| std::fs::read_to_string(examples.join(name)).unwrap();
     let halted = manifest(&example("vm-windows-clarge-windows.yaml"));
     let machines = "/apis/kubevirt.io/v1/namespaces/default/virtualmachines?dryRun=All";
@@ -157,7 +157,7 @@ async fn parents_are_prechecked_through_their_instancetypes() {
     assert_contains(changed.header("warning").unwrap(), "could not be prechecked");
 
     api.create(INSTANCES, &manifest(&example("vmi-windows.yaml"))).await.ok();
-    until_books(api, 3, 2, 0).await;
+    until_totals(api, 3, 2, 0).await;
 }
 
 #[tokio::test]

@@ -48,7 +48,7 @@ async fn losing_a_worker_fails_no_request() {
 }
 
 #[tokio::test]
-async fn when_its_last_worker_is_stopped_a_gateway_judges_by_itself() {
+async fn when_its_last_worker_is_stopped_a_gateway_evaluates_by_itself() {
     let usher = need!(gateway(&[]).await);
     let mut worker = usher.launch(command(), &["--role=worker"]).await;
     usher.replicas[0].until_metric("usher_workers", |workers| workers == 1.0).await;

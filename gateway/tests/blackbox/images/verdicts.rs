@@ -197,7 +197,7 @@ async fn the_notation_samples_give_their_recorded_results() {
 }
 
 #[tokio::test]
-async fn offline_only_the_repository_can_be_judged() {
+async fn offline_only_the_repository_can_be_evaluated() {
     let mut policy = signed_by(
         ([127, 0, 0, 1], 1).into(),
         &rcgen::KeyPair::generate().unwrap().public_key_pem(),

@@ -1,4 +1,4 @@
-//! The keyless sample is an attestation, so being refused for that means all else held.
+//! Keyless signatures. One sample is an attestation, so being refused for that means all else held.
 
 use std::fs;
 
@@ -26,6 +26,26 @@ pub(crate) fn sample(test: &str) -> Option<(Value, Value)> {
 fn reject(bundle: &Value, root: &Value, issuer: &str, subject: Subject<'_>) -> Rejection {
     let signer = Signer::cosign_keyless(issuer, subject, &root.to_string()).unwrap();
     signer.verify(&evidence(Form::CosignBundle, BUNDLE, bundle), DIGEST, now()).unwrap_err()
+}
+
+#[test]
+fn a_real_signature_is_accepted_for_its_identity_and_digest_alone() {
+    const GITHUB: &str = "https://token.actions.githubusercontent.com";
+    const WORKFLOW: &str = "https://github.com/kubewarden/kubewarden-controller/.github/workflows/release.yml@refs/tags/v1.34.0";
+    const SIGNED: &str = "sha256:c811d58de79c92f03214e63aa339484e488d694ae8a6283b5f3f17a9faf50172";
+    let test = "a_real_signature_is_accepted_for_its_identity_and_digest_alone";
+    let Some(corpus) = samples::corpus("cosign-keyless", test) else { return };
+    let read = |name| fs::read_to_string(corpus.join(name)).unwrap();
+    let bundle = evidence(Form::CosignBundle, BUNDLE, read("bundle_v03.json"));
+    let verify = |issuer, subject, digest| {
+        let signer = Signer::cosign_keyless(issuer, subject, &read("trusted_root.json")).unwrap();
+        signer.verify(&bundle, digest, now())
+    };
+    assert_eq!(verify(GITHUB, Exact(WORKFLOW), SIGNED), Ok(None));
+    assert_eq!(verify(GITHUB, Regex(r"https://github\.com/kubewarden/.*"), SIGNED), Ok(None));
+    assert_eq!(verify(GITHUB, Exact(SUBJECT), SIGNED), Err(WrongIdentity));
+    assert_eq!(verify(ISSUER, Exact(WORKFLOW), SIGNED), Err(WrongIssuer));
+    assert!(verify(GITHUB, Exact(WORKFLOW), DIGEST).is_err());
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::{
     runtime::{Context, Interrupted},
 };
 
-/// Kubernetes' limit for one expression.
+/// Kubernetes' cost limit for one expression.
 const BUDGET: u64 = 1_000_000;
 const INSTANCETYPES: &str = "instancetype.kubevirt.io/v1beta1";
 

@@ -23,7 +23,7 @@ use crate::{
 pub(super) struct Growth {
     capacity: Arc<Capacity>,
     amount: Amount,
-    /// False for a parent of the counted objects, which is only tested.
+    /// Whether the object itself is counted. A parent of the counted objects is only tested.
     is_counted: bool,
     /// The claim, once it may be in the ledger.
     held: Option<(Arc<dyn Ledgers>, Claim)>,

@@ -24,9 +24,10 @@ use crate::{
 /// policy's denial would otherwise hide that from `usher warm`.
 pub const WARM_ANNOTATION: &str = "usher.dev/warm";
 pub const WARM_PREFIX: &str = "image ";
-/// So that what is known by the deadline is reported, and not lost with the rest.
+/// How long before the deadline verifying stops, so that what is known is reported, and not lost
+/// with the rest.
 const EARLY: Duration = Duration::from_millis(10);
-/// Each image can cost a registry several calls.
+/// The most images in one object. Each can cost a registry several calls.
 const MAX_IMAGES: usize = 100;
 /// The work of looking at one container, in the units of [`Context::charge`].
 const WORK_PER_CONTAINER: usize = 64;

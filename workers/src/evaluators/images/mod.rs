@@ -81,7 +81,7 @@ impl Images {
         ImageQuery { rules: self.rules.clone(), objects: objects.clone(), image }
     }
 
-    /// `at` is the path of the spec's `prefetch`.
+    /// Compiles what a policy wants prefetched. `at` is the path of the spec's `prefetch`.
     fn new(spec: &ImagesSpec, rules: ImageRules, at: &FieldPath) -> Result<Self, FieldError> {
         let interval = spec.prefetch.as_ref().and_then(|prefetch| prefetch.interval);
         let prefetch_interval = interval.map_or(PREFETCH_INTERVAL, |interval| interval.0);

@@ -18,7 +18,7 @@ use crate::{
 
 /// The API server would keep only a fraction of more.
 const MAX_REMARKS: usize = 32;
-/// kubectl would sleep for as long as it is told to.
+/// The longest wait that a webhook may ask for. kubectl would sleep for as long as it is told to.
 const MAX_RETRY_AFTER_SECONDS: u32 = 60;
 const MAX_TEXT_BYTES: usize = 5 << 10;
 

@@ -50,7 +50,7 @@ impl Breakers {
         Some(url)
     }
 
-    /// `healthy` is `None` if the attempt showed nothing either way.
+    /// Records how an attempt went. `healthy` is `None` if the attempt showed nothing either way.
     pub(super) fn finish(&mut self, url: &str, healthy: Option<bool>, now: Instant) {
         let Some(breaker) = self.by_url.get_mut(url) else { return };
         breaker.in_flight = breaker.in_flight.saturating_sub(1);

@@ -23,7 +23,7 @@ use crate::{
     runtime::{Context, Interrupted},
 };
 
-/// Kubernetes' limits.
+/// Kubernetes' limits on what a validation may say.
 const MAX_MESSAGE_BYTES: usize = 5 << 10;
 const MAX_ANNOTATION_BYTES: usize = 10 << 10;
 const MAX_ANNOTATIONS: usize = 20;

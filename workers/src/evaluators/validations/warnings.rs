@@ -6,7 +6,7 @@ use crate::matching::{Matcher, listed};
 
 /// Fields that an ephemeral container cannot have.
 const LASTING_FIELDS: [&str; 4] = ["resources", "Probe", "ports", "lifecycle"];
-/// Some fields that it can have.
+/// Some fields that an ephemeral container can have.
 const EPHEMERAL_FIELDS: [&str; 6] =
     ["image", "securityContext", "command", "args", "env", "volume"];
 

@@ -18,7 +18,7 @@ pub struct SourceFile {
     pub bytes: Vec<u8>,
 }
 
-/// Something to say about a place in a file.
+/// An error or a note about a place in a file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{file}:{line}: {cause}")]
 pub struct FileError {
@@ -44,7 +44,8 @@ impl SyntaxError {
         Self { line, cause: cause.to_string() }
     }
 
-    /// Text that was pasted from a web page may hold spaces that YAML does not take for any.
+    /// Adds a hint if the text holds spaces that YAML does not take for any, as text pasted from a
+    /// web page may.
     fn with_hint_from(mut self, text: &str) -> Self {
         let mut near = text.lines().zip(1..).take(self.line).skip(self.line.saturating_sub(2));
         if let Some((_, line)) = near.find(|(line, _)| line.contains('\u{a0}')) {

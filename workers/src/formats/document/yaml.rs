@@ -12,7 +12,7 @@ use super::{
     tree::{Lines, Manifest},
 };
 
-/// Deeper than any real manifest, and shallow enough to recurse over.
+/// The limit on nesting: deeper than any real manifest, and shallow enough to recurse over.
 const MAX_DEPTH: usize = 128;
 /// What aliases may add to one document, so that a small file cannot fill memory.
 const MAX_COPIED_BYTES: usize = 64 << 20;
@@ -185,7 +185,8 @@ fn key_text(key: Value, line: usize) -> Result<String, SyntaxError> {
     }
 }
 
-/// `<<` overwrites the keys above it, as in kubectl. Of several maps, the first wins.
+/// Applies a `<<` key. It overwrites the keys above it, as in kubectl. Of several maps, the first
+/// wins.
 fn merge(source: Value, into: &mut Map<String, Value>, line: usize) -> Result<(), SyntaxError> {
     let maps = match source {
         Value::Array(maps) => maps,

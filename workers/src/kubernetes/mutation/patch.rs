@@ -13,7 +13,7 @@ use super::{
 };
 use crate::runtime::Context;
 
-/// Several times the largest object that the API server stores.
+/// The limit on a patch: several times the largest object that the API server stores.
 const MAX_BYTES: usize = 12 << 20;
 
 /// A JSON Patch, kept as JSON text: a tree of values would be many times as large.
