@@ -169,9 +169,10 @@ async fn a_slow_expression_is_cut_off_at_the_deadline() {
     assert_contains(&response["warnings"].to_string(), "not checked by slow-");
     assert_contains(&response["warnings"].to_string(), "the deadline passed");
     // An answer that had waited for the work would have had every policy's verdict.
-    let allowed = r#"usher_policy_results_total{policy="slow-99",result="allow"}"#;
-    assert_eq!(open.metric(allowed).await, 0.0);
-    assert_eq!(open.metric(&allowed.replace("allow", "error")).await, 1.0);
+    let last =
+        |result| format!(r#"usher_policy_results_total{{policy="slow-99",result="{result}"}}"#);
+    assert_eq!(open.exported(&last("pass")).await, Some(0.0));
+    assert_eq!(open.exported(&last("failed_open")).await, Some(1.0));
 }
 
 #[tokio::test]

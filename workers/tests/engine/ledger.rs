@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use usher_proto::capacity::{Amount, LedgerStatus, Reservation};
 use usher_workers::ledger::{
     self, ReserveResult,
-    usage::{Key, ObjectUsage, Usage, UsageIndex, has_lapsed},
+    usage::{Key, ObjectUsage, Usage, UsageIndex, has_expired},
 };
 
 const POOL: u64 = 7;
@@ -155,7 +155,7 @@ impl World {
                 {
                     true
                 }
-                _ => due && has_lapsed(held, stored),
+                _ => due && has_expired(held, stored),
             };
             leader.lapsed.extend(dropped.then(|| held.id.clone()));
         }

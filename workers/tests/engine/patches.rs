@@ -96,10 +96,10 @@ fn pointers(value: &Value, at: String, found: &mut Vec<String>) {
 
 #[tokio::test]
 async fn many_small_mutations_give_what_the_reference_library_gives() {
-    let as_patch = "request.options[N].map(o, JSONPatch{op: o.op, path: o.path, from: o.from, value: o.value})";
+    let as_patch = "request.options[#].map(o, JSONPatch{op: o.op, path: o.path, from: o.from, value: o.value})";
     let policies = Vec::from_iter(
         (0..6)
-            .map(|n| compile(&format!("p{n}"), &patching(&as_patch.replace('N', &n.to_string())))),
+            .map(|n| compile(&format!("p{n}"), &patching(&as_patch.replace('#', &n.to_string())))),
     );
     for seed in 0..300 {
         let mut random = Rng::with_seed(seed);

@@ -125,6 +125,7 @@ async fn unregister_needs_no_replica_and_holds_until_undone() {
 async fn another_installation_touches_neither_the_webhooks_nor_the_status(usher: &Installation) {
     let api = &usher.api;
     api.enforce(&team_label()).await;
+    api.until_scanned("team-label").await;
     api.create_namespace("other", json!({})).await;
     let before = (
         api.get(VALIDATING).await.text,

@@ -97,7 +97,7 @@ async fn status(usher: &Installation) {
     let user = user_with(api, &everywhere, "usher", &[leases("get list")]).await;
     usher.until_healthy().await;
     let shown = run_as(&user, &["status"]).await.ok().out;
-    assert_contains(&shown, "team-label");
+    assert_contains(&shown, "1 of 1 ready");
     assert_contains(&shown, "All is well.");
 
     let nobody = user_with(api, &[], "usher", &[]).await;

@@ -1,6 +1,6 @@
 //! What Usher asks of the API server, and of its own memory, grows only with the job.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::harness::{ApiServer, Installation, POLICIES, expect, fixtures::*, say, until};
 
@@ -24,14 +24,6 @@ async fn watches(api: &ApiServer, resource: &str) -> f64 {
     api.metric("apiserver_longrunning_requests", &labels).await
 }
 
-async fn until_scanned(api: &ApiServer, policy: &str) -> Value {
-    until("a scan", async || {
-        let stored = api.get(&format!("{POLICIES}/{policy}")).await.ok();
-        expect(stored["status"]["scan"].is_object(), &stored).map(|()| stored)
-    })
-    .await
-}
-
 async fn a_scan_holds_few_large_objects_at_once(usher: &Installation) {
     let api = &usher.api;
     let templates = "/api/v1/namespaces/default/podtemplates";
@@ -45,7 +37,7 @@ async fn a_scan_holds_few_large_objects_at_once(usher: &Installation) {
     let before = usher.replicas[0].process.peak_mebibytes();
     let spec = json!({"matchConstraints": rules(&["CREATE"], &["podtemplates"]), "validations": requiring("true")});
     api.enforce(&policy("large", spec)).await;
-    assert_eq!(until_scanned(api, "large").await["status"]["scan"]["objects"], 120);
+    assert_eq!(api.until_scanned("large").await["status"]["scan"]["objects"], 120);
     let grown = usher.replicas[0].process.peak_mebibytes() - before;
     say(&format!("a scan of 103 MiB of objects took {grown} MiB"));
     assert!(grown < 103);
@@ -121,12 +113,12 @@ async fn pools_of_one_resource_share_a_watch(usher: &Installation) {
 async fn a_status_is_written_only_when_it_changes(usher: &Installation) {
     let api = &usher.api;
     api.enforce(&team_label()).await;
-    let before = until_scanned(api, "team-label").await;
+    let before = api.until_scanned("team-label").await;
     api.enforce(&policy("other", json!({"validations": requiring("true")}))).await;
     let completed = "usher_scan_completed_timestamp_seconds";
     let first = usher.replicas[0].metric(completed).await;
     usher.replicas[0].until_metric(completed, |latest| latest >= first + 3.0).await;
-    assert_eq!(until_scanned(api, "team-label").await, before);
+    assert_eq!(api.until_scanned("team-label").await, before);
 }
 
 async fn a_scan_lists_only_what_a_narrowed_policy_matches(usher: &Installation) {
@@ -135,6 +127,6 @@ async fn a_scan_lists_only_what_a_narrowed_policy_matches(usher: &Installation) 
         "validations": requiring("true"),
     });
     usher.api.enforce(&policy("narrowed", spec)).await;
-    let scan = until_scanned(&usher.api, "narrowed").await["status"]["scan"].to_string();
+    let scan = usher.api.until_scanned("narrowed").await["status"]["scan"].to_string();
     assert!(!scan.contains("secrets"), "{scan}");
 }

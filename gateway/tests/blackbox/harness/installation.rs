@@ -236,6 +236,15 @@ impl ApiServer {
         .await
     }
 
+    /// The policy, once its status has a scan's results.
+    pub async fn until_scanned(&self, policy: &str) -> Value {
+        until("a scan", async || {
+            let stored = self.get(&format!("{POLICIES}/{policy}")).await.ok();
+            expect(stored["status"]["scan"].is_object(), &stored).map(|()| stored)
+        })
+        .await
+    }
+
     pub async fn webhooks(&self, path: &str) -> Vec<Value> {
         self.get(path).await.json()["webhooks"].as_array().cloned().unwrap_or_default()
     }

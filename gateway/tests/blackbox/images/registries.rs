@@ -47,7 +47,7 @@ async fn tokens_go_to_their_own_registry_and_not_to_its_blob_store() {
     let index = registry.tool("crane", &["manifest", &registry.name(&format!("app:{tag}"))]).await;
     front.intercept(move |request| match (request.uri().path(), authorization(request)) {
         ("/token", Some(LOGIN))
-            if request.uri().query() == Some("service=test&scope=repository:app:pull") =>
+            if request.uri().query() == Some("service=test&scope=repository%3Aapp%3Apull") =>
         {
             answer(200, ("a", "b"), r#"{"token": "granted"}"#.into())
         }

@@ -61,7 +61,8 @@ pub fn manifests(file: &SourceFile) -> Result<Vec<Manifest>, FileError> {
 }
 
 fn parse(bytes: &[u8]) -> Result<Vec<Manifest>, SyntaxError> {
-    let text = text::decode(bytes)?;
+    // Files that were joined, as by `cat`, have a byte order mark where each began.
+    let text = text::decode(bytes)?.replace("\n\u{feff}", "\n");
     let documents = if text.trim_start().starts_with('{') {
         // As for kubectl, it may still be YAML in flow style. If it is neither, the reader that got further says why.
         json::parse(&text).or_else(|as_json| {
