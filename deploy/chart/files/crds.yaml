@@ -1261,7 +1261,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: The totals and reservations of a capacity policy. Usher writes them.
+        description: The books of a capacity policy. Usher writes them.
         properties:
           spec:
             properties:

@@ -77,6 +77,7 @@ impl Installation {
         program.envs([
             ("KUBECONFIG", self.kubeconfig.as_str()),
             ("USHER_WEBHOOK_TIMEOUT", "30s"),
+            ("USHER_READ_TIMEOUT", "15s"),
             ("USHER_LEASE_DURATION", "6s"),
             ("USHER_SHUTDOWN_DELAY", "1s"),
         ]);
