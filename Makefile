@@ -5,7 +5,7 @@ RELEASE := target/release/usher
 # The last release, which an upgrade must be able to start from and go back to.
 RELEASED := 670d052be3335b3f55e0e7dca61555f86369c892
 
-.PHONY: test tools lint cluster release bench drills scale upgrade dist
+.PHONY: test tools lint lint-text cluster release bench drills scale upgrade dist
 
 test: tools
 	@deploy/dev/run-tests
@@ -13,9 +13,12 @@ test: tools
 tools:
 	@deploy/dev/install-tools
 
-lint: tools
+lint: lint-text
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+
+# The checks that compile nothing.
+lint-text: tools
 	cargo fmt --all --check
-	cargo clippy --all-targets --locked -- -D warnings
 	ruff check --no-cache . && ruff format --no-cache --check .
 	mypy --strict --cache-dir target/mypy loadtest/bench
 	git grep -lIz '^#!/usr/bin/env bash' -- ':!Makefile' | xargs -0 shellcheck

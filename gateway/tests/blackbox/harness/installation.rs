@@ -262,7 +262,7 @@ impl ApiServer {
                     .await
                     .map_err(|lost| format!("{lost:?}"))?;
                 // Paced, to leave the machine some time for what is being tested.
-                tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+                tokio::time::sleep(std::time::Duration::from_millis(50)).await;
                 expect(reply.status == status, reply).map(|()| true)
             }
         })

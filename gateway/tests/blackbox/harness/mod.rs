@@ -107,14 +107,15 @@ pub fn shared(path: &str) -> Result<PathBuf, String> {
 pub async fn until<T>(what: &str, mut look: impl AsyncFnMut() -> Result<T, String>) -> T {
     let start = Instant::now();
     loop {
+        let looked_at = Instant::now();
         match look().await {
             Ok(value) => return value,
             Err(seen) => assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}: {seen}"),
         }
-        tokio::time::sleep(
-            Duration::from_millis(20).max(start.elapsed() / 20).min(Duration::from_millis(250)),
-        )
-        .await;
+        // A look that starts a program must leave the machine time for what is being waited for.
+        let pause = (start.elapsed() / 20).max(looked_at.elapsed() * 3);
+        tokio::time::sleep(pause.clamp(Duration::from_millis(20), Duration::from_millis(400)))
+            .await;
     }
 }
 
