@@ -75,7 +75,7 @@ pub enum RuleScope {
     Any,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum MatchPolicy {
     Exact,
     #[default]

@@ -8,7 +8,6 @@ use std::sync::{
 };
 
 use arc_swap::ArcSwapOption;
-use parking_lot::Mutex;
 use tokio::sync::watch;
 use usher_workers::{
     engine::{Engine, EngineConfig, PolicySet, PolicySource},
@@ -16,7 +15,7 @@ use usher_workers::{
     policy::Policy,
 };
 
-use crate::telemetry::{Metrics, PolicyMetrics};
+use crate::telemetry::Metrics;
 
 /// Holds the engine that reviews are given to.
 pub(crate) struct PolicyStore {
@@ -28,7 +27,6 @@ pub(crate) struct PolicyStore {
     pub(crate) has_cluster: bool,
     pub(crate) compile_options: CompileOptions,
     config: EngineConfig,
-    policy_metrics: Mutex<PolicyMetrics>,
     metrics: Arc<Metrics>,
 }
 
@@ -63,7 +61,6 @@ impl PolicyStore {
             has_cluster,
             compile_options,
             config,
-            policy_metrics: Mutex::default(),
             metrics,
         }
     }
@@ -117,7 +114,7 @@ impl PolicyStore {
         let engine = self.config.load(source);
         let policies = engine.set().policies();
         self.metrics.policies_loaded.set(policies.len() as i64);
-        let observer = self.policy_metrics.lock().observer_for(policies, &self.metrics);
+        let observer = self.metrics.observer_for(policies);
         self.engine.store(Some(Arc::new(engine.observed_by(observer))));
         self.published.send_replace(());
     }

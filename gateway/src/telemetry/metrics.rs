@@ -1,10 +1,15 @@
 //! Every metric, in one table. Label values come from closed sets or from the loaded policies.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use prometheus::{
     GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
     IntGaugeVec, Opts, Registry, Result, TextEncoder, core::Collector,
 };
+use usher_workers::policy::Policy;
 
+use super::policies::{PolicyMetrics, PolicyObserver, PolicyVecs};
 use crate::pki::Identity;
 
 /// The latency buckets, from a review that matches nothing to the longest timeout that Kubernetes
@@ -20,6 +25,7 @@ macro_rules! metrics {
     ($($field:ident: $kind:ty = $name:literal [$($label:literal),*] $help:literal;)*) => {
         pub(crate) struct Metrics {
             registry: Registry,
+            by_policy: Mutex<PolicyMetrics>,
             $(pub(crate) $field: $kind,)*
         }
 
@@ -28,7 +34,7 @@ macro_rules! metrics {
                 let registry = Registry::new();
                 $(let $field = <$kind>::build(Opts::new($name, $help), &[$($label),*])?;
                 registry.register(Box::new($field.clone()))?;)*
-                Ok(Self { registry, $($field),* }.with_zeros())
+                Ok(Self { registry, by_policy: Mutex::default(), $($field),* }.with_zeros())
             }
         }
     };
@@ -125,7 +131,17 @@ impl Metrics {
         .for_each(GaugeVec::reset);
     }
 
+    /// The observer for a new set of policies. The series of all other policies are removed.
+    pub(crate) fn observer_for(&self, policies: &[Arc<Policy>]) -> PolicyObserver {
+        let vecs = PolicyVecs {
+            durations: self.policy_duration.clone(),
+            results: self.policy_results.clone(),
+        };
+        self.by_policy.lock().observer_for(policies, vecs)
+    }
+
     pub(crate) fn render(&self) -> Result<String> {
+        self.by_policy.lock().flush();
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
 }

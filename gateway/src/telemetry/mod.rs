@@ -8,4 +8,3 @@ pub(crate) mod traces;
 
 pub(crate) use decisions::DecisionLog;
 pub(crate) use metrics::Metrics;
-pub(crate) use policies::PolicyMetrics;

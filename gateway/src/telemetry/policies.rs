@@ -1,79 +1,142 @@
 //! Each policy's series. They appear when the policy is first used, and go when it does.
+//!
+//! Every review touches the series of all its policies, so threads that shared them would spend
+//! their time contending. Each thread counts by itself, and the counts are added up for a scrape.
 
 use std::{
-    collections::HashMap,
-    sync::{Arc, OnceLock},
+    collections::HashSet,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
-use prometheus::{Histogram, IntCounter};
+use parking_lot::Mutex;
+use prometheus::{
+    HistogramVec, IntCounterVec,
+    local::{LocalHistogram, LocalIntCounter},
+};
 use usher_workers::{
     engine::{Observer, PolicyResult},
     policy::Policy,
 };
 
-use super::Metrics;
+/// How many sets of counts an engine has. Beyond that, threads share them.
+const SHARDS: usize = 8;
 
-/// The series of the policies in force. They are kept by name, so that an edit resets no count.
-#[derive(Default)]
-pub(crate) struct PolicyMetrics(HashMap<String, Arc<Series>>);
+static NEXT_SHARD: AtomicUsize = AtomicUsize::new(0);
 
-/// The observer of one engine.
-pub(crate) struct PolicyObserver {
-    by_position: Vec<Arc<Series>>,
-    metrics: Arc<Metrics>,
+thread_local! {
+    static SHARD: usize = NEXT_SHARD.fetch_add(1, Relaxed) % SHARDS;
 }
 
-/// The series of one policy name.
+/// The metrics that are labelled by policy. They are kept by name, so that an edit resets no count.
+#[derive(Clone)]
+pub(super) struct PolicyVecs {
+    pub(super) durations: HistogramVec,
+    pub(super) results: IntCounterVec,
+}
+
+/// The counts of the engine in force, and of earlier ones that still have reviews.
+#[derive(Default)]
+pub(super) struct PolicyMetrics {
+    names: HashSet<String>,
+    counts: Vec<Weak<Counts>>,
+}
+
+/// The observer of one engine.
+pub(crate) struct PolicyObserver(Arc<Counts>);
+
+/// What has been counted for one engine's policies since the last scrape.
+struct Counts {
+    /// The policies' names, by position.
+    names: Vec<String>,
+    vecs: PolicyVecs,
+    shards: [Shard; SHARDS],
+}
+
+/// One thread's series, by the policy's position. It has a cache line to itself.
+#[derive(Default)]
+#[repr(align(128))]
+struct Shard(Mutex<Vec<Option<Box<Series>>>>);
+
+/// One policy's counts in one shard.
 struct Series {
-    policy: String,
-    time: OnceLock<Histogram>,
-    results: OnceLock<[IntCounter; PolicyResult::ALL.len()]>,
+    time: LocalHistogram,
+    results: [LocalIntCounter; PolicyResult::ALL.len()],
 }
 
 impl PolicyMetrics {
     /// The observer for a new set of policies. The series of all other policies are removed.
-    pub(crate) fn observer_for(
+    pub(super) fn observer_for(
         &mut self,
         policies: &[Arc<Policy>],
-        metrics: &Arc<Metrics>,
+        vecs: PolicyVecs,
     ) -> PolicyObserver {
-        let mut gone = std::mem::take(&mut self.0);
-        let series_of = |policy: &Arc<Policy>| {
-            let series = self.0.entry(policy.name.clone()).or_insert_with_key(|name| {
-                gone.remove(name).unwrap_or_else(|| Arc::new(Series::new(name)))
-            });
-            series.clone()
-        };
-        let by_position = policies.iter().map(series_of).collect();
-        for policy in gone.keys() {
-            _ = metrics.policy_duration.remove_label_values(&[policy]);
+        let names = Vec::from_iter(policies.iter().map(|policy| policy.name.clone()));
+        let before = std::mem::replace(&mut self.names, names.iter().cloned().collect());
+        for gone in before.difference(&self.names) {
+            _ = vecs.durations.remove_label_values(&[gone]);
             for result in PolicyResult::ALL {
-                _ = metrics.policy_results.remove_label_values(&[policy, result.as_str()]);
+                _ = vecs.results.remove_label_values(&[gone, result.as_str()]);
             }
         }
-        PolicyObserver { by_position, metrics: metrics.clone() }
+        let counts = Arc::new(Counts { names, vecs, shards: Default::default() });
+        self.counts.retain(|counts| counts.strong_count() > 0);
+        self.counts.push(Arc::downgrade(&counts));
+        PolicyObserver(counts)
+    }
+
+    /// Adds every thread's counts to the exported series.
+    pub(super) fn flush(&self) {
+        self.counts.iter().filter_map(Weak::upgrade).for_each(|counts| counts.flush());
+    }
+}
+
+impl Counts {
+    fn update(&self, position: usize, update: impl FnOnce(&Series)) {
+        let Some(name) = self.names.get(position) else { return };
+        let mut shard = self.shards[SHARD.with(|shard| *shard)].0.lock();
+        if shard.is_empty() {
+            shard.resize_with(self.names.len(), || None);
+        }
+        update(shard[position].get_or_insert_with(|| Box::new(Series::new(name, &self.vecs))));
+    }
+
+    fn flush(&self) {
+        for shard in &self.shards {
+            for series in shard.0.lock().iter().flatten() {
+                series.time.flush();
+                series.results.iter().for_each(LocalIntCounter::flush);
+            }
+        }
+    }
+}
+
+impl Drop for Counts {
+    fn drop(&mut self) {
+        self.flush();
     }
 }
 
 impl Series {
-    fn new(policy: &str) -> Self {
-        Self { policy: policy.to_owned(), time: OnceLock::new(), results: OnceLock::new() }
+    fn new(policy: &str, vecs: &PolicyVecs) -> Self {
+        let counter =
+            |result: PolicyResult| vecs.results.with_label_values(&[policy, result.as_str()]);
+        Self {
+            time: vecs.durations.with_label_values(&[policy]).local(),
+            results: PolicyResult::ALL.map(|result| counter(result).local()),
+        }
     }
 }
 
 impl Observer for PolicyObserver {
     fn took(&self, position: usize, time: Duration) {
-        let Some(series) = self.by_position.get(position) else { return };
-        let histogram = || self.metrics.policy_duration.with_label_values(&[&series.policy]);
-        series.time.get_or_init(histogram).observe(time.as_secs_f64());
+        self.0.update(position, |series| series.time.observe(time.as_secs_f64()));
     }
 
     fn count(&self, position: usize, result: PolicyResult) {
-        let Some(series) = self.by_position.get(position) else { return };
-        let counter = |result: PolicyResult| {
-            self.metrics.policy_results.with_label_values(&[&series.policy, result.as_str()])
-        };
-        series.results.get_or_init(|| PolicyResult::ALL.map(counter))[result as usize].inc();
+        self.0.update(position, |series| series.results[result as usize].inc());
     }
 }

@@ -51,7 +51,8 @@ impl Engine {
 
         let indexed = facts.route.index.candidates(&facts.request, facts.namespace).into_iter();
         let mut candidates = Vec::from_iter(indexed.filter_map(|position| {
-            let doubt = match_request(&set.policies()[position], &facts).ok()?;
+            let rules_id = Some(set.rules_ids[position]);
+            let doubt = match_request(&set.policies()[position], rules_id, &mut facts).ok()?;
             Some(Candidate { position, doubt })
         }));
         if !set.exceptions.is_empty() && !candidates.is_empty() {
@@ -127,7 +128,7 @@ impl Admission {
         let mut facts = RequestFacts::new(&self.engine.set, &self.options, request);
         let namespace = if request.is_namespaced() { self.namespace().await } else { Ok(None) };
         facts.namespace = facts.namespace.and(labels_of(&namespace));
-        match_request(policy, &facts).err()
+        match_request(policy, None, &mut facts).err()
     }
 
     pub(super) fn policy(&self, position: usize) -> &Arc<Policy> {

@@ -59,6 +59,8 @@ pub(super) struct RequestFacts<'a> {
     is_cluster_critical: bool,
     /// An API server has converted the object for the webhook that its policies have now.
     is_converted: bool,
+    /// The id of the rules that were last tested, and how they fit. Most policies share their rules.
+    last_fit: Option<(usize, VersionMatch)>,
 }
 
 impl<'a> RequestFacts<'a> {
@@ -73,21 +75,32 @@ impl<'a> RequestFacts<'a> {
             is_exempt: set.exemptions.cover(&request),
             is_cluster_critical: set.exemptions.is_cluster_critical(&request),
             is_converted: options.origin != Origin::File && !set.is_outdated(options),
+            last_fit: None,
         }
+    }
+
+    fn fit(&mut self, policy: &Policy, rules_id: Option<usize>) -> VersionMatch {
+        let fit = match self.last_fit {
+            Some((last_id, fit)) if Some(last_id) == rules_id => fit,
+            _ => policy.matcher.fit(&self.request, self.is_cluster_critical),
+        };
+        self.last_fit = rules_id.map(|id| (id, fit));
+        fit
     }
 }
 
-/// Whether a policy's rules and selectors match a request.
+/// Whether a policy's rules and selectors match a request. `rules_id` is from the policy's set.
 pub(super) fn match_request(
     policy: &Policy,
-    facts: &RequestFacts<'_>,
+    rules_id: Option<usize>,
+    facts: &mut RequestFacts<'_>,
 ) -> Result<Option<Doubt>, Mismatch> {
-    let RequestFacts { request, namespace, .. } = facts;
-    let matcher = &policy.matcher;
     require(!facts.is_exempt, Mismatch::Exempt)?;
     require(policy.runs_in(facts.phase), Mismatch::Phase)?;
-    let version_match = matcher.fit(request, facts.is_cluster_critical);
+    let version_match = facts.fit(policy, rules_id);
     require(version_match != VersionMatch::No, Mismatch::Rules)?;
+    let RequestFacts { request, namespace, .. } = &*facts;
+    let matcher = &policy.matcher;
     let lacks_labels =
         namespace.is_none() && request.is_namespaced() && matcher.reads_namespace_labels();
     let labels = namespace.unwrap_or(Json::null());
@@ -124,18 +137,26 @@ pub(super) fn when_applies(
         output.findings.push(finding_in_doubt(policy, doubt, input)?);
         return Ok(());
     }
-    let mut run_with = |params: Json<'_>, output: &mut Output| {
+    let mut run_on = |input: &Input<'_>, output: &mut Output| {
         context.charge(WORK_PER_RUN)?;
-        run_if_conditions_hold(policy, &Input { params, ..*input }, context, output, &mut run)
+        run_if_conditions_hold(policy, input, context, output, &mut run)
     };
     let found =
         policy.params.as_ref().map(|it| it.find(input.host.objects(), input.request.namespace));
     let mismatch = match found {
-        None => run_with(Json::null(), output)?,
+        None => run_on(input, output)?,
         Some(Ok(all)) => {
             let mut mismatch = Some(Mismatch::NoParams);
             for params in &all {
-                mismatch = mismatch.and(run_with(params.root(), output)?);
+                let unmatched = if let Some(object) = output.changed.clone() {
+                    // A mutator with several parameter objects runs on its own output.
+                    let review = &input.review.with_object(object);
+                    let request = review.attributes();
+                    run_on(&Input { review, request, params: params.root(), ..*input }, output)?
+                } else {
+                    run_on(&Input { params: params.root(), ..*input }, output)?
+                };
+                mismatch = mismatch.and(unmatched);
             }
             mismatch
         }
@@ -181,22 +202,15 @@ fn run_if_conditions_hold(
     output: &mut Output,
     run: &mut impl FnMut(&Input<'_>, &mut Output) -> Result<(), Stop>,
 ) -> Result<Option<Mismatch>, Stop> {
-    // A mutator with several parameter objects runs on its own output.
-    let revised = output.changed.clone().map(|object| input.review.with_object(object));
-    let input = revised.as_ref().map_or(*input, |review| Input {
-        review,
-        request: review.attributes(),
-        ..*input
-    });
     match policy.conditions.evaluate(&input.for_cel(), context)? {
         ConditionsResult::False(index) => return Ok(Some(Mismatch::Condition(index))),
         ConditionsResult::Failed(message) => output.findings.push(Finding::Error(message)),
         ConditionsResult::AllTrue if policy.needs.namespace && input.request.is_namespaced() => {
-            let namespace = namespace_object(&input)?;
+            let namespace = namespace_object(input)?;
             let namespace = namespace.as_deref().map_or(Json::null(), Document::root);
-            run(&Input { namespace, ..input }, output)?
+            run(&Input { namespace, ..*input }, output)?
         }
-        ConditionsResult::AllTrue => run(&input, output)?,
+        ConditionsResult::AllTrue => run(input, output)?,
     }
     Ok(None)
 }

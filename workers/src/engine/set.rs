@@ -18,6 +18,8 @@ use crate::{
 pub struct PolicySet {
     /// The policies in name order, which is the order that mutators run in.
     policies: Vec<Arc<Policy>>,
+    /// A number for each policy's rules, by position. Policies with equal rules have the same one.
+    pub(super) rules_ids: Vec<usize>,
     pub(super) exceptions: Exceptions,
     pub(super) exemptions: Exemptions,
     registration: Registration,
@@ -57,7 +59,8 @@ impl PolicySet {
             Registration::default()
         };
         let routes = Phase::ALL.map(|phase| PhaseRoutes::new(&policies, &registration, phase));
-        Self { policies, exceptions, exemptions, registration, routes }
+        let rules_ids = number_rules(&policies);
+        Self { policies, rules_ids, exceptions, exemptions, registration, routes }
     }
 
     /// The policies in name order. Others refer to a policy by its position here.
@@ -136,4 +139,13 @@ impl Route {
         }
         route
     }
+}
+
+fn number_rules(policies: &[Arc<Policy>]) -> Vec<usize> {
+    let mut ids = HashMap::default();
+    let numbered = policies.iter().enumerate().map(|(position, policy)| {
+        let rules = (&policy.matcher.constraints, &policy.matcher.match_resources);
+        *ids.entry(rules).or_insert(position)
+    });
+    numbered.collect()
 }

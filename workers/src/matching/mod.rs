@@ -36,7 +36,8 @@ pub struct Matcher {
     pub(crate) more_objects: Selector,
 }
 
-#[derive(Debug, Default)]
+/// The rules of a `matchConstraints` or a `matchResources`.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct RuleSet {
     /// The rules of which a request must match one. Empty means every request.
     pub include: Vec<Rule>,
