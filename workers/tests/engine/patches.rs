@@ -115,7 +115,10 @@ async fn many_small_mutations_give_what_the_reference_library_gives() {
                 "path": random.choice(&places), "from": random.choice(&places), "value": value(&mut random, 2),
             });
             let reference = [serde_json::from_value(operation.clone()).unwrap()];
-            if json_patch::patch(&mut expected, &reference).is_ok() {
+            // The library does not put back what a `move` has taken before it fails.
+            let mut patched = expected.clone();
+            if json_patch::patch(&mut patched, &reference).is_ok() {
+                expected = patched;
                 patches[step / 4].push(operation);
             }
         }
