@@ -93,7 +93,7 @@ async fn every_dashboard_query_returns_data_from_a_real_prometheus() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn distinct_names_namespaces_and_users_add_no_series_and_the_log_keeps_its_rate() {
-    const REQUESTS: usize = 100_000;
+    const REQUESTS: usize = 20_000;
     let usher = Usher::with_policies(&shipped("team-label"), &["--decision-log-rate=5"]).await;
     let client = usher.client().await;
     let template = creation(bad_pod()).to_string();

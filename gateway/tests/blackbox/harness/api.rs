@@ -64,6 +64,9 @@ impl ApiServer {
             ),
         ]);
         command.args(FLAGS).args(flags).env("GOGC", "400");
+        // Several run at once, and with one thread each none spins while it waits for work.
+        command.env("GOMAXPROCS", "1");
+        etcd.env("GOMAXPROCS", "1").env("GOGC", "400");
         let client =
             Client::tls(([127, 0, 0, 1], port).into(), &authority.pem(), None).with_token(TOKEN);
         let etcd = Some((Process::start(&mut etcd), etcd));
