@@ -12,6 +12,7 @@
 
 mod disk;
 mod pki;
+mod rebase;
 mod text;
 
 mod telemetry;
@@ -26,6 +27,7 @@ mod peers;
 
 mod host;
 
+mod offline;
 mod scan;
 mod stack;
 

@@ -24,6 +24,7 @@ PARTS = [
     "images",
     "capacity",
     "scan",
+    "check",
 ]
 
 

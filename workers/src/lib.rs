@@ -20,6 +20,7 @@ pub mod host;
 
 pub mod policy;
 
+pub mod lint;
 pub mod webhooks;
 
 pub mod engine;

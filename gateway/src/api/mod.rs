@@ -27,7 +27,7 @@ use crate::text::{clipped, one_line};
 /// A connection that says nothing for this long is taken for dead.
 pub(crate) const SILENCE: Duration = Duration::from_secs(12);
 /// The limit on one object's JSON: several times the largest that etcd stores.
-pub(super) const MAX_OBJECT_BYTES: usize = 32 << 20;
+pub(crate) const MAX_OBJECT_BYTES: usize = 32 << 20;
 const MAX_MESSAGE_BYTES: usize = 4096;
 /// How long Usher trusts its own write over what a watch shows. After that the watch is believed
 /// even if its version is lower: etcd may have been restored.
@@ -126,7 +126,7 @@ impl Api {
     }
 
     /// Sends the request and reads the body. `None` if the body is larger than `max_bytes`.
-    pub(super) async fn read(
+    pub(crate) async fn read(
         &self,
         request: Request<Vec<u8>>,
         max_bytes: usize,

@@ -69,10 +69,6 @@ impl Target {
         resource_name(self.api_version.split_once('/').unwrap_or_default().0, &self.plural)
     }
 
-    pub(crate) fn api_version(group: &str, version: &str) -> String {
-        if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") }
-    }
-
     /// Where an API version lists its resources.
     fn root(api_version: &str) -> String {
         match api_version.split_once('/') {

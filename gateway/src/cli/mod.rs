@@ -4,16 +4,20 @@ mod check;
 mod connection;
 mod crds;
 mod flags;
+mod lint;
 mod output;
+mod reports;
 mod serve;
 mod status;
+mod stored;
 mod suspend;
+mod test;
 mod unregister;
 mod warm;
 
 use std::{io::Write, process::ExitCode};
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource};
 use clap_complete::Shell;
 
 use self::{connection::block_on, output::RED};
@@ -36,6 +40,10 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Evaluate manifests or AdmissionReviews offline
     Check(check::Args),
+    /// Find likely mistakes in policies
+    Lint(lint::Args),
+    /// Run policies' tests
+    Test(test::Args),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Show the installation's health, and what to do about it
@@ -55,7 +63,7 @@ const TROUBLE: u8 = 2;
 
 /// Runs the `usher` command line, with these handlers compiled in.
 pub fn run(handlers: impl IntoIterator<Item = Handler>) -> ExitCode {
-    let outcome = handler::register(handlers).and_then(|handlers| match Cli::parse().command {
+    let outcome = handler::register(handlers).and_then(|handlers| match parse().command {
         Command::Serve(args) => serve::run(&args, handlers),
         Command::Warm(args) => block_on(warm::run(&args)),
         Command::Suspend(args) => block_on(suspend::run(&args)),
@@ -64,12 +72,23 @@ pub fn run(handlers: impl IntoIterator<Item = Handler>) -> ExitCode {
         Command::Status(args) => block_on(status::run(&args)),
         Command::Unregister(args) => block_on(unregister::run(&args)),
         Command::Check(args) => block_on(check::run(&args, handlers)),
+        Command::Lint(args) => block_on(lint::run(&args, handlers)),
+        Command::Test(args) => block_on(test::run(&args, handlers)),
     });
     outcome.unwrap_or_else(|error| {
         let message = paragraph(&format!("{error:#}"));
         _ = writeln!(anstream::stderr(), "{RED}error:{RED:#} {message}");
         ExitCode::from(TROUBLE)
     })
+}
+
+fn parse() -> Cli {
+    let matches = Cli::command().get_matches();
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if let (Command::Check(args), Some((_, flags))) = (&mut cli.command, matches.subcommand()) {
+        args.is_namespace_typed = flags.value_source("namespace") == Some(ValueSource::CommandLine);
+    }
+    cli
 }
 
 fn completions(shell: Shell) -> anyhow::Result<ExitCode> {

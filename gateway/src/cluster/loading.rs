@@ -1,28 +1,33 @@
 //! Puts the cluster's policies in force, together with the objects that they need.
 
 use std::{
+    collections::BTreeSet,
     convert::Infallible,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use tokio::time::sleep;
-use usher_workers::engine::PolicySource;
+use tokio::time::{sleep, timeout};
+use usher_workers::{admission::Phase, engine::PolicySource, policy::Policy};
 
-use super::{Replica, changed, informers::Informers, policies::Policies};
+use super::{Replica, changed, informers::Informers, policies::Policies, published::Published};
 
 /// Keeps the replica's Lease small.
 const MAX_UNCOMPILED: usize = 64;
+
+/// How long a new mutator waits for the cluster's schemas. After that it starts with Kubernetes 1.34's.
+const SCHEMA_TIME: Duration = Duration::from_secs(5);
 
 /// The wall clock may be set.
 const MAX_SLEEP: Duration = Duration::from_mins(1);
 
 pub(super) async fn run(replica: &Replica) -> Infallible {
-    let Replica { policy_store, namespaces, membership, .. } = replica;
+    let Replica { policy_store, namespaces, membership, published, .. } = replica;
     let mut stored = replica.policies.subscribe();
     let mut files = policy_store.files();
     let mut exceptions = replica.exceptions.subscribe();
     let mut informers = Informers::new(replica.api.clone(), namespaces.objects.clone());
+    let mut mutated_groups = BTreeSet::new();
     let mut loaded = None::<PolicySource>;
     namespaces.synced.cancelled().await;
     _ = stored.wait_for(|stored| stored.version != 0).await;
@@ -53,8 +58,11 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
                 false
             });
         } else {
-            let caches =
-                vec![namespaces.objects.clone(), informers.provide(&source.policies).await];
+            let (looked_up, ()) = tokio::join!(
+                informers.provide(&source.policies),
+                read_new_schemas(published, &source.policies, &mut mutated_groups),
+            );
+            let caches = vec![namespaces.objects.clone(), looked_up, published.objects.clone()];
             let watched = PolicySource { caches, ..PolicySource::default() };
             let source = watched.and(loaded.insert(source).clone());
             tokio::task::block_in_place(|| policy_store.publish(source));
@@ -66,6 +74,20 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
             () = changed(&mut exceptions) => {}
             () = sleep(until_expiry.map_or(MAX_SLEEP, |time| time.min(MAX_SLEEP))) => {}
         }
+    }
+}
+
+/// Reads the schemas of the groups that no mutator has changed before. A mutation is refused if it
+/// sets a field that its schema lacks.
+async fn read_new_schemas(
+    published: &Published,
+    policies: &[Arc<Policy>],
+    groups: &mut BTreeSet<String>,
+) {
+    let mutators = Vec::from_iter(policies.iter().filter(|it| it.runs_in(Phase::Mutate)).cloned());
+    let before = std::mem::replace(groups, published.groups_of(mutators.iter().map(Arc::as_ref)));
+    if !groups.is_subset(&before) && !published.has_read(groups) {
+        _ = timeout(SCHEMA_TIME, published.read(&mutators)).await;
     }
 }
 

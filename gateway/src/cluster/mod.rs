@@ -8,6 +8,7 @@ mod loading;
 pub(crate) mod members;
 pub(crate) mod namespaces;
 pub(crate) mod policies;
+pub(crate) mod published;
 pub(crate) mod rollout;
 pub(crate) mod secret;
 mod serving;
@@ -20,7 +21,10 @@ use tokio::{sync::watch, time::Instant};
 use usher_workers::policy::Exception;
 
 pub(crate) use self::installation::Installation;
-use self::{members::Membership, namespaces::Namespaces, policies::Policies, secret::Certificates};
+use self::{
+    members::Membership, namespaces::Namespaces, policies::Policies, published::Published,
+    secret::Certificates,
+};
 use crate::{
     api::{Api, reflector::View},
     store::PolicyStore,
@@ -34,6 +38,7 @@ pub(crate) struct Replica {
     pub(crate) installation: Installation,
     pub(crate) membership: Arc<Membership>,
     pub(crate) namespaces: Arc<Namespaces>,
+    pub(crate) published: Arc<Published>,
     pub(crate) policies: watch::Sender<Policies>,
     pub(crate) exceptions: watch::Sender<View<Arc<Exception>>>,
     /// The Secret as it last was when whole.
@@ -52,6 +57,7 @@ impl Replica {
     pub(crate) async fn run(&self) -> Infallible {
         tokio::select! {
             never = self.namespaces.follow() => never,
+            never = self.published.follow(&self.policy_store) => never,
             never = self.keep_serving_certificate() => never,
         }
     }

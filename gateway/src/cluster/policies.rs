@@ -64,7 +64,11 @@ pub(super) async fn follow(
 }
 
 impl Stored {
-    fn new(mut object: Value, known: Option<Self>, compile_options: &CompileOptions) -> Self {
+    pub(crate) fn new(
+        mut object: Value,
+        known: Option<Self>,
+        compile_options: &CompileOptions,
+    ) -> Self {
         let name = text(&object, "/metadata/name").to_owned();
         let since = version(&object);
         let generation = object["metadata"]["generation"].as_i64().unwrap_or_default();

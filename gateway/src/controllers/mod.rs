@@ -50,16 +50,18 @@ struct Leader {
 
 pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: Term) -> Infallible {
     let leader = Arc::new(Leader::new(replica, settings, term));
-    // On a task of its own, since it keeps a thread busy for much of its time.
-    let scanning = leader.clone();
+    // On tasks of their own, since scanning and linting keep a thread busy.
+    let (scanning, surveying) = (leader.clone(), leader.clone());
     let scanning = AbortOnDropHandle::new(tokio::spawn(async move { scan::run(&scanning).await }));
+    let surveying =
+        AbortOnDropHandle::new(tokio::spawn(async move { readiness::run(&surveying).await }));
     tokio::select! {
         Err(crash) = scanning => std::panic::resume_unwind(Box::new(crash)),
+        Err(crash) = surveying => std::panic::resume_unwind(Box::new(crash)),
         never = certificates::run(&leader) => never,
         never = registration::run(&leader) => never,
         never = capacity::run(&leader) => never,
         never = prefetch::run(&leader.replica.policy_store, &leader.settings.verifier, Some(&leader.replica.api)) => never,
-        never = readiness::run(&leader) => never,
         never = leader.sweep_leases() => never,
         never = leader.watch_rollout() => never,
     }

@@ -15,14 +15,25 @@ const EXTENSIONS: [&str; 5] = ["yaml", "yml", "json", "jsonl", "ndjson"];
 /// fill memory.
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
-/// The files under `paths`, each once. `-` is standard input.
-pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<SourceFile>> {
-    list(paths)?.iter().map(|path| read_one(path)).collect()
+/// Whether the files and folders whose names start with a dot count.
+#[derive(Clone, Copy)]
+pub(crate) enum Hidden {
+    Skipped,
+    /// All but Git's own folder, and the dangling links that editors use as locks.
+    Included,
 }
 
-pub(super) fn read_one(path: &Path) -> Result<SourceFile> {
+/// The files under `paths`, each once. `-` is standard input.
+pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<SourceFile>> {
+    list(paths, Hidden::Skipped)?.iter().map(|path| read_one(path)).collect()
+}
+
+pub(crate) fn read_one(path: &Path) -> Result<SourceFile> {
     let name = path.display().to_string();
-    let mut bytes = Vec::new();
+    // Growing would hold two copies at once. Room that is never written takes no memory.
+    let size = fs::metadata(path).ok().filter(|it| it.is_file() && name != "-").map(|it| it.len());
+    let mut bytes =
+        Vec::with_capacity(size.unwrap_or(MAX_FILE_BYTES).min(MAX_FILE_BYTES) as usize + 1);
     let source: Box<dyn Read> = match name.as_str() {
         "-" => Box::new(std::io::stdin()),
         _ => Box::new(File::open(path).with_context(|| format!("cannot read {name}"))?),
@@ -39,16 +50,21 @@ pub(super) fn read_one(path: &Path) -> Result<SourceFile> {
     Ok(SourceFile { name, bytes })
 }
 
-pub(super) fn list(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+pub(crate) fn list(paths: &[PathBuf], hidden: Hidden) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     let mut seen = HashSet::new();
     for path in paths {
-        visit(path, &mut files, &mut seen)?;
+        visit(path, hidden, &mut files, &mut seen)?;
     }
     Ok(files)
 }
 
-fn visit(path: &Path, files: &mut Vec<PathBuf>, seen: &mut HashSet<PathBuf>) -> Result<()> {
+fn visit(
+    path: &Path,
+    hidden: Hidden,
+    files: &mut Vec<PathBuf>,
+    seen: &mut HashSet<PathBuf>,
+) -> Result<()> {
     if !seen.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned())) {
         return Ok(());
     }
@@ -63,13 +79,15 @@ fn visit(path: &Path, files: &mut Vec<PathBuf>, seen: &mut HashSet<PathBuf>) -> 
     entries.sort();
     for entry in entries {
         // Hidden names cover editors' scratch files and a mounted ConfigMap's `..data`.
-        let hidden =
-            entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        let is_skipped = entry.file_name().is_some_and(|name| match hidden {
+            Hidden::Skipped => name.as_encoded_bytes().starts_with(b"."),
+            Hidden::Included => name == ".git" || (!entry.is_dir() && !entry.exists()),
+        });
         let wanted = entry
             .extension()
             .is_some_and(|e| EXTENSIONS.iter().any(|known| e.eq_ignore_ascii_case(known)));
-        if !hidden && (wanted || entry.is_dir()) {
-            visit(&entry, files, seen)?;
+        if !is_skipped && (wanted || entry.is_dir()) {
+            visit(&entry, hidden, files, seen)?;
         }
     }
     Ok(())

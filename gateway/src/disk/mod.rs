@@ -3,5 +3,5 @@
 mod listing;
 mod watch;
 
-pub(crate) use listing::read;
+pub(crate) use listing::{Hidden, list, read, read_one};
 pub(crate) use watch::Watch;

@@ -6,7 +6,7 @@ use std::{os::unix::fs::MetadataExt, path::PathBuf, thread, time::Duration};
 use anyhow::{Context, Result};
 use usher_workers::formats::document::SourceFile;
 
-use super::listing;
+use super::listing::{self, Hidden};
 
 /// Files are read once they have looked the same twice, so that a save in progress is let finish.
 const INTERVAL: Duration = Duration::from_millis(250);
@@ -63,10 +63,11 @@ impl Watch {
 }
 
 fn stamp(paths: &[PathBuf]) -> Stamp {
-    let stamped = listing::list(paths).unwrap_or_default().into_iter().map(|path| {
-        // A pipe can be read only once, so it never counts as changed.
-        let file = path.metadata().ok().filter(|file| file.is_file());
-        (path, file.map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec())))
-    });
+    let stamped =
+        listing::list(paths, Hidden::Skipped).unwrap_or_default().into_iter().map(|path| {
+            // A pipe can be read only once, so it never counts as changed.
+            let file = path.metadata().ok().filter(|file| file.is_file());
+            (path, file.map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec())))
+        });
     stamped.collect()
 }

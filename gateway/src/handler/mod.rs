@@ -1,6 +1,5 @@
 //! Typed Rust functions as policies. This, and no more, is the library's API.
 
-mod rebase;
 mod request;
 
 use std::sync::Arc;
@@ -21,6 +20,7 @@ use usher_workers::{
 
 use self::request::Warnings;
 pub use self::request::{Operation, Refusal, Request};
+use crate::rebase::{Extra, rebase};
 
 /// A function that validates or mutates one resource.
 ///
@@ -74,10 +74,11 @@ impl Handler {
             let whole = object.to_value();
             let before = view(&request.object)?;
             Ok(function(request).map(move |result| {
-                Ok(Some(rebase::rebase(
+                Ok(Some(rebase(
                     whole,
                     &before,
                     view(&result.map_err(|refusal| refusal.0)?)?,
+                    Extra::Keep,
                 )))
             }))
         })

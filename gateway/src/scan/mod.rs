@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until};
 use usher_workers::{
     admission::{
         Options, Origin, Phase, Review,
-        synthetic::{self, User},
+        synthetic::{Request, User},
     },
     engine::{Admission, Decision, Engine},
     kubernetes::resources::ResourceType,
@@ -32,6 +32,8 @@ pub(crate) struct Scanner<'a> {
     pub(crate) api: &'a Api,
     pub(crate) engine: &'a Arc<Engine>,
     pub(crate) per_second: usize,
+    /// The only namespace to look in, if not all of them and the cluster's own objects.
+    pub(crate) namespace: Option<&'a str>,
 }
 
 pub(crate) struct Scanned<'a> {
@@ -49,6 +51,9 @@ impl Scanner<'_> {
     pub(crate) async fn run(&self, mut each: impl FnMut(Scanned<'_>)) -> ApiResult<Vec<Gap>> {
         let mut gaps = Vec::new();
         for (resource, positions) in plan::plan(self.api, self.engine.set(), &mut gaps).await? {
+            if self.namespace.is_some() && !resource.namespaced {
+                continue;
+            }
             match self.list(&resource, &positions, &mut each).await {
                 Err(error) if is_lasting(error.code, &resource.group) => {
                     gaps.extend(positions.iter().map(|at| {
@@ -70,8 +75,8 @@ impl Scanner<'_> {
         positions: &[usize],
         each: &mut impl FnMut(Scanned<'_>),
     ) -> ApiResult<()> {
-        let target =
-            Target::new(&Target::api_version(&resource.group, &resource.version), &resource.plural);
+        let target = Target::new(&resource.api_version(), &resource.plural)
+            .within(self.namespace.unwrap_or_default());
         let mut pages = self.api.pages(&target);
         let mut done = 0;
         while let Some(page) = pages.next().await? {
@@ -101,8 +106,8 @@ impl Scanner<'_> {
     ) -> Option<(Arc<Admission>, Decision)> {
         sleep_until(due).await;
         let user = User { name: USER.into(), groups: vec!["system:authenticated".into()] };
-        let review =
-            Review::from_value(&synthetic::creation(object, resource, "", &user).ok()?).ok()?;
+        let request = Request::creating(&object, resource, "", &user).ok()?;
+        let review = Review::from_value(&request.review(object, Value::Null)).ok()?;
         let options = Options {
             origin: Origin::Stored,
             ..Options::new(Phase::Validate, Instant::now() + TIME_PER_OBJECT, SystemTime::now())

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use usher_proto::matching::{Operation, Rule};
 use usher_workers::{
     engine::PolicySet,
-    kubernetes::resources::ResourceType,
+    kubernetes::resources::{ResourceType, join_api_version},
     matching::{listed, split_resource},
 };
 
 use super::Gap;
-use crate::api::{Api, ApiResult, Target};
+use crate::api::{Api, ApiResult};
 
 /// What to scan: each resource, with the positions of the policies that are written for that
 /// version of it.
@@ -27,7 +27,7 @@ pub(super) async fn plan(
             continue;
         }
         // An aggregated API that is away must not stop the rest.
-        let api_version = Target::api_version(&group, &version);
+        let api_version = join_api_version(&group, &version);
         let discovered = api.resources(&api_version).await.unwrap_or_else(|error| {
             gaps.extend(rules.iter().map(|(at, _)| {
                 (set.policies()[*at].name.clone(), format!("cannot read {api_version}: {error}"))

@@ -175,6 +175,10 @@ fn annotations(decision: &Decision) -> BTreeMap<String, String> {
         ("validation_failure", audited.collect::<Vec<_>>()),
         ("failed-open", failed_open.collect()),
         ("excepted", excepted.collect()),
+        (
+            "mutated-by",
+            decision.mutators().iter().take(MAX_AUDITED).map(|it| json!(it.name)).collect(),
+        ),
     ] {
         if !records.is_empty() {
             annotations.insert(key.to_owned(), json!(records).to_string());

@@ -41,7 +41,7 @@ use self::{
     buffer::Buffer, deadline::Deadline, limit::Limit, measure::Measure, recover::Recover,
     reply::Reply, route::Route, select::Select, share::Share,
 };
-use crate::{api::Api, store::PolicyStore, telemetry::Metrics};
+use crate::{cluster::published::Published, store::PolicyStore, telemetry::Metrics};
 
 pub(crate) type ResponseBody = UnsyncBoxBody<Bytes, io::Error>;
 
@@ -52,8 +52,8 @@ pub(crate) type Admit = BoxCloneSyncService<Arc<Admission>, Decision, TransientE
 pub(crate) struct Config {
     pub(crate) limits: Limits,
     pub(crate) policies: Arc<PolicyStore>,
-    /// The API server, if Usher has registered itself there.
-    pub(crate) api: Option<Api>,
+    /// The cluster and its kinds, if Usher has registered itself there.
+    pub(crate) cluster: Option<Arc<Published>>,
     /// The thread for parsing and writing large bodies.
     pub(crate) blocking: BlockingLimit,
     pub(crate) metrics: Arc<Metrics>,
@@ -71,7 +71,7 @@ pub(crate) fn build<B>(
 where
     B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
-    let Config { limits, policies, api, blocking, metrics } = &config;
+    let Config { limits, policies, cluster, blocking, metrics } = &config;
     ServiceBuilder::new()
         .layer_fn(|inner| Measure::new(inner, metrics)) // Outermost, so that every answer is counted.
         .layer_fn(|inner| Trace::new(inner, "review"))
@@ -80,7 +80,7 @@ where
         .layer(RequestBodyTimeoutLayer::new(limits.read_timeout))
         .layer_fn(Route::new)
         .layer_fn(|inner| Buffer::new(inner, *limits, metrics))
-        .layer_fn(|inner| Select::new(inner, policies, api.clone(), blocking)) // Above the queue: what no policy matches never waits.
+        .layer_fn(|inner| Select::new(inner, policies, cluster.clone(), blocking)) // Above the queue: what no policy matches never waits.
         .layer_fn(|inner| Reply::new(inner, *limits, blocking, metrics)) // Every error below becomes a review.
         .layer_fn(|inner| Share::new(inner, *limits, metrics))
         .service(admit)

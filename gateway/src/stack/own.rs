@@ -1,6 +1,10 @@
 //! The two webhooks that Usher registers for itself: the probe, and the check of its own kinds.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    slice,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use futures_util::future::join_all;
 use tokio::time::timeout;
@@ -12,21 +16,26 @@ use usher_workers::{
     admission::Review,
     formats::usher::{read_exception, read_policy},
     kubernetes::field::FieldError,
+    lint::{IGNORE_ANNOTATION, Linter, unless_ignored},
     objects::ObjectQuery,
+    policy::{Exception, Policy},
 };
 
-use super::answer::fit_warnings;
+use super::{BlockingLimit, answer::fit_warnings, rejection::Rejection};
 use crate::{
     api::{Api, Target},
+    cluster::published::Published,
     store::PolicyStore,
 };
 
 pub(crate) const PROBE: &str = "probe-";
 pub(crate) const OWN_KINDS: &str = "own-kinds";
 const MAX_PROBE_ID: usize = 64;
-/// The time allowed for finding out whether Usher may read what a policy looks up. Only a warning
-/// depends on it.
-const RIGHTS_TIME: Duration = Duration::from_secs(1);
+/// The time allowed for finding out whether Usher may read what a policy looks up, or whether an
+/// exception's policies exist. Only a warning depends on it.
+const LOOKUP_TIME: Duration = Duration::from_secs(1);
+/// The time allowed for reading the cluster's kinds again.
+const SCHEMA_TIME: Duration = Duration::from_secs(2);
 const MAX_QUERIES: usize = 8;
 
 pub(super) fn is_probe(webhook: &str) -> bool {
@@ -38,56 +47,116 @@ pub(super) fn admit(warnings: Vec<String>) -> AdmissionResponse {
 }
 
 /// A policy or an exception that compiles.
-#[derive(Default)]
-pub(super) struct Checked {
-    name: String,
-    warnings: Vec<String>,
-    queries: Vec<ObjectQuery>,
+enum Compiled {
+    Policy(Arc<Policy>),
+    Exception(Box<Exception>),
 }
 
-/// Checks a policy or an exception that is being written. This compiles it, so it does not belong
-/// on an async thread.
-pub(super) fn check(review: &Review, policy_store: &PolicyStore) -> Result<Checked, FieldError> {
+/// What is being written.
+struct Written {
+    compiled: Compiled,
+    review: Review,
+    /// The policies that an exception names and that exist, though perhaps only for a moment so far.
+    just_stored: Vec<String>,
+}
+
+/// Refuses a policy or an exception that is being written and does not compile, and warns of the
+/// mistakes in one that does. Compiling and linting happen on `compiler`'s thread.
+pub(super) async fn check(
+    review: &Review,
+    policy_store: &Arc<PolicyStore>,
+    cluster: &Published,
+    compiler: &BlockingLimit,
+) -> Result<AdmissionResponse, Rejection> {
+    let to_compile = review.clone();
+    let store = policy_store.clone();
+    let compiled = match compiler.run(move || compile(&to_compile, &store)).await? {
+        Ok(Some(compiled)) => compiled,
+        Ok(None) => return Ok(admit(Vec::new())),
+        Err(error) => return Ok(refuse(&error)),
+    };
+    let just_stored = match &compiled {
+        Compiled::Exception(exception) => stored_policies(&cluster.api, exception).await,
+        Compiled::Policy(_) => Vec::new(),
+    };
+    let written = Arc::new(Written { compiled, review: review.clone(), just_stored });
+    let lint = || {
+        let written = written.clone();
+        let policy_store = policy_store.clone();
+        compiler.run(move || written.warnings(&policy_store))
+    };
+    let mut warnings = lint().await?;
+    let policies = if let Compiled::Policy(policy) = &written.compiled {
+        slice::from_ref(policy)
+    } else {
+        &[]
+    };
+    let groups = cluster.groups_of(policies.iter().map(Arc::as_ref));
+    // A definition may have been applied a moment ago, so a warning is checked against the latest.
+    if !warnings.is_empty() || !cluster.has_read(&groups) {
+        let generation = *cluster.generation.borrow();
+        _ = timeout(SCHEMA_TIME, cluster.read(policies)).await;
+        if generation != *cluster.generation.borrow() {
+            warnings = lint().await?;
+        }
+    }
+    let queries = Vec::from_iter(policies.iter().flat_map(|it| it.watches()).take(MAX_QUERIES));
+    let tries = join_all(queries.iter().map(|query| forbidden(&cluster.api, query)));
+    let forbidden = timeout(LOOKUP_TIME, tries).await.unwrap_or_default().into_iter().flatten();
+    warnings.extend(forbidden.map(|why| format!("{} {why}", review.attributes().name)));
+    Ok(admit(fit_warnings(warnings.into_iter())))
+}
+
+/// `None` if the spec has not changed: a broken policy can still be labelled, and lose its finalizers.
+fn compile(review: &Review, policy_store: &PolicyStore) -> Result<Option<Compiled>, FieldError> {
     let request = review.attributes();
     let spec = request.object.at(&["spec"]);
-    let mut checked = Checked { name: request.name.to_owned(), ..Checked::default() };
-    // A broken policy can still be labelled, and lose its finalizers.
-    if spec == request.old_object.at(&["spec"]) {
-        return Ok(checked);
-    }
-    if request.resource.name == crd::EXCEPTION.plural {
-        let exception = read_exception(request.name, &spec.to_value())?;
-        if exception.has_expired(SystemTime::now()) {
-            checked.warnings.push("has already expired".into());
-        }
+    Ok(if spec == request.old_object.at(&["spec"]) {
+        None
+    } else if request.resource.name == crd::EXCEPTION.plural {
+        Some(Compiled::Exception(read_exception(request.name, &spec.to_value())?.into()))
     } else {
-        let policy = read_policy(request.name, &spec.to_value(), &policy_store.compile_options)?;
-        checked.warnings = policy.warnings.clone();
-        checked.queries = policy.watches().into_iter().take(MAX_QUERIES).collect();
-        let too_wide = policy_store.unregistrable(policy);
-        checked.warnings.extend(too_wide.map(|why| format!("will not be enforced: {why}")));
-    }
-    Ok(checked)
+        let options = &policy_store.compile_options;
+        Some(Compiled::Policy(read_policy(request.name, &spec.to_value(), options)?.into()))
+    })
 }
 
-pub(super) async fn answer(checked: Result<Checked, FieldError>, api: &Api) -> AdmissionResponse {
-    match checked {
-        Ok(Checked { name, warnings, queries }) => {
-            let tries = join_all(queries.iter().map(|query| forbidden(api, query)));
-            let forbidden = timeout(RIGHTS_TIME, tries).await.unwrap_or_default();
-            let warnings = warnings.into_iter().chain(forbidden.into_iter().flatten());
-            admit(fit_warnings(warnings.map(|warning| format!("{name} {warning}"))))
-        }
-        Err(error) => {
-            let status = Status {
-                code: 422,
-                reason: "Invalid".into(),
-                message: error.to_string(),
-                details: None,
-            };
-            AdmissionResponse { status: Some(status), ..AdmissionResponse::default() }
-        }
+impl Written {
+    fn warnings(&self, policy_store: &PolicyStore) -> Vec<String> {
+        let Some(engine) = policy_store.engine() else { return Vec::new() };
+        let request = self.review.attributes();
+        let linter = Linter::new(engine.host().objects());
+        let (found, too_wide) = match &self.compiled {
+            Compiled::Policy(policy) => (linter.policy(policy), policy_store.unregistrable(policy)),
+            Compiled::Exception(exception) => {
+                let loaded = engine.set().policies().iter().map(|policy| &policy.name);
+                let names = Vec::from_iter(loaded.chain(&self.just_stored).map(String::as_str));
+                (linter.exception(exception, Some(&names), SystemTime::now()), None)
+            }
+        };
+        let ignored = request.object.at(&["metadata", "annotations", IGNORE_ANNOTATION]).as_str();
+        let found = unless_ignored(found, ignored.unwrap_or_default());
+        let too_wide = too_wide.map(|why| format!("{} will not be enforced: {why}", request.name));
+        too_wide
+            .into_iter()
+            .chain(found.iter().map(|warning| warning.about(request.name)))
+            .collect()
     }
+}
+
+async fn stored_policies(api: &Api, exception: &Exception) -> Vec<String> {
+    let if_stored = async |name: &String| {
+        let found = api.list(&Target::own(&crd::POLICY).named(name)).await.ok()?;
+        found.first().map(|_| name.clone())
+    };
+    let reads = join_all(exception.policy_names.iter().take(MAX_QUERIES).map(if_stored));
+    timeout(LOOKUP_TIME, reads).await.unwrap_or_default().into_iter().flatten().collect()
+}
+
+fn refuse(error: &FieldError) -> AdmissionResponse {
+    let status =
+        Status { code: 422, reason: "Invalid".into(), message: error.to_string(), details: None };
+    AdmissionResponse { status: Some(status), ..AdmissionResponse::default() }
 }
 
 async fn forbidden(api: &Api, query: &ObjectQuery) -> Option<String> {

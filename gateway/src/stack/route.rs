@@ -72,6 +72,7 @@ fn request_info<B>(request: &Request<B>) -> Result<RequestInfo, Rejection> {
         origin: Origin::Webhook(webhook.to_owned()),
         deadline: Instant::now() + allowance,
         now: SystemTime::now(),
+        traces_changes: false,
     };
     let length = header(header::CONTENT_LENGTH).and_then(|value| value.parse().ok());
     Ok(RequestInfo { options, length })

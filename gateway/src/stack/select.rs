@@ -22,7 +22,7 @@ use super::{
     rejection::Rejection,
 };
 use crate::{
-    api::Api,
+    cluster::published::Published,
     store::{PolicyStore, SyncState},
 };
 
@@ -34,7 +34,7 @@ pub(super) struct Select<S> {
 
 struct Shared {
     policies: Arc<PolicyStore>,
-    api: Option<Api>,
+    cluster: Option<Arc<Published>>,
     parser: BlockingLimit,
     /// The thread for compiling. It is not the parser's, so that compiling never holds a large
     /// review up.
@@ -45,12 +45,12 @@ impl<S> Select<S> {
     pub(super) fn new(
         inner: S,
         policies: &Arc<PolicyStore>,
-        api: Option<Api>,
+        cluster: Option<Arc<Published>>,
         parser: &BlockingLimit,
     ) -> Self {
         let policies = policies.clone();
         let shared =
-            Shared { policies, api, parser: parser.clone(), compiler: BlockingLimit::new() };
+            Shared { policies, cluster, parser: parser.clone(), compiler: BlockingLimit::new() };
         Self { inner, shared: Arc::new(shared) }
     }
 }
@@ -76,12 +76,13 @@ where
                 return Err(Rejection::Behind);
             }
             let review = shared.parser.parse(body).await?;
-            match &shared.api {
+            match &shared.cluster {
                 Some(_) if own::is_probe(options.webhook()) => {
                     answer_own(&review, own::admit(vec![options.webhook().to_owned()]))
                 }
-                Some(api) if options.webhook() == own::OWN_KINDS => {
-                    Box::pin(shared.check_own_kind(review, api)).await
+                Some(cluster) if options.webhook() == own::OWN_KINDS => {
+                    let check = own::check(&review, &shared.policies, cluster, &shared.compiler);
+                    answer_own(&review, Box::pin(check).await?)
                 }
                 _ => {
                     let admission = Arc::new(engine.select(review, options).await);
@@ -105,13 +106,6 @@ impl Shared {
             }
             SyncState::Behind => true,
         }
-    }
-
-    async fn check_own_kind(&self, review: Review, api: &Api) -> Result<FullResponse, Rejection> {
-        let policies = self.policies.clone();
-        let to_check = review.clone();
-        let checked = self.compiler.run(move || own::check(&to_check, &policies)).await?;
-        answer_own(&review, own::answer(checked, api).await)
     }
 }
 

@@ -61,7 +61,10 @@ fn stack_within<F: Future<Output = Admitted> + Send + 'static>(
         policies.set_files(Bundle::load(&[file], &policies.compile_options, false).unwrap().source);
     }
     let admit = guard(limits, &metrics, service_fn(move |_: Arc<Admission>| validator()));
-    build(Config { limits, policies, api: None, blocking: BlockingLimit::new(), metrics }, admit)
+    build(
+        Config { limits, policies, cluster: None, blocking: BlockingLimit::new(), metrics },
+        admit,
+    )
 }
 
 async fn send(stack: &impl Stack, user: &str, resource: &str) -> Response<ResponseBody> {

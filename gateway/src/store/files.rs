@@ -1,14 +1,17 @@
 //! Keeps the policy store equal to the policy files, or to their last good version.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::SystemTime};
 
 use anyhow::{Result, bail, ensure};
 use usher_workers::{
     evaluators::CompileOptions,
     formats::{
         Bundle,
-        document::{SourceFile, manifests},
+        document::{FileError, SourceFile, manifests},
     },
+    kubernetes::names::NAME_LABEL,
+    lint::Linter,
+    objects::Objects,
 };
 
 use super::PolicyStore;
@@ -49,7 +52,10 @@ pub(crate) fn load(
 ) -> Result<Bundle> {
     let bundle = Bundle::load(files, compile_options, has_cluster)?;
     if bundle.source.policies.is_empty() && !has_cluster && compile_options.handlers.is_empty() {
-        let notes = bundle.notes.iter().map(|note| format!("\n  {note}")).collect::<String>();
+        let notes = String::from_iter(
+            notes(&bundle, &Objects::default(), compile_options, false)
+                .map(|note| format!("\n  {note}")),
+        );
         match files {
             [] => bail!("--policies names no .yaml or .json file"),
             [only] => bail!("{} holds no policy to enforce{notes}", only.name),
@@ -57,6 +63,19 @@ pub(crate) fn load(
         }
     }
     Ok(bundle)
+}
+
+/// What has loaded, but may not do what its author expects.
+pub(crate) fn notes(
+    bundle: &Bundle,
+    objects: &Objects,
+    options: &CompileOptions,
+    has_cluster: bool,
+) -> impl Iterator<Item = FileError> + use<> {
+    let linter = Linter::new(objects);
+    let handlers = Vec::from_iter(options.handlers.keys().map(String::as_str));
+    let warnings = bundle.lint(&linter, (!has_cluster).then_some(&handlers), SystemTime::now());
+    bundle.notes.clone().into_iter().chain(warnings.into_iter().map(|warning| warning.at))
 }
 
 /// A save that was cut off, by a full disk say, leaves a file that is blank or only a comment.
@@ -73,10 +92,19 @@ fn refuse_emptied(before: &[SourceFile], after: &[SourceFile]) -> Result<()> {
 }
 
 fn publish(policy_store: &PolicyStore, bundle: Bundle) {
-    for note in &bundle.notes {
+    let policies = bundle.source.policies.len();
+    // Linting compiles every expression again, so it comes second.
+    policy_store.set_files(bundle.source.clone());
+    let objects = Objects::new(bundle.source.caches.clone());
+    for note in notes(&bundle, &objects, &policy_store.compile_options, policy_store.has_cluster) {
         tracing::warn!(note = note.to_string(), "check this policy file");
     }
-    let policies = bundle.source.policies.len();
-    policy_store.set_files(bundle.source);
+    let mut all = bundle.source.policies.iter();
+    if let Some(policy) = all.find(|policy| !policy_store.has_cluster && policy.reads_namespace()) {
+        tracing::warn!(
+            policy = policy.name,
+            "without a cluster, a namespace that no file describes has only {NAME_LABEL}"
+        );
+    }
     tracing::info!(policies, "loaded the policy files");
 }

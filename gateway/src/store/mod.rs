@@ -85,9 +85,9 @@ impl PolicyStore {
     }
 
     /// Why this policy could have no webhook, even if it were the only one.
-    pub(crate) fn unregistrable(&self, policy: Policy) -> Option<String> {
+    pub(crate) fn unregistrable(&self, policy: &Arc<Policy>) -> Option<String> {
         let version = policy.version();
-        let alone = self.config.load(vec![Arc::new(policy)].into());
+        let alone = self.config.load(vec![policy.clone()].into());
         alone.set().unregistrable(alone.set().position_of(&version)?).map(String::from)
     }
 

@@ -10,6 +10,8 @@ use usher_workers::{
     kubernetes::resources::resource_name,
 };
 
+const MUTATED: &str = "mutated";
+
 pub(crate) struct DecisionLog {
     per_second: usize,
     /// When the current second began, and the lines written in it.
@@ -23,8 +25,15 @@ impl DecisionLog {
     }
 
     pub(crate) fn write(&self, admission: &Admission, decision: &Decision) {
-        for (policy, result, why) in decision.remarks().take_while(|_| self.per_second > 0) {
-            if !self.has_room(Instant::now()) {
+        let remarks =
+            decision.remarks().map(|(policy, result, why)| (policy, result.as_str(), why));
+        let changes =
+            decision.mutators().iter().map(|it| (it, MUTATED, "it changed the object".into()));
+        for (policy, result, why) in remarks.chain(changes).take_while(|_| self.per_second > 0) {
+            // Changes are many and routine, and must leave room for denials.
+            let limit =
+                if result == MUTATED { self.per_second.div_ceil(2) } else { self.per_second };
+            if !self.has_room(limit, Instant::now()) {
                 self.dropped.inc();
                 continue;
             }
@@ -32,7 +41,7 @@ impl DecisionLog {
             let request = admission.review.attributes();
             let slash = if request.resource.subresource.is_empty() { "" } else { "/" };
             tracing::info!(
-                result = result.as_str(),
+                result,
                 policy = policy.name,
                 why = short(&why),
                 user = short(review.user()),
@@ -50,13 +59,14 @@ impl DecisionLog {
         }
     }
 
-    fn has_room(&self, now: Instant) -> bool {
+    fn has_room(&self, limit: usize, now: Instant) -> bool {
         let mut window = self.window.lock();
         if now - window.0 >= Duration::from_secs(1) {
             *window = (now, 0);
         }
-        window.1 += 1;
-        window.1 <= self.per_second
+        let has_room = window.1 < limit;
+        window.1 += usize::from(has_room);
+        has_room
     }
 }
 

@@ -45,7 +45,6 @@ async fn text_output_gives_file_and_line() {
     let ran = check(shipped("team-label"), documents([good_pod(), bad_pod()]), &[]).await;
     let expected = "-:2: Pod default/good: admitted\n-:4: Pod default/bad: refused\n  deny  team-label: Team label not set on pod\n\n2 objects: 1 admitted, 1 refused\n";
     assert_eq!(ran.out, expected);
-    assert_contains(&ran.err, "The API server's defaults are not applied offline");
     assert_contains(
         &ran.err,
         "a namespace that no file describes has only kubernetes.io/metadata.name",
@@ -211,6 +210,11 @@ async fn a_misspelling_in_a_policy_is_an_error_with_a_suggestion() {
     }
 }
 
+/// A Pod with labels, but none for its team.
+fn labelled_pod() -> String {
+    pod("web", json!({"app": "web"})).to_string()
+}
+
 fn labelling(name: &str, key: &str, value: &str, reinvocation: &str) -> Value {
     let expression =
         format!("Object{{metadata: Object.metadata{{labels: {{'{key}': string({value})}}}}}}");
@@ -227,8 +231,7 @@ async fn mutators_run_in_name_order_and_before_validators() {
         labelling("b", "x/b", "'b'", "Never"),
         labelling("a", "late", "object.metadata.labels.?team.orValue('none')", "IfNeeded"),
     ]);
-    let outcome =
-        outcomes(shipped("team-label") + &policies, bad_pod().to_string()).await.remove(0);
+    let outcome = outcomes(shipped("team-label") + &policies, labelled_pod()).await.remove(0);
     let add = |key: &str, value: &str| json!({"op": "add", "path": format!("/metadata/labels/{key}"), "value": value});
     assert_eq!(outcome["patch"], json!([add("late", "bc"), add("team", "bc"), add("x~1b", "b")]));
     assert_eq!((&outcome["allowed"], &outcome["warnings"]), (&json!(true), &Value::Null));
@@ -240,7 +243,7 @@ async fn reinvocation_does_not_undo_a_refusal() {
         labelling("a", "copy", "object.metadata.labels.team", "IfNeeded"),
         labelling("b", "team", "'shop'", "Never"),
     ]);
-    let outcome = outcomes(policies, bad_pod().to_string()).await.remove(0);
+    let outcome = outcomes(policies, labelled_pod()).await.remove(0);
     assert_eq!(outcome["allowed"], false);
     assert_contains(messages(&outcome)[0], "no such key: team");
 }

@@ -5,20 +5,27 @@
 mod harness;
 
 mod api_server;
+mod as_sent;
 mod bad_requests;
 mod check;
 mod cluster;
 mod corpus;
+mod decoding;
 mod differential;
+mod explain;
 mod handlers;
 mod images;
 mod k6;
+mod kubectl;
 mod layers;
 mod lifecycle;
+mod lint;
 mod manual;
 mod monitoring;
+mod policy_tests;
 mod reload;
 mod remote;
+mod reports;
 mod reviews;
 mod saved_files;
 mod tables;

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use usher_workers::formats::document::{SourceFile, manifests};
+
 use crate::harness::{
-    Folder, Ran, assert_contains, example, fixtures::*, project, render_chart, usher,
+    Folder, Ran, assert_contains, example, fixtures::*, program, project, render_chart, usher,
 };
 
 fn pages() -> Vec<(String, String)> {
@@ -63,6 +65,53 @@ async fn every_yaml_example_loads() {
     let ran = usher(&check, bad_pod().to_string()).await;
     assert_eq!(ran.code, 1, "{}", ran.err);
     assert_contains(&ran.out, TEAM_MESSAGE);
+}
+
+#[tokio::test]
+async fn the_page_on_writing_a_policy_does_what_it_says() {
+    let files = Folder::new();
+    let run = async |line: &str| {
+        let mut shell = shell_with_usher();
+        shell.current_dir(files.path(""));
+        Ran::of(shell, &["-c", line], "").await
+    };
+    let page = std::fs::read_to_string(project("docs/writing-policies.md")).unwrap();
+    let mut commands = Vec::new();
+    for (language, block) in
+        page.split("```").skip(1).step_by(2).filter_map(|it| it.split_once('\n'))
+    {
+        if language == "yaml" {
+            files.write(&block.lines().next().unwrap()["# ".len()..], block);
+        }
+        for step in block.split("$ ").skip(1).filter(|_| language == "console") {
+            let (command, shown) = step.split_once('\n').unwrap();
+            assert_eq!(run(command).await.out, shown, "{command}");
+            commands.push(command);
+        }
+    }
+    let workflow = std::fs::read_to_string(project("deploy/ci/github.yaml")).unwrap();
+    let steps =
+        Vec::from_iter(workflow.lines().filter_map(|line| line.trim().strip_prefix("- run: ")));
+    assert_eq!(steps, commands[commands.len() - 3..]);
+    let hooks = SourceFile {
+        name: String::new(),
+        bytes: std::fs::read(project(".pre-commit-hooks.yaml")).unwrap(),
+    };
+    let hooks = manifests(&hooks).unwrap().into_iter().map(|hook| {
+        let args = hook.value["args"].as_array().unwrap().iter().map(|arg| format!(" {arg}"));
+        hook.text("/entry").to_owned() + &String::from_iter(args)
+    });
+    for command in hooks.chain(steps.into_iter().map(String::from)) {
+        run(&command).await.ok();
+    }
+}
+
+/// A shell that has the `usher` under test first on its PATH.
+fn shell_with_usher() -> std::process::Command {
+    let folder = std::path::Path::new(env!("CARGO_BIN_EXE_usher")).parent().unwrap();
+    let mut shell = program("sh").unwrap();
+    shell.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+    shell
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    check::outcomes,
+    check::{check, outcomes},
     harness::{Folder, Ran, assert_contains, fixtures::*, program, usher},
 };
 
@@ -99,9 +99,13 @@ async fn utf16_without_a_byte_order_mark_is_refused_by_name() {
 }
 
 #[tokio::test]
-async fn files_that_were_joined_keep_their_byte_order_marks() {
-    let joined = format!("\u{feff}{POD}\u{feff}---\n{POD}---\n\u{feff}{POD}");
-    assert_eq!(outcomes(shipped("team-label"), joined).await.len(), 3);
+async fn joined_files_keep_their_byte_order_marks_where_kubectl_does_not_mind() {
+    let other = shipped("team-label").replace("name: team-label", "name: other");
+    let policies = format!("\u{feff}{}\u{feff}---\n{other}", shipped("team-label"));
+    let outcomes = outcomes(&policies, format!("\u{feff}{POD}---\n\u{feff}{POD}")).await;
+    assert_eq!((outcomes.len(), outcomes[1]["violations"].as_array().unwrap().len()), (2, 2));
+    let misread = check(policies, format!("{POD}\u{feff}---\n{POD}"), &[]).await;
+    assert_contains(&misread.err, "-:9: kubectl takes the byte order mark here for text");
 }
 
 #[tokio::test]

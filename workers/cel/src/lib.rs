@@ -23,8 +23,10 @@ mod library;
 
 mod compile;
 
-pub use compile::{CompileError, Expect};
-pub use eval::{Arena, Evaluation};
+pub use compile::{CompileError, Expect, Linter, Mistake, MistakeKind};
+pub use eval::{Arena, Evaluation, Reading};
 pub use program::{Program, Scope};
+pub use regex::is_match;
 pub use runtime::{EvalError, InputName, Inputs, Instancetypes};
-pub use value::{Value, same_text};
+pub use types::{Form, Shape};
+pub use value::{Value, canonical_quantity, same_text};

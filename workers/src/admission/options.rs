@@ -41,12 +41,14 @@ pub struct Options {
     pub deadline: Instant,
     /// What `now()` gives.
     pub now: SystemTime,
+    /// Whether the decision is to say which mutator made each change.
+    pub traces_changes: bool,
 }
 
 impl Options {
     /// The options of a review that is for every policy.
     pub fn new(phase: Phase, deadline: Instant, now: SystemTime) -> Self {
-        Self { phase, origin: Origin::Webhook(String::new()), deadline, now }
+        Self { phase, origin: Origin::Webhook(String::new()), deadline, now, traces_changes: false }
     }
 
     /// The id of the webhook that the review came through. Empty if there is none.

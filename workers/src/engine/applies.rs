@@ -59,6 +59,7 @@ pub(super) struct RequestFacts<'a> {
     is_cluster_critical: bool,
     /// An API server has converted the object for the webhook that its policies have now.
     is_converted: bool,
+    is_from_file: bool,
     /// The id of the rules that were last tested, and how they fit. Most policies share their rules.
     last_fit: Option<(usize, VersionMatch)>,
 }
@@ -75,6 +76,7 @@ impl<'a> RequestFacts<'a> {
             is_exempt: set.exemptions.cover(&request),
             is_cluster_critical: set.exemptions.is_cluster_critical(&request),
             is_converted: options.origin != Origin::File && !set.is_outdated(options),
+            is_from_file: options.origin == Origin::File,
             last_fit: None,
         }
     }
@@ -82,7 +84,12 @@ impl<'a> RequestFacts<'a> {
     fn fit(&mut self, policy: &Policy, rules_id: Option<usize>) -> VersionMatch {
         let fit = match self.last_fit {
             Some((last_id, fit)) if Some(last_id) == rules_id => fit,
-            _ => policy.matcher.fit(&self.request, self.is_cluster_critical),
+            _ => match policy.matcher.fit(&self.request, self.is_cluster_critical) {
+                VersionMatch::No if self.is_from_file => {
+                    policy.matcher.fit_as_other_event(&self.request)
+                }
+                fit => fit,
+            },
         };
         self.last_fit = rules_id.map(|id| (id, fit));
         fit
@@ -148,9 +155,9 @@ pub(super) fn when_applies(
         Some(Ok(all)) => {
             let mut mismatch = Some(Mismatch::NoParams);
             for params in &all {
-                let unmatched = if let Some(object) = output.changed.clone() {
+                let unmatched = if let Some(changed) = output.changed.clone() {
                     // A mutator with several parameter objects runs on its own output.
-                    let review = &input.review.with_object(object);
+                    let review = &input.review.with_object(changed.decoded);
                     let request = review.attributes();
                     run_on(&Input { review, request, params: params.root(), ..*input }, output)?
                 } else {

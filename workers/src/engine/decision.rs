@@ -8,7 +8,7 @@ use super::{Admission, PolicyResult};
 use crate::{
     admission::{Finding, Mismatch, Phase},
     kubernetes::mutation::Patch,
-    policy::{Effect, Exception, Policy},
+    policy::{Effect, Exception, Policy, evaluator::Evaluator},
 };
 
 /// The findings of a review while its policies are being evaluated.
@@ -19,6 +19,8 @@ pub(super) struct Findings {
     pub(super) patch: Patch,
     /// The positions of the mutators that have changed the object.
     pub(super) changed_by: Vec<usize>,
+    /// Each change with its mutator's position, if the options ask for that.
+    pub(super) changes: Vec<(usize, Patch)>,
 }
 
 /// The result of one phase of one review.
@@ -32,6 +34,8 @@ pub struct Decision {
     pub(super) patch: Patch,
     /// The mutators that made the patch.
     pub changed_by: Vec<Arc<Policy>>,
+    /// Each mutator's changes, in the order in which they were made, if the options ask for that.
+    pub changes: Vec<(Arc<Policy>, Patch)>,
     /// The policies that would have applied, each with the exception that lifted it.
     pub excepted: Vec<(Arc<Policy>, Arc<Exception>)>,
 }
@@ -64,12 +68,13 @@ impl Findings {
 
 impl Decision {
     pub(super) fn new(admission: &Admission, findings: Findings) -> Self {
-        let Findings { mut all, patch, changed_by } = findings;
+        let Findings { mut all, patch, changed_by, changes } = findings;
         let policy = |position: usize| admission.policy(position).clone();
         let excepted = admission.excepted.iter();
         let mut decision = Self {
             patch,
             changed_by: changed_by.into_iter().map(policy).collect(),
+            changes: changes.into_iter().map(|(at, patch)| (policy(at), patch)).collect(),
             excepted: excepted.map(|(at, exception)| (policy(*at), exception.clone())).collect(),
             ..Self::default()
         };
@@ -94,6 +99,11 @@ impl Decision {
     /// The mutators' patch. `None` if nothing has changed, or the request is refused.
     pub fn patch(&self) -> Option<&Patch> {
         Some(&self.patch).filter(|patch| !patch.is_empty() && self.allowed())
+    }
+
+    /// The mutators whose changes the API server is told to make.
+    pub fn mutators(&self) -> &[Arc<Policy>] {
+        if self.patch().is_some() { &self.changed_by } else { &[] }
     }
 
     pub fn with_effect(&self, effect: Effect) -> impl Iterator<Item = &PolicyOutcome> {
@@ -174,6 +184,12 @@ impl PolicyOutcome {
         match self.finding {
             Finding::Violation { code, .. } => code,
             Finding::RetryAfter { .. } | Finding::Transient(_) => 429,
+            // As for a MutatingAdmissionPolicy that fails.
+            _ if matches!(self.policy.evaluator(self.phase), Some(Evaluator::Pure(_)))
+                && self.phase == Phase::Mutate =>
+            {
+                Reason::Forbidden.code()
+            }
             _ => Reason::Invalid.code(),
         }
     }

@@ -6,6 +6,7 @@ mod applies; // Whether a policy applies, and why not.
 mod commit; // Reservations, which come last.
 mod decision;
 mod exceptions;
+mod explain; // What a policy's author wants to know.
 mod mutate;
 mod observer;
 mod run; // How each kind of evaluator is scheduled.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     admission::{Finding, Review},
-    kubernetes::mutation::{MutationError, Patch, changed_paths},
+    kubernetes::mutation::{MutationError, Patch, Revision, changed_paths},
     policy::evaluator::{Evaluate, Evaluator, Output, Stop},
     runtime::{Context, Slice, TransientError},
 };
@@ -27,6 +27,8 @@ struct Progress<'a> {
     findings: Findings,
     /// The review, with its object as it is by now.
     review: Review,
+    /// The review with its object as the last mutator wrote it, not yet decoded again.
+    written: Review,
     /// How often the object has changed.
     revision: usize,
 }
@@ -37,13 +39,20 @@ pub(super) async fn mutate(admission: &Arc<Admission>) -> Findings {
         slice: Slice::new(Instant::now()),
         findings: Findings::default(),
         review: admission.review.clone(),
+        written: admission.review.clone(),
         revision: 0,
     };
     let mut reinvocable = Vec::new();
     for candidate in admission.candidates.iter().copied() {
-        let reinvocation = admission.policy(candidate.position).enforcement.reinvocation;
-        if progress.take_turn(candidate).await && reinvocation == ReinvocationPolicy::IfNeeded {
-            reinvocable.push((candidate, progress.revision));
+        let policy = admission.policy(candidate.position);
+        let revision_before = progress.revision;
+        if progress.take_turn(candidate).await
+            && policy.enforcement.reinvocation == ReinvocationPolicy::IfNeeded
+        {
+            // Kubernetes runs its own policies again after their own changes too, but not webhooks.
+            let is_pure = matches!(policy.mutate, Some(Evaluator::Pure(_)));
+            reinvocable
+                .push((candidate, if is_pure { revision_before } else { progress.revision }));
         }
     }
     // One more pass at most, and none after a refusal, as in the API server.
@@ -74,7 +83,7 @@ impl Progress<'_> {
         };
         let applies = !matches!(findings[..], [Finding::Mismatch(_)]);
         if let Some(changed) = changed {
-            findings.extend(self.take_change(position, self.review.with_object(changed)).await);
+            findings.extend(self.take_change(position, changed).await);
         }
         // A mutator that has changed the object has applied, whatever it finds when reinvoked.
         if applies || !self.findings.changed_by.contains(&position) {
@@ -106,9 +115,10 @@ impl Progress<'_> {
     }
 
     /// Goes on with a mutator's output. One without Deny changes nothing, and gets a finding instead.
-    async fn take_change(&mut self, position: usize, changed: Review) -> Option<Finding> {
+    async fn take_change(&mut self, position: usize, changed: Revision) -> Option<Finding> {
         let before = self.review.clone();
-        let after = changed.clone();
+        let written = self.review.with_object(changed.written);
+        let after = written.clone();
         let compare = move |context: &Context<'_>| {
             changed_paths(before.object(), after.object(), SHOWN_PATHS + 1, context)
         };
@@ -120,7 +130,12 @@ impl Progress<'_> {
         if !self.admission.policy(position).enforcement.has_action(Action::Deny) {
             return Some(withheld(&paths));
         }
-        self.review = changed;
+        if self.admission.options.traces_changes {
+            let patch = self.patch_between(self.review.clone(), written.clone()).await;
+            self.findings.changes.extend(patch.map(|patch| (position, patch)));
+        }
+        self.review = self.review.with_object(changed.decoded);
+        self.written = written;
         self.revision += 1;
         if !self.findings.changed_by.contains(&position) {
             self.findings.changed_by.push(position);
@@ -133,11 +148,7 @@ impl Progress<'_> {
         if self.revision == 0 {
             return self.findings;
         }
-        let before = self.admission.review.clone();
-        let after = self.review.clone();
-        let diff =
-            move |context: &Context<'_>| Patch::between(before.object(), after.object(), context);
-        match self.compute(diff).await {
+        match self.patch_between(self.admission.review.clone(), self.written.clone()).await {
             Ok(patch) => self.findings.patch = patch,
             Err(finding) => {
                 for position in std::mem::take(&mut self.findings.changed_by) {
@@ -146,6 +157,10 @@ impl Progress<'_> {
             }
         }
         self.findings
+    }
+
+    async fn patch_between(&mut self, before: Review, after: Review) -> Result<Patch, Finding> {
+        self.compute(move |context| Patch::between(before.object(), after.object(), context)).await
     }
 
     async fn compute<T: Send + 'static>(

@@ -12,7 +12,10 @@ use super::{Admission, Decision, Engine, applies::Candidate, decision::Findings}
 use crate::{
     admission::{Finding, Mismatch, Options, Phase, Review},
     kubernetes::mutation::Patch,
-    policy::evaluator::{EvaluateAsync, Evaluator},
+    policy::{
+        Policy,
+        evaluator::{EvaluateAsync, Evaluator},
+    },
     runtime::{Context, Slice, TransientError},
 };
 
@@ -92,11 +95,16 @@ impl Decision {
             let mut candidates = admission.candidates.iter();
             candidates.position(|it| it.position == position).unwrap_or_default() as u32
         };
+        let index_of_policy = |policy: &Arc<Policy>| {
+            let mut policies = admission.candidates.iter().map(|it| admission.policy(it.position));
+            policies.position(|candidate| Arc::ptr_eq(candidate, policy)).map(|index| index as u32)
+        };
         let outcomes = self.outcomes.into_iter();
         JudgeResponse {
             findings: outcomes.map(|it| encode(index_of(it.position), it.finding)).collect(),
             unmatched: self.mismatches.iter().map(|(position, _)| index_of(*position)).collect(),
             patch: self.patch.json().clone(),
+            changed_by: self.changed_by.iter().filter_map(index_of_policy).collect(),
         }
     }
 
@@ -105,6 +113,8 @@ impl Decision {
         let position_of = |index: u32| Some(admission.candidates.get(index as usize)?.position);
         let mut findings = Findings::default();
         findings.patch = Patch::from_json(response.patch)?;
+        findings.changed_by =
+            response.changed_by.into_iter().map(position_of).collect::<Option<_>>()?;
         for finding in response.findings {
             findings.add(position_of(finding.policy)?, [decode(finding)?]);
         }

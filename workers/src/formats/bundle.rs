@@ -1,28 +1,59 @@
 //! The policies in a set of files, with the objects that they look up.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 use super::{
-    FORMATS, Loaded,
-    document::{FileError, Located, SourceFile, manifests},
+    Definition, FORMATS, Loaded,
+    document::{Dialect, FileError, Located, Reader, SourceFile},
     kinds::format_of,
+    kubernetes::is_in_binding,
     objects,
+    usher::TEST_KIND,
 };
-use crate::{engine::PolicySource, evaluators::CompileOptions};
+use crate::{
+    engine::PolicySource,
+    evaluators::CompileOptions,
+    lint::{self, IGNORE_ANNOTATION, Linter},
+    policy::{Exception, Lint, Policy, Warning},
+};
 
 /// What a set of files holds.
 #[derive(Debug, Default)]
 pub struct Bundle {
     pub source: PolicySource,
-    /// What has loaded, but may not do what its author expects.
+    /// What the files leave out, or hold to no purpose.
     pub notes: Vec<FileError>,
+    definitions: Vec<Defined>,
+}
+
+/// A warning, at its line of a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LocatedWarning {
+    pub lint: Lint,
+    /// The name of the policy or the exception.
+    pub name: String,
+    pub at: FileError,
+}
+
+/// A policy or an exception, with its documents.
+#[derive(Debug)]
+struct Defined {
+    subject: Subject,
+    document: Located,
+    binding: Option<Located>,
+}
+
+#[derive(Debug)]
+enum Subject {
+    Policy(Arc<Policy>),
+    Exception(Arc<Exception>),
 }
 
 /// The documents of some files, sorted by what reads them.
 #[derive(Default)]
-struct Documents<'a> {
-    by_format: [Vec<Located<'a>>; FORMATS.len()],
-    others: Vec<Located<'a>>,
+struct Documents {
+    by_format: [Vec<Located>; FORMATS.len()],
+    others: Vec<Located>,
 }
 
 impl Bundle {
@@ -39,53 +70,125 @@ impl Bundle {
             refuse_namesakes(documents)?;
             format.compile(documents, options, &mut loaded)?;
         }
-        let Loaded { policies, exceptions, mut notes } = loaded;
+        let Loaded { policies, unbound, exceptions } = loaded;
+        let mut bundle = Self::default();
         let empty = files.iter().filter(|file| file.bytes.is_empty());
-        notes.extend(empty.map(|file| FileError::new(&file.name, 1, "the file is empty")));
-        let objects = objects::gather(&documents.others, &policies, has_cluster, &mut notes)?;
-        for (document, policy) in &policies {
-            notes.extend(policy.warnings.iter().map(|warning| document.error(warning)));
+        bundle.notes.extend(empty.map(|file| FileError::new(&file.name, 1, "the file is empty")));
+        let objects =
+            objects::gather(&documents.others, &policies, has_cluster, &mut bundle.notes)?;
+        bundle.notes.dedup();
+        bundle.source.caches.push(Arc::new(objects));
+        for definition in policies {
+            let policy = bundle.define(definition);
+            bundle.source.policies.push(policy);
         }
-        let is_known = |name: &&String| {
-            has_cluster
-                || options.handlers.contains_key(*name)
-                || policies.iter().any(|(_, policy)| policy.name == **name)
-        };
-        for (document, exception) in &exceptions {
-            for name in exception.policy_names.iter().filter(|name| !is_known(name)) {
-                notes.push(document.error(format!("no file holds the policy {name:?}")));
-            }
+        for mut definition in unbound {
+            let warning = Warning::new(Lint::Unbound, "has no binding, so it is not enforced");
+            definition.policy.warnings.push(warning);
+            bundle.define(definition);
         }
-        notes.dedup();
-        let source = PolicySource {
-            policies: policies.into_iter().map(|(_, policy)| Arc::new(policy)).collect(),
-            exceptions: exceptions.into_iter().map(|(_, exception)| Arc::new(exception)).collect(),
-            caches: vec![Arc::new(objects)],
-        };
-        Ok(Self { source, notes })
+        for (document, exception) in exceptions {
+            let exception = Arc::new(exception);
+            bundle.source.exceptions.push(exception.clone());
+            let subject = Subject::Exception(exception);
+            bundle.definitions.push(Defined { subject, document: document.clone(), binding: None });
+        }
+        Ok(bundle)
+    }
+
+    fn define(&mut self, Definition { document, binding, policy }: Definition<'_>) -> Arc<Policy> {
+        let policy = Arc::new(policy);
+        let subject = Subject::Policy(policy.clone());
+        self.definitions.push(Defined {
+            subject,
+            document: document.clone(),
+            binding: binding.cloned(),
+        });
+        policy
+    }
+
+    /// Every policy in the files, those that nothing binds too.
+    pub fn policies(&self) -> impl Iterator<Item = &Arc<Policy>> {
+        self.definitions.iter().filter_map(|defined| match &defined.subject {
+            Subject::Policy(policy) => Some(policy),
+            Subject::Exception(_) => None,
+        })
+    }
+
+    /// The file, line and name of each policy and exception.
+    pub fn places(&self) -> impl Iterator<Item = (&str, usize, &str)> {
+        let documents = self.definitions.iter().map(|defined| &defined.document);
+        documents.map(|document| (&*document.file, document.manifest.line(), document.name()))
+    }
+
+    /// The warnings that are not ignored. `other_policies` names the policies that are not in the
+    /// files, and is `None` if there may be any.
+    pub fn lint(
+        &self,
+        linter: &Linter,
+        other_policies: Option<&[&str]>,
+        now: SystemTime,
+    ) -> Vec<LocatedWarning> {
+        let own = self.policies().map(|policy| policy.name.as_str());
+        let names = other_policies.map(|others| Vec::from_iter(own.chain(others.iter().copied())));
+        let mut all = Vec::new();
+        for defined in &self.definitions {
+            let warnings = match &defined.subject {
+                Subject::Policy(policy) => linter.policy(policy),
+                Subject::Exception(exception) => linter.exception(exception, names.as_deref(), now),
+            };
+            let kept = lint::unless_ignored(warnings, &defined.ignored());
+            // A policy is defined once for each of its bindings.
+            let new = kept.into_iter().map(|warning| defined.locate(&warning));
+            let new = Vec::from_iter(
+                new.filter(|warning| defined.binding.is_none() || !all.contains(warning)),
+            );
+            all.extend(new);
+        }
+        all
     }
 }
 
-impl<'a> Documents<'a> {
-    fn read(files: &'a [SourceFile]) -> Result<Self, FileError> {
+impl Defined {
+    fn ignored(&self) -> String {
+        let documents = [&self.document].into_iter().chain(&self.binding);
+        let annotations = documents.map(|it| &it.manifest.value["metadata"]["annotations"]);
+        Vec::from_iter(annotations.filter_map(|all| all[IGNORE_ANNOTATION].as_str())).join(",")
+    }
+
+    fn locate(&self, warning: &Warning) -> LocatedWarning {
+        let binding = self.binding.as_ref().filter(|_| is_in_binding(&warning.at));
+        let document = binding.unwrap_or(&self.document);
+        let at = document.error_at(document.manifest.line_of(&warning.at), warning);
+        LocatedWarning { lint: warning.lint, name: self.document.name().into(), at }
+    }
+}
+
+impl Documents {
+    fn read(files: &[SourceFile]) -> Result<Self, FileError> {
         let kinds = FORMATS.map(|format| format.kinds());
+        let mut reader = Reader::new(Dialect::Usher);
         let mut documents = Self::default();
         for file in files {
-            for manifest in manifests(file)? {
-                let line = manifest.line();
-                let (api_version, kind) =
-                    manifest.type_of().map_err(|error| FileError::new(&file.name, line, error))?;
-                let format = format_of(api_version, kind, &kinds)
-                    .map_err(|error| FileError::new(&file.name, line, error))?;
-                let list = format.map_or(&mut documents.others, |at| &mut documents.by_format[at]);
-                list.push(Located { file: &file.name, manifest });
-            }
+            reader.for_each(file, |manifest| {
+                let error = |cause: &dyn std::fmt::Display| {
+                    FileError::new(&file.name, manifest.line(), cause)
+                };
+                let (api_version, kind) = manifest.type_of().map_err(|it| error(&it))?;
+                let format = format_of(api_version, kind, &kinds).map_err(|it| error(&it))?;
+                if format.is_none() || kind != TEST_KIND {
+                    let list =
+                        format.map_or(&mut documents.others, |at| &mut documents.by_format[at]);
+                    list.push(Located::new(&file.name, manifest));
+                }
+                Ok(())
+            })?;
         }
         Ok(documents)
     }
 }
 
-fn refuse_namesakes(documents: &[Located<'_>]) -> Result<(), FileError> {
+fn refuse_namesakes(documents: &[Located]) -> Result<(), FileError> {
     let mut seen = BTreeMap::new();
     for document in documents {
         if let Some(first) = seen.insert((document.kind(), document.name()), document) {

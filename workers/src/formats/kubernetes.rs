@@ -10,7 +10,7 @@ use usher_proto::{
 };
 
 use super::{
-    Format, Loaded,
+    Definition, Format, Loaded,
     document::{FileError, Located},
     kinds::Kinds,
     usher::compile_policy,
@@ -53,7 +53,7 @@ impl Format for Kubernetes {
 
     fn compile<'a>(
         &self,
-        documents: &'a [Located<'a>],
+        documents: &'a [Located],
         options: &CompileOptions,
         loaded: &mut Loaded<'a>,
     ) -> Result<(), FileError> {
@@ -64,7 +64,7 @@ impl Format for Kubernetes {
 
 fn bind<'a, Spec: DeserializeOwned + Into<PolicySpec>>(
     pair: &Pair,
-    documents: &'a [Located<'a>],
+    documents: &'a [Located],
     options: &CompileOptions,
     loaded: &mut Loaded<'a>,
 ) -> Result<(), FileError> {
@@ -84,19 +84,21 @@ fn bind<'a, Spec: DeserializeOwned + Into<PolicySpec>>(
         };
         unbound.remove(name);
         let policy = compile_policy(name, spec.bind(source.spec::<Spec>()?.into()), options);
-        let locate =
-            |error| if is_in_binding(&error) { binding } else { source }.field_error(error);
-        loaded.policies.push((source, policy.map_err(locate)?));
+        let locate = |error: FieldError| {
+            if is_in_binding(&error.path) { binding } else { source }.field_error(error)
+        };
+        let policy = policy.map_err(locate)?;
+        loaded.policies.push(Definition { document: source, binding: Some(binding), policy });
     }
     for (name, source) in unbound {
-        compile_policy(name, source.spec::<Spec>()?.into(), options)
+        let policy = compile_policy(name, source.spec::<Spec>()?.into(), options)
             .map_err(|error| source.field_error(error))?;
-        loaded.notes.push(source.error("has no binding, so it is not enforced"));
+        loaded.unbound.push(Definition { document: source, binding: None, policy });
     }
     Ok(())
 }
 
-fn is_in_binding(error: &FieldError) -> bool {
-    matches!(error.path.steps(), [_, Step::Field(field), ..]
+pub(super) fn is_in_binding(path: &FieldPath) -> bool {
+    matches!(path.steps(), [_, Step::Field(field), ..]
         if ["matchResources", "paramRef", "validationActions"].contains(&field.as_str()))
 }

@@ -5,9 +5,11 @@ pub mod document;
 mod kinds;
 mod kubernetes;
 mod objects;
+mod sources;
+pub mod test;
 pub mod usher;
 
-pub use self::bundle::Bundle;
+pub use self::bundle::{Bundle, LocatedWarning};
 use self::{
     document::{FileError, Located},
     kinds::Kinds,
@@ -26,7 +28,7 @@ trait Format {
     /// Adds what `documents` hold to `loaded`. They are all the documents of the format's kinds.
     fn compile<'a>(
         &self,
-        documents: &'a [Located<'a>],
+        documents: &'a [Located],
         options: &CompileOptions,
         loaded: &mut Loaded<'a>,
     ) -> Result<(), FileError>;
@@ -35,8 +37,16 @@ trait Format {
 /// What formats have compiled, each with the document that it is from.
 #[derive(Default)]
 struct Loaded<'a> {
-    policies: Vec<(&'a Located<'a>, Policy)>,
-    exceptions: Vec<(&'a Located<'a>, Exception)>,
-    /// What has loaded, but may not do what its author expects.
-    notes: Vec<FileError>,
+    policies: Vec<Definition<'a>>,
+    /// The policies that compile, and that nothing puts in force.
+    unbound: Vec<Definition<'a>>,
+    exceptions: Vec<(&'a Located, Exception)>,
+}
+
+/// A policy, and the documents that it is from.
+struct Definition<'a> {
+    document: &'a Located,
+    /// The document that has its `matchResources`, if that is another.
+    binding: Option<&'a Located>,
+    policy: Policy,
 }

@@ -9,9 +9,10 @@ use usher_proto::{
 };
 
 use super::{
-    Format, Loaded,
+    Definition, Format, Loaded,
     document::{FileError, Located},
     kinds::Kinds,
+    sources,
 };
 use crate::{
     evaluators::{self, Body, CompileOptions},
@@ -21,8 +22,8 @@ use crate::{
     },
     matching::Matcher,
     policy::{
-        Enforcement, Exception, Policy, conditions::Conditions, expression::policy_scope,
-        params::Params,
+        Enforcement, Exception, Lint, Policy, Warning, conditions::Conditions,
+        expression::policy_scope, params::Params,
     },
     runtime::fingerprint,
 };
@@ -37,6 +38,9 @@ const BODIES: &[Body] = &[
     evaluators::handler::BODY,
 ];
 
+/// The kind that `usher test` reads. It may lie beside policies, and is passed over there.
+pub const TEST_KIND: &str = "PolicyTest";
+
 pub(super) struct Usher;
 
 impl Format for Usher {
@@ -44,14 +48,14 @@ impl Format for Usher {
         Kinds {
             group: usher_proto::GROUP,
             versions: &["v1"],
-            names: &[crd::POLICY.name, crd::EXCEPTION.name],
+            names: &[crd::POLICY.name, crd::EXCEPTION.name, TEST_KIND],
             has_other_kinds: false,
         }
     }
 
     fn compile<'a>(
         &self,
-        documents: &'a [Located<'a>],
+        documents: &'a [Located],
         options: &CompileOptions,
         loaded: &mut Loaded<'a>,
     ) -> Result<(), FileError> {
@@ -60,7 +64,7 @@ impl Format for Usher {
             let locate = |error| document.field_error(error);
             if document.kind() == crd::POLICY.name {
                 let policy = compile_policy(name, document.spec()?, options).map_err(locate)?;
-                loaded.policies.push((document, policy));
+                loaded.policies.push(Definition { document, binding: None, policy });
             } else {
                 let exception = Exception::compile(name, document.spec()?).map_err(locate)?;
                 loaded.exceptions.push((document, exception));
@@ -123,14 +127,16 @@ pub(super) fn compile_policy(
     };
     (body.compile)(&spec, options, &mut policy)?;
     refuse_idle_fields(&spec, body)?;
+    policy.sources = sources::of(&spec);
     // With a kind and no reference `params` is null, as in Kubernetes.
     let params = spec.param_ref.as_ref().map(|it| Params::compile(spec.param_kind.as_ref(), it));
     policy.params = params.transpose()?;
     if policy.enforcement.fails_closed() {
         let warnings = policy.matcher.cluster_critical_resources().map(|resource| {
-            format!(
+            let message = format!(
                 "fails closed on {resource}, so the cluster may not recover while Usher is down"
-            )
+            );
+            Warning::new(Lint::ClusterCritical, message)
         });
         policy.warnings.splice(..0, warnings);
     }

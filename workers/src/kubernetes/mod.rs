@@ -2,6 +2,7 @@
 
 pub(crate) mod config_data;
 pub mod containers;
+mod defaults;
 pub mod field;
 pub mod image;
 pub mod mutation;

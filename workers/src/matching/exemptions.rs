@@ -21,6 +21,8 @@ pub struct Exemptions {
     /// The objects that Usher needs in order to run. Empty unless it registers itself.
     own_objects: Vec<OwnObjects>,
     only_namespace: Option<String>,
+    /// Whether it stands in for an installation, as `usher check` does.
+    is_simulated: bool,
 }
 
 /// Objects that must stay writable for Usher to be repaired. By name: anyone can set a label.
@@ -77,6 +79,11 @@ impl Exemptions {
         ];
     }
 
+    /// Exempts what every Usher that registers itself does, whatever its name.
+    pub fn simulate_installation(&mut self) {
+        self.is_simulated = true;
+    }
+
     /// Exempts everything else, cluster-scoped objects too.
     pub fn confine_to(&mut self, namespace: &str) {
         self.only_namespace = Some(namespace.to_owned());
@@ -128,12 +135,13 @@ impl Exemptions {
                 .as_ref()
                 .is_some_and(|only| !request.is_namespaced() || only != namespace)
             || self.own_objects.iter().any(is_own)
+            || (self.is_simulated && request.resource.group == usher_proto::GROUP)
     }
 
     /// Whether wildcards leave this request alone. Whoever registers Usher by hand decides for
     /// themselves what wildcards cover.
     pub(crate) fn is_cluster_critical(&self, request: &Attributes<'_>) -> bool {
-        self.is_registered()
+        (self.is_registered() || self.is_simulated)
             && (CLUSTER_CRITICAL_RESOURCES
                 .contains(&(request.resource.group, request.resource.name))
                 || request.user() == API_SERVER_USER)

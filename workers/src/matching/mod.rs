@@ -5,7 +5,7 @@ mod index;
 mod rules;
 
 use usher_cel::json::Json;
-use usher_proto::matching::{MatchPolicy, MatchResources, Operation, Rule};
+use usher_proto::matching::{MatchPolicy, MatchResources, Operation, Operator, Rule};
 
 pub use self::{
     exemptions::{Exemptions, PatternError},
@@ -111,6 +111,20 @@ impl Matcher {
         }
     }
 
+    /// `Equivalent` if the request is for an Event that the API server would convert to the other
+    /// group of Events, for these rules.
+    pub(crate) fn fit_as_other_event(&self, request: &Attributes<'_>) -> VersionMatch {
+        let Resource { group, name, .. } = request.resource;
+        let is_event = name == "events" && rules::EVENT_GROUPS.contains(&group);
+        let Some(other) = rules::EVENT_GROUPS.into_iter().find(|it| is_event && *it != group)
+        else {
+            return VersionMatch::No;
+        };
+        let converted =
+            Attributes { resource: Resource { group: other, ..request.resource }, ..*request };
+        self.fit(&converted, false).min(VersionMatch::Equivalent)
+    }
+
     /// Whether its rules match the creation of some object of this resource, in this version.
     pub fn covers_creating(&self, resource: &ResourceType) -> bool {
         let sent = Resource {
@@ -188,6 +202,15 @@ impl Matcher {
                     .filter(|group| group.contains('.'))
                     .map(move |group| format!("{plural}.{group}"))
             })
+        })
+    }
+
+    /// Whether its namespaceSelector leaves this namespace out, whatever its labels.
+    pub fn rules_out_by_name(&self, namespace: &str) -> bool {
+        let mut on_name = self.namespaces.requirements().iter().filter(|it| it.key == NAME_LABEL);
+        on_name.any(|requirement| {
+            let is_listed = requirement.values.iter().any(|name| name == namespace);
+            requirement.operator == if is_listed { Operator::NotIn } else { Operator::In }
         })
     }
 

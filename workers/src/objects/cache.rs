@@ -7,8 +7,8 @@ use parking_lot::RwLock;
 use serde_json::{Value, json};
 use usher_cel::json::{Document, JsonError};
 
-use super::ObjectQuery;
-use crate::kubernetes::{names::NAME_LABEL, resources::Resources, schema::Schemas};
+use super::{ObjectQuery, Objects};
+use crate::kubernetes::{mutation::MutationError, resources::Resources, schema::Schemas};
 
 /// Objects that were read once from files, or are kept current from a cluster.
 #[derive(Debug, Default)]
@@ -41,13 +41,19 @@ pub enum DescribeError {
     Labels,
     #[error(transparent)]
     Json(#[from] JsonError),
+    #[error(transparent)]
+    Decode(#[from] MutationError),
 }
 
 impl ObjectCache {
     /// Takes note of a Namespace or a CustomResourceDefinition. False for any other object.
     pub fn describe(&self, object: &Value) -> Result<bool, DescribeError> {
         match (object["apiVersion"].as_str(), object["kind"].as_str()) {
-            (Some("v1"), Some("Namespace")) => self.add_namespace(object.clone())?,
+            // No other object can be in a Namespace whose name has yet to be generated.
+            (Some("v1"), Some("Namespace"))
+                if object["metadata"]["name"].is_null()
+                    && object["metadata"]["generateName"].is_string() => {}
+            (Some("v1"), Some("Namespace")) => self.add_namespace(object)?,
             (Some("apiextensions.k8s.io/v1"), Some("CustomResourceDefinition")) => {
                 self.schemas.write().add_definition(object);
                 self.resources.write().add_definition(object);
@@ -57,14 +63,16 @@ impl ObjectCache {
         Ok(true)
     }
 
-    fn add_namespace(&self, mut namespace: Value) -> Result<(), DescribeError> {
-        let name = namespace["metadata"]["name"].as_str().ok_or(DescribeError::NoName)?.to_owned();
-        let labels = &mut namespace["metadata"]["labels"];
-        let are_text = labels.as_object().is_some_and(|all| all.values().all(Value::is_string));
-        if !labels.is_null() && !are_text {
+    fn add_namespace(&self, manifest: &Value) -> Result<(), DescribeError> {
+        let name = manifest["metadata"]["name"].as_str().ok_or(DescribeError::NoName)?.to_owned();
+        let (mut namespace, _) = Objects::default().decode(manifest)?;
+        let labels = namespace["metadata"]["labels"].as_object();
+        if !labels.is_some_and(|all| all.values().all(Value::is_string)) {
             return Err(DescribeError::Labels);
         }
-        labels[NAME_LABEL] = json!(name);
+        if namespace["spec"] == json!({}) {
+            namespace["spec"] = json!({"finalizers": ["kubernetes"]});
+        }
         self.namespaces.write().insert(name, Arc::new(Document::from_value(&namespace)?));
         Ok(())
     }

@@ -5,13 +5,19 @@ mod query;
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use usher_cel::json::{Document, Json};
 
 pub use self::{
     cache::{DescribeError, ObjectCache, Store},
     query::ObjectQuery,
 };
-use crate::kubernetes::schema::{Schema, Schemas};
+use crate::kubernetes::{
+    field::without_nulls,
+    mutation::{Decoding, Misfit, MutationError, decode_manifest},
+    resources::{ResourceType, Resources},
+    schema::{Schema, Schemas},
+};
 
 /// Several caches, read as one. The first that has an object wins.
 #[derive(Clone, Debug, Default)]
@@ -41,8 +47,59 @@ impl Objects {
 
     /// The schema of an object's kind, as far as it is known.
     pub(crate) fn schema_of(&self, object: Json<'_>) -> Arc<Schema> {
-        let custom = || self.caches().find_map(|cache| cache.schemas.read().of(object).cloned());
-        Schemas::built_in().of(object).cloned().or_else(custom).unwrap_or_else(Schema::unknown)
+        let text = |key: &str| object.at(&[key]).as_str().unwrap_or_default();
+        self.schema(text("apiVersion"), text("kind")).unwrap_or_else(Schema::unknown)
+    }
+
+    /// The schema of a kind: a definition's or the cluster's, or else Kubernetes 1.34's.
+    pub fn schema(&self, api_version: &str, kind: &str) -> Option<Arc<Schema>> {
+        let find = |schemas: &Schemas| schemas.of_kind(api_version, kind).cloned();
+        let described = self.caches().find_map(|cache| find(&cache.schemas.read()));
+        described.or_else(|| find(Schemas::built_in()))
+    }
+
+    pub fn resource(&self, api_version: &str, kind: &str) -> Option<ResourceType> {
+        let described = self.caches().find_map(|it| it.resources.read().find(api_version, kind));
+        described.or_else(|| Resources::built_in().find(api_version, kind))
+    }
+
+    /// All that is known to be served: the definitions' resources, with the cluster's or else
+    /// Kubernetes 1.34's.
+    pub fn resources(&self) -> Resources {
+        let mut all = Resources::default();
+        for cache in self.caches() {
+            let Resources { endpoints, is_complete, unreadable_groups } =
+                cache.resources.read().clone();
+            all.endpoints.extend(endpoints);
+            all.is_complete |= is_complete;
+            all.unreadable_groups.extend(unreadable_groups);
+        }
+        if !all.is_complete {
+            all.endpoints.extend_from_slice(&Resources::built_in().endpoints);
+        }
+        all
+    }
+
+    /// A manifest as the API server decodes it, with its defaults, and what did not fit its schema.
+    pub fn decode(&self, manifest: &Value) -> Result<(Value, Vec<Misfit>), MutationError> {
+        self.decode_as(manifest, Decoding::New)
+    }
+
+    pub fn decode_as(
+        &self,
+        manifest: &Value,
+        decoding: Decoding<&Value>,
+    ) -> Result<(Value, Vec<Misfit>), MutationError> {
+        let text = |key: &str| manifest[key].as_str().unwrap_or_default();
+        if let Some(schema) = self.schema(text("apiVersion"), text("kind")) {
+            return decode_manifest(manifest, decoding, &schema);
+        }
+        // Few custom kinds take null for a value.
+        let mut likely = without_nulls(manifest);
+        if let Some(metadata) = manifest.get("metadata") {
+            likely["metadata"] = metadata.clone();
+        }
+        decode_manifest(&likely, decoding, &Schema::unknown())
     }
 
     /// What the watch for this very query has found. `None` if there is no such watch.

@@ -3,12 +3,13 @@
 use std::{any::Any, sync::Arc};
 
 use futures_util::future::BoxFuture;
-use usher_cel::json::Document;
+use usher_cel::Reading;
 
 use super::input::{AsyncInput, Input};
 use crate::{
     admission::Finding,
     host::Query,
+    kubernetes::mutation::Revision,
     runtime::{Context, Interrupted, TransientError},
 };
 
@@ -45,6 +46,24 @@ pub(crate) trait Evaluate: Describe {
         context: &Context<'_>,
         output: &mut Output,
     ) -> Result<(), Stop>;
+
+    /// The source of each of its validations.
+    fn validations(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    /// Those of its validations that are false, each with the values that made it so.
+    fn explain(&self, _input: &Input<'_>, _context: &Context<'_>) -> Vec<FalseValidation> {
+        Vec::new()
+    }
+}
+
+/// A validation that a request has made false.
+#[derive(Clone, Debug)]
+pub struct FalseValidation {
+    /// Its position among the policy's validations.
+    pub index: usize,
+    pub readings: Vec<Reading>,
 }
 
 pub(crate) trait EvaluateAsync: Describe {
@@ -88,7 +107,7 @@ pub(crate) trait Reserve: Send {
 pub(crate) struct Output {
     pub(crate) findings: Vec<Finding>,
     /// The object as a mutator has changed it.
-    pub(crate) changed: Option<Arc<Document>>,
+    pub(crate) changed: Option<Revision>,
 }
 
 /// Why an evaluation has ended without a result.

@@ -1,6 +1,6 @@
 //! A policy's CEL expressions, with Kubernetes' budgets and its wording for their failures.
 
-use usher_cel::{EvalError, Evaluation, Expect, InputName, Inputs, Program, Scope, Value};
+use usher_cel::{EvalError, Evaluation, Expect, InputName, Inputs, Program, Reading, Scope, Value};
 use usher_proto::matching::NamedExpression;
 
 use crate::{
@@ -18,6 +18,22 @@ const WORK_PER_EXPRESSION: usize = 16;
 pub(crate) struct Expression {
     pub(crate) source: String,
     pub(crate) program: Program,
+}
+
+/// The text of one of a policy's expressions, and its place, for linting.
+#[derive(Debug)]
+pub(crate) struct Source {
+    pub(crate) at: FieldPath,
+    pub(crate) text: String,
+    pub(crate) role: Role,
+}
+
+/// What an expression is for.
+#[derive(Debug)]
+pub(crate) enum Role {
+    /// It defines the variable of this name.
+    Variable(String),
+    Result(Expect),
 }
 
 /// Expressions that share a cost budget, and evaluate each variable once.
@@ -76,6 +92,11 @@ impl<'a> Stage<'a> {
     ) -> Self {
         let evaluation = Evaluation::new(context.arena, scope, inputs, budget, context.interrupt);
         Self { evaluation, context }
+    }
+
+    /// The values that give a condition its result.
+    pub(crate) fn explain(&mut self, condition: &'a Expression) -> Vec<Reading> {
+        self.evaluation.explain(&condition.program)
     }
 
     pub(crate) fn eval(

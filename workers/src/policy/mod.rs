@@ -8,20 +8,24 @@ pub(crate) mod expression;
 pub(crate) mod input;
 mod needs;
 pub(crate) mod params;
+mod warning;
 
 use std::{any::Any, fmt};
 
 use usher_proto::{matching::Rule, worker::PolicyVersion};
 
-use self::{conditions::Conditions, evaluator::Evaluator, params::Params};
+use self::{conditions::Conditions, evaluator::Evaluator, expression::Source, params::Params};
 pub use self::{
     enforcement::{Effect, Enforcement},
+    evaluator::FalseValidation,
     exception::Exception,
     needs::Needs,
+    warning::{Lint, Warning},
 };
 use crate::{
     admission::Phase,
-    matching::Matcher,
+    kubernetes::resources::{Resources, split_api_version},
+    matching::{Matcher, split_resource},
     objects::{LookupError, ObjectQuery, Objects},
 };
 
@@ -45,7 +49,9 @@ pub struct Policy {
     /// The name of the built-in policy that it takes the place of.
     pub(crate) replaces: Option<String>,
     /// What is valid in it, yet often not what its author meant.
-    pub warnings: Vec<String>,
+    pub(crate) warnings: Vec<Warning>,
+    /// Its CEL expressions about the object, each variable before its uses.
+    pub(crate) sources: Vec<Source>,
 }
 
 impl Policy {
@@ -65,6 +71,7 @@ impl Policy {
             follows_subresources: false,
             replaces: None,
             warnings: Vec::new(),
+            sources: Vec::new(),
         }
     }
 
@@ -93,6 +100,40 @@ impl Policy {
 
     pub fn runs_in(&self, phase: Phase) -> bool {
         self.evaluator(phase).is_some()
+    }
+
+    /// The source of each of its validations.
+    pub fn validations(&self) -> Vec<&str> {
+        if let Some(Evaluator::Pure(own)) = &self.validate { own.validations() } else { Vec::new() }
+    }
+
+    /// The source of its match condition at this position.
+    pub fn condition(&self, index: usize) -> Option<&str> {
+        Some(&self.conditions.expressions().get(index)?.source)
+    }
+
+    /// Whether what it does depends on more of the request's Namespace than its name.
+    pub fn reads_namespace(&self) -> bool {
+        self.matcher.reads_namespace_labels() || self.needs.namespace
+    }
+
+    /// The parameter objects that it refers to.
+    pub fn params(&self) -> Option<&ObjectQuery> {
+        self.params.as_ref().map(|params| &params.query)
+    }
+
+    /// The API groups of the kinds that its expressions read. `served` says what a `*` stands for.
+    pub fn groups<'a>(&'a self, served: &'a Resources) -> impl Iterator<Item = &'a str> {
+        let of_rules = self.matcher.constraints.include.iter().flat_map(|rule| {
+            let has_wildcard = rule.api_groups == ["*"];
+            let is_named =
+                |plural: &str| rule.resources.iter().any(|it| split_resource(it).0 == plural);
+            let all =
+                served.endpoints.iter().take_while(move |_| has_wildcard).map(|it| &it.resource);
+            let matched = all.filter(move |it| is_named(&it.plural)).map(|it| &it.group);
+            rule.api_groups.iter().chain(matched).map(String::as_str)
+        });
+        of_rules.chain(self.params().map(|query| split_api_version(&query.kind.api_version).0))
     }
 
     /// Whether admitting a request reserves something for it.

@@ -75,8 +75,9 @@ async fn a_call_and_its_answer_keep_their_bytes() {
     for phase in [Phase::Validate, Phase::Mutate] {
         let admission = admission(phase).await;
         let mut response = admission.admit().await.into_wire(&admission);
-        // A field that the release does not have, and passes over.
+        // Fields that the release does not have, and passes over.
         response.unmatched.clear();
+        response.changed_by.clear();
         exchanges.push(json!([encoded(&admission.to_wire().await.unwrap()), encoded(&response)]));
     }
     assert_released("judge", json!(exchanges));

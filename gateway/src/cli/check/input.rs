@@ -1,104 +1,134 @@
-//! Turns the input files into reviews.
+//! Reads all the input before any is evaluated, so that bad input never leaves half a report, and a
+//! Namespace or a definition may come after the objects that need it.
 
-use std::{collections::BTreeSet, fmt::Display, sync::Arc};
-
-use anyhow::{Result, anyhow, bail};
-use serde_json::Value;
-use usher_workers::{
-    admission::{
-        Review,
-        synthetic::{self, User},
-        workloads::pod_of,
-    },
-    formats::document::{FileError, Manifest, SourceFile, manifests},
-    kubernetes::resources::ResourceType,
-    objects::ObjectCache,
+use std::{
+    collections::BTreeMap,
+    fmt::Display,
+    io::{BufRead, BufReader, BufWriter, Seek, Write},
+    path::PathBuf,
+    sync::Arc,
 };
 
-#[derive(Default)]
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tempfile::SpooledTempFile;
+use usher_cel::json::Document;
+use usher_workers::{
+    admission::{Review, synthetic::check_metadata, workloads::pod_of},
+    formats::{
+        document::{Dialect, FileError, Manifest, Reader},
+        usher::TEST_KIND,
+    },
+    kubernetes::resources::split_api_version,
+    objects::{ObjectCache, Objects},
+};
+
+use crate::disk;
+
+/// How much of the input is kept in memory. The rest waits in a temporary file that has no name.
+const IN_MEMORY_BYTES: usize = 16 << 20;
+const NO_ROOM: &str = "cannot keep the input in a temporary file; set TMPDIR";
+
+/// The objects to check.
 pub(super) struct Input {
-    pub(super) items: Vec<Item>,
     /// The Namespaces and CustomResourceDefinitions among them.
     pub(super) objects: Arc<ObjectCache>,
-    pub(super) notes: Vec<FileError>,
-    pub(super) has_manifests: bool,
+    /// Each apiVersion and kind among them, with the file and line where it first appears.
+    pub(super) types: BTreeMap<(String, String), (String, usize)>,
+    /// The items, as JSON Lines.
+    spool: BufWriter<SpooledTempFile>,
+    is_empty: bool,
 }
 
+/// A manifest or an AdmissionReview.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Item {
     pub(super) file: String,
     pub(super) line: usize,
-    pub(super) review: Value,
-    /// Whether it was made from a manifest, and not given as an AdmissionReview.
-    pub(super) made_up: bool,
+    pub(super) template: Option<String>,
+    pub(super) value: Value,
 }
 
-pub(super) fn read(
-    files: &[SourceFile],
-    known: &[Arc<ObjectCache>],
-    namespace: &str,
-    user: &User,
-) -> Result<Input> {
-    let mut input = Input::default();
-    let mut found = Vec::new();
-    for file in files {
-        for manifest in manifests(file)? {
-            input
-                .objects
-                .describe(&manifest.value)
-                .map_err(|cause| FileError::new(&file.name, manifest.line(), cause))?;
-            found.push((&file.name, manifest));
+impl Input {
+    /// `known` has the kinds that a cluster serves.
+    pub(super) fn read(paths: &[PathBuf], known: &Objects) -> Result<Self> {
+        let mut input = Self {
+            objects: Arc::default(),
+            types: BTreeMap::new(),
+            spool: BufWriter::new(SpooledTempFile::new(IN_MEMORY_BYTES)),
+            is_empty: true,
+        };
+        let mut reader = Reader::new(Dialect::Kubectl);
+        let paths = disk::list(paths, disk::Hidden::Skipped)?;
+        for path in &paths {
+            let file = disk::read_one(path)?;
+            reader.for_each(&file, |manifest| {
+                let line = manifest.line();
+                let added = input.add(&file.name, manifest, known);
+                added.map_err(|cause| FileError::new(&file.name, line, format!("{cause:#}")))
+            })?;
+        }
+        match &paths[..] {
+            _ if !input.is_empty => Ok(input),
+            [only] if only.as_os_str() == "-" => bail!("standard input holds no object to check"),
+            [only] => bail!("{} holds no object to check", only.display()),
+            _ => bail!("the input holds no object to check"),
         }
     }
-    let mut guessed = BTreeSet::new();
-    for (file, manifest) in found {
+
+    fn add(&mut self, file: &str, manifest: Manifest, known: &Objects) -> Result<()> {
         let line = manifest.line();
-        let error = |cause: &dyn Display| FileError::new(file, line, cause);
-        let (api_version, kind) = manifest.type_of().map_err(|cause| error(&cause))?;
-        let made_up = kind != "AdmissionReview";
-        let review = if made_up {
-            let mut caches = known.iter().chain([&input.objects]);
-            let found = caches.find_map(|cache| cache.resources.read().find(api_version, kind));
-            let guess = ResourceType::guess(api_version, kind);
-            // A custom group has a dot in it. Admitting a misspelt kind would pass it unevaluated.
-            if found.is_none() && !guess.group.contains('.') {
-                return Err(
-                    error(&format!("Kubernetes has no kind {kind:?} in {api_version:?}")).into()
-                );
+        self.objects.describe(&manifest.value)?;
+        match manifest.type_of()? {
+            (usher_proto::API_VERSION, TEST_KIND) => return Ok(()),
+            _ if is_review(&manifest.value) => {
+                Review::from_value(&manifest.value).context("not a usable AdmissionReview")?;
             }
-            let resource = found.unwrap_or_else(|| {
-                if guessed.insert((guess.group.clone(), guess.kind.clone())) {
-                    input.notes.push(error(&format!("no file defines the kind {kind:?}; taking it for the namespaced resource {:?}", guess.plural)));
-                }
-                guess
-            });
-            creation(&manifest, &resource, namespace, user).map_err(|cause| error(&cause))?
-        } else {
-            manifest.value.clone()
-        };
-        Review::from_value(&review)
-            .map_err(|cause| error(&format!("not a usable AdmissionReview: {cause}")))?;
-        input.has_manifests |= made_up;
-        input.items.push(Item { file: file.clone(), line, review, made_up });
+            (api_version, kind) => {
+                let first = || (file.to_owned(), line);
+                self.types.entry((api_version.into(), kind.into())).or_insert_with(first);
+                check_manifest(&manifest.value, api_version, kind, known)?;
+            }
+        }
+        self.is_empty = false;
+        let Manifest { value, template, .. } = manifest;
+        let item = Item { file: file.into(), line, template, value };
+        serde_json::to_writer(&mut self.spool, &item).context(NO_ROOM)?;
+        self.spool.write_all(b"\n").context(NO_ROOM)
     }
-    match files {
-        _ if !input.items.is_empty() => Ok(input),
-        [only] if only.name == "-" => bail!("standard input holds no object to check"),
-        [only] => bail!("{} holds no object to check", only.name),
-        _ => bail!("the input holds no object to check"),
+
+    pub(super) fn into_items(self) -> Result<impl Iterator<Item = Result<Item>>> {
+        let mut spool =
+            self.spool.into_inner().map_err(|error| error.into_error()).context(NO_ROOM)?;
+        spool.rewind()?;
+        // serde_json would not read back the deepest values that YAML can hold.
+        let read =
+            |line: Vec<u8>| Ok(serde_json::from_value(Document::parse(&line)?.root().to_value())?);
+        Ok(BufReader::new(spool).split(b'\n').map(move |line| read(line?)))
     }
 }
 
-fn creation(
-    manifest: &Manifest,
-    resource: &ResourceType,
-    namespace: &str,
-    user: &User,
-) -> Result<Value> {
-    let review =
-        synthetic::creation(synthetic::as_decoded(&manifest.value), resource, namespace, user)?;
-    if let Some((path, pod, user)) = pod_of(&review["request"]["object"]) {
-        synthetic::creation(pod, &ResourceType::guess("v1", "Pod"), namespace, &user)
-            .map_err(|cause| anyhow!("{path}.{cause}"))?;
+impl Item {
+    pub(super) fn error(&self, cause: impl Display) -> FileError {
+        FileError::new(&self.file, self.line, format!("{cause:#}"))
     }
-    Ok(review)
+}
+
+pub(super) fn is_review(value: &Value) -> bool {
+    value["kind"] == "AdmissionReview"
+}
+
+fn check_manifest(manifest: &Value, api_version: &str, kind: &str, known: &Objects) -> Result<()> {
+    // A custom group has a dot in it. Admitting a misspelt kind would pass it unevaluated.
+    if !split_api_version(api_version).0.contains('.')
+        && known.resource(api_version, kind).is_none()
+    {
+        bail!("Kubernetes has no kind {kind:?} in {api_version:?}");
+    }
+    check_metadata(&manifest["metadata"])?;
+    match pod_of(manifest).map(|(path, pod, _)| (path, check_metadata(&pod["metadata"]))) {
+        Some((path, Err(cause))) => bail!("{path}.{cause}"),
+        _ => Ok(()),
+    }
 }

@@ -1,28 +1,32 @@
 //! `usher check`: evaluates files with the engine that `serve` uses.
 
 mod cluster;
-mod evaluate;
+mod files;
 mod input;
 mod report;
+mod text;
 
-use std::{io::Write, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, ensure};
 use clap::builder::FalseyValueParser;
 use usher_workers::{
-    admission::synthetic::User,
     engine::{EngineConfig, PolicySource},
     evaluators::{CompileOptions, handler::Handlers},
     formats::usher::built_in_policies,
     kubernetes::names,
+    objects::Objects,
 };
 
-use self::{evaluate::Checker, report::Report};
+use self::report::Report;
 use super::{
     connection::{ClusterFlags, InstallationFlags},
-    flags::{ExemptionFlags, Output, positive},
+    flags::{ExemptionFlags, positive},
+    output::note,
+    reports::Format,
+    stored::Cluster,
 };
-use crate::{disk, store::files, text::paragraph};
+use crate::{cluster::Installation, disk, store};
 
 const REFUSED: u8 = 1;
 const SKIPPED: u8 = 3;
@@ -37,12 +41,25 @@ pub(super) struct Args {
     /// Manifests or AdmissionReviews, as files or folders; - is standard input
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The namespace of objects that name none
+    /// The namespace of objects that name none; without files, the only one to check
     #[arg(short, long, env = "USHER_NAMESPACE", default_value = "default")]
     namespace: String,
-    /// Readable text, or a line of JSON for each object
+    /// Whether `namespace` is from the command line. Its variable also names an installation for
+    /// other commands, and must not narrow a check of the whole cluster.
+    #[arg(skip)]
+    pub(super) is_namespace_typed: bool,
+    /// How to print the results
     #[arg(short, long, env = "USHER_OUTPUT", value_name = "FORMAT", default_value = "text")]
-    output: Output,
+    output: Format,
+    /// Say why each policy applied or not, which values failed it, and what it changed
+    #[arg(long, env = "USHER_EXPLAIN", value_parser = FalseyValueParser::new())]
+    explain: bool,
+    /// Do not fill in what the API server would
+    #[arg(long, env = "USHER_NO_DEFAULTS", value_parser = FalseyValueParser::new())]
+    no_defaults: bool,
+    /// Exit 3 when something had to be guessed, such as a Namespace's labels
+    #[arg(long, env = "USHER_STRICT", value_parser = FalseyValueParser::new())]
+    strict: bool,
     /// Exit 0, not 3, when a policy could not be evaluated offline
     #[arg(long, env = "USHER_ALLOW_SKIPPED", value_parser = FalseyValueParser::new())]
     allow_skipped: bool,
@@ -60,7 +77,8 @@ pub(super) struct Args {
     groups: Vec<String>,
     #[command(flatten)]
     exemptions: ExemptionFlags,
-    /// Evaluate the objects that are stored in the cluster, in place of files
+    /// Use the cluster's Namespaces, parameters and schemas; without --policies its policies, and
+    /// without files its objects
     #[arg(long, env = "USHER_CLUSTER", value_parser = FalseyValueParser::new())]
     cluster: bool,
     /// With --cluster, the most objects to evaluate in a second
@@ -77,74 +95,90 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
         args.namespace
     );
     ensure!(
-        !args.policies.is_empty() || !handlers.is_empty(),
+        !args.policies.is_empty() || !handlers.is_empty() || args.cluster,
         "there is nothing to check against; give --policies PATH"
     );
     ensure!(
-        args.files.is_empty() == args.cluster,
+        !args.files.is_empty() || args.cluster,
         "give either files to check (- is standard input) or --cluster"
     );
-    let api = if args.cluster { Some(args.connection.connect().await?) } else { None };
-    let installed = match &api {
-        Some(api) => InstallationFlags::default().look_for(api).await.unwrap_or_else(|error| {
-            note(format!(
-                "Usher's own namespace is evaluated too, and its Secrets are not used: {error:#}"
-            ));
-            None
-        }),
+    let cluster = if args.cluster { Some(Cluster::connect(&args.connection).await?) } else { None };
+    let installed = match &cluster {
+        Some(cluster) => installation(cluster).await,
         None => None,
     };
-    let namespace =
-        installed.as_ref().map(|installation| installation.namespace.clone()).unwrap_or_default();
-    let compile_options = CompileOptions { handlers, namespace, ..CompileOptions::default() };
-    let bundle = files::load(&disk::read(&args.policies)?, &compile_options, args.cluster)?;
+    let mut exemptions = args.exemptions.exemptions()?;
+    if let Some(installation) = &installed {
+        exemptions.add(&installation.namespace)?;
+        exemptions.exempt_installation(&installation.name);
+    } else if !args.files.is_empty() {
+        exemptions.simulate_installation();
+    }
+    let namespace = installed.map(|installation| installation.namespace).unwrap_or_default();
+    let options = CompileOptions { handlers, namespace, ..CompileOptions::default() };
     let config = EngineConfig {
-        built_in: built_in_policies(&compile_options)?,
-        ..EngineConfig::offline(args.exemptions.exemptions()?)
+        built_in: built_in_policies(&options)?,
+        ..EngineConfig::offline(exemptions)
     };
-    ensure!(
-        !bundle.source.policies.is_empty() || !config.built_in.is_empty(),
-        "none of the files of --policies holds a policy"
-    );
-    let mut report = Report::new(args.output, args.cluster);
-    bundle.notes.iter().for_each(note);
-    match &api {
-        Some(api) => {
-            cluster::check(args, api, installed, config, bundle.source, &mut report).await?
+
+    let mut report = Report::new(args.output, args.files.is_empty(), args.strict);
+    let source = policies(args, cluster.as_ref(), &options, &mut report).await?;
+    match &cluster {
+        Some(cluster) if args.files.is_empty() => {
+            cluster::check(args, cluster, config, source, &mut report).await?
         }
-        None => check_files(args, &config, bundle.source, &mut report).await?,
+        cluster => files::check(args, cluster.as_ref(), &config, source, &mut report).await?,
     }
     let totals = report.finish()?;
-    Ok(match (totals.refused, totals.skipped) {
-        (1.., _) => REFUSED.into(),
-        (_, 1..) if !args.allow_skipped => SKIPPED.into(),
-        _ => ExitCode::SUCCESS,
+    Ok(if totals.refused > 0 {
+        REFUSED.into()
+    } else if totals.guessed > 0 || (totals.skipped > 0 && !args.allow_skipped) {
+        SKIPPED.into()
+    } else {
+        ExitCode::SUCCESS
     })
 }
 
-async fn check_files(
-    args: &Args,
-    config: &EngineConfig,
-    mut source: PolicySource,
-    report: &mut Report,
-) -> Result<()> {
-    let user = User { name: args.user.clone(), groups: args.groups.clone() };
-    // All input is read first, so that bad input never leaves half a report.
-    let input = input::read(&disk::read(&args.files)?, &source.caches, &args.namespace, &user)?;
-    input.notes.iter().for_each(note);
-    if input.has_manifests {
-        note(
-            "The API server's defaults are not applied offline, so a field that it would fill in is absent here.",
-        );
-    }
-    source.caches.push(input.objects);
-    let checker = Checker::new(config.load(source));
-    for item in input.items {
-        report.add(&checker.check(item).await?)?;
-    }
-    Ok(())
+async fn installation(cluster: &Cluster) -> Option<Installation> {
+    InstallationFlags::default().look_for(&cluster.api).await.unwrap_or_else(|error| {
+        note(format!(
+            "Usher's own namespace is evaluated too, and its Secrets are not used: {error:#}"
+        ));
+        None
+    })
 }
 
-fn note(text: impl std::fmt::Display) {
-    _ = writeln!(anstream::stderr(), "note: {}", paragraph(&text.to_string()));
+/// The policies to check against, with all that they look up.
+async fn policies(
+    args: &Args,
+    cluster: Option<&Cluster>,
+    options: &CompileOptions,
+    report: &mut Report,
+) -> Result<PolicySource> {
+    let bundle = store::files::load(&disk::read(&args.policies)?, options, args.cluster)?;
+    let mut source = bundle.source.clone();
+    let mut broken = Vec::new();
+    if let Some(cluster) = cluster {
+        // A program's own handlers are what it checks stored objects against, unless told more.
+        if args.policies.is_empty() && (options.handlers.is_empty() || !args.files.is_empty()) {
+            let stored = cluster.policies(options).await?;
+            source.policies = stored.enforced;
+            broken = stored.broken;
+        }
+        cluster.read_schemas(&source.policies, []).await;
+        // The files come first: they may hold a parameter's next version.
+        let surroundings = cluster.surroundings(&source.policies).await?;
+        source = source.and(surroundings);
+    }
+    ensure!(
+        !source.policies.is_empty() || !options.handlers.is_empty() || !broken.is_empty(),
+        match args.policies.is_empty() {
+            true => "the cluster has no AdmissionPolicy; give --policies PATH",
+            false => "none of the files of --policies holds a policy",
+        }
+    );
+    let objects = Objects::new(source.caches.clone());
+    store::files::notes(&bundle, &objects, options, args.cluster).for_each(note);
+    broken.iter().try_for_each(|(name, error)| report.gap(name, error))?;
+    Ok(source)
 }

@@ -1,24 +1,27 @@
-//! Prints outcomes, for people or as JSON.
+//! Prints outcomes as they come, and counts them.
 
 use std::io;
 
-use anstyle::Style;
-use json_patch::PatchOperation;
 use usher_proto::policy::Action;
 
-use super::evaluate::Outcome;
+use super::text;
 use crate::{
     cli::{
-        flags::Output,
-        output::{CYAN, GREEN, RED, YELLOW, print},
+        output::{note, print},
+        reports::{CiReport, Finding, Format, Level, State, Subject},
     },
+    offline::{GuessNotes, Outcome},
     text::{count, one_line},
 };
 
 pub(super) struct Report {
-    output: Output,
+    format: Format,
+    for_ci: Option<CiReport>,
     /// Whether text output leaves out objects with nothing to show, as it does for a cluster's.
-    terse: bool,
+    is_terse: bool,
+    /// Whether an object about which something was guessed counts as not fully evaluated.
+    is_strict: bool,
+    guesses: GuessNotes,
     totals: Totals,
 }
 
@@ -27,96 +30,113 @@ pub(super) struct Totals {
     objects: usize,
     pub(super) refused: usize,
     pub(super) skipped: usize,
+    /// The objects about which something was guessed. Only a strict report counts any.
+    pub(super) guessed: usize,
 }
 
 impl Report {
-    pub(super) fn new(output: Output, terse: bool) -> Self {
-        Self { output, terse, totals: Totals::default() }
-    }
-
-    pub(super) fn add(&mut self, outcome: &Outcome) -> io::Result<()> {
-        self.totals.objects += 1;
-        self.totals.refused += usize::from(!outcome.allowed);
-        self.totals.skipped += usize::from(!outcome.skipped.is_empty());
-        match self.output {
-            Output::Json => print(&format!("{}\n", serde_json::to_string(outcome)?)),
-            Output::Text if self.terse && !outcome.is_notable() => Ok(()),
-            Output::Text => print(&describe(outcome)),
+    pub(super) fn new(format: Format, is_terse: bool, is_strict: bool) -> Self {
+        let for_ci = CiReport::new(format, "usher check");
+        Self {
+            format,
+            for_ci,
+            is_terse,
+            is_strict,
+            guesses: GuessNotes::default(),
+            totals: Totals::default(),
         }
     }
 
-    /// A policy that could not be evaluated on some or all of a cluster's objects.
-    pub(super) fn gap(&mut self, policy: &str, why: &str) {
+    pub(super) fn add(&mut self, mut outcome: Outcome) -> io::Result<()> {
+        self.guesses.add(&outcome.guesses);
+        outcome.guesses.retain(|_| self.is_strict);
+        outcome.guesses.dedup();
+        self.totals.objects += 1;
+        self.totals.refused += usize::from(!outcome.allowed);
+        self.totals.skipped += usize::from(!outcome.skipped.is_empty());
+        self.totals.guessed += usize::from(!outcome.guesses.is_empty());
+        match &mut self.for_ci {
+            Some(report) => report.add(&subject(&outcome)),
+            None if self.format == Format::Json => {
+                print(&(serde_json::to_string(&outcome)? + "\n"))
+            }
+            None if self.is_terse && !outcome.is_notable() => Ok(()),
+            None => print(&text::describe(&outcome)),
+        }
+    }
+
+    /// A policy that could not be evaluated on some or all of the objects.
+    pub(super) fn gap(&mut self, policy: &str, why: &str) -> io::Result<()> {
         self.totals.skipped += 1;
-        super::note(one_line(&format!("{policy} was not fully evaluated: {why}")));
+        let message = format!("was not fully evaluated: {why}");
+        note(one_line(&format!("{policy} {message}")));
+        let findings = vec![Finding { level: Level::Warning, rule: policy.into(), message }];
+        let subject = Subject {
+            file: String::new(),
+            line: 0,
+            name: policy.into(),
+            state: State::Skipped,
+            findings,
+        };
+        self.for_ci.as_mut().map_or(Ok(()), |report| report.add(&subject))
     }
 
     pub(super) fn finish(self) -> io::Result<Totals> {
-        let Totals { objects, refused, skipped } = self.totals;
-        if self.output == Output::Text {
-            let unevaluated = if skipped == 0 {
-                String::new()
-            } else {
-                format!(", {skipped} not fully evaluated")
+        self.guesses.notes().for_each(note);
+        let Totals { objects, refused, skipped, guessed } = self.totals;
+        if let Some(report) = self.for_ci {
+            report.finish()?;
+        } else if self.format == Format::Text {
+            let unless_none = |number: usize, what: &str| match number {
+                0 => String::new(),
+                _ => format!(", {number} {what}"),
             };
             print(&format!(
-                "\n{}: {} admitted, {refused} refused{unevaluated}\n",
+                "\n{}: {} admitted, {refused} refused{}{}\n",
                 count(objects, "object", "objects"),
-                objects - refused
+                objects - refused,
+                unless_none(skipped, "not fully evaluated"),
+                unless_none(guessed, "with guesses"),
             ))?;
         }
         Ok(self.totals)
     }
 }
 
-fn describe(outcome: &Outcome) -> String {
-    let Outcome { file, line, kind, namespace, name, .. } = outcome;
-    let (style, decision) = match (outcome.allowed, outcome.skipped.is_empty()) {
-        (false, _) => (RED, "refused"),
-        (true, false) => (YELLOW, "not fully evaluated"),
-        (true, true) => (GREEN, "admitted"),
+fn subject(outcome: &Outcome) -> Subject {
+    let finding = |level, rule: &str, message: &str, via| Finding {
+        level,
+        rule: rule.into(),
+        message: one_line(message) + &text::in_template(via),
     };
-    // A request for a Namespace has that as its namespace too.
-    let namespace = if kind == "Namespace" && namespace == name { "" } else { namespace };
-    let slash = if namespace.is_empty() { "" } else { "/" };
-    let place = if file.is_empty() { String::new() } else { format!("{file}:{line}: ") };
-    let subject = one_line(&format!("{place}{kind} {namespace}{slash}{name}"));
-    let mut text = format!("{subject}: {style}{decision}{style:#}\n");
-    let mut say = |style: Style, label: &str, detail: &str, via: Option<&str>| {
-        let via = via.map(|path| format!(" (in the Pod of {path})")).unwrap_or_default();
-        text += &format!("  {style}{label:5}{style:#} {}{via}\n", one_line(detail));
-    };
-    for violation in &outcome.violations {
-        let (style, label) = match violation.action {
-            Action::Deny => (RED, "deny"),
-            Action::Warn => (YELLOW, "warn"),
-            Action::Audit => (CYAN, "audit"),
+    let violations = outcome.violations.iter().map(|violation| {
+        let level = match violation.action {
+            Action::Deny => Level::Error,
+            Action::Warn => Level::Warning,
+            Action::Audit => Level::Note,
         };
-        say(style, label, &format!("{}: {}", violation.policy, violation.message), violation.via);
+        finding(level, &violation.policy, &violation.message, violation.via)
+    });
+    let skipped = outcome.skipped.iter().map(|skipped| {
+        finding(
+            Level::Warning,
+            &skipped.policy,
+            &format!("not evaluated: {}", skipped.reason),
+            skipped.via,
+        )
+    });
+    let guesses =
+        outcome.guesses.iter().map(|it| finding(Level::Warning, "guess", &it.to_string(), None));
+    let notes = outcome.warnings.iter().map(|warning| finding(Level::Note, "note", warning, None));
+    // What Helm has piped in is best shown at its template.
+    let template = outcome.template.clone().filter(|_| outcome.file == "-");
+    let (file, line) =
+        template.map_or_else(|| (outcome.file.clone(), outcome.line), |file| (file, 1));
+    Subject {
+        file,
+        line,
+        name: text::name(outcome),
+        state: text::state(outcome),
+        findings: violations.chain(skipped).chain(guesses).chain(notes).collect(),
     }
-    for skipped in &outcome.skipped {
-        say(YELLOW, "skip", &format!("{}: {}", skipped.policy, skipped.reason), skipped.via);
-    }
-    for excepted in &outcome.excepted {
-        say(
-            CYAN,
-            "spare",
-            &format!("{}: by the exception {}", excepted.policy, excepted.exception),
-            excepted.via,
-        );
-    }
-    for warning in &outcome.warnings {
-        say(YELLOW, "note", warning, None);
-    }
-    for change in &outcome.patch {
-        let detail = match change {
-            PatchOperation::Add(add) => format!("add {} = {}", add.path, add.value),
-            PatchOperation::Replace(replace) => {
-                format!("replace {} = {}", replace.path, replace.value)
-            }
-            _ => format!("remove {}", change.path()),
-        };
-        say(CYAN, "patch", &detail, None);
-    }
-    text
 }

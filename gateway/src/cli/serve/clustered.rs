@@ -13,6 +13,7 @@ use crate::{
         Installation, Replica,
         members::{Membership, Role},
         namespaces::Namespaces,
+        published::Published,
         secret::Certificates,
     },
     controllers::{self, Lifetimes, Settings, election::Election, registration::Endpoint},
@@ -110,6 +111,7 @@ impl Joining {
         let replica = Arc::new(Replica {
             membership: self.membership,
             namespaces: self.namespaces,
+            published: Arc::new(Published::new(self.api.clone())),
             api: self.api,
             installation: self.installation,
             policies: watch::Sender::default(),

@@ -94,7 +94,7 @@ pub(super) fn open(
     let config = stack::Config {
         limits,
         policies: policy_store.clone(),
-        api: joined.map(|joined| joined.replica.api.clone()),
+        cluster: joined.map(|joined| joined.replica.published.clone()),
         blocking,
         metrics: metrics.clone(),
     };

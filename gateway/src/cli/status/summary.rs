@@ -152,6 +152,10 @@ impl Summary {
             .collect();
         self.problems.extend(found.policies.as_ref().err().map(|error| format!("cannot read the policies ({error}); `usher crds | kubectl apply -f -` installs their definition")));
         self.problems.extend(unready);
+        let warned_of = self.policies.iter().filter(|it| it.ready && !it.message.is_empty());
+        let warnings =
+            warned_of.map(|it| format!("the policy {} has warnings: {}", it.name, it.message));
+        self.notes.extend(warnings);
     }
 }
 

@@ -1,7 +1,7 @@
 //! In which version a counted resource can be read. Taking one that is no longer served for an
 //! empty one would give the whole pool away.
 
-use usher_workers::kubernetes::resources::resource_name;
+use usher_workers::kubernetes::resources::{join_api_version, resource_name};
 
 use crate::api::{Api, ApiResult, Target, text};
 
@@ -14,7 +14,7 @@ pub(super) enum Served<'a> {
 }
 
 pub(super) fn target([group, version, plural]: [&str; 3]) -> Target {
-    Target::new(&Target::api_version(group, version), plural)
+    Target::new(&join_api_version(group, version), plural)
 }
 
 /// Finds out how the cluster serves a resource. `named` are one resource's versions, in the
@@ -54,7 +54,7 @@ async fn served(api: &Api, group: &str, plural: &str) -> ApiResult<Option<Vec<St
     }
     let mut served = Vec::new();
     for (_, version) in api.served_versions().await?.into_iter().filter(|(of, _)| of == group) {
-        let resources = api.resources(&Target::api_version(group, &version)).await?;
+        let resources = api.resources(&join_api_version(group, &version)).await?;
         if resources.iter().any(|resource| resource.name == plural) {
             served.push(version);
         }

@@ -9,10 +9,10 @@ use usher_proto::{
 use super::facts::Unready;
 use crate::{cluster::policies::Stored, controllers::scan::Counts};
 
-/// The object to write, if its status is out of date.
+/// The object to write, if its status is out of date. A policy that is Ready has its warnings.
 pub(super) fn change(
     stored: &Stored,
-    readiness: Result<(), Unready>,
+    readiness: Result<String, Unready>,
     scans: &Counts,
 ) -> Option<Value> {
     let old = &stored.status;
@@ -40,10 +40,9 @@ pub(super) fn change(
     )
 }
 
-fn condition(stored: &Stored, readiness: Result<(), Unready>) -> Condition {
-    let warnings = || stored.enforced.iter().flat_map(|(policy, _)| policy.warnings.clone());
+fn condition(stored: &Stored, readiness: Result<String, Unready>) -> Condition {
     let (status, reason, message) = match readiness {
-        Ok(()) => ("True", "Enforced", Vec::from_iter(warnings()).join("; ")),
+        Ok(warnings) => ("True", "Enforced", warnings),
         Err((reason, message)) => ("False", reason, message),
     };
     let unchanged = stored.status.ready().filter(|ready| ready.status == status);

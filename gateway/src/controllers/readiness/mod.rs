@@ -2,11 +2,12 @@
 
 mod condition;
 mod facts;
+mod warnings;
 
 use std::{
     collections::{HashMap, HashSet},
     convert::Infallible,
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use futures_util::{StreamExt, stream};
@@ -14,7 +15,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use usher_proto::crd;
 
-use self::facts::Facts;
+use self::{facts::Facts, warnings::Warnings};
 use super::{Leader, TICK};
 use crate::{
     api::{Target, WATCH_LAG, text},
@@ -36,6 +37,8 @@ struct Survey {
     unready: HashSet<(String, &'static str)>,
     /// The problems of policies from files and handlers, which have no status.
     unstored: Vec<String>,
+    /// Whether some policies have yet to be linted.
+    is_unfinished: bool,
 }
 
 /// When each status was sent, by the policy's name and resourceVersion. The watch takes a moment to
@@ -49,12 +52,15 @@ pub(super) async fn run(leader: &Leader) -> Infallible {
     let mut registration = leader.registration.subscribe();
     let mut ledgers = leader.ledger_states.subscribe();
     let mut scans = leader.scans.subscribe();
+    let mut kinds = leader.replica.published.generation.subscribe();
+    let mut warnings = Warnings::default();
     let mut sent = Sent::new();
     let mut exported = HashSet::new();
     loop {
         let began = Instant::now();
         sent.retain(|_, at| at.elapsed() < WATCH_LAG);
-        let Survey { changes, unready, unstored } = survey(leader, &sent);
+        let Survey { changes, unready, unstored, is_unfinished } =
+            survey(leader, &sent, &mut warnings);
         let took = began.elapsed();
         export(leader, &exported, &unready);
         exported = unready;
@@ -73,8 +79,9 @@ pub(super) async fn run(leader: &Leader) -> Infallible {
             () = changed(&mut policy_store) => {}
             () = changed(&mut ledgers) => {}
             () = changed(&mut scans) => {}
+            () = changed(&mut kinds) => {}
             () = changed(&mut registration) => {}
-            () = sleep(2 * TICK) => {}
+            () = sleep(if is_unfinished { Duration::ZERO } else { 2 * TICK }) => {}
         }
     }
 }
@@ -83,7 +90,7 @@ fn identity(metadata: &Value) -> (String, String) {
     (text(metadata, "/name").to_owned(), text(metadata, "/resourceVersion").to_owned())
 }
 
-fn survey(leader: &Leader, sent: &Sent) -> Survey {
+fn survey(leader: &Leader, sent: &Sent, warnings: &mut Warnings) -> Survey {
     let mut survey = Survey::default();
     let progress = leader.registration.borrow().clone();
     let Some(engine) = leader.replica.policy_store.engine().filter(|_| progress.writes_status)
@@ -95,9 +102,14 @@ fn survey(leader: &Leader, sent: &Sent) -> Survey {
     let scans = leader.scans.borrow();
     let facts = Facts::new(&engine, &members, &progress, &ledgers, SystemTime::now());
     let policies = leader.replica.policies.borrow();
+    let mut warnings = warnings.pass(&engine, *leader.replica.published.generation.borrow());
     for ((_, name), stored) in &policies.all {
         let readiness = facts.of_stored(stored);
         survey.unready.extend(readiness.as_ref().err().map(|(reason, _)| (name.clone(), *reason)));
+        let Some(readiness) = readiness.map(|()| warnings.message(stored)).transpose() else {
+            survey.is_unfinished = true;
+            continue;
+        };
         if survey.changes.len() < WRITES_IN_A_PASS
             && !sent.contains_key(&identity(&stored.metadata))
         {

@@ -48,7 +48,12 @@ async fn scan(leader: &Leader, engine: &Arc<Engine>) -> ApiResult<()> {
     let replica = &leader.replica;
     let mut reports = Reports::default();
     let mut by_name = HashMap::<String, ScanStatus>::new();
-    let scanner = Scanner { api: &replica.api, engine, per_second: leader.settings.scan_rate };
+    let scanner = Scanner {
+        api: &replica.api,
+        engine,
+        per_second: leader.settings.scan_rate,
+        namespace: None,
+    };
     let gaps = scanner.run(|scanned| {
         reports.add(&scanned);
         for (policy, result) in scanned.decision.results(&scanned.admission) {

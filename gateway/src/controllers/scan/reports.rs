@@ -63,7 +63,7 @@ impl Reports {
             .map(|(policy, exception)| (policy, "skip", format!("excepted by {}", exception.name)));
         for (policy, result, message) in found.chain(excepted) {
             let object = json!({
-                "apiVersion": Target::api_version(&resource.group, &resource.version), "kind": resource.kind,
+                "apiVersion": resource.api_version(), "kind": resource.kind,
                 "namespace": namespace, "name": request.name, "uid": request.object.at(&["metadata", "uid"]).as_str().unwrap_or_default(),
             });
             let message = clipped(message, MAX_MESSAGE_BYTES);

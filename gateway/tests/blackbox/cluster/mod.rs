@@ -1,5 +1,6 @@
 //! `usher serve --cluster`.
 
+mod authors;
 mod capacity;
 mod certificates;
 mod chart;

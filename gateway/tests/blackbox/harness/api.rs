@@ -15,6 +15,9 @@ use super::{
 
 pub const TOKEN: &str = "admin-token";
 
+/// The flag that leaves every default admission plugin on.
+pub const ALL_PLUGINS: &str = "--enable-admission-plugins=ServiceAccount";
+
 pub struct ApiServer {
     /// `None` while it is stopped, and on a node, where it is not ours.
     server: Option<Process>,
@@ -63,6 +66,10 @@ impl ApiServer {
                 files.write("tokens.csv", format!("{TOKEN},admin,1,system:masters\n"))
             ),
         ]);
+        if !flags.contains(&ALL_PLUGINS) {
+            // No controller runs to make the ServiceAccounts that this plugin asks for.
+            command.arg("--disable-admission-plugins=ServiceAccount");
+        }
         command.args(FLAGS).args(flags).env("GOGC", "400");
         // Several run at once, and with one thread each none spins while it waits for work.
         command.env("GOMAXPROCS", "1");
@@ -242,7 +249,7 @@ impl ApiServer {
     }
 }
 
-const FLAGS: [&str; 10] = [
+const FLAGS: [&str; 9] = [
     "--bind-address=127.0.0.1",
     "--advertise-address=127.0.0.1",
     "--endpoint-reconciler-type=none",
@@ -250,8 +257,6 @@ const FLAGS: [&str; 10] = [
     "--service-account-issuer=https://kubernetes.default.svc",
     "--authorization-mode=RBAC",
     "--allow-privileged",
-    // No controller runs to make the ServiceAccounts that this plugin asks for.
-    "--disable-admission-plugins=ServiceAccount",
     "--feature-gates=MutatingAdmissionPolicy=true",
     "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 ];

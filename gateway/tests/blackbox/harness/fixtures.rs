@@ -119,3 +119,23 @@ pub fn pool(name: &str) -> Value {
 pub fn patching(expression: &str) -> Value {
     json!([{"patchType": "JSONPatch", "jsonPatch": {"expression": expression}}])
 }
+
+pub fn configuring(expression: &str) -> Value {
+    json!([{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": expression}}])
+}
+
+/// The rules for creating some resources of one group, in any version.
+pub fn creating(group: &str, resources: &[&str]) -> Value {
+    json!({"resourceRules": [{"apiGroups": [group], "apiVersions": ["*"], "operations": ["CREATE"], "resources": resources}]})
+}
+
+/// The path at which a resource's objects are created.
+pub fn collection_of(
+    resource: &usher_workers::kubernetes::resources::ResourceType,
+    namespace: &str,
+) -> String {
+    let root = if resource.group.is_empty() { "api" } else { "apis" };
+    let within =
+        if resource.namespaced { format!("/namespaces/{namespace}") } else { String::new() };
+    format!("/{root}/{}{within}/{}", resource.api_version(), resource.plural)
+}

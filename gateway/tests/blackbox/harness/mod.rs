@@ -9,6 +9,7 @@ mod installation;
 mod load;
 pub mod node;
 mod process;
+mod recorder;
 mod registry;
 mod relay;
 mod stub;
@@ -20,7 +21,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use api::{ApiServer, TOKEN};
+pub use api::{ALL_PLUGINS, ApiServer, TOKEN};
 pub use balancer::Balancer;
 pub use certificates::Authority;
 pub use client::{Client, Failure};
@@ -29,6 +30,7 @@ pub use installation::{
 };
 pub use load::Load;
 pub use process::{Process, Ran, free_port, program};
+pub use recorder::Recorder;
 pub use registry::{Proxy, Registry};
 pub use relay::{Greeting, Relay};
 pub use stub::Stub;

@@ -6,7 +6,7 @@ use super::{
     CompileError,
     checker::{CheckResult, Checker, Typed},
     error::suggestion,
-    macros,
+    lint, macros,
     names::{Access, dotted_name},
 };
 use crate::{
@@ -138,6 +138,7 @@ impl<'s, 'a> Checker<'s, 'a> {
                 functions.push(overload.function);
             }
         }
+        let result = self.type_of_named_field(id, name, &args).or(result);
         let result = match (result, name, types.as_slice()) {
             (Some(result), ..) => result,
             // An audit annotation is a string or null, which cel-go's conditional cannot type.
@@ -146,6 +147,9 @@ impl<'s, 'a> Checker<'s, 'a> {
             {
                 self.info.portable = false;
                 Type::Dyn
+            }
+            _ if self.linting.is_some() && lint::works_anyway(name, &types) => {
+                return Ok(lint::of_any_type());
             }
             _ => return Err(self.no_overload(id, name, is_method, &types)),
         };

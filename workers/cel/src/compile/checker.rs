@@ -3,7 +3,7 @@
 use bumpalo::Bump;
 use cel::common::ast::{Expr, IdedExpr, LiteralValue};
 
-use super::{CompileError, Expect, parse::Syntax};
+use super::{CompileError, Expect, lint::Linting, parse::Syntax};
 use crate::{
     eval::Interpreter,
     program::{ExprInfo, Scope, node::Node},
@@ -58,6 +58,8 @@ pub(super) struct Checker<'s, 'a> {
     pub(super) info: ExprInfo,
     /// The memory that the expression's compiled patterns take.
     pub(super) pattern_bytes: usize,
+    /// `None` unless the expression is being linted.
+    pub(super) linting: Option<Linting>,
     depth: usize,
 }
 
@@ -74,12 +76,13 @@ impl<'s, 'a> Checker<'s, 'a> {
             same_type_pairs: Vec::new(),
             info: ExprInfo { portable: !syntax.quotes_fields, ..ExprInfo::default() },
             pattern_bytes: 0,
+            linting: None,
             depth: 0,
         }
     }
 
     /// Checks the whole expression, and that its type is as expected.
-    pub(super) fn finish(mut self, expect: Expect) -> Result<(Node<'a>, ExprInfo), CompileError> {
+    pub(super) fn finish(&mut self, expect: Expect) -> Result<(Node<'a>, ExprInfo), CompileError> {
         let Typed { node, ty, .. } = self.check(&self.syntax.root)?;
         let result = self.bindings.settle(&ty);
         let wanted = expect.types();
@@ -95,13 +98,14 @@ impl<'s, 'a> Checker<'s, 'a> {
         let same = |[a, b]: &[Type; 2]| self.bindings.settle(a) == self.bindings.settle(b);
         let portable =
             self.info.portable && result == Type::Bool && self.same_type_pairs.iter().all(same);
-        Ok((node, ExprInfo { result, portable, ..self.info }))
+        Ok((node, ExprInfo { result, portable, ..self.info.clone() }))
     }
 
     pub(super) fn check(&mut self, expr: &'s IdedExpr) -> CheckResult<'a> {
         self.depth += 1;
         self.record_depth(expr.id, 0)?;
-        let mut typed = match &expr.expr {
+        let outer_locals = self.locals.len();
+        let checked = match &expr.expr {
             Expr::Literal(literal) => Ok(self.literal(literal)),
             Expr::Ident(name) => self.identifier(expr.id, name),
             Expr::Select(select) => self.selection(expr, select),
@@ -110,8 +114,10 @@ impl<'s, 'a> Checker<'s, 'a> {
             Expr::Map(map) => self.map(map),
             Expr::Struct(object) => self.object(expr.id, object),
             Expr::Comprehension(_) | Expr::Unspecified => Err(self.error(expr.id, "Syntax error")),
-        }?;
+        };
         self.depth -= 1;
+        self.locals.truncate(outer_locals);
+        let mut typed = checked.or_else(|error| self.recover(error))?;
         typed.ty = self.bindings.resolve(&typed.ty);
         Ok(typed)
     }

@@ -20,6 +20,10 @@ impl CompileError {
         CompileError { line: line.max(1), column: column.max(1), message }
     }
 
+    pub(super) fn message(&self) -> &str {
+        &self.message
+    }
+
     pub(super) fn at_byte(source: &str, offset: usize, message: &str) -> CompileError {
         let before = source.get(..source.floor_char_boundary(offset)).unwrap_or_default();
         let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;

@@ -69,6 +69,7 @@ impl<'s, 'a> Checker<'s, 'a> {
             return Err(self.error_before(id, name.len(), &message));
         }
         self.info.portable = false;
+        self.lint_change(id, object);
         let mut fields = Vec::new();
         for entry in &object.entries {
             let EntryExpr::StructField(field) = &entry.expr else { continue };

@@ -121,6 +121,7 @@ impl<'s, 'a> Checker<'s, 'a> {
             Type::Map(parts) if !over_optional && kind != LoopKind::SortBy => {
                 Ok((parts[0].clone(), parts[1].clone()))
             }
+            Type::Object(_) if !over_optional => Ok((Type::String, Type::Dyn)),
             open if open.is_open() => {
                 self.require(id, open, &Type::Dyn).map(|()| (Type::Dyn, Type::Dyn))
             }

@@ -1,8 +1,10 @@
 //! Parses an expression, checks its types, and builds the tree that runs.
 
 mod calls; // Functions and operators.
+mod changes; // Linting what a mutation writes.
 mod checker; // One pass over the syntax, which the other modules extend.
 mod error;
+mod lint;
 mod literals; // Lists, maps and structs.
 mod lower; // The cheapest node for a call.
 mod macros;
@@ -16,6 +18,7 @@ use crate::{
 };
 use checker::Checker;
 pub use error::CompileError;
+pub use lint::{Linter, Mistake, MistakeKind};
 
 /// The type that an expression must evaluate to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -76,7 +76,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         let name = match input {
             InputName::Request => "AdmissionRequest",
             InputName::NamespaceObject => "Namespace",
-            _ => return Typed::new(Node::at(Root::InputName(input)), Type::Dyn),
+            _ => return Typed::new(Node::at(Root::InputName(input)), self.type_of_input(input)),
         };
         Typed::new(Node::Trimmed(input), Type::Named(name.into()))
     }
@@ -167,6 +167,7 @@ impl<'s, 'a> Checker<'s, 'a> {
                 let hint = suggestion(name, field_names(object));
                 self.error(id, &format!("undefined field '{name}' of {object}{hint}"))
             }),
+            Type::Object(shape) => Ok(self.type_of_schema_field(id, shape, name)),
             open if open.is_open() => self.require(id, open, &Type::Dyn).map(|()| Type::Dyn),
             other => {
                 Err(self.error(id, &format!("type '{other}' does not support field selection")))

@@ -24,7 +24,7 @@ pub(crate) struct Interpreter<'a> {
     pub(super) inputs: &'a Inputs<'a>,
     /// The variables of the loops now running.
     pub(super) locals: &'a mut [Val<'a>],
-    variables: &'a [Variable],
+    pub(super) variables: &'a [Variable],
     /// The result of each variable that has been evaluated, by index.
     variable_results: &'a mut [Option<ValResult<'a>>],
 }

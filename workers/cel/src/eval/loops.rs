@@ -9,7 +9,7 @@ use crate::{
 
 /// What a loop runs over.
 #[derive(Clone, Copy)]
-enum LoopRange<'a> {
+pub(super) enum LoopRange<'a> {
     Items(&'a [Val<'a>]),
     Entries(&'a [Entry<'a>]),
 }
@@ -41,7 +41,7 @@ impl<'a> Interpreter<'a> {
 
     /// Binds the loop's variables for step `at`, and says whether there is such a step.
     #[inline(always)]
-    fn bind(&mut self, each: &Loop<'a>, range: LoopRange<'a>, at: usize) -> bool {
+    pub(super) fn bind(&mut self, each: &Loop<'a>, range: LoopRange<'a>, at: usize) -> bool {
         let (first, second) = match range {
             LoopRange::Items(items) => match items.get(at) {
                 Some(item) if each.two_variables => (Val::Int(at as i64), item),

@@ -1,6 +1,7 @@
 //! Runs compiled programs.
 
 mod access; // Selecting fields and indexing.
+mod explain;
 mod interpreter;
 mod loops;
 mod trim;
@@ -12,6 +13,8 @@ use crate::{
     runtime::{CostMeter, EvalError, Inputs},
     value::Value,
 };
+use explain::Explainer;
+pub use explain::Reading;
 pub(crate) use interpreter::Interpreter;
 
 /// The most memory that an arena keeps when it is reset, so that one large request does not hold
@@ -66,6 +69,11 @@ impl<'a> Evaluation<'a> {
     #[inline]
     pub fn eval(&mut self, program: &'a Program) -> Result<Value<'a>, EvalError> {
         self.0.run(program).map(Value).map_err(EvalError::from)
+    }
+
+    /// The values that give a condition its result, as far as the budget lasts.
+    pub fn explain(&mut self, program: &'a Program) -> Vec<Reading> {
+        Explainer::explain(&mut self.0, program)
     }
 
     /// Roughly the time that this stage has taken so far, in units of about 5 ns.

@@ -9,6 +9,14 @@ use crate::value::{self, Val, Value, map};
 #[derive(Clone, Copy)]
 pub struct Builder<'a>(pub(super) &'a Bump);
 
+/// Which CEL value becomes JSON's null.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum NullFrom {
+    Null,
+    /// `optional.none()`, as in an apply configuration. CEL's null is then refused.
+    EmptyOptional,
+}
+
 /// Why a CEL value cannot be part of a JSON document.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ExportError {
@@ -20,6 +28,8 @@ pub enum ExportError {
     Number(f64),
     #[error("JSON cannot hold a value of type {0}")]
     Type(String),
+    #[error("an apply configuration may not hold null; optional.none() removes a field")]
+    Null,
 }
 
 impl<'a> Builder<'a> {
@@ -49,9 +59,29 @@ impl<'a> Builder<'a> {
     pub fn copy<E: From<ExportError>>(
         self,
         value: Value<'_>,
+        null: NullFrom,
         charge: &dyn Fn(usize) -> Result<(), E>,
     ) -> Result<Json<'a>, E> {
-        Ok(self.keep(self.copy_within(&value.0, MAX_DEPTH, charge)?))
+        Ok(self.keep(self.copy_within(&value.0, MAX_DEPTH, null, charge)?))
+    }
+
+    /// A copy of a `serde_json` value.
+    pub fn import(self, value: &serde_json::Value) -> Json<'a> {
+        use serde_json::Value::{Array, Bool, Null, Number, Object, String};
+        match value {
+            Null => Json::null(),
+            Bool(value) => self.keep(Val::Bool(*value)),
+            Number(number) => {
+                let double = || Val::Double(number.as_f64().unwrap_or_default());
+                self.keep(number.as_i64().map_or_else(double, Val::Int))
+            }
+            String(text) => self.string(text),
+            Array(items) => self.list(&Vec::from_iter(items.iter().map(|item| self.import(item)))),
+            Object(fields) => {
+                let fields = fields.iter().map(|(key, value)| (self.text(key), self.import(value)));
+                self.object(&Vec::from_iter(fields))
+            }
+        }
     }
 
     fn keep(self, value: Val<'a>) -> Json<'a> {
@@ -62,6 +92,7 @@ impl<'a> Builder<'a> {
         self,
         value: &Val<'_>,
         depth: usize,
+        null: NullFrom,
         charge: &dyn Fn(usize) -> Result<(), E>,
     ) -> Result<Val<'a>, E> {
         let deeper = || depth.checked_sub(1).ok_or(ExportError::TooDeep);
@@ -71,13 +102,15 @@ impl<'a> Builder<'a> {
                 charge(size_of_val(items))?;
                 let copies = self.0.alloc_slice_fill_copy(items.len(), Val::Null);
                 for (copy, item) in copies.iter_mut().zip(items) {
-                    *copy = self.copy_within(item, depth, charge)?;
+                    *copy = self.copy_within(item, depth, null, charge)?;
                 }
                 Ok(Val::List(copies))
             }
-            Val::Map(entries) => self.copy_entries(entries, deeper()?, charge),
-            Val::Struct(value) => self.copy_entries(value.fields, deeper()?, charge),
-            Val::Optional(Some(value)) => self.copy_within(value, deeper()?, charge),
+            Val::Map(entries) => self.copy_entries(entries, deeper()?, null, charge),
+            Val::Struct(value) => self.copy_entries(value.fields, deeper()?, null, charge),
+            Val::Optional(Some(value)) => self.copy_within(value, deeper()?, null, charge),
+            Val::Optional(None) if null == NullFrom::EmptyOptional => Ok(Val::Null),
+            Val::Null if null == NullFrom::EmptyOptional => Err(ExportError::Null.into()),
             _ => {
                 charge(value.text_len())?;
                 Ok(self.copy_scalar(value)?)
@@ -89,6 +122,7 @@ impl<'a> Builder<'a> {
         self,
         entries: &[map::Entry<'_>],
         depth: usize,
+        null: NullFrom,
         charge: &dyn Fn(usize) -> Result<(), E>,
     ) -> Result<Val<'a>, E> {
         charge(size_of_val(entries))?;
@@ -98,7 +132,7 @@ impl<'a> Builder<'a> {
                 return Err(ExportError::Key(key.type_name().to_owned()).into());
             };
             charge(key.len())?;
-            *copy = (Val::Str(self.text(key)), self.copy_within(value, depth, charge)?);
+            *copy = (Val::Str(self.text(key)), self.copy_within(value, depth, null, charge)?);
         }
         copies.sort_by(|(a, _), (b, _)| Json(a).as_str().cmp(&Json(b).as_str()));
         Ok(Val::Map(copies))

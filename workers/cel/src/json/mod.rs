@@ -11,7 +11,7 @@ use bumpalo::Bump;
 use self_cell::{MutBorrow, self_cell};
 
 use crate::value::Val;
-pub use builder::{Builder, ExportError};
+pub use builder::{Builder, ExportError, NullFrom};
 use error::ErrorKind;
 pub use error::JsonError;
 pub use view::Json;

@@ -44,6 +44,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     }),
 ];
 
+/// What Kubernetes has added since 1.34.
+pub(super) static NEWER: &[Function] = &[function("includes", &["dyn.(dyn) -> bool"], includes)];
+
 type Items<'a> = &'a [Val<'a>];
 
 fn comparable<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Result<Items<'a>, Fault<'a>> {
@@ -90,6 +93,18 @@ fn position<'a>(cx: &mut Context<'a>, args: &[Val<'a>], last: bool) -> ValResult
         }
     }
     Ok(Val::Int(-1))
+}
+
+/// Whether a list has the value as an item, or any other target equals it.
+fn includes<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
+    match *args {
+        [Val::List(items), wanted] => {
+            cx.meter.charge(items.len())?;
+            list_contains(cx, items, &wanted).map(Val::Bool)
+        }
+        [target, wanted] => compare::equal(&mut cx.meter, &target, &wanted).map(Val::Bool),
+        _ => Err(NO_OVERLOAD),
+    }
 }
 
 fn sets<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Result<(Items<'a>, Items<'a>), Fault<'a>> {

@@ -42,6 +42,7 @@ static LIBRARIES: &[(&[Function], Availability)] = &[
     (semver::FUNCTIONS, Availability::Everywhere),
     (strings::JSON_PATCH, Availability::MutationsOnly),
     (reshape::FUNCTIONS, Availability::UsherOnly),
+    (lists::NEWER, Availability::UsherOnly),
     (time::NOW, Availability::UsherOnly),
     (kubevirt::FUNCTIONS, Availability::UsherOnly),
 ];

@@ -1,12 +1,14 @@
 //! Static types, with cel-go's rules for when one may stand for another.
 
 mod objects; // The fields of `request`, `namespaceObject` and the patch types.
+mod shape;
 mod signature; // The notation in which libraries declare their functions.
 mod unify;
 
 use std::{fmt, sync::Arc};
 
 pub(crate) use objects::{JSON_PATCH, field_names, field_type, is_patch_type};
+pub use shape::{Form, Shape};
 pub(crate) use signature::{Signature, is_operator};
 pub(crate) use unify::Bindings;
 
@@ -30,6 +32,8 @@ pub(crate) enum Type {
     Optional(Arc<Type>),
     /// A library's own type, or a type with declared fields.
     Named(Arc<str>),
+    /// An object whose fields a schema declares. Only linting has such types.
+    Object(Arc<Shape>),
     /// A type parameter, which stands for a type that is not known yet. See [`Bindings`].
     Param(usize),
 }
@@ -50,6 +54,10 @@ impl Type {
     /// Whether a value of this type could be of any type.
     pub(crate) fn is_open(&self) -> bool {
         matches!(self, Type::Dyn | Type::Param(_))
+    }
+
+    fn has_objects(&self) -> bool {
+        matches!(self, Type::Object(_)) || self.parts().iter().any(Type::has_objects)
     }
 
     fn parts(&self) -> &[Type] {
@@ -93,6 +101,8 @@ impl fmt::Display for Type {
             Type::Duration => "duration",
             Type::Meta => "type",
             Type::Named(name) => name,
+            Type::Object(shape) if shape.name.is_empty() => "object",
+            Type::Object(shape) => &shape.name,
             Type::List(item) => return write!(f, "list({item})"),
             Type::Optional(value) => return write!(f, "optional({value})"),
             Type::Map(parts) => return write!(f, "map({}, {})", parts[0], parts[1]),

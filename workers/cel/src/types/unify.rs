@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use super::{Signature, Type};
+use super::{Shape, Signature, Type};
 
 /// The most parts that a type may have; any further part is `dyn`. A type can double with every
 /// step of an expression.
@@ -49,7 +49,7 @@ impl Bindings {
 
     /// The type that covers both, as for the items of a list.
     pub(crate) fn join(&mut self, a: Type, b: &Type) -> Type {
-        if self.accepts(b, &a) { more_general(&a, b).clone() } else { Type::Dyn }
+        if self.accepts(b, &a) { more_general(&a, b) } else { Type::Dyn }
     }
 
     /// The type `of`, with the parameters that are known so far filled in.
@@ -100,8 +100,16 @@ impl Bindings {
             (Type::Dyn, _) | (_, Type::Dyn) => true,
             (Type::Null, other) | (other, Type::Null) => matches!(
                 other,
-                Type::Named(_) | Type::Optional(_) | Type::Timestamp | Type::Duration
+                Type::Named(_)
+                    | Type::Object(_)
+                    | Type::Optional(_)
+                    | Type::Timestamp
+                    | Type::Duration
             ),
+            // When it runs, an object is a map like any other.
+            (Type::Object(_), Type::Object(_) | Type::Map(_)) | (Type::Map(_), Type::Object(_)) => {
+                true
+            }
             (Type::Named(_), _) => false,
             _ => discriminant(a) == discriminant(b) && self.all_fit(a.parts(), b.parts()),
         }
@@ -112,7 +120,7 @@ impl Bindings {
         let before = self.binding(&param).cloned();
         let after = match &before {
             Some(before) if !self.fits(to, before) => return false,
-            Some(before) => more_general(to, before).clone(),
+            Some(before) => more_general(to, before),
             None => to.clone(),
         };
         if self.mentions(&after, &param, &mut { MAX_PARTS }) {
@@ -132,11 +140,20 @@ impl Bindings {
     }
 }
 
-fn more_general<'t>(a: &'t Type, b: &'t Type) -> &'t Type {
+fn more_general(a: &Type, b: &Type) -> Type {
     fn covers(a: &Type, b: &Type) -> bool {
         a.is_open()
             || discriminant(a) == discriminant(b)
                 && a.parts().iter().zip(b.parts()).all(|(a, b)| covers(a, b))
     }
-    if covers(a, b) { a } else { b }
+    match (a, b) {
+        (Type::Object(a), Type::Object(b)) => Type::Object(Shape::union(a, b)),
+        (Type::Object(_), Type::Map(_) | Type::Null) => a.clone(),
+        _ if a.has_objects() && discriminant(a) == discriminant(b) => {
+            let mut others = b.parts().iter();
+            a.with_parts(|part| more_general(part, others.next().unwrap_or(part)))
+        }
+        _ if covers(a, b) => a.clone(),
+        _ => b.clone(),
+    }
 }

@@ -21,6 +21,7 @@ pub(crate) use duration::duration_text;
 pub use export::Value;
 pub(crate) use export::json_text;
 pub(crate) use quantity::Quantity;
+pub use quantity::canonical_quantity;
 pub use text::same_text;
 
 /// How deep equality, formatting and flattening follow a value: a whole document, and as much

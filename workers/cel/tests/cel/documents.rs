@@ -71,7 +71,9 @@ fn renamed(parent: &Arc<Document>, text: &str) -> Arc<Document> {
 }
 
 fn copy(value: Value<'_>) -> Result<serde_json::Value, ExportError> {
-    let copy = Document::build(|builder| builder.copy::<ExportError>(value, &|_| Ok(())))?;
+    let copy = Document::build(|builder| {
+        builder.copy::<ExportError>(value, usher_cel::json::NullFrom::Null, &|_| Ok(()))
+    })?;
     Ok(copy.root().to_value())
 }
 

@@ -55,7 +55,9 @@ pub(crate) fn to_json(value: usher_cel::Value<'_>) -> Result<Value, Box<dyn Erro
         room.set(room.get().checked_sub(bytes).ok_or("the value is too large")?);
         Ok::<(), Box<dyn Error>>(())
     };
-    Ok(Document::build(|builder| builder.copy(value, &charge))?.root().to_value())
+    Ok(Document::build(|builder| builder.copy(value, usher_cel::json::NullFrom::Null, &charge))?
+        .root()
+        .to_value())
 }
 
 pub(crate) fn failed(message: &str) -> Outcome {

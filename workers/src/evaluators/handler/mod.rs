@@ -22,7 +22,7 @@ use crate::{
     admission::{Finding, Phase, Review},
     kubernetes::{
         field::{FieldError, FieldPath, suggest},
-        mutation::revise,
+        mutation::{Revision, revise},
     },
     policy::{
         Policy,
@@ -186,7 +186,7 @@ fn interpret(Reply { warnings, result }: Reply, review: &Review) -> Output {
     Output { findings, changed }
 }
 
-fn replace_object(review: &Review, after: &Value) -> Result<Option<Arc<Document>>, Objection> {
+fn replace_object(review: &Review, after: &Value) -> Result<Option<Revision>, Objection> {
     let after = Document::from_value(after).map_err(|error| {
         Objection::Unreadable(format!("the mutated object is not usable: {error}"))
     })?;

@@ -1,6 +1,6 @@
 //! One review's images. Mutation only resolves tags; validation verifies digests.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use crate::{
     kubernetes::{
         containers::{Use, count_places, new_uses},
         image::{Reference, Version},
-        mutation::{json_patch, revise},
+        mutation::{Revision, json_patch, revise},
     },
     policy::{evaluator::Output, input::AsyncInput},
     registry::ImageAnswer,
@@ -156,7 +156,7 @@ impl Check<'_> {
         }
     }
 
-    async fn apply(&self, patch: Value) -> Result<Option<Arc<Document>>, TransientError> {
+    async fn apply(&self, patch: Value) -> Result<Option<Revision>, TransientError> {
         let patch = Document::from_value(&patch).map_err(TransientError::unavailable)?;
         let apply = move |review: &Review, context: &Context<'_>| {
             let revised = revise(&review.object_document(), context, |object, editor| {

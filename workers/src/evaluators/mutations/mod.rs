@@ -10,7 +10,7 @@ use crate::{
     admission::Finding,
     kubernetes::{
         field::{FieldError, FieldPath},
-        mutation::{MutationError, apply_configuration, json_patch, revise},
+        mutation::{MutationError, Revision, apply_configuration, json_patch, revise_strictly},
         schema::Schemas,
     },
     objects::{ObjectQuery, Objects},
@@ -83,7 +83,7 @@ impl Evaluate for Mutations {
                 }
             };
             match revised {
-                Ok(Some(revised)) => object = output.changed.insert(revised).clone(),
+                Ok(Some(revised)) => object = output.changed.insert(revised).decoded.clone(),
                 Ok(None) => {}
                 Err(error) => {
                     output.findings.push(Finding::Error(error.unless_interrupted()?.to_string()))
@@ -122,17 +122,20 @@ impl Step {
         object: &Arc<Document>,
         objects: &Objects,
         context: &Context<'_>,
-    ) -> Result<Option<Arc<Document>>, MutationError> {
-        revise(object, context, |object, editor| {
-            let change = editor.copy(change)?;
+    ) -> Result<Option<Revision>, MutationError> {
+        let schema = objects.schema_of(object.root());
+        revise_strictly(object, &schema, context, |object, editor| {
             match self.kind {
                 // A patch whose `test` fails is passed over.
                 MutationType::JSONPatch => {
-                    Ok(json_patch::apply(object, change, editor)?.unwrap_or(object))
+                    Ok(json_patch::apply(object, editor.copy(change)?, editor)?.unwrap_or(object))
                 }
-                MutationType::ApplyConfiguration => {
-                    apply_configuration::apply(object, change, &objects.schema_of(object), editor)
-                }
+                MutationType::ApplyConfiguration => apply_configuration::apply(
+                    object,
+                    editor.copy_configuration(change)?,
+                    &schema,
+                    editor,
+                ),
             }
         })
     }

@@ -1,7 +1,5 @@
 //! Checks a webhook's answer as the API server would.
 
-use std::sync::Arc;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
 use usher_cel::json::Document;
 use usher_proto::review::{AdmissionResponse, Answer};
@@ -9,7 +7,7 @@ use usher_proto::review::{AdmissionResponse, Answer};
 use crate::{
     admission::{Finding, Phase, Review},
     kubernetes::{
-        mutation::{MutationError, json_patch, revise},
+        mutation::{MutationError, Revision, json_patch, revise},
         names,
     },
     policy::evaluator::Output,
@@ -126,7 +124,7 @@ fn apply(
     patch: &Document,
     review: &Review,
     context: &Context<'_>,
-) -> Result<Option<Arc<Document>>, AnswerError> {
+) -> Result<Option<Revision>, AnswerError> {
     let mut has_failed_test = false;
     let revised = revise(&review.object_document(), context, |object, editor| {
         let patched = json_patch::apply(object, editor.copy(patch.root())?, editor)?;

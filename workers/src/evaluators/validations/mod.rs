@@ -16,7 +16,7 @@ use crate::{
     },
     policy::{
         Policy,
-        evaluator::{Describe, Evaluate, Evaluator, Output, Stop},
+        evaluator::{Describe, Evaluate, Evaluator, FalseValidation, Output, Stop},
         expression::{Expression, Failure, STAGE_BUDGET, Stage, add_variables, policy_scope},
         input::Input,
     },
@@ -100,6 +100,20 @@ impl Evaluate for Validations {
             self.annotate(&inputs, context, findings)?;
         }
         Ok(())
+    }
+
+    fn validations(&self) -> Vec<&str> {
+        self.checks.iter().map(|check| check.expression.source.as_str()).collect()
+    }
+
+    fn explain(&self, input: &Input<'_>, context: &Context<'_>) -> Vec<FalseValidation> {
+        let inputs = input.for_cel();
+        let explain = |(index, Check { expression, .. }): (usize, &Check)| {
+            let mut stage = Stage::new(context, &self.scope, &inputs, STAGE_BUDGET);
+            let is_false = stage.eval(expression).ok()?.ok()?.as_bool() != Some(true);
+            is_false.then(|| FalseValidation { index, readings: stage.explain(expression) })
+        };
+        self.checks.iter().enumerate().filter_map(explain).collect()
     }
 }
 

@@ -2,7 +2,10 @@
 
 use usher_proto::{matching::Operation, policy::PolicySpec};
 
-use crate::matching::{Matcher, listed};
+use crate::{
+    matching::{Matcher, listed},
+    policy::{Lint, Warning},
+};
 
 /// Fields that an ephemeral container cannot have.
 const LASTING_FIELDS: [&str; 4] = ["resources", "Probe", "ports", "lifecycle"];
@@ -11,7 +14,7 @@ const EPHEMERAL_FIELDS: [&str; 6] =
     ["image", "securityContext", "command", "args", "env", "volume"];
 
 /// The warning for a policy on containers that `kubectl debug` gets past.
-pub(super) fn about_ephemeral_containers(spec: &PolicySpec, matcher: &Matcher) -> Option<String> {
+pub(super) fn about_ephemeral_containers(spec: &PolicySpec, matcher: &Matcher) -> Option<Warning> {
     let matches = |patterns: &[&str], operation: Operation| {
         matcher.constraints.include.iter().any(|rule| {
             listed(&rule.api_groups, "")
@@ -30,6 +33,6 @@ pub(super) fn about_ephemeral_containers(spec: &PolicySpec, matcher: &Matcher) -
         && mention(&["spec.containers"])
         && (mention(&EPHEMERAL_FIELDS) || !mention(&LASTING_FIELDS));
     is_bypassed.then(|| {
-        "looks at containers but does not match UPDATE of pods/ephemeralcontainers, so kubectl debug gets past it".into()
+        Warning::new(Lint::EphemeralContainers, "looks at containers but does not match UPDATE of pods/ephemeralcontainers, so kubectl debug gets past it")
     })
 }

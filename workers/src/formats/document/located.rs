@@ -1,6 +1,6 @@
 //! A manifest that knows its file, for messages.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -11,12 +11,17 @@ use crate::kubernetes::field::{FieldError, FieldPath, read_spec, suggest};
 const TOP_LEVEL_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
 /// A manifest and the name of its file.
-pub(crate) struct Located<'a> {
-    pub(crate) file: &'a str,
-    pub(crate) manifest: Manifest,
+#[derive(Clone, Debug)]
+pub(crate) struct Located {
+    pub(crate) file: Arc<str>,
+    pub(crate) manifest: Arc<Manifest>,
 }
 
-impl Located<'_> {
+impl Located {
+    pub(crate) fn new(file: &str, manifest: Manifest) -> Self {
+        Self { file: file.into(), manifest: manifest.into() }
+    }
+
     pub(crate) fn kind(&self) -> &str {
         self.manifest.text("/kind")
     }
@@ -50,8 +55,8 @@ impl Located<'_> {
             .map_err(|error| self.field_error(error))
     }
 
-    fn error_at(&self, line: usize, cause: impl fmt::Display) -> FileError {
+    pub(crate) fn error_at(&self, line: usize, cause: impl fmt::Display) -> FileError {
         let kind = self.kind().escape_debug();
-        FileError::new(self.file, line, format!("{kind} {:?}: {cause}", self.name()))
+        FileError::new(&self.file, line, format!("{kind} {:?}: {cause}", self.name()))
     }
 }

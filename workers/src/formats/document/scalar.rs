@@ -1,5 +1,7 @@
-//! What an unquoted YAML scalar means to kubectl, which reads YAML 1.1.
+//! What a YAML scalar means to kubectl, which reads YAML 1.1.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use granit_parser::Tag;
 use serde_json::{Number, Value};
 
 /// Why a YAML scalar has no value.
@@ -9,9 +11,55 @@ pub(super) enum ScalarError {
     NoJsonForm(String),
     #[error("a !!binary value is not base64")]
     Binary,
+    #[error("a key is empty or null")]
+    NullKey,
+    #[error("a key is a list or a map; is this an unrendered template?")]
+    ComplexKey,
 }
 
-pub(super) fn resolve(text: &str) -> Result<Value, ScalarError> {
+pub(super) fn typed(text: &str, is_plain: bool, tag: Option<&Tag>) -> Result<Value, ScalarError> {
+    let Some(tag) = tag.map(tag_name) else {
+        return if is_plain { resolve(text) } else { Ok(text.into()) };
+    };
+    match tag.strip_prefix("tag:yaml.org,2002:") {
+        Some("binary") => {
+            let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
+            let bytes = bytes.map_err(|_| ScalarError::Binary)?;
+            Ok(String::from_utf8_lossy(&bytes).into())
+        }
+        Some("int" | "float" | "bool" | "null") => resolve(text),
+        _ => Ok(text.into()),
+    }
+}
+
+pub(super) fn tag_name(tag: &Tag) -> String {
+    [tag.handle(), tag.suffix()].concat()
+}
+
+/// The text that a plain key has in JSON, if it is a number with a point or an exponent. kubectl
+/// writes it with 32 bits' precision.
+pub(super) fn float_key(text: &str) -> Option<String> {
+    let is_float = integer(&text.replace('_', "")).is_none();
+    let value = number(text).filter(|_| is_float)?.as_f64()? as f32;
+    let scientific = format!("{value:e}");
+    let (digits, exponent) = scientific.split_once('e')?;
+    Some(match exponent.parse::<i32>().ok()? {
+        -4..6 => value.to_string(),
+        exponent => format!("{digits}e{exponent:+03}"),
+    })
+}
+
+/// The text that any other key has in JSON.
+pub(super) fn key_text(key: Value) -> Result<String, ScalarError> {
+    match key {
+        Value::String(text) => Ok(text),
+        Value::Bool(_) | Value::Number(_) => Ok(key.to_string()),
+        Value::Null => Err(ScalarError::NullKey),
+        Value::Array(_) | Value::Object(_) => Err(ScalarError::ComplexKey),
+    }
+}
+
+fn resolve(text: &str) -> Result<Value, ScalarError> {
     Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::Dialect;
 use crate::kubernetes::field::{FieldPath, Step};
 
 /// The lines of a value's parts, in the value's own shape.
@@ -24,9 +25,13 @@ impl Lines {
 #[derive(Clone, Debug)]
 pub struct Manifest {
     pub value: Value,
+    /// The template that Helm's `# Source:` comment says it is from.
+    pub template: Option<String>,
     pub(crate) lines: Lines,
     /// Keys given twice, with the line of the later one. The later one wins, as in kubectl.
     pub(crate) duplicates: Vec<(usize, String)>,
+    /// Whether it was an item of a list.
+    pub(super) is_item: bool,
 }
 
 /// Why a document is not a Kubernetes object.
@@ -42,7 +47,7 @@ pub enum TypeError {
 
 impl Manifest {
     pub(crate) fn new(value: Value, lines: Lines) -> Self {
-        Self { value, lines, duplicates: Vec::new() }
+        Self { value, template: None, lines, duplicates: Vec::new(), is_item: false }
     }
 
     pub fn line(&self) -> usize {
@@ -78,35 +83,41 @@ impl Manifest {
         }
     }
 
-    /// Adds this manifest to `out` or, if it is a `List`, its items.
-    pub(crate) fn flatten_into(mut self, out: &mut Vec<Self>) {
+    /// This manifest or, if it is a list, its items. kubectl takes anything with `items` for a list.
+    pub(super) fn flatten(mut self, dialect: Dialect) -> Vec<Self> {
         let kind = self.text("/kind").to_owned();
         let api_version = self.text("/apiVersion").to_owned();
-        let (items, lines) = match (kind.ends_with("List"), &mut self.value) {
-            (_, Value::Array(items)) => (std::mem::take(items), self.lines),
-            (true, Value::Object(list)) => match list.get_mut("items") {
+        let may_be_list = dialect == Dialect::Kubectl || kind.ends_with("List");
+        let (items, lines) = match &mut self.value {
+            Value::Array(items) => (std::mem::take(items), self.lines),
+            Value::Object(list) if may_be_list => match list.get_mut("items") {
                 Some(Value::Array(items)) => {
                     (std::mem::take(items), self.lines.fields.remove("items").unwrap_or(self.lines))
                 }
-                Some(Value::Null) => return,
-                _ => return out.push(self),
+                Some(Value::Null) if !self.is_item => return Vec::new(),
+                _ => return vec![self],
             },
-            _ => return out.push(self),
+            _ => return vec![self],
         };
         let line_of = |index: usize| lines.items.get(index).map(|item| item.line);
-        for (index, mut value) in items.into_iter().enumerate() {
-            // The API server leaves the kind off the items of a PodList.
-            if let (Some(item), Some(kind)) = (value.as_object_mut(), kind.strip_suffix("List"))
-                && !kind.is_empty()
-                && !item.contains_key("kind")
-            {
-                item.insert("kind".into(), kind.into());
-                item.insert("apiVersion".into(), api_version.as_str().into());
-            }
+        let flatten = |(index, mut value): (usize, Value)| {
+            inherit_type(&mut value, &api_version, &kind);
             let own = line_of(index).unwrap_or(0)..line_of(index + 1).unwrap_or(usize::MAX);
             let duplicates = self.duplicates.iter().filter(|(line, _)| own.contains(line));
+            let duplicates = duplicates.cloned().collect();
             let lines = lines.items.get(index).cloned().unwrap_or_else(|| Lines::at(lines.line));
-            Self { value, lines, duplicates: duplicates.cloned().collect() }.flatten_into(out);
-        }
+            let template = self.template.clone();
+            Self { value, template, lines, duplicates, is_item: true }.flatten(dialect)
+        };
+        items.into_iter().enumerate().flat_map(flatten).collect()
+    }
+}
+
+/// Gives an item without a kind that of its list. The API server leaves it off a PodList's items.
+pub(super) fn inherit_type(item: &mut Value, api_version: &str, list_kind: &str) {
+    let kind = list_kind.strip_suffix("List").unwrap_or(list_kind);
+    if item.is_object() && item["kind"].as_str().is_none_or(str::is_empty) && !kind.is_empty() {
+        item["kind"] = kind.into();
+        item["apiVersion"] = api_version.into();
     }
 }

@@ -2,45 +2,68 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+use granit_parser::{BufferedInput, Event, Parser, ScalarStyle, StructureStyle};
 use serde_json::{Map, Value};
 
 use super::{
-    SyntaxError,
-    scalar::{self, ScalarError},
+    Dialect, Sink, SyntaxError,
+    pieces::Piece,
+    scalar,
+    spelling::{self, Separators},
     tree::{Lines, Manifest},
 };
 
 /// The limit on nesting: deeper than any real manifest, and shallow enough to recurse over.
 const MAX_DEPTH: usize = 128;
-/// What aliases may add to one document, so that a small file cannot fill memory.
+/// The limit on the keys and values of one object, as in a review.
+const MAX_VALUES: usize = 2_000_000;
+/// The memory that aliases may add to one object, and to a whole run of small files.
 const MAX_COPIED_BYTES: usize = 64 << 20;
-const BYTES_PER_VALUE: usize = 128;
+/// What each byte that is read adds to a run's limit.
+const COPIED_BYTES_PER_BYTE: usize = 128;
+/// About what a value and a map take in memory, with their lines.
+const BYTES_PER_VALUE: usize = 160;
+const BYTES_PER_MAP: usize = 1600;
+const NOT_YAML: &str = "not valid YAML";
 
-pub(super) fn parse(text: &str) -> Result<Vec<Manifest>, SyntaxError> {
-    let options = granit_parser::options! { block_scalar_indent_at_least_one: true };
-    let mut reader = Reader {
-        parser: Parser::new_from_str_with_options(text, options),
-        anchors: HashMap::new(),
-        duplicates: Vec::new(),
-        copied: 0,
+/// What aliases have added in one run, so that small files can fill neither memory nor time.
+#[derive(Default)]
+pub(super) struct AliasBudget {
+    read_bytes: usize,
+    copied_bytes: usize,
+}
+
+/// Gives `sink` each document of a piece. For kubectl, a list's items come one by one.
+pub(super) fn read(
+    piece: &Piece<'_>,
+    dialect: Dialect,
+    aliases: &mut AliasBudget,
+    sink: &mut Sink<'_>,
+) -> Result<(), SyntaxError> {
+    let options = granit_parser::options! {
+        block_scalar_indent_at_least_one: true,
+        emit_anchor_events: true
     };
-    let mut manifests = Vec::new();
-    loop {
-        match reader.next()? {
-            (Event::StreamEnd { .. }, _) => return Ok(manifests),
-            (event, line) if event.is_node() => {
-                let Node { value, lines, .. } = reader.node(event, line, 0)?;
-                let duplicates = std::mem::take(&mut reader.duplicates);
-                reader.anchors.clear();
-                reader.copied = 0;
-                if !value.is_null() {
-                    manifests.push(Manifest { value, lines, duplicates });
-                }
-            }
-            _ => {}
-        }
+    aliases.read_bytes += piece.text.len();
+    let mut reader = Reader {
+        parser: Parser::new_from_iter_with_options(spelling::respelt(piece.text, dialect), options),
+        piece,
+        is_for_kubectl: dialect == Dialect::Kubectl,
+        separators: Separators::of(piece, dialect)?,
+        sink,
+        aliases,
+        anchors: HashMap::new(),
+        flow_depth: 0,
+        object: ObjectSoFar::default(),
+    };
+    // A separator that was misread may be the cause of any other error.
+    let read = reader.documents();
+    reader.separators.finish().and(read)
+}
+
+impl SyntaxError {
+    pub(super) fn is_of_yaml(&self) -> bool {
+        self.cause.starts_with(NOT_YAML)
     }
 }
 
@@ -64,62 +87,158 @@ impl Node {
     }
 }
 
-struct Reader<'a> {
-    parser: Parser<'a, StrInput<'a>>,
-    anchors: HashMap<usize, Node>,
+/// What has been read since the last document or item was given out.
+#[derive(Default)]
+struct ObjectSoFar {
     duplicates: Vec<(usize, String)>,
-    copied: usize,
+    values: usize,
+    copied_bytes: usize,
 }
 
-impl<'a> Reader<'a> {
-    fn next(&mut self) -> Result<(Event<'a>, usize), SyntaxError> {
-        match self.parser.next_event() {
-            Some(Ok((event, span))) => Ok((event, span.start.line())),
-            Some(Err(error)) => {
-                let cause = format!("not valid YAML: {}", error.info());
-                Err(SyntaxError::new(error.marker().line(), cause))
+struct Reader<'r, 's, Chars: Iterator<Item = char>> {
+    parser: Parser<'static, BufferedInput<Chars>>,
+    piece: &'r Piece<'r>,
+    is_for_kubectl: bool,
+    separators: Separators,
+    sink: &'r mut Sink<'s>,
+    aliases: &'r mut AliasBudget,
+    anchors: HashMap<usize, Node>,
+    /// How many `[` and `{` are open.
+    flow_depth: usize,
+    object: ObjectSoFar,
+}
+
+impl<Chars: Iterator<Item = char>> Reader<'_, '_, Chars> {
+    fn documents(&mut self) -> Result<(), SyntaxError> {
+        let mut is_first = true;
+        loop {
+            match self.next()? {
+                (Event::StreamEnd { .. }, _) => return Ok(()),
+                (event, line) if event.is_node() => {
+                    let is_empty = matches!(event.scalar(), Some(("" | "~", _)));
+                    if self.is_for_kubectl && !is_first && !is_empty {
+                        return Err(SyntaxError::new(
+                            line,
+                            "kubectl would not read this document; put a line with only --- before it, and end lines with LF or CRLF",
+                        ));
+                    }
+                    let document = self.node(event, line, 0)?;
+                    self.anchors.clear();
+                    if !document.value.is_null() {
+                        self.give(document, false)?;
+                    }
+                    is_first = false;
+                }
+                _ => {}
             }
-            None => Err(SyntaxError::new(1, "not valid YAML: it ends too soon")),
         }
     }
 
-    fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Node, SyntaxError> {
+    fn give(&mut self, Node { value, lines, .. }: Node, is_item: bool) -> Result<(), SyntaxError> {
+        let ObjectSoFar { duplicates, .. } = std::mem::take(&mut self.object);
+        let template = self.piece.template().map(String::from);
+        (self.sink)(Manifest { value, template, lines, duplicates, is_item })
+    }
+
+    fn next(&mut self) -> Result<(Event<'static>, usize), SyntaxError> {
+        let lines_before = self.piece.line - 1;
+        loop {
+            let (event, span) = match self.parser.next_event() {
+                Some(Ok(next)) => next,
+                Some(Err(error)) => {
+                    let cause = format!("{NOT_YAML}: {}", error.info());
+                    return Err(SyntaxError::new(lines_before + error.marker().line(), cause));
+                }
+                None => return Err(SyntaxError::new(1, format!("{NOT_YAML}: it ends too soon"))),
+            };
+            let line = lines_before + span.start.line();
+            match &event {
+                Event::Anchor { name, .. } if self.is_for_kubectl => {
+                    spelling::check_anchor(name, line)?
+                }
+                Event::Anchor { .. } => {}
+                Event::Scalar {
+                    style: ScalarStyle::SingleQuoted { .. } | ScalarStyle::DoubleQuoted { .. },
+                    ..
+                } => {
+                    self.separators.quoted(span.start.index(), span.end.index());
+                    return Ok((event, line));
+                }
+                _ => return Ok((event, line)),
+            }
+        }
+    }
+
+    fn node(&mut self, event: Event<'_>, line: usize, depth: usize) -> Result<Node, SyntaxError> {
         let too_deep = || SyntaxError::new(line, format!("nested deeper than {MAX_DEPTH} levels"));
+        self.object.values += 1;
         if depth > MAX_DEPTH {
             return Err(too_deep());
+        } else if self.object.values > MAX_VALUES {
+            return Err(SyntaxError::new(line, format!("one object has over {MAX_VALUES} values")));
         }
         let anchor = event.anchor_id();
         let node = match event {
             Event::Scalar { value, style, tag, .. } => {
-                let value = typed(&value, style, tag.as_deref());
+                let is_plain = matches!(style, ScalarStyle::Plain { .. });
+                if self.is_for_kubectl && is_plain && self.flow_depth > 0 {
+                    spelling::check_flow_scalar(&value, tag.is_some(), line)?;
+                }
+                let value = scalar::typed(&spelling::restored(value), is_plain, tag.as_deref());
                 Node::new(value.map_err(|cause| SyntaxError::new(line, cause))?, line)
             }
-            Event::SequenceStart { .. } => self.sequence(line, depth)?,
-            Event::MappingStart { .. } => self.mapping(line, depth)?,
-            Event::Alias { anchor_id, .. } => {
-                let node = self.anchors.get(&anchor_id).cloned();
-                let node = node.ok_or_else(|| SyntaxError::new(line, "an alias holds itself"))?;
-                self.charge_copy(&node, line)?;
-                if depth + node.height > MAX_DEPTH { Err(too_deep()) } else { Ok(node) }?
+            Event::SequenceStart { style, .. } => {
+                self.within(style, |reader| reader.sequence(line, depth, false))?
             }
-            _ => return Err(SyntaxError::new(line, "not valid YAML: a value is missing")),
+            Event::MappingStart { style, .. } => {
+                self.within(style, |reader| reader.mapping(line, depth))?
+            }
+            Event::Alias { anchor_id, .. } => {
+                let holds_itself = || SyntaxError::new(line, "an alias holds itself");
+                let Node { bytes, height, .. } =
+                    *self.anchors.get(&anchor_id).ok_or_else(holds_itself)?;
+                self.charge_copy(bytes, line)?;
+                let node = self.anchors.get(&anchor_id).filter(|_| depth + height <= MAX_DEPTH);
+                node.cloned().ok_or_else(too_deep)?
+            }
+            _ => return Err(SyntaxError::new(line, format!("{NOT_YAML}: a value is missing"))),
         };
         if let Some(anchor) = anchor {
-            self.charge_copy(&node, line)?;
+            self.charge_copy(node.bytes, line)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
     }
 
-    fn charge_copy(&mut self, node: &Node, line: usize) -> Result<(), SyntaxError> {
-        self.copied += node.bytes;
-        if self.copied > MAX_COPIED_BYTES {
-            return Err(SyntaxError::new(line, "aliases make this document too large"));
-        }
-        Ok(())
+    fn within<T>(&mut self, style: StructureStyle, read: impl FnOnce(&mut Self) -> T) -> T {
+        let opened = usize::from(style == StructureStyle::Flow);
+        self.flow_depth += opened;
+        let read = read(self);
+        self.flow_depth -= opened;
+        read
     }
 
-    fn sequence(&mut self, line: usize, depth: usize) -> Result<Node, SyntaxError> {
+    fn charge_copy(&mut self, bytes: usize, line: usize) -> Result<(), SyntaxError> {
+        self.object.copied_bytes += bytes;
+        self.aliases.copied_bytes += bytes;
+        let for_the_run = MAX_COPIED_BYTES + COPIED_BYTES_PER_BYTE * self.aliases.read_bytes;
+        if self.object.copied_bytes > MAX_COPIED_BYTES {
+            Err(SyntaxError::new(line, "aliases make this document too large"))
+        } else if self.aliases.copied_bytes > for_the_run {
+            Err(SyntaxError::new(line, "aliases make these documents too large together"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Reads a list. If it `has_objects`, those are given out for as long as each names its kind:
+    /// the list's own kind may come only after them.
+    fn sequence(
+        &mut self,
+        line: usize,
+        depth: usize,
+        has_objects: bool,
+    ) -> Result<Node, SyntaxError> {
         let mut node = Node::new(Value::Null, line);
         let mut items = Vec::new();
         loop {
@@ -127,6 +246,13 @@ impl<'a> Reader<'a> {
                 (Event::SequenceEnd { .. }, _) => return Ok(Node { value: items.into(), ..node }),
                 (event, line) => self.node(event, line, depth + 1)?,
             };
+            if has_objects
+                && items.is_empty()
+                && item.value["kind"].as_str().is_some_and(|it| !it.is_empty())
+            {
+                self.give(item, true)?;
+                continue;
+            }
             node.grow_by(&item);
             node.lines.items.push(item.lines);
             items.push(item.value);
@@ -134,26 +260,46 @@ impl<'a> Reader<'a> {
     }
 
     fn mapping(&mut self, line: usize, depth: usize) -> Result<Node, SyntaxError> {
-        let mut node = Node::new(Value::Null, line);
+        let mut node = Node { bytes: BYTES_PER_MAP, ..Node::new(Value::Null, line) };
         let mut fields = Map::new();
         let mut written = BTreeSet::new();
+        let mut has_given_items = false;
         loop {
             let (event, key_line) = self.next()?;
             if matches!(event, Event::MappingEnd { .. }) {
                 return Ok(Node { value: fields.into(), ..node });
             }
-            let merges = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
-            let key = key_text(self.node(event, key_line, depth + 1)?.value, key_line)?;
-            let (event, line) = self.next()?;
-            let child = self.node(event, line, depth + 1)?;
+            let merges = is_merge_key(&event);
+            let float = match (event.scalar(), event.tag()) {
+                (Some((text, ScalarStyle::Plain { .. })), None) => scalar::float_key(text),
+                _ => None,
+            };
+            let key = self.node(event, key_line, depth + 1)?.value;
+            let key =
+                float.filter(|_| self.is_for_kubectl).map_or_else(|| scalar::key_text(key), Ok);
+            let key = key.map_err(|cause| SyntaxError::new(key_line, cause))?;
+            let may_be_list = self.is_for_kubectl && depth == 0 && key == "items";
+            if has_given_items && (may_be_list || merges) {
+                return Err(SyntaxError::new(
+                    key_line,
+                    format!("{key} may not follow a list's items"),
+                ));
+            }
+            let child = match self.next()? {
+                (Event::SequenceStart { style, anchor_id: 0, .. }, line) if may_be_list => {
+                    has_given_items = true;
+                    self.within(style, |reader| reader.sequence(line, depth + 1, true))?
+                }
+                (event, line) => self.node(event, line, depth + 1)?,
+            };
             node.grow_by(&child);
-            node.bytes += key.len();
+            node.bytes += 2 * key.len();
             if merges {
                 merge(child.value, &mut fields, key_line)?;
                 continue;
             }
             if !written.insert(key.clone()) {
-                self.duplicates.push((key_line, key.clone()));
+                self.object.duplicates.push((key_line, key.clone()));
             }
             node.lines.fields.insert(key.clone(), Lines { line: key_line, ..child.lines });
             fields.insert(key, child.value);
@@ -161,27 +307,11 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, ScalarError> {
-    match tag.map(Tag::suffix) {
-        Some("binary") => {
-            let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
-            let bytes = bytes.map_err(|_| ScalarError::Binary)?;
-            Ok(String::from_utf8_lossy(&bytes).into())
-        }
-        Some("int" | "float" | "bool" | "null") => scalar::resolve(text),
-        None if matches!(style, ScalarStyle::Plain { .. }) => scalar::resolve(text),
-        _ => Ok(text.into()),
-    }
-}
-
-fn key_text(key: Value, line: usize) -> Result<String, SyntaxError> {
-    match key {
-        Value::String(text) => Ok(text),
-        Value::Bool(_) | Value::Number(_) => Ok(key.to_string()),
-        Value::Null => Err(SyntaxError::new(line, "a key is empty or null")),
-        _ => {
-            Err(SyntaxError::new(line, "a key is a list or a map; is this an unrendered template?"))
-        }
+fn is_merge_key(key: &Event<'_>) -> bool {
+    match (key.scalar(), key.tag().map(scalar::tag_name).as_deref()) {
+        (Some(("<<", style)), None) => matches!(style, ScalarStyle::Plain { .. }),
+        (Some(("<<", _)), Some("!" | "tag:yaml.org,2002:merge")) => true,
+        _ => false,
     }
 }
 

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
+use serde_json::Value;
 use usher_cel::json::Json;
 
 use super::{Editor, MutationError};
@@ -136,7 +137,10 @@ fn identity(item: Json<'_>, keys: &[String], schema: &Schema) -> Option<String> 
         return Some(item.to_value().to_string());
     }
     let part = |key: &String| {
-        let default = || schema.fields.get(key)?.default.clone();
+        // In Kubernetes' own types an empty default only says that the field cannot be absent.
+        let is_meant =
+            |default: &Value| schema.go_type.is_none() || (*default != "" && *default != 0);
+        let default = || schema.fields.get(key)?.default.clone().filter(is_meant);
         Some(item.get(key).map(Json::to_value).or_else(default)?.to_string())
     };
     Some(keys.iter().map(part).collect::<Option<Vec<_>>>()?.join(","))

@@ -4,7 +4,7 @@ use std::{cell::Cell, collections::BTreeMap};
 
 use usher_cel::{
     Value,
-    json::{Builder, Json},
+    json::{Builder, Json, NullFrom},
 };
 
 use super::MutationError;
@@ -39,7 +39,19 @@ impl<'a, 'c> Editor<'a, 'c> {
 
     /// A deep copy of a value from CEL or from another document.
     pub(crate) fn copy<'v>(&self, value: impl Into<Value<'v>>) -> Result<Json<'a>, MutationError> {
-        self.builder.copy(value.into(), &|bytes| self.allocate(bytes))
+        self.builder.copy(value.into(), NullFrom::Null, &|bytes| self.allocate(bytes))
+    }
+
+    /// A deep copy of an apply configuration, in which null stands for a field to remove.
+    pub(crate) fn copy_configuration(&self, value: Value<'_>) -> Result<Json<'a>, MutationError> {
+        self.builder.copy(value, NullFrom::EmptyOptional, &|bytes| self.allocate(bytes))
+    }
+
+    /// A copy of a default. It is accounted for afterwards, being no larger than the object.
+    pub(super) fn import(&self, value: &serde_json::Value) -> Result<Json<'a>, MutationError> {
+        let imported = self.builder.import(value);
+        self.allocate((1 + 2 * imported.len()) * VALUE_BYTES + value.as_str().map_or(0, str::len))?;
+        Ok(imported)
     }
 
     pub(super) fn text(&self, text: &str) -> Result<&'a str, MutationError> {

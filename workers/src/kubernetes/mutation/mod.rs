@@ -2,19 +2,27 @@
 //! but the maps and lists on the way to what changed.
 
 pub(crate) mod apply_configuration;
+mod decode;
 mod diff;
 mod editor;
 pub(crate) mod json_patch;
 mod patch;
+mod scalar;
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use usher_cel::json::{Document, ExportError, Json};
 
-use self::diff::{Change, pointer};
-pub use self::patch::Patch;
+pub use self::{
+    decode::{Decoding, Misfit},
+    patch::Patch,
+};
 pub(crate) use self::{diff::changed_paths, editor::Editor};
-use super::{field::FieldError, schema::Schemas};
+use super::{
+    field::FieldError,
+    schema::{Schema, Schemas},
+};
 use crate::runtime::{Context, Interrupted};
 
 /// Why a mutation has no result.
@@ -38,6 +46,8 @@ pub enum MutationError {
     ChangedKind,
     #[error("a mutation gave {0} the wrong type")]
     WrongType(String),
+    #[error("a mutation added the unknown field {pointer}{}", did_you_mean(.meant))]
+    UnknownField { pointer: String, meant: Option<String> },
 }
 
 impl MutationError {
@@ -47,51 +57,107 @@ impl MutationError {
     }
 }
 
-/// The revision of `object` that `edit` gives. `None` if that changes nothing.
+/// The ending of a message about an unknown field.
+fn did_you_mean(meant: &Option<String>) -> String {
+    meant.as_ref().map(|name| format!("; did you mean {name:?}?")).unwrap_or_default()
+}
+
+/// An object that a mutation has changed.
+#[derive(Clone, Debug)]
+pub(crate) struct Revision {
+    /// The object as the mutation wrote it. The patch leads to this, and the API server does the rest.
+    pub(crate) written: Arc<Document>,
+    /// The object decoded again, with its defaults. The next mutation sees this.
+    pub(crate) decoded: Arc<Document>,
+}
+
+/// A manifest as the API server decodes it, and what did not fit its schema.
+pub(crate) fn decode_manifest(
+    manifest: &Value,
+    decoding: Decoding<&Value>,
+    schema: &Schema,
+) -> Result<(Value, Vec<Misfit>), MutationError> {
+    let mut misfits = Vec::new();
+    let decoded = Document::build(|builder| {
+        let decoding = match decoding {
+            Decoding::New => Decoding::New,
+            Decoding::WithoutDefaults => Decoding::WithoutDefaults,
+            Decoding::ChangedFrom(before) => Decoding::ChangedFrom(builder.import(before)),
+        };
+        Context::uninterrupted(|context| {
+            let editor = Editor::new(builder, context);
+            let (decoded, found) =
+                decode::decode(builder.import(manifest), decoding, schema, &editor)?;
+            misfits = found;
+            Ok::<_, MutationError>(decoded)
+        })
+    })?;
+    Ok((decoded.root().to_value(), misfits))
+}
+
+/// The revision of `object` that `edit` gives. `None` if that changes nothing. As from a webhook, a
+/// field that Kubernetes 1.34 does not know is passed on.
 pub(crate) fn revise<'c>(
     object: &Arc<Document>,
     context: &'c Context<'c>,
     edit: impl for<'a> FnOnce(Json<'a>, &Editor<'a, 'c>) -> Result<Json<'a>, MutationError>,
-) -> Result<Option<Arc<Document>>, MutationError> {
-    let revised = object.revise(|before, builder| edit(before, &Editor::new(builder, context)))?;
-    if !check_changes(object.root(), revised.root(), context)? {
-        return Ok(None);
-    }
-    if !revised.is_worth_flattening() {
-        return Ok(Some(Arc::new(revised)));
-    }
-    let flat = Document::build(|builder| Editor::new(builder, context).copy(revised.root()))?;
-    Ok(Some(Arc::new(flat)))
+) -> Result<Option<Revision>, MutationError> {
+    let text = |key: &str| object.root().at(&[key]).as_str().unwrap_or_default();
+    let schema = Schemas::built_in().of_kind(text("apiVersion"), text("kind")).cloned();
+    let schema = schema.unwrap_or_else(Schema::unknown);
+    revise_within(object, &schema, Misfit::is_wrong_type, context, edit)
 }
 
-/// Whether anything has changed. Fails for a change that leaves no readable object of the same kind,
-/// since the API server answers such a patch with HTTP 500 even under `Ignore`.
-fn check_changes(
-    before: Json<'_>,
-    after: Json<'_>,
-    context: &Context<'_>,
-) -> Result<bool, MutationError> {
-    let is_kept = |key: &str| after.at(&[key]).as_str() == before.at(&[key]).as_str();
-    if !after.is_object() || !is_kept("kind") || !is_kept("apiVersion") {
-        return Err(MutationError::ChangedKind);
-    }
-    let schema = Schemas::of_built_in(after);
-    let mut has_changed = false;
-    let mut misfit = None;
-    diff::for_each_change(before, after, context, &mut |path, change| {
-        has_changed = true;
-        if let (Change::Add(value) | Change::Replace(value), None) = (change, &misfit)
-            && let Some(schema) = schema.and_then(|schema| schema.at(path))
-        {
-            misfit = schema.misfit(value, context)?.map(|place| pointer(path) + &place);
+/// Like [`revise`], but an unknown field is an error, as in a MutatingAdmissionPolicy.
+pub(crate) fn revise_strictly<'c>(
+    object: &Arc<Document>,
+    schema: &Schema,
+    context: &'c Context<'c>,
+    edit: impl for<'a> FnOnce(Json<'a>, &Editor<'a, 'c>) -> Result<Json<'a>, MutationError>,
+) -> Result<Option<Revision>, MutationError> {
+    revise_within(object, schema, |_| true, context, edit)
+}
+
+/// Fails for a change that leaves no readable object of the same kind, since the API server answers
+/// such a patch with HTTP 500 even under `Ignore`.
+fn revise_within<'c>(
+    object: &Arc<Document>,
+    schema: &Schema,
+    is_error: fn(&Misfit) -> bool,
+    context: &'c Context<'c>,
+    edit: impl for<'a> FnOnce(Json<'a>, &Editor<'a, 'c>) -> Result<Json<'a>, MutationError>,
+) -> Result<Option<Revision>, MutationError> {
+    // One revision holds both forms, since the decoded one is built from parts of the other two.
+    let both = Arc::new(object.revise(|before, builder| {
+        let editor = Editor::new(builder, context);
+        let written = edit(before, &editor)?;
+        let is_kept = |key: &str| written.at(&[key]).as_str() == before.at(&[key]).as_str();
+        if !written.is_object() || !is_kept("kind") || !is_kept("apiVersion") {
+            return Err(MutationError::ChangedKind);
         }
-        Ok(())
-    })?;
-    match misfit.zip(schema) {
-        // An object that came in with a wrong type is not the mutation's fault.
-        Some((place, schema)) if schema.misfit(before, context)?.is_none() => {
-            Err(MutationError::WrongType(place))
+        let (decoded, misfits) =
+            decode::decode(written, Decoding::ChangedFrom(before), schema, &editor)?;
+        match misfits.into_iter().find(is_error) {
+            Some(Misfit::WrongType(pointer)) => Err(MutationError::WrongType(pointer)),
+            Some(Misfit::UnknownField { pointer, meant }) => {
+                Err(MutationError::UnknownField { pointer, meant })
+            }
+            None => editor.list(&[written, decoded]),
         }
-        _ => Ok(has_changed),
+    })?);
+    let decoded = item(&both, 1)?;
+    if changed_paths(object.root(), decoded.root(), 1, context)?.is_empty() {
+        return Ok(None);
     }
+    let written = item(&both, 0)?;
+    if !decoded.is_worth_flattening() {
+        return Ok(Some(Revision { written, decoded }));
+    }
+    let flat = Document::build(|builder| Editor::new(builder, context).copy(decoded.root()))?;
+    Ok(Some(Revision { written, decoded: Arc::new(flat) }))
+}
+
+/// One item of a list, as a document of its own. Nothing is copied.
+fn item(list: &Arc<Document>, index: usize) -> Result<Arc<Document>, MutationError> {
+    list.revise(|list, _| Ok(list.items().nth(index).unwrap_or(Json::null()))).map(Arc::new)
 }

@@ -1,13 +1,21 @@
-//! Carries a mutator's edits over to the whole object, so that what its type does not know survives.
+//! Carries edits over from a view of an object to the object itself. A handler's view lacks what its
+//! type does not know, and the API server's has defaults that a manifest lacks.
 
 use std::cmp::Reverse;
 
 use serde_json::Value;
 use usher_workers::kubernetes::field::without_nulls;
 
-/// Makes a handler's edit in the whole object. `before` and `after` are the typed view of `whole`,
-/// around the edit.
-pub(super) fn rebase(whole: Value, before: &Value, after: Value) -> Value {
+/// What becomes of the items that only the view has, at the end of a list that is edited.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Extra {
+    Keep,
+    /// They are left out unless they are edited, since they would be added again.
+    Drop,
+}
+
+/// Makes an edit in the whole object. `before` and `after` are the view of `whole`, around the edit.
+pub(crate) fn rebase(whole: Value, before: &Value, after: Value, extra: Extra) -> Value {
     match (whole, before, after) {
         (whole, before, after) if *before == after => whole,
         (whole @ (Value::Object(_) | Value::Null), Value::Object(before), Value::Object(after)) => {
@@ -21,20 +29,25 @@ pub(super) fn rebase(whole: Value, before: &Value, after: Value) -> Value {
                     whole.remove(&key).unwrap_or_default(),
                     before.get(&key).unwrap_or(&Value::Null),
                     after,
+                    extra,
                 );
                 whole.extend((!merged.is_null()).then_some((key, merged)));
             }
             Value::Object(whole)
         }
-        (Value::Array(whole), Value::Array(before), Value::Array(after))
-            if whole.len() == before.len() =>
+        (whole, Value::Array(before), Value::Array(after))
+            if extra == Extra::Drop
+                || whole.as_array().is_some_and(|it| it.len() == before.len()) =>
         {
             let origins = origins(before, &after);
-            let item = |(after, origin): (Value, Option<usize>)| match origin {
-                Some(at) => rebase(whole[at].clone(), &before[at], after),
-                None => without_nulls(&after),
+            let item = |(after, origin): (Value, Option<usize>)| match origin
+                .map(|at| (whole.get(at), &before[at]))
+            {
+                Some((Some(whole), before)) => Some(rebase(whole.clone(), before, after, extra)),
+                Some((None, before)) if *before == after => None,
+                _ => Some(without_nulls(&after)),
             };
-            after.into_iter().zip(origins).map(item).collect()
+            after.into_iter().zip(origins).filter_map(item).collect()
         }
         (_, _, after) => without_nulls(&after),
     }
@@ -90,23 +103,23 @@ mod tests {
         let before = json!({"gone": 1, "absent": 0, "items": [{"name": "a", "n": 1}, {"name": "b", "n": 1}, {"name": "c", "n": 0}]});
         let after = json!({"gone": null, "absent": 0, "items": [{"name": "new", "n": null}, {"name": "c", "n": 0}, {"name": "a", "n": 2}]});
         let expected = json!({"kind": "W", "items": [{"name": "new"}, {"name": "c", "x": "c"}, {"name": "a", "n": 2, "x": "a"}]});
-        assert_eq!(rebase(whole, &before, after), expected);
+        assert_eq!(rebase(whole, &before, after, Extra::Keep), expected);
     }
 
     #[test]
     fn a_nameless_item_keeps_its_fields_when_the_list_changes_length() {
         let whole = json!([{"host": "A", "x": 1}]);
         let before = json!([{"host": "A"}]);
-        let grown = rebase(whole, &before, json!([{"host": "a"}, {"host": "b"}]));
+        let grown = rebase(whole, &before, json!([{"host": "a"}, {"host": "b"}]), Extra::Keep);
         assert_eq!(grown, json!([{"host": "a", "x": 1}, {"host": "b"}]));
 
         let whole = json!([{"id": 1, "n": 0, "x": 1}, {"id": 2, "n": 0, "x": 2}]);
         let before = json!([{"id": 1, "n": 0}, {"id": 2, "n": 0}]);
-        let shrunk = rebase(whole, &before, json!([{"id": 2, "n": 5}]));
+        let shrunk = rebase(whole, &before, json!([{"id": 2, "n": 5}]), Extra::Keep);
         assert_eq!(shrunk, json!([{"id": 2, "n": 5, "x": 2}]));
 
         let whole = json!([{"id": 1, "n": 0, "x": 1}, {"id": 2, "n": 0, "x": 2}]);
-        let shrunk = rebase(whole, &before, json!([{"id": 2, "n": 0, "more": 1}]));
+        let shrunk = rebase(whole, &before, json!([{"id": 2, "n": 0, "more": 1}]), Extra::Keep);
         assert_eq!(shrunk, json!([{"id": 2, "n": 0, "more": 1, "x": 2}]));
     }
 }

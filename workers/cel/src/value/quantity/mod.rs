@@ -1,6 +1,13 @@
 //! A quantity as an exact decimal.
 
+mod canonical;
+
 use std::cmp::Ordering;
+
+pub use canonical::canonical_quantity;
+
+const DECIMAL_SUFFIXES: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+const BINARY_SUFFIXES: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
 const BAD_FORMAT: &str =
     "quantities must match the regular expression '^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$'";
@@ -169,12 +176,10 @@ impl Quantity {
 
 impl Suffix {
     fn parse(text: &str) -> Option<Suffix> {
-        const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
-        const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-        if let Some(step) = DECIMAL.iter().position(|known| *known == text) {
+        if let Some(step) = DECIMAL_SUFFIXES.iter().position(|known| *known == text) {
             return Some(Suffix::PowerOfTen(NANO + 3 * step as i64));
         }
-        if let Some(step) = BINARY.iter().position(|known| *known == text) {
+        if let Some(step) = BINARY_SUFFIXES.iter().position(|known| *known == text) {
             return Some(Suffix::PowerOfTwo(10 + 10 * step as u32));
         }
         // Kubernetes reads 64 bits of exponent and keeps 32.

@@ -1,0 +1,97 @@
+//! What `check` and `lint` read from a cluster, once, with the user's own credentials.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use usher_proto::crd;
+use usher_workers::{engine::PolicySource, evaluators::CompileOptions, policy::Policy};
+
+use super::{connection::ClusterFlags, output::note};
+use crate::{
+    api::{Api, Target, text},
+    cluster::{
+        exceptions, informers::Informers, namespaces::Namespaces, policies::Stored,
+        published::Published,
+    },
+};
+
+pub(super) struct Cluster {
+    pub(super) api: Api,
+    pub(super) namespaces: Arc<Namespaces>,
+    pub(super) published: Published,
+}
+
+/// The cluster's AdmissionPolicies.
+#[derive(Default)]
+pub(super) struct StoredPolicies {
+    pub(super) enforced: Vec<Arc<Policy>>,
+    /// The name of each that this program cannot compile, and why.
+    pub(super) broken: Vec<(String, String)>,
+}
+
+impl Cluster {
+    /// Connects, and reads which resources are served.
+    pub(super) async fn connect(flags: &ClusterFlags) -> Result<Self> {
+        let api = flags.connect().await?;
+        let published = Published::new(api.clone());
+        published.read_resources().await.context("cannot read the cluster's resources")?;
+        Ok(Self { namespaces: Arc::new(Namespaces::new(api.clone())), api, published })
+    }
+
+    /// Reads the schemas that these policies need, and those of more groups.
+    pub(super) async fn read_schemas<'a>(
+        &self,
+        policies: impl IntoIterator<Item = &'a Arc<Policy>>,
+        more_groups: impl IntoIterator<Item = &'a str>,
+    ) {
+        let mut groups = self.published.groups_of(policies.into_iter().map(Arc::as_ref));
+        groups.extend(more_groups.into_iter().map(String::from));
+        if let Err(error) = self.published.read_schemas(&groups).await {
+            note(format!(
+                "cannot read the cluster's schemas, so Kubernetes 1.34's are used: {error}"
+            ));
+        }
+    }
+
+    pub(super) async fn policy_names(&self) -> Result<Vec<String>> {
+        let stored = self.list(&crd::POLICY).await?;
+        Ok(stored.iter().map(|policy| text(policy, "/metadata/name").to_owned()).collect())
+    }
+
+    pub(super) async fn policies(&self, options: &CompileOptions) -> Result<StoredPolicies> {
+        let mut policies = StoredPolicies::default();
+        for object in self.list(&crd::POLICY).await? {
+            let name = text(&object, "/metadata/name").to_owned();
+            let Stored { enforced, error, .. } = Stored::new(object, None, options);
+            policies.enforced.extend(enforced.map(|(policy, _)| policy));
+            policies.broken.extend(error.map(|error| (name, error)));
+        }
+        Ok(policies)
+    }
+
+    /// The exceptions, and the Namespaces, parameters and schemas that these policies look up.
+    pub(super) async fn surroundings(&self, policies: &[Arc<Policy>]) -> Result<PolicySource> {
+        self.namespaces.read_once().await?;
+        let mut informers = Informers::new(self.api.clone(), self.namespaces.objects.clone());
+        let looked_up = informers.provide(policies).await;
+        let exceptions = self.list(&crd::EXCEPTION).await?;
+        Ok(PolicySource {
+            exceptions: exceptions.into_iter().filter_map(exceptions::read).collect(),
+            caches: vec![
+                self.namespaces.objects.clone(),
+                looked_up,
+                self.published.objects.clone(),
+            ],
+            ..PolicySource::default()
+        })
+    }
+
+    /// A cluster without Usher's definitions has none of its objects.
+    async fn list(&self, kind: &crd::Kind) -> Result<Vec<Value>> {
+        match self.api.list(&Target::own(kind)).await {
+            Err(error) if error.code == 404 => Ok(Vec::new()),
+            listed => Ok(listed?),
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! `usher test`: runs PolicyTests.
+
+mod case;
+mod coverage;
+mod discovery;
+mod expectation;
+mod report;
+mod suite;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::{Result, ensure};
+use usher_workers::evaluators::{CompileOptions, handler::Handlers};
+
+use self::{coverage::Coverage, report::Report, suite::Suite};
+use super::{flags::ExemptionFlags, output::note, reports::Format};
+use crate::offline::GuessNotes;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exit status: 0 all pass, 1 a case fails or cannot run, 2 bad input or no test."
+)]
+pub(super) struct Args {
+    /// Files or folders to look for tests in, hidden ones too
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// How to print the results
+    #[arg(short, long, env = "USHER_OUTPUT", value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    exemptions: ExemptionFlags,
+}
+
+pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
+    let options = CompileOptions { handlers, ..CompileOptions::default() };
+    let exemptions = args.exemptions.exemptions()?;
+    let tests = discovery::find(&args.paths)?;
+    ensure!(!tests.is_empty(), "found no PolicyTest");
+    // Results are held back, so that bad input never leaves half a report.
+    let mut results = Vec::new();
+    let mut coverage = Coverage::default();
+    let mut guesses = GuessNotes::default();
+    for found in tests {
+        let suite = Suite::load(found, &options, exemptions.clone())?;
+        results.extend(suite.run(&mut coverage, &mut guesses).await?);
+    }
+    guesses.notes().for_each(note);
+    Report { format: args.output, results: &results, coverage: &coverage }.print()?;
+    Ok(ExitCode::from(u8::from(results.iter().any(|result| result.fails_the_run))))
+}

@@ -1,0 +1,154 @@
+//! Runs the cases of one PolicyTest.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+use usher_workers::{
+    engine::EngineConfig,
+    evaluators::CompileOptions,
+    formats::{
+        Bundle,
+        document::{Dialect, Reader, SourceFile},
+        test::{Case, Expectation},
+        usher::built_in_policies,
+    },
+    matching::Exemptions,
+};
+
+use super::{case, coverage::Coverage, discovery::Found, expectation, report::CaseResult};
+use crate::{
+    cli::reports::State,
+    disk,
+    offline::{GuessNotes, Settings, Simulator},
+};
+
+/// A test whose policies are loaded.
+pub(super) struct Suite {
+    found: Found,
+    simulator: Simulator,
+}
+
+impl Suite {
+    pub(super) fn load(
+        found: Found,
+        options: &CompileOptions,
+        exemptions: Exemptions,
+    ) -> Result<Self> {
+        let simulator = simulator(&found, options, exemptions);
+        let simulator =
+            simulator.with_context(|| format!("{}:{}", found.path.display(), found.line))?;
+        Ok(Self { found, simulator })
+    }
+
+    pub(super) async fn run(
+        &self,
+        coverage: &mut Coverage,
+        guesses: &mut GuessNotes,
+    ) -> Result<Vec<CaseResult>> {
+        let file = self.found.path.display().to_string();
+        let policies = self.simulator.engine().set().policies();
+        coverage.add_policies(policies);
+        let mut results = Vec::new();
+        for case in &self.found.test.cases {
+            let result = |state, fails_the_run, reasons| CaseResult {
+                file: file.clone(),
+                line: case.line,
+                name: case.name.clone(),
+                state,
+                fails_the_run,
+                reasons,
+            };
+            if let Some(reason) = &case.skip {
+                results.push(result(State::Skipped, false, vec![reason.clone()]));
+                continue;
+            }
+            let ran = self.run_case(case, coverage, guesses).await;
+            let (state, reasons) =
+                ran.with_context(|| format!("{file}:{}: case {:?}", case.line, case.name))?;
+            results.push(result(state, state != State::Passed, reasons));
+        }
+        Ok(results)
+    }
+
+    async fn run_case(
+        &self,
+        case: &Case,
+        coverage: &mut Coverage,
+        guesses: &mut GuessNotes,
+    ) -> Result<(State, Vec<String>)> {
+        let read = |given: &Option<Value>| given.as_ref().map(|it| self.object(it)).transpose();
+        let write =
+            case::write(case, read(&case.object)?, read(&case.old_object)?, &self.simulator)?;
+        let expected_object = read(&case.expect.object).context("expect.object")?;
+        let outcome = self.simulator.write(write.clone()).await?;
+        guesses.add(&outcome.guesses);
+        coverage.add_failures(&outcome.explain);
+        let Expectation { allowed, violations, object, .. } = &case.expect;
+        let needs_results = allowed.is_some() || violations.is_some() || object.is_some();
+        if needs_results && !outcome.skipped.is_empty() {
+            let reasons = outcome.skipped.iter().map(|it| format!("{}: {}", it.policy, it.reason));
+            return Ok((State::Skipped, reasons.collect()));
+        }
+        let mut differences = expectation::differences(&case.expect, &outcome);
+        if let Some(expected) = &expected_object {
+            differences.extend(expectation::object_differences(
+                expected,
+                &write,
+                &outcome,
+                &self.simulator.stages,
+            )?);
+        }
+        Ok((if differences.is_empty() { State::Passed } else { State::Failed }, differences))
+    }
+
+    /// The object that a case gives, or the one object in the file that it names.
+    fn object(&self, given: &Value) -> Result<Value> {
+        let Some(path) = given.as_str() else { return Ok(given.clone()) };
+        let file = disk::read_one(&beside(&self.found.path, path))?;
+        let mut manifests = Reader::new(Dialect::Kubectl).all(&file)?;
+        match manifests.pop() {
+            Some(only) if manifests.is_empty() => Ok(only.value),
+            Some(_) => {
+                bail!("{} holds several objects; give each a file and a case of its own", file.name)
+            }
+            None => bail!("{} holds no object", file.name),
+        }
+    }
+}
+
+fn simulator(
+    found: &Found,
+    options: &CompileOptions,
+    mut exemptions: Exemptions,
+) -> Result<Simulator> {
+    let Found { path, test, .. } = found;
+    let named = test
+        .policies
+        .iter()
+        .map(String::as_str)
+        .chain(test.cluster.iter().filter_map(Value::as_str));
+    let mut files = disk::read(&Vec::from_iter(named.map(|name| beside(path, name))))?;
+    for (index, object) in test.cluster.iter().enumerate().filter(|(_, it)| !it.is_string()) {
+        files.push(SourceFile {
+            name: format!("spec.cluster[{index}]"),
+            bytes: object.to_string().into(),
+        });
+    }
+    let bundle = Bundle::load(&files, options, false)?;
+    let built_in = built_in_policies(options)?;
+    ensure!(
+        !bundle.source.policies.is_empty() || !built_in.is_empty(),
+        "the files of spec.policies hold no policy to enforce"
+    );
+    exemptions.simulate_installation();
+    let engine = EngineConfig { built_in, ..EngineConfig::offline(exemptions) }.load(bundle.source);
+    // The test's own objects are all that its cluster has.
+    Ok(Simulator::new(engine, Settings { fills_defaults: true, explains: true, has_cluster: true }))
+}
+
+/// A path that is relative to the test's file. It never stands for standard input.
+fn beside(test: &Path, path: &str) -> PathBuf {
+    let folder = test.parent().filter(|folder| !folder.as_os_str().is_empty());
+    folder.unwrap_or(Path::new(".")).join(path)
+}

@@ -1,0 +1,27 @@
+//! What `usher check --explain` and `usher test` ask about a policy, after its review is decided.
+
+use super::{Admission, applies::when_applies};
+use crate::{
+    policy::{
+        FalseValidation, Policy,
+        evaluator::{Evaluator, Output},
+    },
+    runtime::Context,
+};
+
+impl Admission {
+    /// The policy's validations that the review makes false. This evaluates them again on the
+    /// caller's thread, so it is not for a server.
+    pub fn false_validations(&self, policy: &Policy) -> Vec<FalseValidation> {
+        let Some(Evaluator::Pure(evaluator)) = &policy.validate else { return Vec::new() };
+        let input = self.input(&self.review);
+        let mut found = Vec::new();
+        _ = Context::uninterrupted(|context| {
+            when_applies(policy, None, &input, context, &mut Output::default(), |input, _| {
+                found.extend(evaluator.explain(input, context));
+                Ok(())
+            })
+        });
+        found
+    }
+}

@@ -1,0 +1,131 @@
+//! The PolicyTest: requests, and what policies are expected to make of them.
+
+use serde::Deserialize;
+use serde_json::Value;
+use usher_proto::matching::Operation;
+
+use super::{
+    document::{FileError, Located, Manifest},
+    usher::TEST_KIND,
+};
+use crate::kubernetes::field::{FieldPath, closest};
+
+/// A PolicyTest's spec. Its paths are relative to its file.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PolicyTest {
+    pub policies: Vec<String>,
+    /// The objects that exist: each a path, or the object itself.
+    #[serde(default)]
+    pub cluster: Vec<Value>,
+    pub cases: Vec<Case>,
+}
+
+/// One request. Each object is a path, or the object itself.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Case {
+    pub name: String,
+    #[serde(skip)]
+    pub line: usize,
+    pub object: Option<Value>,
+    pub old_object: Option<Value>,
+    pub operation: Option<Operation>,
+    #[serde(default)]
+    pub sub_resource: String,
+    /// The fields of a CONNECT's options, such as `command`.
+    #[serde(default)]
+    pub options: serde_json::Map<String, Value>,
+    #[serde(default)]
+    pub user: User,
+    /// Why the case is not run.
+    pub skip: Option<String>,
+    pub expect: Expectation,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct User {
+    pub username: Option<String>,
+    pub groups: Option<Vec<String>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Expectation {
+    pub allowed: Option<bool>,
+    /// All the violations, in any order.
+    pub violations: Option<Vec<ExpectedViolation>>,
+    /// The object after the mutations.
+    pub object: Option<Value>,
+    /// Whether any policy applies.
+    pub matched: Option<bool>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ExpectedViolation {
+    pub policy: String,
+    /// A regular expression that some part of the message matches.
+    pub message: Option<String>,
+}
+
+impl PolicyTest {
+    /// The test that a manifest holds. `None` if it is something else.
+    pub fn read(file: &str, manifest: Manifest) -> Result<Option<Self>, FileError> {
+        let document = Located::new(file, manifest);
+        let api_version = document.manifest.text("/apiVersion");
+        if closest(document.kind(), &[TEST_KIND]).is_none()
+            || !is_usher(api_version, document.kind())
+        {
+            return Ok(None);
+        } else if (api_version, document.kind()) != (usher_proto::API_VERSION, TEST_KIND) {
+            let cause =
+                format!("a test has apiVersion {} and kind {TEST_KIND}", usher_proto::API_VERSION);
+            return Err(document.error(cause));
+        }
+        let mut test: Self = document.spec()?;
+        test.check().map_err(|error| document.field_error(error))?;
+        let written = &document.manifest.value["spec"];
+        // Reading a spec drops nulls, which in an object may mean something.
+        test.cluster = written["cluster"].as_array().cloned().unwrap_or_default();
+        for (index, case) in test.cases.iter_mut().enumerate() {
+            case.line = document.manifest.line_of(&FieldPath::spec().field("cases").item(index));
+            let written = &written["cases"][index];
+            let unless_null = |value: &Value| Some(value.clone()).filter(|it| !it.is_null());
+            case.object = unless_null(&written["object"]);
+            case.old_object = unless_null(&written["oldObject"]);
+            case.expect.object = unless_null(&written["expect"]["object"]);
+        }
+        Ok(Some(test))
+    }
+
+    fn check(&self) -> Result<(), crate::kubernetes::field::FieldError> {
+        let spec = FieldPath::spec();
+        spec.field("policies").require(!self.policies.is_empty(), "needs at least one path")?;
+        spec.field("cases").require(!self.cases.is_empty(), "needs at least one case")?;
+        let mut names = foldhash::HashSet::default();
+        for (index, case) in self.cases.iter().enumerate() {
+            let at = spec.field("cases").item(index);
+            at.field("name").require(names.insert(&case.name), "is used twice")?;
+            at.require(case.object.is_some() || case.old_object.is_some(), "needs an object")?;
+            let Expectation { allowed, violations, object, matched } = &case.expect;
+            let at = at.field("expect");
+            at.require(
+                allowed.is_some() || violations.is_some() || object.is_some() || matched.is_some(),
+                "needs at least one of allowed, violations, object and matched",
+            )?;
+            for (index, violation) in violations.iter().flatten().enumerate() {
+                let at = at.field("violations").item(index).field("message");
+                usher_cel::is_match(violation.message.as_deref().unwrap_or_default(), "")
+                    .map_err(|why| at.error(format!("is not a regular expression: {why}")))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a type that is much like a test's is meant to be one, and not some other tool's.
+fn is_usher(api_version: &str, kind: &str) -> bool {
+    api_version.starts_with("usher") || (kind == TEST_KIND && !api_version.contains('.'))
+}

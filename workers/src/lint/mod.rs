@@ -1,0 +1,88 @@
+//! Finds likely mistakes in policies and exceptions that load. Nothing here refuses any.
+
+mod expressions;
+mod rules;
+
+use std::time::SystemTime;
+
+use crate::{
+    kubernetes::{
+        field::{FieldPath, closest, suggest},
+        resources::Resources,
+    },
+    objects::Objects,
+    policy::{Exception, Lint, Policy, Warning},
+};
+
+/// The annotation that lists the warnings to leave out.
+pub const IGNORE_ANNOTATION: &str = "usher.dev/ignore-warnings";
+
+/// What is known of the kinds that policies are written for.
+pub struct Linter {
+    objects: Objects,
+    resources: Resources,
+}
+
+impl Linter {
+    pub fn new(objects: &Objects) -> Self {
+        Self { objects: objects.clone(), resources: objects.resources() }
+    }
+
+    /// The warnings about a policy. This compiles its expressions again.
+    pub fn policy(&self, policy: &Policy) -> Vec<Warning> {
+        let mut warnings = policy.warnings.clone();
+        warnings.extend(rules::unmatched(&policy.matcher, &self.resources));
+        warnings.extend(rules::only_deletions(policy));
+        warnings.extend(expressions::mistakes(policy, &self.objects, &self.resources));
+        warnings
+    }
+
+    /// The warnings about an exception. `policy_names` is `None` unless all are known.
+    pub fn exception(
+        &self,
+        exception: &Exception,
+        policy_names: Option<&[&str]>,
+        now: SystemTime,
+    ) -> Vec<Warning> {
+        let mut warnings =
+            policy_names.map_or_else(Vec::new, |all| unknown_policies(exception, all));
+        if exception.has_expired(now) {
+            warnings.push(Warning::new(Lint::Expired, "has already expired"));
+        }
+        warnings.extend(rules::unmatched(&exception.matcher, &self.resources));
+        warnings
+    }
+}
+
+fn unknown_policies(exception: &Exception, policy_names: &[&str]) -> Vec<Warning> {
+    let named = exception.policy_names.iter().enumerate();
+    let unknown = named.filter(|(_, name)| !policy_names.contains(&name.as_str()));
+    let warning = |(index, name): (usize, &String)| {
+        let hint = closest(name, policy_names).map(|meant| format!("; did you mean {meant:?}?"));
+        let message = format!("there is no policy {name:?}{}", hint.unwrap_or_default());
+        Warning::at(
+            &FieldPath::spec().field("policyNames").item(index),
+            Lint::NoSuchPolicy,
+            message,
+        )
+    };
+    unknown.map(warning).collect()
+}
+
+/// The warnings that the value of [`IGNORE_ANNOTATION`] leaves. It lists names, each perhaps for
+/// one field only: `type-name, unknown-field=spec.validations[2]`.
+pub fn unless_ignored(mut warnings: Vec<Warning>, ignored: &str) -> Vec<Warning> {
+    let names = Lint::ALL.map(Lint::name);
+    let entries = ignored.split([',', ' ', '\n', '\t']).filter(|entry| !entry.is_empty());
+    let entries = Vec::from_iter(entries.map(|entry| entry.split_once('=').unwrap_or((entry, ""))));
+    let at = FieldPath::default().field("metadata").field("annotations").field(IGNORE_ANNOTATION);
+    for (name, _) in entries.iter().filter(|(name, _)| !names.contains(name)) {
+        let message = format!("there is no warning {name:?}; {}", suggest(name, &names));
+        warnings.push(Warning::at(&at, Lint::UnknownWarning, message));
+    }
+    warnings.retain(|warning| {
+        let at = warning.at.to_string();
+        !entries.iter().any(|(name, field)| *name == warning.lint.name() && at.starts_with(field))
+    });
+    warnings
+}
