@@ -26,7 +26,8 @@ pub(super) fn of(
         let mut follows_directive = false;
         for next in text.split_inclusive('\n') {
             line += 1;
-            if is_separator(next, dialect) && !(follows_directive && !next.starts_with("---#")) {
+            let ends_directives = follows_directive && !next.starts_with("---#");
+            if is_separator(next, dialect) && !ends_directives {
                 separator_length = next.len();
                 break;
             }
