@@ -61,7 +61,7 @@ pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: T
         never = certificates::run(&leader) => never,
         never = registration::run(&leader) => never,
         never = capacity::run(&leader) => never,
-        never = prefetch::run(&leader.replica.policy_store, &leader.settings.verifier, Some(&leader.replica.api)) => never,
+        never = prefetch::run(&leader.replica.policy_store, &leader.settings.verifier, Some(&leader.replica)) => never,
         never = leader.sweep_leases() => never,
         never = leader.watch_rollout() => never,
     }

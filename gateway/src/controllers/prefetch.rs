@@ -24,7 +24,7 @@ use usher_workers::{
 
 use crate::{
     api::{Api, ApiResult, Target},
-    cluster::changed,
+    cluster::{Replica, changed},
     store::PolicyStore,
 };
 
@@ -44,13 +44,14 @@ struct Crawl {
     seen: HashMap<String, HashSet<String>>,
 }
 
-/// Keeps the images that policies ask for in the cache. `api` is given in a cluster, where only the
-/// leader does this.
+/// Keeps the images that policies ask for in the cache. `replica` is given in a cluster, where only
+/// the leader does this.
 pub(crate) async fn run(
     policy_store: &PolicyStore,
     verifier: &Arc<Verifier>,
-    api: Option<&Api>,
+    replica: Option<&Replica>,
 ) -> Infallible {
+    let api = replica.map(|replica| &replica.api);
     let mut changes = policy_store.changes();
     let mut crawls = HashMap::new();
     loop {
@@ -58,6 +59,10 @@ pub(crate) async fn run(
         if let Some(engine) = policy_store.engine() {
             for policy in engine.set().policies() {
                 let Some(images) = Images::of(policy) else { continue };
+                // An image's owner that lacked the policy would leave the answer in another's cache.
+                if replica.is_some_and(|replica| is_still_loading(replica, &policy.name)) {
+                    continue;
+                }
                 let version = policy.version();
                 let now = Instant::now();
                 let mut crawl = known.remove(&version).unwrap_or(Crawl {
@@ -73,6 +78,16 @@ pub(crate) async fn run(
         }
         _ = timeout(Duration::from_secs(1), changed(&mut changes)).await;
     }
+}
+
+/// Whether some replica that serves has yet to load a stored policy's latest version.
+fn is_still_loading(replica: &Replica, name: &str) -> bool {
+    let key = (String::new(), name.to_owned());
+    let Some(since) = replica.policies.borrow().all.get(&key).map(|stored| stored.since) else {
+        return false;
+    };
+    let members = replica.membership.members.borrow();
+    members.live.values().any(|member| member.is_serving() && member.policies < since)
 }
 
 #[derive(Clone, Copy)]
