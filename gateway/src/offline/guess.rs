@@ -29,6 +29,10 @@ pub(crate) enum Guess {
         api_version: String,
         kind: String,
     },
+    /// A policy refuses a Pod only with the volume of its ServiceAccount's token.
+    NoToken {
+        policy: String,
+    },
     Misfit(Misfit),
 }
 
@@ -41,6 +45,9 @@ impl fmt::Display for Guess {
             Self::NoParams { policy } => write!(f, "{policy} has no parameters in the files"),
             Self::NoSchema { api_version, kind } => {
                 write!(f, "{kind} in {api_version} has no known schema, and so no defaults")
+            }
+            Self::NoToken { policy } => {
+                write!(f, "{policy} admits it only if its ServiceAccount mounts no token")
             }
             Self::Misfit(misfit) => misfit.fmt(f),
         }
@@ -99,6 +106,7 @@ pub(crate) struct GuessNotes {
     namespace_policies: BTreeSet<String>,
     without_params: BTreeSet<String>,
     without_schema: BTreeSet<String>,
+    without_token: BTreeSet<String>,
 }
 
 impl GuessNotes {
@@ -116,6 +124,7 @@ impl GuessNotes {
                 Guess::NoSchema { api_version, kind } => {
                     remember(&mut self.without_schema, format!("{kind} in {api_version}"));
                 }
+                Guess::NoToken { policy } => remember(&mut self.without_token, policy),
                 // Each is shown with its object.
                 Guess::Misfit(_) => {}
             }
@@ -131,6 +140,9 @@ impl GuessNotes {
             list(&self.without_params).map(|names| format!("no file holds parameters for {names}, which checked nothing")),
             list(&self.without_schema).map(|kinds| format!(
                 "no defaults were filled in for {kinds}; check the apiVersion, add the CustomResourceDefinition, or use --cluster"
+            )),
+            list(&self.without_token).map(|names| format!(
+                "the verdict of {names} depends on whether a ServiceAccount's token is mounted; set automountServiceAccountToken in the Pod"
             )),
         ]
         .into_iter()

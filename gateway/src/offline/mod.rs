@@ -59,6 +59,7 @@ pub(crate) struct Write {
 pub(crate) struct Simulator {
     engine: Arc<Engine>,
     pub(crate) stages: Stages,
+    stages_without_token: Stages,
     settings: Settings,
     now: SystemTime,
 }
@@ -66,6 +67,7 @@ pub(crate) struct Simulator {
 /// One request on its way through admission.
 struct Run<'a> {
     simulator: &'a Simulator,
+    stages: &'a Stages,
     outcome: &'a mut Outcome,
     /// The path of the template whose Pod the request creates.
     via: Option<&'static str>,
@@ -74,7 +76,14 @@ struct Run<'a> {
 impl Simulator {
     pub(crate) fn new(engine: Engine, settings: Settings) -> Self {
         let stages = Stages::new(engine.host().objects(), settings.fills_defaults);
-        Self { engine: Arc::new(engine), stages, settings, now: SystemTime::now() }
+        let stages_without_token = stages.without_token();
+        Self {
+            engine: Arc::new(engine),
+            stages,
+            stages_without_token,
+            settings,
+            now: SystemTime::now(),
+        }
     }
 
     pub(crate) fn engine(&self) -> &Engine {
@@ -97,7 +106,8 @@ impl Simulator {
             text("/request/namespace"),
             text("/request/name"),
         );
-        let mut run = Run { simulator: self, outcome: &mut outcome, via: None };
+        let mut run =
+            Run { simulator: self, stages: &self.stages, outcome: &mut outcome, via: None };
         let Some(patch) = run.mutate(&review).await? else { return Ok(outcome) };
         if !patch.is_empty() {
             let before = review["request"]["object"].take();
@@ -114,18 +124,43 @@ impl Simulator {
 
     /// The outcome of a write and, for a workload, of the Pod that its template would make.
     pub(crate) async fn write(&self, write: Write) -> Result<Outcome> {
+        let has_pod = write.object["kind"] == "Pod" || pod_of(&write.object).is_some();
+        let outcome = self.write_through(&self.stages, write.clone()).await?;
+        if outcome.allowed || !has_pod {
+            return Ok(outcome);
+        }
+        // Only the cluster knows whether the token is mounted, so it alone refuses no Pod.
+        let mut without_token = self.write_through(&self.stages_without_token, write).await?;
+        if !without_token.allowed {
+            return Ok(outcome);
+        }
+        for Violation { policy, action, message, .. } in outcome.violations {
+            if action == Action::Deny {
+                without_token.warnings.push(format!(
+                    "{policy} refuses it if its ServiceAccount's token is mounted, as it is by default: {message}"
+                ));
+                without_token.guesses.push(Guess::NoToken { policy });
+            }
+        }
+        Ok(without_token)
+    }
+
+    async fn write_through(&self, stages: &Stages, write: Write) -> Result<Outcome> {
         let Request { endpoint, namespace, name, .. } = &write.request;
         let name = if name.is_empty() { &synthetic::name_of(&write.object) } else { name };
         let mut outcome = Outcome::new(&endpoint.object_kind, namespace, name);
         outcome.guesses.extend(guess::about_kind(&self.engine, endpoint));
         let makes_pods = endpoint.subresource.is_empty();
-        let stored = Run { simulator: self, outcome: &mut outcome, via: None }.write(write).await?;
+        let stored =
+            Run { simulator: self, stages, outcome: &mut outcome, via: None }.write(write).await?;
         if let Some((path, pod, controller)) = pod_of(&stored).filter(|_| makes_pods) {
             let pods = ResourceType::guess("v1", "Pod");
             let request = Request::creating(&pod, &pods, &outcome.namespace, &controller)
                 .with_context(|| format!("after mutation, in {path}"))?;
             let write = Write { request, object: pod, old_object: Value::Null };
-            Run { simulator: self, outcome: &mut outcome, via: Some(path) }.write(write).await?;
+            Run { simulator: self, stages, outcome: &mut outcome, via: Some(path) }
+                .write(write)
+                .await?;
         }
         Ok(outcome)
     }
@@ -146,7 +181,7 @@ impl Simulator {
 impl Run<'_> {
     /// Returns the object as it would be stored. It is null if a mutator has refused it.
     async fn write(&mut self, Write { mut request, object, old_object }: Write) -> Result<Value> {
-        let stages = &self.simulator.stages;
+        let stages = self.stages;
         let is_new = request.operation == Operation::Create;
         let (decoded, misfits) = stages.decode(&object, &request)?;
         if self.via.is_none() {

@@ -5,7 +5,11 @@ use foldhash::HashSet;
 use serde_json::Value;
 use usher_proto::matching::Operation;
 use usher_workers::{
-    admission::synthetic::{Request, plugins, storage},
+    admission::synthetic::{
+        Request,
+        plugins::{self, Token},
+        storage,
+    },
     kubernetes::{
         mutation::{Decoding, Misfit},
         resources::{ResourceType, Resources},
@@ -15,9 +19,11 @@ use usher_workers::{
 
 const WIPED_ON_CREATE: [&str; 3] = ["deletionTimestamp", "deletionGracePeriodSeconds", "selfLink"];
 
+#[derive(Clone)]
 pub(crate) struct Stages {
     objects: Objects,
     fills_defaults: bool,
+    token: Token,
     /// The group and plural of each resource whose status is written apart.
     with_status: HashSet<(String, String)>,
 }
@@ -27,7 +33,12 @@ impl Stages {
         let statuses =
             objects.resources().endpoints.into_iter().filter(|it| it.subresource == "status");
         let with_status = statuses.map(|it| (it.resource.group, it.resource.plural)).collect();
-        Self { objects: objects.clone(), fills_defaults, with_status }
+        Self { objects: objects.clone(), fills_defaults, token: Token::Mounted, with_status }
+    }
+
+    /// The same stages, in a cluster whose ServiceAccounts do not mount their tokens.
+    pub(super) fn without_token(&self) -> Self {
+        Self { token: Token::NotMounted, ..self.clone() }
     }
 
     /// The object as it is decoded, in the request's namespace, and what did not fit its schema.
@@ -52,7 +63,7 @@ impl Stages {
     /// A decoded object after the API server's own admission plugins.
     pub(crate) fn admitted(&self, mut object: Value, request: &Request) -> Value {
         if self.applies_to(&object, request) {
-            plugins::admit(&mut object);
+            plugins::admit(&mut object, self.token);
         }
         object
     }

@@ -196,6 +196,21 @@ async fn mutators_are_run_again_as_often_as_in_kubernetes() {
 }
 
 #[tokio::test]
+async fn a_refusal_that_only_the_token_volume_causes_is_a_guess_unless_the_pod_asks_for_it() {
+    let scratch = || [validator("object.spec.volumes.all(v, has(v.emptyDir))")];
+    let mut pod = pod_with(json!({"volumes": [{"name": "tmp", "emptyDir": {}}]}));
+    let unsaid = outcome(scratch(), &pod).await;
+    assert_eq!(unsaid["allowed"], true);
+    assert_contains(unsaid["warnings"][0].as_str().unwrap(), "required refuses it if its");
+    assert_eq!(check(documents(scratch()), pod.to_string(), &["--strict"]).await.code, 3);
+
+    pod["spec"]["automountServiceAccountToken"] = json!(false);
+    assert_eq!(check(documents(scratch()), pod.to_string(), &["--strict"]).await.code, 0);
+    pod["spec"]["automountServiceAccountToken"] = json!(true);
+    assert_eq!(refusal(&outcome(scratch(), &pod).await), "no");
+}
+
+#[tokio::test]
 async fn parameters_are_decoded_and_have_their_kinds_scope() {
     let taking = |parameter: &Value, reference: Value, expression: &str| {
         let kind = json!({"apiVersion": parameter["apiVersion"], "kind": parameter["kind"]});

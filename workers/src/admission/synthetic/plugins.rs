@@ -8,14 +8,22 @@ use super::{RANDOM_SUFFIX, append, containers, fill, items, text};
 const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const TOKEN_VOLUME_PREFIX: &str = "kube-api-access-";
 
+/// What the ServiceAccount says about its token, for a Pod that does not say.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Token {
+    /// Kubernetes' default.
+    Mounted,
+    NotMounted,
+}
+
 /// Makes their changes in a decoded object that is being created.
-pub fn admit(object: &mut Value) {
+pub fn admit(object: &mut Value, token: Token) {
     let protect = |object: &mut Value, finalizer: &str| {
         append(object, &["metadata", "finalizers"], json!(finalizer));
     };
     match (text(&object["apiVersion"]), text(&object["kind"])) {
         ("v1", "Pod") => {
-            service_account(object);
+            service_account(object, token);
             priority(object);
             default_tolerations(object);
         }
@@ -29,14 +37,14 @@ pub fn admit(object: &mut Value) {
     }
 }
 
-/// The ServiceAccount is taken to leave mounting its token to the Pod, and to have no pull secrets.
-fn service_account(pod: &mut Value) {
+/// The ServiceAccount is taken to have no pull secrets.
+fn service_account(pod: &mut Value, token: Token) {
     if !pod["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_null() {
         return;
     }
     fill(pod, &["spec", "serviceAccountName"], "default");
     fill(pod, &["spec", "serviceAccount"], "default");
-    if pod["spec"]["automountServiceAccountToken"] == false {
+    if !pod["spec"]["automountServiceAccountToken"].as_bool().unwrap_or(token == Token::Mounted) {
         return;
     }
     let mut names = items(&pod["spec"]["volumes"]).map(|volume| text(&volume["name"]));
