@@ -180,7 +180,9 @@ async fn a_mistake_in_a_test_is_bad_input_with_its_cause() {
         ("pod.yaml", "pods.yaml", "cannot read"),
         ("policy.yaml", ".tests/pod.yaml", "hold no policy to enforce"),
         ("PolicyTest", "PolicyTests", "kind PolicyTest"),
-        ("PolicyTest", "Other", "found no PolicyTest"),
+        ("PolicyTest", "Other", "kind PolicyTest"),
+        ("\"kind\":\"PolicyTest\",", "", "kind PolicyTest"),
+        ("usher.dev/v1", "example.com/v1", "found no PolicyTest"),
         ("\"object\"", "\"operation\":\"UPDATE\",\"object\"", "needs an object and an oldObject"),
         ("\"object\"", "\"subResource\":\"exce\",\"object\"", "pods has no subresource \"exce\""),
         (

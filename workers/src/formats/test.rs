@@ -75,9 +75,7 @@ impl PolicyTest {
     pub fn read(file: &str, manifest: Manifest) -> Result<Option<Self>, FileError> {
         let document = Located::new(file, manifest);
         let api_version = document.manifest.text("/apiVersion");
-        if closest(document.kind(), &[TEST_KIND]).is_none()
-            || !is_usher(api_version, document.kind())
-        {
+        if !is_meant_as_test(&document) {
             return Ok(None);
         } else if (api_version, document.kind()) != (usher_proto::API_VERSION, TEST_KIND) {
             let cause =
@@ -125,7 +123,14 @@ impl PolicyTest {
     }
 }
 
-/// Whether a type that is much like a test's is meant to be one, and not some other tool's.
-fn is_usher(api_version: &str, kind: &str) -> bool {
-    api_version.starts_with("usher") || (kind == TEST_KIND && !api_version.contains('.'))
+/// Whether a document is a test, if perhaps one with a mistake in its kind or its apiVersion.
+/// To pass over that one would be to report a green run without it.
+fn is_meant_as_test(document: &Located) -> bool {
+    let (api_version, kind) = (document.manifest.text("/apiVersion"), document.kind());
+    let has_cases = document.manifest.value["spec"].get("cases").is_some();
+    if api_version.starts_with("usher") {
+        has_cases || closest(kind, &[TEST_KIND]).is_some()
+    } else {
+        kind == TEST_KIND && !api_version.contains('.')
+    }
 }
