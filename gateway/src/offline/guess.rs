@@ -20,6 +20,10 @@ pub(crate) enum Guess {
         name: String,
         policy: String,
     },
+    /// The input describes a Namespace twice, in different ways.
+    LastNamespace {
+        name: String,
+    },
     /// A policy allows having no parameters, and no file holds any.
     NoParams {
         policy: String,
@@ -41,6 +45,12 @@ impl fmt::Display for Guess {
         match self {
             Self::Namespace { name, policy } => {
                 write!(f, "{policy} looks at the Namespace {name}, which no file describes")
+            }
+            Self::LastNamespace { name } => {
+                write!(
+                    f,
+                    "the Namespace {name} is described otherwise before, and the last one counts"
+                )
             }
             Self::NoParams { policy } => write!(f, "{policy} has no parameters in the files"),
             Self::NoSchema { api_version, kind } => {
@@ -126,7 +136,7 @@ impl GuessNotes {
                 }
                 Guess::NoToken { policy } => remember(&mut self.without_token, policy),
                 // Each is shown with its object.
-                Guess::Misfit(_) => {}
+                Guess::LastNamespace { .. } | Guess::Misfit(_) => {}
             }
         }
     }

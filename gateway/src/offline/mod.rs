@@ -184,11 +184,15 @@ impl Run<'_> {
         let stages = self.stages;
         let is_new = request.operation == Operation::Create;
         let (decoded, misfits) = stages.decode(&object, &request)?;
+        let (old_object, old_misfits) = stages.decode(&old_object, &request)?;
         if self.via.is_none() {
+            self.outcome
+                .warnings
+                .extend(old_misfits.iter().map(|it| format!("in oldObject, {it}")));
             self.outcome.warnings.extend(misfits.iter().map(ToString::to_string));
             self.outcome.guesses.extend(misfits.into_iter().map(Guess::Misfit));
         }
-        let old_object = stages.stored(stages.decode(&old_object, &request)?.0, &request);
+        let old_object = stages.stored(old_object, &request);
         let sent = match is_new {
             true => stages.admitted(decoded.clone(), &request),
             false => stages.stored(decoded.clone(), &request),

@@ -49,6 +49,9 @@ pub(crate) struct Violation {
     pub(crate) action: Action,
     code: u16,
     pub(crate) message: String,
+    /// Whether an expression has failed, as opposed to being false.
+    #[serde(skip)]
+    pub(crate) is_error: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) via: Option<&'static str>,
 }
@@ -90,6 +93,7 @@ impl Outcome {
                 action: violation.policy.enforcement.strongest_action(),
                 code: violation.code(),
                 message: violation.message().into(),
+                is_error: violation.finding.is_error(),
                 via,
             }
         }));

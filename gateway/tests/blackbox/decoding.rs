@@ -211,6 +211,33 @@ async fn a_refusal_that_only_the_token_volume_causes_is_a_guess_unless_the_pod_a
 }
 
 #[tokio::test]
+async fn a_version_or_a_kind_that_is_not_served_is_noted_and_its_pod_is_still_checked() {
+    let input = "
+{apiVersion: batch/v1beta1, kind: CronJob, metadata: {name: a}, spec: {jobTemplate: {spec: {template: {}}}}}
+---
+{apiVersion: networking.k8s.io/v1, kind: Ingres, metadata: {name: a}}";
+    let ran = check(documents([team_label()]), format!("# two{input}"), &[]).await;
+    assert_eq!(ran.code, 1, "{ran:?}");
+    assert_contains(
+        &ran.err,
+        r#"CronJob is not served in batch/v1beta1; did you mean "batch/v1"?"#,
+    );
+    assert_contains(&ran.err, r#"did you mean "Ingress"?"#);
+}
+
+#[tokio::test]
+async fn a_namespace_that_is_described_in_two_ways_is_a_guess() {
+    let namespace = |tier: &str| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a", "labels": {"tier": tier}}});
+    let strictly = async |tiers: [&str; 2]| {
+        check(documents([team_label()]), documents(tiers.map(namespace)), &["--strict"]).await
+    };
+    assert_eq!(strictly(["gold", "gold"]).await.code, 0);
+    let ran = strictly(["gold", "iron"]).await;
+    assert_eq!(ran.code, 3);
+    assert_contains(&ran.out, "the Namespace a is described otherwise before");
+}
+
+#[tokio::test]
 async fn parameters_are_decoded_and_have_their_kinds_scope() {
     let taking = |parameter: &Value, reference: Value, expression: &str| {
         let kind = json!({"apiVersion": parameter["apiVersion"], "kind": parameter["kind"]});

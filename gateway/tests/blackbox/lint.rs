@@ -121,6 +121,10 @@ async fn expressions_are_checked_against_the_matched_kinds() {
             json!({"paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}, "paramRef": {"name": "a"}, "validations": requiring("has(params.date)")}),
             "did you mean 'data'?",
         ),
+        (
+            json!({"paramKind": {"apiVersion": "v1", "kind": "Configmap"}, "paramRef": {"name": "a"}, "validations": requiring("true")}),
+            r#"spec.paramKind.kind: there is no kind "Configmap" in "v1"; did you mean "ConfigMap"?"#,
+        ),
     ];
     assert_warnings(
         on_pods
@@ -215,6 +219,20 @@ async fn a_warning_has_its_line_and_can_be_silenced() {
     }
     assert_eq!(usher(&["lint", "-"], misspelt.replace("validations", "validation")).await.code, 2);
     assert_eq!(usher(&["lint", "-"], good_pod().to_string()).await.code, 2);
+}
+
+#[tokio::test]
+async fn an_exceptions_conditions_are_checked_against_its_kinds() {
+    for (matched, expression, meant) in [
+        (creating("", &["pods"]), "!has(object.spec.hostNetwrok)", "'hostNetwork'"),
+        (json!({}), "has(object.spec.any) && !has(object.metadata.lables)", "'labels'"),
+    ] {
+        let mut exception = exception_to("team-label", matched);
+        exception["spec"]["matchConditions"] = json!([{"name": "a", "expression": expression}]);
+        let warnings = lint([team_label(), exception]).await.json_lines();
+        assert_eq!(warnings.len(), 1, "{warnings:?}");
+        assert_contains(warnings[0]["message"].as_str().unwrap(), meant);
+    }
 }
 
 #[tokio::test]

@@ -154,10 +154,40 @@ async fn a_mutation_that_differs_is_shown_place_by_place() {
 }
 
 #[tokio::test]
+async fn what_may_make_a_case_pass_by_accident_is_shown() {
+    let small = policy(
+        "small",
+        json!({"matchConstraints": rules(&["CREATE", "UPDATE"], &["configmaps"]), "validations": requiring("int(object.data.size) < 2")}),
+    );
+    let sized = |size: &str| config_map("a", json!({"size": size}));
+    let changed = |change: Value| {
+        let mut object = sized("1");
+        json_patch::merge(&mut object, &change);
+        object
+    };
+    let mut test = test_of(json!([
+        {"name": "a", "object": changed(json!({"imutable": true})), "oldObject": changed(json!({"dta": {}})), "expect": {"allowed": true}},
+        {"name": "b", "object": sized("x"), "expect": {"allowed": false}},
+        {"name": "c", "object": sized("3"), "expect": {"object": sized("3")}},
+        {"name": "d", "object": sized("1"), "expect": {"object": changed(json!({"metadata": {"namespace": "other"}}))}},
+    ]));
+    test["spec"]["cluster"] = json!([{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default", "lables": {"a": "b"}}}]);
+    let ran = run([small], &test, "json").await;
+    let wrong_namespace = r#"fail /metadata/namespace: expected "other", got "default""#;
+    assert_eq!(results(&ran), ["pass ", "pass ", "pass ", wrong_namespace]);
+    for note in ["imutable", "in oldObject, ", "small has failed", "small refuses it: no", "lables"]
+    {
+        assert_contains(&ran.err, note);
+    }
+}
+
+#[tokio::test]
 async fn a_case_that_cannot_run_fails_the_run_and_one_that_asks_to_be_skipped_does_not() {
     let mut case = json!({"name": "a", "object": config_map("a", json!({"size": "1"})), "expect": {"allowed": true}});
     let ran = run([pool("pool")], &test_of(json!([case])), "json").await;
     assert!(ran.code == 1 && results(&ran)[0].starts_with("skip pool: "), "{ran:?}");
+    let junit = run([pool("pool")], &test_of(json!([case])), "junit").await.out;
+    assert!(junit.contains("errors=\"1\"") && junit.contains("<error "), "{junit}");
     case["skip"] = "needs a cluster".into();
     assert_eq!(
         results(&run([pool("pool")], &test_of(json!([case])), "json").await.ok()),
@@ -178,6 +208,13 @@ async fn a_mistake_in_a_test_is_bad_input_with_its_cause() {
             "is not a regular expression",
         ),
         ("pod.yaml", "pods.yaml", "cannot read"),
+        ("\"object\"", "\"skip\":\"\",\"object\"", "skip: needs a reason"),
+        ("\"allowed\"", "\"violations\":null,\"allowed\"", "write [] for none"),
+        (
+            "\"object\"",
+            "\"operation\":\"DELETE\",\"oldObject\":\"pod.yaml\",\"object\"",
+            "a DELETE has only an oldObject",
+        ),
         ("policy.yaml", ".tests/pod.yaml", "hold no policy to enforce"),
         ("PolicyTest", "PolicyTests", "kind PolicyTest"),
         ("PolicyTest", "Other", "kind PolicyTest"),

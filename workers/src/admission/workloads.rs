@@ -6,6 +6,7 @@ use super::synthetic::{
     RANDOM_SUFFIX, UID, User, append, containers, fill, items, name_of, set, storage::job_labels,
     text,
 };
+use crate::kubernetes::resources::split_api_version;
 
 /// What stands for the hash of a template.
 const HASH: &str = "xxxxxxxxxx";
@@ -51,8 +52,11 @@ const WORKLOADS: [Workload; 7] = [
 
 /// The template's path, the first Pod, and who would create it.
 pub fn pod_of(workload: &Value) -> Option<(&'static str, Value, User)> {
-    let is_of =
-        |it: &&Workload| workload["kind"] == it.kind && workload["apiVersion"] == it.api_version;
+    // Any version counts, so that a mistake in it does not leave the Pod unchecked.
+    let (group, _) = split_api_version(text(&workload["apiVersion"]));
+    let is_of = |it: &&Workload| {
+        workload["kind"] == it.kind && group == split_api_version(it.api_version).0
+    };
     let kind = WORKLOADS.iter().find(is_of)?;
     let template = kind.template.split('.').try_fold(workload, |parent, key| parent.get(key))?;
     let mut metadata = json!({

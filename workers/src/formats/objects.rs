@@ -32,9 +32,16 @@ pub(super) fn gather(
     for document in documents {
         let manifest = &document.manifest;
         let query = ObjectQuery::all(manifest.text("/apiVersion"), document.kind());
+        if described.contradicts(&manifest.value) {
+            notes.push(document.error("is described otherwise before, and this one counts"));
+        }
         let is_described = described.describe(&manifest.value).map_err(|it| document.error(it))?;
         if wanted.contains(&query.kind) {
             looked_up.push((document, query));
+        } else if is_described && document.kind() == "Namespace" {
+            let decoded = Objects::default().decode(&manifest.value);
+            let (_, misfits) = decoded.map_err(|it| document.error(it))?;
+            notes.extend(misfits.iter().map(|misfit| document.error(misfit)));
         } else if !is_described && document.kind() != "Kustomization" {
             refuse_other_tools(document)?;
             notes.push(

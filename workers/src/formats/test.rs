@@ -88,8 +88,14 @@ impl PolicyTest {
         // Reading a spec drops nulls, which in an object may mean something.
         test.cluster = written["cluster"].as_array().cloned().unwrap_or_default();
         for (index, case) in test.cases.iter_mut().enumerate() {
-            case.line = document.manifest.line_of(&FieldPath::spec().field("cases").item(index));
+            let at = FieldPath::spec().field("cases").item(index);
+            case.line = document.manifest.line_of(&at);
             let written = &written["cases"][index];
+            if written["expect"].get("violations").is_some_and(Value::is_null) {
+                let error =
+                    at.field("expect").field("violations").error("is empty; write [] for none");
+                return Err(document.field_error(error));
+            }
             let unless_null = |value: &Value| Some(value.clone()).filter(|it| !it.is_null());
             case.object = unless_null(&written["object"]);
             case.old_object = unless_null(&written["oldObject"]);
@@ -107,6 +113,8 @@ impl PolicyTest {
             let at = spec.field("cases").item(index);
             at.field("name").require(names.insert(&case.name), "is used twice")?;
             at.require(case.object.is_some() || case.old_object.is_some(), "needs an object")?;
+            let has_reason = case.skip.as_ref().is_none_or(|reason| !reason.trim().is_empty());
+            at.field("skip").require(has_reason, "needs a reason")?;
             let Expectation { allowed, violations, object, matched } = &case.expect;
             let at = at.field("expect");
             at.require(

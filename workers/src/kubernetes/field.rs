@@ -119,7 +119,7 @@ pub(crate) fn suggest(given: &str, known: &[&str]) -> String {
     }
 }
 
-pub(crate) fn closest<'a>(given: &str, known: &[&'a str]) -> Option<&'a str> {
+pub fn closest<'a>(given: &str, known: &[&'a str]) -> Option<&'a str> {
     let distance = |word: &str| strsim::osa_distance(&given.to_lowercase(), &word.to_lowercase());
     let nearest = known.iter().copied().min_by_key(|word| distance(word))?;
     (distance(nearest) <= nearest.len().div_ceil(3)).then_some(nearest)

@@ -1,27 +1,51 @@
-//! Expressions that do not fit the kinds that their policy matches.
+//! Expressions that do not fit the kinds that their policy or exception matches.
 
 use std::sync::Arc;
 
-use usher_cel::{Linter, Mistake, MistakeKind, Shape};
+use usher_cel::{Expect, Linter, Mistake, MistakeKind, Shape};
+use usher_proto::matching::Rule;
 
 use super::rules;
 use crate::{
-    kubernetes::{resources::Resources, schema::Schema},
+    kubernetes::{field::FieldPath, resources::Resources, schema::Schema},
     matching::split_resource,
     objects::Objects,
     policy::{
-        Lint, Policy, Warning,
+        Exception, Lint, Policy, Warning,
         expression::{Role, Source},
     },
 };
 
-pub(super) fn mistakes(policy: &Policy, objects: &Objects, resources: &Resources) -> Vec<Warning> {
+pub(super) fn of_policy(policy: &Policy, objects: &Objects, resources: &Resources) -> Vec<Warning> {
     let params = policy.params().map(|query| &query.kind);
     let params = params.and_then(|kind| objects.schema(&kind.api_version, &kind.kind));
     let params = params.map(|schema| schema.shape()).unwrap_or_default();
-    let mut linter = Linter::new(object_shape(policy, objects, resources), params);
+    let object = object_shape(&policy.matcher.constraints.include, objects, resources);
+    mistakes(&policy.sources, Linter::new(object, params))
+}
+
+/// A mistake in an exception's condition can make it spare every object.
+pub(super) fn of_exception(
+    exception: &Exception,
+    objects: &Objects,
+    resources: &Resources,
+) -> Vec<Warning> {
+    let conditions = exception.conditions.expressions().iter().enumerate();
+    let sources = Vec::from_iter(conditions.map(|(index, condition)| Source {
+        at: FieldPath::spec().field("matchConditions").item(index).field("expression"),
+        text: condition.source.clone(),
+        role: Role::Result(Expect::Bool),
+    }));
+    let object = match &exception.matcher.match_resources.include[..] {
+        [] => Schema::unknown().shape(),
+        rules => object_shape(rules, objects, resources),
+    };
+    mistakes(&sources, Linter::new(object, Arc::default()))
+}
+
+fn mistakes(sources: &[Source], mut linter: Linter) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    for Source { at, text, role } in &policy.sources {
+    for Source { at, text, role } in sources {
         let mistakes = match role {
             Role::Variable(name) => linter.variable(name, text),
             Role::Result(expect) => linter.expression(text, *expect),
@@ -34,9 +58,9 @@ pub(super) fn mistakes(policy: &Policy, objects: &Objects, resources: &Resources
 
 /// What the object may be. A field is a mistake only if none of the matched kinds has it, since a
 /// policy for several kinds tells them apart as it runs.
-fn object_shape(policy: &Policy, objects: &Objects, resources: &Resources) -> Arc<Shape> {
+fn object_shape(rules: &[Rule], objects: &Objects, resources: &Resources) -> Arc<Shape> {
     let mut schemas = Vec::new();
-    for rule in &policy.matcher.constraints.include {
+    for rule in rules {
         for pattern in &rule.resources {
             let matched = rules::matched(rule, pattern, resources);
             let known = matched.take_while(|_| split_resource(pattern).0 != "*");

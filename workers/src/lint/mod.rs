@@ -33,7 +33,8 @@ impl Linter {
         let mut warnings = policy.warnings.clone();
         warnings.extend(rules::unmatched(&policy.matcher, &self.resources));
         warnings.extend(rules::only_deletions(policy));
-        warnings.extend(expressions::mistakes(policy, &self.objects, &self.resources));
+        warnings.extend(rules::unknown_param_kind(policy, &self.resources));
+        warnings.extend(expressions::of_policy(policy, &self.objects, &self.resources));
         warnings
     }
 
@@ -50,6 +51,7 @@ impl Linter {
             warnings.push(Warning::new(Lint::Expired, "has already expired"));
         }
         warnings.extend(rules::unmatched(&exception.matcher, &self.resources));
+        warnings.extend(expressions::of_exception(exception, &self.objects, &self.resources));
         warnings
     }
 }

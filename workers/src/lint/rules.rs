@@ -5,7 +5,7 @@ use usher_proto::matching::{Operation, Rule, RuleScope};
 use crate::{
     kubernetes::{
         field::{FieldPath, closest},
-        resources::{Endpoint, Resources},
+        resources::{Endpoint, Resources, split_api_version},
     },
     matching::{Matcher, listed, split_resource},
     policy::{Lint, Policy, Warning, evaluator::Evaluator},
@@ -145,6 +145,21 @@ pub(super) fn only_deletions(policy: &Policy) -> Option<Warning> {
     (matches!(policy.mutate, Some(Evaluator::Pure(_)))
         && rules.all(|rule| rule.operations == [Operation::Delete]))
     .then(|| Warning::at(&at, Lint::NeverApplies, message))
+}
+
+/// The warning for a parameter kind that is a slip for one of its group's.
+pub(super) fn unknown_param_kind(policy: &Policy, resources: &Resources) -> Option<Warning> {
+    let given = &policy.params()?.kind;
+    let (group, _) = split_api_version(&given.api_version);
+    let in_group = resources.endpoints.iter().filter(|it| it.resource.group == group);
+    let kinds = Vec::from_iter(in_group.map(|it| it.resource.kind.as_str()));
+    let meant = closest(&given.kind, &kinds);
+    let has_no_more = !group.contains('.') || is_near(&given.kind, meant);
+    (has_no_more && !kinds.contains(&given.kind.as_str())).then(|| {
+        let at = FieldPath::spec().field("paramKind").field("kind");
+        let message = format!("there is no kind {:?} in {:?}", given.kind, given.api_version);
+        Warning::at(&at, Lint::NoSuchResource, message + &hint(meant))
+    })
 }
 
 fn is_named(pattern: &str, endpoint: &Endpoint) -> bool {

@@ -63,6 +63,21 @@ impl ObjectCache {
         Ok(true)
     }
 
+    /// Whether an object is a Namespace that is already here with other labels or annotations.
+    pub fn contradicts(&self, object: &Value) -> bool {
+        let is_namespace = object["apiVersion"] == "v1" && object["kind"] == "Namespace";
+        let name = object["metadata"]["name"].as_str().filter(|_| is_namespace);
+        let known = name.and_then(|name| self.namespaces.read().get(name).cloned());
+        known.is_some_and(|known| {
+            let known = known.root().to_value();
+            Objects::default().decode(object).is_ok_and(|(new, _)| {
+                ["labels", "annotations"]
+                    .iter()
+                    .any(|it| new["metadata"][it] != known["metadata"][it])
+            })
+        })
+    }
+
     fn add_namespace(&self, manifest: &Value) -> Result<(), DescribeError> {
         let name = manifest["metadata"]["name"].as_str().ok_or(DescribeError::NoName)?.to_owned();
         let (mut namespace, _) = Objects::default().decode(manifest)?;

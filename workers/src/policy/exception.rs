@@ -26,7 +26,7 @@ pub struct Exception {
     pub policy_names: Vec<String>,
     pub expires_at: SystemTime,
     pub(crate) matcher: Matcher,
-    conditions: Conditions,
+    pub(crate) conditions: Conditions,
 }
 
 impl Exception {

@@ -6,7 +6,10 @@ use usher_workers::{
     admission::synthetic::{Request, User},
     engine::{EngineConfig, PolicySource},
     formats::document::FileError,
-    kubernetes::resources::{ResourceType, split_api_version},
+    kubernetes::{
+        field::closest,
+        resources::{ResourceType, Resources, split_api_version},
+    },
     objects::Objects,
 };
 
@@ -17,7 +20,7 @@ use super::{
 };
 use crate::{
     cli::{output::note, stored::Cluster},
-    offline::{Outcome, Settings, Simulator, Write},
+    offline::{Guess, Outcome, Settings, Simulator, Write},
 };
 
 pub(super) async fn check(
@@ -42,13 +45,9 @@ pub(super) async fn check(
         has_cluster: cluster.is_some(),
     };
     let simulator = Simulator::new(config.load(source), settings);
-    let objects = simulator.engine().host().objects();
+    let served = simulator.engine().host().objects().resources();
     for ((api_version, kind), (file, line)) in &input.types {
-        if objects.resource(api_version, kind).is_none() {
-            let plural = ResourceType::guess(api_version, kind).plural;
-            let cause = format!(
-                "no file defines the kind {kind:?}; taking it for the namespaced resource {plural:?}"
-            );
+        if let Some(cause) = why_unknown(api_version, kind, &served) {
             note(FileError::new(file, *line, cause));
         }
     }
@@ -56,7 +55,12 @@ pub(super) async fn check(
     for item in input.into_items()? {
         let mut item = item?;
         let evaluated = evaluate(&simulator, item.value.take(), &args.namespace, &user).await;
-        let outcome = evaluated.map_err(|error| item.error(error))?;
+        let mut outcome = evaluated.map_err(|error| item.error(error))?;
+        if item.contradicts {
+            let guess = Guess::LastNamespace { name: outcome.name.clone() };
+            outcome.warnings.push(guess.to_string());
+            outcome.guesses.push(guess);
+        }
         report.add(Outcome {
             file: item.file,
             line: item.line,
@@ -65,6 +69,27 @@ pub(super) async fn check(
         })?;
     }
     Ok(())
+}
+
+/// The note for a kind, or a version of one, that is not known to be served.
+fn why_unknown(api_version: &str, kind: &str, served: &Resources) -> Option<String> {
+    let guessed = ResourceType::guess(api_version, kind);
+    let all = served.endpoints.iter().map(|endpoint| &endpoint.resource);
+    let in_group = Vec::from_iter(all.filter(|it| it.group == guessed.group));
+    let of_kind = Vec::from_iter(in_group.iter().filter(|it| it.kind == kind));
+    if of_kind.iter().any(|it| it.version == guessed.version) {
+        return None;
+    } else if let Some(other) = of_kind.first() {
+        let meant = other.api_version();
+        return Some(format!("{kind} is not served in {api_version}; did you mean {meant:?}?"));
+    }
+    let kinds = Vec::from_iter(in_group.iter().map(|it| it.kind.as_str()));
+    let hint = closest(kind, &kinds).map(|meant| format!("; did you mean {meant:?}?"));
+    Some(format!(
+        "no file defines the kind {kind:?}; taking it for the namespaced resource {:?}{}",
+        guessed.plural,
+        hint.unwrap_or_default()
+    ))
 }
 
 async fn evaluate(

@@ -48,6 +48,8 @@ pub(super) struct Item {
     pub(super) line: usize,
     pub(super) template: Option<String>,
     pub(super) value: Value,
+    /// Whether it is a Namespace that an earlier item describes otherwise.
+    pub(super) contradicts: bool,
 }
 
 impl Input {
@@ -79,6 +81,7 @@ impl Input {
 
     fn add(&mut self, file: &str, manifest: Manifest, known: &Objects) -> Result<()> {
         let line = manifest.line();
+        let contradicts = self.objects.contradicts(&manifest.value);
         self.objects.describe(&manifest.value)?;
         match manifest.type_of()? {
             (usher_proto::API_VERSION, TEST_KIND) => return Ok(()),
@@ -93,7 +96,7 @@ impl Input {
         }
         self.is_empty = false;
         let Manifest { value, template, .. } = manifest;
-        let item = Item { file: file.into(), line, template, value };
+        let item = Item { file: file.into(), line, template, value, contradicts };
         serde_json::to_writer(&mut self.spool, &item).context(NO_ROOM)?;
         self.spool.write_all(b"\n").context(NO_ROOM)
     }

@@ -16,7 +16,7 @@ use crate::{
 pub(super) fn describe(outcome: &Outcome) -> String {
     let (style, decision) = match state(outcome) {
         State::Failed => (RED, "refused"),
-        State::Skipped => (YELLOW, "not fully evaluated"),
+        State::Skipped | State::CannotRun => (YELLOW, "not fully evaluated"),
         State::Passed => (GREEN, "admitted"),
     };
     let Outcome { file, line, template, .. } = outcome;

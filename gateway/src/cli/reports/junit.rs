@@ -11,17 +11,19 @@ pub(in crate::cli) struct Junit {
     cases: String,
     tests: usize,
     failures: usize,
+    errors: usize,
     skipped: usize,
 }
 
 impl Junit {
     pub(super) fn new(suite: &'static str) -> Self {
-        Self { suite, cases: String::new(), tests: 0, failures: 0, skipped: 0 }
+        Self { suite, cases: String::new(), tests: 0, failures: 0, errors: 0, skipped: 0 }
     }
 
     pub(super) fn add(&mut self, subject: &Subject) {
         self.tests += 1;
         self.failures += usize::from(subject.state == State::Failed);
+        self.errors += usize::from(subject.state == State::CannotRun);
         self.skipped += usize::from(subject.state == State::Skipped);
         let findings = subject.findings.iter().map(|it| format!("{}: {}", it.rule, it.message));
         let lines =
@@ -30,6 +32,7 @@ impl Junit {
         let all = lines.join("\n");
         let body = match subject.state {
             State::Failed => format!("<failure message=\"{first}\">{all}</failure>"),
+            State::CannotRun => format!("<error message=\"{first}\">{all}</error>"),
             State::Skipped => format!("<skipped message=\"{first}\">{all}</skipped>"),
             State::Passed if lines.is_empty() => String::new(),
             State::Passed => format!("<system-out>{all}</system-out>"),
@@ -46,9 +49,10 @@ impl Junit {
     }
 
     pub(super) fn finish(self) -> io::Result<()> {
-        let Self { suite, cases, tests, failures, skipped } = self;
-        let counts =
-            format!("name=\"{suite}\" tests=\"{tests}\" failures=\"{failures}\" errors=\"0\"");
+        let Self { suite, cases, tests, failures, errors, skipped } = self;
+        let counts = format!(
+            "name=\"{suite}\" tests=\"{tests}\" failures=\"{failures}\" errors=\"{errors}\""
+        );
         print("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n")?;
         print(&format!("<testsuites {counts}>\n  <testsuite {counts} skipped=\"{skipped}\">\n"))?;
         print(&cases)?;

@@ -39,6 +39,8 @@ pub(super) enum State {
     Passed,
     Failed,
     Skipped,
+    /// A test case that needs more than files.
+    CannotRun,
 }
 
 pub(super) struct Finding {

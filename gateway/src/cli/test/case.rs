@@ -63,7 +63,10 @@ pub(super) fn write(
             );
             (as_sent(Some(both.0)), as_sent(Some(both.1)))
         }
-        Operation::Delete => (Value::Null, as_sent(old_object.or(object))),
+        Operation::Delete => {
+            ensure!(object.is_none() || old_object.is_none(), "a DELETE has only an oldObject");
+            (Value::Null, as_sent(old_object.or(object)))
+        }
         Operation::Connect => (as_sent(object.or(old_object)), Value::Null),
         Operation::Any => bail!("operation must be CREATE, UPDATE, DELETE or CONNECT"),
     };

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use json_patch::PatchOperation;
 use serde_json::Value;
+use usher_proto::policy::Action;
 use usher_workers::formats::test::{Expectation, ExpectedViolation};
 
 use crate::{
@@ -61,6 +62,25 @@ pub(super) fn differences(expected: &Expectation, outcome: &Outcome) -> Vec<Stri
     lines
 }
 
+/// What the case does not speak of, and may make it pass for another reason than its author's.
+pub(super) fn notes(expected: &Expectation, outcome: &Outcome) -> Vec<String> {
+    let is_named = |violation: &Violation| {
+        let mut wanted = expected.violations.iter().flatten();
+        wanted.any(|it| it.policy == violation.policy && it.message.is_some())
+    };
+    let expects_a_verdict = expected.allowed.is_some() || expected.violations.is_some();
+    let unforeseen = outcome.violations.iter().filter(|it| !is_named(it)).filter_map(|it| {
+        let Violation { policy, message, .. } = it;
+        if it.is_error {
+            Some(format!("{policy} has failed, and not found a violation: {message}"))
+        } else {
+            (it.action == Action::Deny && expected.object.is_some() && !expects_a_verdict)
+                .then(|| format!("{policy} refuses it: {message}"))
+        }
+    });
+    outcome.warnings.iter().cloned().chain(unforeseen).collect()
+}
+
 /// The expectation that each violation meets, pairing as many as can be.
 fn pair(wanted: &[ExpectedViolation], found: &[Violation]) -> Vec<Option<usize>> {
     let meets = |wanted: &ExpectedViolation, found: &Violation| {
@@ -103,7 +123,14 @@ pub(super) fn object_differences(
     outcome: &Outcome,
     stages: &Stages,
 ) -> Result<Vec<String>> {
-    let (expected, misfits) = stages.decode(expected, &write.request)?;
+    let namespace = &expected["metadata"]["namespace"];
+    let (mut expected, misfits) = stages.decode(expected, &write.request)?;
+    // Decoding puts an object into the request's namespace.
+    if let Some(decoded) = expected.pointer_mut("/metadata/namespace")
+        && namespace.as_str().is_some_and(|name| !name.is_empty())
+    {
+        decoded.clone_from(namespace);
+    }
     let mut expected = stages.admitted(expected, &write.request);
     let (actual, _) = stages.decode(&patched(&write.object, &outcome.patch)?, &write.request)?;
     let actual = stages.admitted(actual, &write.request);

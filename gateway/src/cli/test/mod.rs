@@ -12,7 +12,11 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::{Result, ensure};
 use usher_workers::evaluators::{CompileOptions, handler::Handlers};
 
-use self::{coverage::Coverage, report::Report, suite::Suite};
+use self::{
+    coverage::Coverage,
+    report::{CaseResult, Report},
+    suite::Suite,
+};
 use super::{flags::ExemptionFlags, output::note, reports::Format};
 use crate::offline::GuessNotes;
 
@@ -46,5 +50,5 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     }
     guesses.notes().for_each(note);
     Report { format: args.output, results: &results, coverage: &coverage }.print()?;
-    Ok(ExitCode::from(u8::from(results.iter().any(|result| result.fails_the_run))))
+    Ok(ExitCode::from(u8::from(results.iter().any(CaseResult::fails_the_run))))
 }

@@ -18,9 +18,9 @@ pub(super) struct CaseResult {
     pub(super) line: usize,
     pub(super) name: String,
     pub(super) state: State,
-    /// A case that cannot run does, and one that asks to be skipped does not.
-    pub(super) fails_the_run: bool,
     pub(super) reasons: Vec<String>,
+    /// What is worth knowing, whatever the state.
+    pub(super) notes: Vec<String>,
 }
 
 /// One line of `-o json`.
@@ -43,6 +43,9 @@ impl Report<'_> {
         if self.format == Format::Text {
             return print(&self.text());
         }
+        for CaseResult { file, line, notes, .. } in self.results {
+            notes.iter().for_each(|text| note(one_line(&format!("{file}:{line}: {text}"))));
+        }
         self.coverage.gaps().for_each(|gap| note(one_line(&gap)));
         let Some(mut report) = CiReport::new(self.format, "usher test") else {
             return self.results.iter().try_for_each(|result| print(&result.json()?));
@@ -57,37 +60,44 @@ impl Report<'_> {
             let style = match result.state {
                 State::Passed => GREEN,
                 State::Failed => RED,
-                State::Skipped => YELLOW,
+                State::Skipped | State::CannotRun => YELLOW,
             };
             let case = one_line(&format!("{}:{}: {}", result.file, result.line, result.name));
             text += &format!("{style}{}{style:#}  {case}\n", result.word());
             text.extend(
                 result.reasons.iter().map(|reason| format!("        {}\n", one_line(reason))),
             );
+            text.extend(result.notes.iter().map(|it| format!("        note: {}\n", one_line(it))));
         }
         text.extend(
             self.coverage.gaps().map(|gap| format!("{YELLOW}note{YELLOW:#}  {}\n", one_line(&gap))),
         );
         let number = |state: State| self.results.iter().filter(|it| it.state == state).count();
-        let skipped = match number(State::Skipped) {
+        let unless_none = |state: State, what: &str| match number(state) {
             0 => String::new(),
-            skipped => format!(", {skipped} skipped"),
+            number => format!(", {number} {what}"),
         };
         let cases = count(self.results.len(), "case", "cases");
         text + &format!(
-            "\n{cases}: {} passed, {} failed{skipped}\n",
+            "\n{cases}: {} passed, {} failed{}{}\n",
             number(State::Passed),
-            number(State::Failed)
+            number(State::Failed),
+            unless_none(State::CannotRun, "could not run"),
+            unless_none(State::Skipped, "skipped"),
         )
     }
 }
 
 impl CaseResult {
+    pub(super) fn fails_the_run(&self) -> bool {
+        matches!(self.state, State::Failed | State::CannotRun)
+    }
+
     fn word(&self) -> &'static str {
         match self.state {
             State::Passed => "pass",
             State::Failed => "fail",
-            State::Skipped => "skip",
+            State::Skipped | State::CannotRun => "skip",
         }
     }
 
@@ -103,7 +113,7 @@ impl CaseResult {
 
     fn subject(&self) -> Subject {
         let finding = Finding {
-            level: if self.fails_the_run { Level::Error } else { Level::Note },
+            level: if self.fails_the_run() { Level::Error } else { Level::Note },
             rule: if self.state == State::Failed { "failed-case" } else { "skipped-case" }.into(),
             message: Vec::from_iter(self.reasons.iter().map(|reason| one_line(reason))).join("\n"),
         };

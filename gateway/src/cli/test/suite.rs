@@ -18,7 +18,7 @@ use usher_workers::{
 
 use super::{case, coverage::Coverage, discovery::Found, expectation, report::CaseResult};
 use crate::{
-    cli::reports::State,
+    cli::{output::note, reports::State},
     disk,
     offline::{GuessNotes, Settings, Simulator},
 };
@@ -51,22 +51,9 @@ impl Suite {
         coverage.add_policies(policies);
         let mut results = Vec::new();
         for case in &self.found.test.cases {
-            let result = |state, fails_the_run, reasons| CaseResult {
-                file: file.clone(),
-                line: case.line,
-                name: case.name.clone(),
-                state,
-                fails_the_run,
-                reasons,
-            };
-            if let Some(reason) = &case.skip {
-                results.push(result(State::Skipped, false, vec![reason.clone()]));
-                continue;
-            }
             let ran = self.run_case(case, coverage, guesses).await;
-            let (state, reasons) =
-                ran.with_context(|| format!("{file}:{}: case {:?}", case.line, case.name))?;
-            results.push(result(state, state != State::Passed, reasons));
+            let place = || format!("{file}:{}: case {:?}", case.line, case.name);
+            results.push(ran.with_context(place)?);
         }
         Ok(results)
     }
@@ -76,7 +63,18 @@ impl Suite {
         case: &Case,
         coverage: &mut Coverage,
         guesses: &mut GuessNotes,
-    ) -> Result<(State, Vec<String>)> {
+    ) -> Result<CaseResult> {
+        let result = |state, reasons| CaseResult {
+            file: self.found.path.display().to_string(),
+            line: case.line,
+            name: case.name.clone(),
+            state,
+            reasons,
+            notes: Vec::new(),
+        };
+        if let Some(reason) = &case.skip {
+            return Ok(result(State::Skipped, vec![reason.clone()]));
+        }
         let read = |given: &Option<Value>| given.as_ref().map(|it| self.object(it)).transpose();
         let write =
             case::write(case, read(&case.object)?, read(&case.old_object)?, &self.simulator)?;
@@ -88,7 +86,7 @@ impl Suite {
         let needs_results = allowed.is_some() || violations.is_some() || object.is_some();
         if needs_results && !outcome.skipped.is_empty() {
             let reasons = outcome.skipped.iter().map(|it| format!("{}: {}", it.policy, it.reason));
-            return Ok((State::Skipped, reasons.collect()));
+            return Ok(result(State::CannotRun, reasons.collect()));
         }
         let mut differences = expectation::differences(&case.expect, &outcome);
         if let Some(expected) = &expected_object {
@@ -99,7 +97,11 @@ impl Suite {
                 &self.simulator.stages,
             )?);
         }
-        Ok((if differences.is_empty() { State::Passed } else { State::Failed }, differences))
+        let state = if differences.is_empty() { State::Passed } else { State::Failed };
+        Ok(CaseResult {
+            notes: expectation::notes(&case.expect, &outcome),
+            ..result(state, differences)
+        })
     }
 
     /// The object that a case gives, or the one object in the file that it names.
@@ -135,7 +137,9 @@ fn simulator(
             bytes: object.to_string().into(),
         });
     }
-    let bundle = Bundle::load(&files, options, false)?;
+    // A test may well leave out a policy's parameters, so that is not worth a note here.
+    let bundle = Bundle::load(&files, options, true)?;
+    bundle.notes.iter().for_each(note);
     let built_in = built_in_policies(options)?;
     ensure!(
         !bundle.source.policies.is_empty() || !built_in.is_empty(),
