@@ -1,5 +1,7 @@
 //! Webhooks that one configuration cannot hold.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::{Request, Response};
@@ -48,6 +50,11 @@ async fn register_and_rotate(count: usize, tenants_each: usize) -> Result<Instal
     let brief = ["--ca-lifetime=2h", "--certificate-lifetime=1h"];
     usher.replicas.push(usher.launch(command(), &brief).await);
     usher.balancer.send_to(&usher.replicas);
+    // On a busy machine, thousands of statuses take longer to write than one wait lasts.
+    let in_order = BTreeSet::from_iter((0..count).map(|number| format!("p{number}")));
+    for name in in_order.iter().step_by(500) {
+        usher.api.until_reason(name, "Enforced").await;
+    }
     usher.until_healthy().await;
     let parts = configurations(&usher.api).await;
     say(&format!(
