@@ -34,6 +34,11 @@ pub(crate) fn count(number: usize, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })
 }
 
+/// A further part of a summary, such as `, 2 skipped`. It is empty for none.
+pub(crate) fn unless_none(number: usize, what: &str) -> String {
+    if number == 0 { String::new() } else { format!(", {number} {what}") }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

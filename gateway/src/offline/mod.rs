@@ -48,7 +48,6 @@ pub(crate) struct Settings {
 }
 
 /// A request, with its objects as their files have them. One that it lacks is null.
-#[derive(Clone)]
 pub(crate) struct Write {
     pub(crate) request: Request,
     pub(crate) object: Value,
@@ -123,10 +122,10 @@ impl Simulator {
     }
 
     /// The outcome of a write and, for a workload, of the Pod that its template would make.
-    pub(crate) async fn write(&self, write: Write) -> Result<Outcome> {
-        let has_pod = write.object["kind"] == "Pod" || pod_of(&write.object).is_some();
-        let outcome = self.write_through(&self.stages, write.clone()).await?;
-        if outcome.allowed || !has_pod {
+    pub(crate) async fn write(&self, write: &Write) -> Result<Outcome> {
+        let has_pod = || write.object["kind"] == "Pod" || pod_of(&write.object).is_some();
+        let outcome = self.write_through(&self.stages, write).await?;
+        if outcome.allowed || !has_pod() {
             return Ok(outcome);
         }
         // Only the cluster knows whether the token is mounted, so it alone refuses no Pod.
@@ -145,7 +144,7 @@ impl Simulator {
         Ok(without_token)
     }
 
-    async fn write_through(&self, stages: &Stages, write: Write) -> Result<Outcome> {
+    async fn write_through(&self, stages: &Stages, write: &Write) -> Result<Outcome> {
         let Request { endpoint, namespace, name, .. } = &write.request;
         let name = if name.is_empty() { &synthetic::name_of(&write.object) } else { name };
         let mut outcome = Outcome::new(&endpoint.object_kind, namespace, name);
@@ -159,7 +158,7 @@ impl Simulator {
                 .with_context(|| format!("after mutation, in {path}"))?;
             let write = Write { request, object: pod, old_object: Value::Null };
             Run { simulator: self, stages, outcome: &mut outcome, via: Some(path) }
-                .write(write)
+                .write(&write)
                 .await?;
         }
         Ok(outcome)
@@ -180,11 +179,12 @@ impl Simulator {
 
 impl Run<'_> {
     /// Returns the object as it would be stored. It is null if a mutator has refused it.
-    async fn write(&mut self, Write { mut request, object, old_object }: Write) -> Result<Value> {
+    async fn write(&mut self, Write { request, object, old_object }: &Write) -> Result<Value> {
+        let mut request = request.clone();
         let stages = self.stages;
         let is_new = request.operation == Operation::Create;
-        let (decoded, misfits) = stages.decode(&object, &request)?;
-        let (old_object, old_misfits) = stages.decode(&old_object, &request)?;
+        let (decoded, misfits) = stages.decode(object, &request)?;
+        let (old_object, old_misfits) = stages.decode(old_object, &request)?;
         if self.via.is_none() {
             self.outcome
                 .warnings
@@ -208,11 +208,11 @@ impl Run<'_> {
             if self.via.is_none() {
                 let without_plugins = rebase::rebase(decoded.clone(), &sent, mutated, Extra::Drop);
                 let edited = rebase::rebase(object.clone(), &decoded, without_plugins, Extra::Keep);
-                self.outcome.patch = patch_between(&object, &edited, patch);
+                self.outcome.patch = patch_between(object, &edited, patch);
             }
         }
         if is_new {
-            let object = stages.created(review["request"]["object"].take(), &object, &request)?;
+            let object = stages.created(review["request"]["object"].take(), object, &request)?;
             request.name = object["metadata"]["name"].as_str().unwrap_or(&request.name).to_owned();
             review = request.review(object, Value::Null);
         }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     kubernetes::resources::split_api_version,
-    objects::{ObjectCache, ObjectQuery, Objects, Store},
+    objects::{Described, ObjectCache, ObjectQuery, Objects, Store},
     policy::{Policy, params::Params},
 };
 
@@ -32,17 +32,15 @@ pub(super) fn gather(
     for document in documents {
         let manifest = &document.manifest;
         let query = ObjectQuery::all(manifest.text("/apiVersion"), document.kind());
-        if described.contradicts(&manifest.value) {
+        let noticed = described.describe(&manifest.value).map_err(|it| document.error(it))?;
+        if noticed.as_ref().is_some_and(|it| it.contradicts) {
             notes.push(document.error("is described otherwise before, and this one counts"));
         }
-        let is_described = described.describe(&manifest.value).map_err(|it| document.error(it))?;
         if wanted.contains(&query.kind) {
             looked_up.push((document, query));
-        } else if is_described && document.kind() == "Namespace" {
-            let decoded = Objects::default().decode(&manifest.value);
-            let (_, misfits) = decoded.map_err(|it| document.error(it))?;
+        } else if let Some(Described { misfits, .. }) = noticed {
             notes.extend(misfits.iter().map(|misfit| document.error(misfit)));
-        } else if !is_described && document.kind() != "Kustomization" {
+        } else if document.kind() != "Kustomization" {
             refuse_other_tools(document)?;
             notes.push(
                 document.error("is neither a policy nor a policy's parameter, and is ignored"),

@@ -119,6 +119,11 @@ pub(crate) fn suggest(given: &str, known: &[&str]) -> String {
     }
 }
 
+/// The ending of a message about an unknown name. It is empty if no other is likely to be meant.
+pub fn did_you_mean(meant: Option<&str>) -> String {
+    meant.map(|name| format!("; did you mean {name:?}?")).unwrap_or_default()
+}
+
 pub fn closest<'a>(given: &str, known: &[&'a str]) -> Option<&'a str> {
     let distance = |word: &str| strsim::osa_distance(&given.to_lowercase(), &word.to_lowercase());
     let nearest = known.iter().copied().min_by_key(|word| distance(word))?;

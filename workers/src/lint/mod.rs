@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use crate::{
     kubernetes::{
-        field::{FieldPath, closest, suggest},
+        field::{FieldPath, closest, did_you_mean, suggest},
         resources::Resources,
     },
     objects::Objects,
@@ -60,8 +60,8 @@ fn unknown_policies(exception: &Exception, policy_names: &[&str]) -> Vec<Warning
     let named = exception.policy_names.iter().enumerate();
     let unknown = named.filter(|(_, name)| !policy_names.contains(&name.as_str()));
     let warning = |(index, name): (usize, &String)| {
-        let hint = closest(name, policy_names).map(|meant| format!("; did you mean {meant:?}?"));
-        let message = format!("there is no policy {name:?}{}", hint.unwrap_or_default());
+        let hint = did_you_mean(closest(name, policy_names));
+        let message = format!("there is no policy {name:?}{hint}");
         Warning::at(
             &FieldPath::spec().field("policyNames").item(index),
             Lint::NoSuchPolicy,

@@ -4,7 +4,7 @@ use usher_proto::matching::{Operation, Rule, RuleScope};
 
 use crate::{
     kubernetes::{
-        field::{FieldPath, closest},
+        field::{FieldPath, closest, did_you_mean},
         resources::{Endpoint, Resources, split_api_version},
     },
     matching::{Matcher, listed, split_resource},
@@ -120,11 +120,12 @@ fn why_not_in_groups(
         }
         _ if names.is_empty() => {
             let meant = rule.api_groups.iter().find_map(|group| closest(group, &groups));
-            ("apiGroups", format!("there is no group {given}{}", hint(meant)))
+            ("apiGroups", format!("there is no group {given}{}", did_you_mean(meant)))
         }
-        meant => {
-            ("resources", format!("there is no resource {pattern:?} in {given}{}", hint(meant)))
-        }
+        meant => (
+            "resources",
+            format!("there is no resource {pattern:?} in {given}{}", did_you_mean(meant)),
+        ),
     })
 }
 
@@ -158,7 +159,7 @@ pub(super) fn unknown_param_kind(policy: &Policy, resources: &Resources) -> Opti
     (has_no_more && !kinds.contains(&given.kind.as_str())).then(|| {
         let at = FieldPath::spec().field("paramKind").field("kind");
         let message = format!("there is no kind {:?} in {:?}", given.kind, given.api_version);
-        Warning::at(&at, Lint::NoSuchResource, message + &hint(meant))
+        Warning::at(&at, Lint::NoSuchResource, message + &did_you_mean(meant))
     })
 }
 
@@ -178,10 +179,6 @@ fn is_in_scope(rule: &Rule, endpoint: &Endpoint) -> bool {
     let other =
         if endpoint.resource.namespaced { RuleScope::Cluster } else { RuleScope::Namespaced };
     rule.scope != Some(other)
-}
-
-fn hint(meant: Option<&str>) -> String {
-    meant.map(|meant| format!("; did you mean {meant:?}?")).unwrap_or_default()
 }
 
 /// Some words in quotes, each once: `"a" or "b"`.

@@ -8,7 +8,11 @@ use serde_json::{Value, json};
 use usher_cel::json::{Document, JsonError};
 
 use super::{ObjectQuery, Objects};
-use crate::kubernetes::{mutation::MutationError, resources::Resources, schema::Schemas};
+use crate::kubernetes::{
+    mutation::{Misfit, MutationError},
+    resources::Resources,
+    schema::Schemas,
+};
 
 /// Objects that were read once from files, or are kept current from a cluster.
 #[derive(Debug, Default)]
@@ -45,42 +49,36 @@ pub enum DescribeError {
     Decode(#[from] MutationError),
 }
 
+/// What was noticed about a Namespace or a CustomResourceDefinition on taking note of it.
+#[derive(Default)]
+pub struct Described {
+    /// Whether it replaces a Namespace with other labels or annotations.
+    pub contradicts: bool,
+    pub misfits: Vec<Misfit>,
+}
+
 impl ObjectCache {
-    /// Takes note of a Namespace or a CustomResourceDefinition. False for any other object.
-    pub fn describe(&self, object: &Value) -> Result<bool, DescribeError> {
+    /// Takes note of a Namespace or a CustomResourceDefinition. `None` for any other object.
+    pub fn describe(&self, object: &Value) -> Result<Option<Described>, DescribeError> {
         match (object["apiVersion"].as_str(), object["kind"].as_str()) {
-            // No other object can be in a Namespace whose name has yet to be generated.
-            (Some("v1"), Some("Namespace"))
-                if object["metadata"]["name"].is_null()
-                    && object["metadata"]["generateName"].is_string() => {}
-            (Some("v1"), Some("Namespace")) => self.add_namespace(object)?,
+            (Some("v1"), Some("Namespace")) => self.add_namespace(object).map(Some),
             (Some("apiextensions.k8s.io/v1"), Some("CustomResourceDefinition")) => {
                 self.schemas.write().add_definition(object);
                 self.resources.write().add_definition(object);
+                Ok(Some(Described::default()))
             }
-            _ => return Ok(false),
+            _ => Ok(None),
         }
-        Ok(true)
     }
 
-    /// Whether an object is a Namespace that is already here with other labels or annotations.
-    pub fn contradicts(&self, object: &Value) -> bool {
-        let is_namespace = object["apiVersion"] == "v1" && object["kind"] == "Namespace";
-        let name = object["metadata"]["name"].as_str().filter(|_| is_namespace);
-        let known = name.and_then(|name| self.namespaces.read().get(name).cloned());
-        known.is_some_and(|known| {
-            let known = known.root().to_value();
-            Objects::default().decode(object).is_ok_and(|(new, _)| {
-                ["labels", "annotations"]
-                    .iter()
-                    .any(|it| new["metadata"][it] != known["metadata"][it])
-            })
-        })
-    }
-
-    fn add_namespace(&self, manifest: &Value) -> Result<(), DescribeError> {
-        let name = manifest["metadata"]["name"].as_str().ok_or(DescribeError::NoName)?.to_owned();
-        let (mut namespace, _) = Objects::default().decode(manifest)?;
+    fn add_namespace(&self, manifest: &Value) -> Result<Described, DescribeError> {
+        let (mut namespace, misfits) = Objects::default().decode(manifest)?;
+        let metadata = &manifest["metadata"];
+        // No other object can be in a Namespace whose name has yet to be generated.
+        if metadata["name"].is_null() && metadata["generateName"].is_string() {
+            return Ok(Described { contradicts: false, misfits });
+        }
+        let name = metadata["name"].as_str().ok_or(DescribeError::NoName)?.to_owned();
         let labels = namespace["metadata"]["labels"].as_object();
         if !labels.is_some_and(|all| all.values().all(Value::is_string)) {
             return Err(DescribeError::Labels);
@@ -88,7 +86,12 @@ impl ObjectCache {
         if namespace["spec"] == json!({}) {
             namespace["spec"] = json!({"finalizers": ["kubernetes"]});
         }
-        self.namespaces.write().insert(name, Arc::new(Document::from_value(&namespace)?));
-        Ok(())
+        let document = Arc::new(Document::from_value(&namespace)?);
+        let earlier = self.namespaces.write().insert(name, document);
+        let contradicts = earlier.map(|it| it.root().to_value()).is_some_and(|earlier| {
+            let differs = |field| earlier["metadata"][field] != namespace["metadata"][field];
+            differs("labels") || differs("annotations")
+        });
+        Ok(Described { contradicts, misfits })
     }
 }

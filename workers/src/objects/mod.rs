@@ -9,7 +9,7 @@ use serde_json::Value;
 use usher_cel::json::{Document, Json};
 
 pub use self::{
-    cache::{DescribeError, ObjectCache, Store},
+    cache::{DescribeError, Described, ObjectCache, Store},
     query::ObjectQuery,
 };
 use crate::kubernetes::{

@@ -7,7 +7,7 @@ use usher_workers::{
     engine::{EngineConfig, PolicySource},
     formats::document::FileError,
     kubernetes::{
-        field::closest,
+        field::{closest, did_you_mean},
         resources::{ResourceType, Resources, split_api_version},
     },
     objects::Objects,
@@ -84,11 +84,10 @@ fn why_unknown(api_version: &str, kind: &str, served: &Resources) -> Option<Stri
         return Some(format!("{kind} is not served in {api_version}; did you mean {meant:?}?"));
     }
     let kinds = Vec::from_iter(in_group.iter().map(|it| it.kind.as_str()));
-    let hint = closest(kind, &kinds).map(|meant| format!("; did you mean {meant:?}?"));
     Some(format!(
         "no file defines the kind {kind:?}; taking it for the namespaced resource {:?}{}",
         guessed.plural,
-        hint.unwrap_or_default()
+        did_you_mean(closest(kind, &kinds))
     ))
 }
 
@@ -102,5 +101,5 @@ async fn evaluate(
         return simulator.review(object).await;
     }
     let request = Request::creating(&object, &simulator.resource_of(&object), namespace, user)?;
-    simulator.write(Write { request, object, old_object: Value::Null }).await
+    simulator.write(&Write { request, object, old_object: Value::Null }).await
 }

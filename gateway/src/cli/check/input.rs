@@ -81,8 +81,7 @@ impl Input {
 
     fn add(&mut self, file: &str, manifest: Manifest, known: &Objects) -> Result<()> {
         let line = manifest.line();
-        let contradicts = self.objects.contradicts(&manifest.value);
-        self.objects.describe(&manifest.value)?;
+        let contradicts = self.objects.describe(&manifest.value)?.is_some_and(|it| it.contradicts);
         match manifest.type_of()? {
             (usher_proto::API_VERSION, TEST_KIND) => return Ok(()),
             _ if is_review(&manifest.value) => {

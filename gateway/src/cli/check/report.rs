@@ -11,7 +11,7 @@ use crate::{
         reports::{CiReport, Finding, Format, Level, State, Subject},
     },
     offline::{GuessNotes, Outcome},
-    text::{count, one_line},
+    text::{count, one_line, unless_none},
 };
 
 pub(super) struct Report {
@@ -87,10 +87,6 @@ impl Report {
         if let Some(report) = self.for_ci {
             report.finish()?;
         } else if self.format == Format::Text {
-            let unless_none = |number: usize, what: &str| match number {
-                0 => String::new(),
-                _ => format!(", {number} {what}"),
-            };
             print(&format!(
                 "\n{}: {} admitted, {refused} refused{}{}\n",
                 count(objects, "object", "objects"),

@@ -10,7 +10,7 @@ use crate::{
         output::{GREEN, RED, YELLOW, note, print},
         reports::{CiReport, Finding, Format, Level, State, Subject},
     },
-    text::{count, one_line},
+    text::{count, one_line, unless_none},
 };
 
 pub(super) struct CaseResult {
@@ -73,17 +73,13 @@ impl Report<'_> {
             self.coverage.gaps().map(|gap| format!("{YELLOW}note{YELLOW:#}  {}\n", one_line(&gap))),
         );
         let number = |state: State| self.results.iter().filter(|it| it.state == state).count();
-        let unless_none = |state: State, what: &str| match number(state) {
-            0 => String::new(),
-            number => format!(", {number} {what}"),
-        };
         let cases = count(self.results.len(), "case", "cases");
         text + &format!(
             "\n{cases}: {} passed, {} failed{}{}\n",
             number(State::Passed),
             number(State::Failed),
-            unless_none(State::CannotRun, "could not run"),
-            unless_none(State::Skipped, "skipped"),
+            unless_none(number(State::CannotRun), "could not run"),
+            unless_none(number(State::Skipped), "skipped"),
         )
     }
 }

@@ -79,7 +79,7 @@ impl Suite {
         let write =
             case::write(case, read(&case.object)?, read(&case.old_object)?, &self.simulator)?;
         let expected_object = read(&case.expect.object).context("expect.object")?;
-        let outcome = self.simulator.write(write.clone()).await?;
+        let outcome = self.simulator.write(&write).await?;
         guesses.add(&outcome.guesses);
         coverage.add_failures(&outcome.explain);
         let Expectation { allowed, violations, object, .. } = &case.expect;

@@ -9,7 +9,7 @@ use usher_cel::json::Json;
 
 use super::{Editor, MutationError};
 use crate::kubernetes::{
-    field::{FieldPath, closest},
+    field::{FieldPath, closest, did_you_mean},
     schema::Schema,
 };
 
@@ -73,8 +73,8 @@ fn merge_fields<'a>(
         let at = at.field(key);
         let Some(field) = schema.fields.get(key).or(other_fields) else {
             let known: Vec<&str> = schema.fields.keys().map(String::as_str).collect();
-            let hint = closest(key, &known).map(|name| format!("; did you mean {name:?}?"));
-            let cause = format!("field not declared in schema{}", hint.unwrap_or_default());
+            let hint = did_you_mean(closest(key, &known));
+            let cause = format!("field not declared in schema{hint}");
             return Err(at.error(cause).into());
         };
         let merged = merge(fields.remove(key).unwrap_or(Json::null()), value, field, &at, editor)?;

@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use usher_cel::json::Json;
 
-use super::{Editor, MutationError, did_you_mean, diff::pointer, scalar};
+use super::{Editor, MutationError, diff::pointer, scalar};
 use crate::kubernetes::{
     defaults::{self, Edit},
-    field::closest,
+    field::{closest, did_you_mean},
     schema::{Schema, Segment},
 };
 
@@ -25,7 +25,7 @@ pub enum Misfit {
     /// The JSON pointer of a value that cannot be decoded.
     #[error("the API server would refuse the value of {0}")]
     WrongType(String),
-    #[error("the unknown field {pointer} is left out{}", did_you_mean(.meant))]
+    #[error("the unknown field {pointer} is left out{}", did_you_mean(.meant.as_deref()))]
     UnknownField { pointer: String, meant: Option<String> },
 }
 

@@ -20,7 +20,7 @@ pub use self::{
 };
 pub(crate) use self::{diff::changed_paths, editor::Editor};
 use super::{
-    field::FieldError,
+    field::{FieldError, did_you_mean},
     schema::{Schema, Schemas},
 };
 use crate::runtime::{Context, Interrupted};
@@ -46,7 +46,7 @@ pub enum MutationError {
     ChangedKind,
     #[error("a mutation gave {0} the wrong type")]
     WrongType(String),
-    #[error("a mutation added the unknown field {pointer}{}", did_you_mean(.meant))]
+    #[error("a mutation added the unknown field {pointer}{}", did_you_mean(.meant.as_deref()))]
     UnknownField { pointer: String, meant: Option<String> },
 }
 
@@ -55,11 +55,6 @@ impl MutationError {
     pub(crate) fn unless_interrupted(self) -> Result<Self, Interrupted> {
         if let Self::Interrupted(interrupted) = self { Err(interrupted) } else { Ok(self) }
     }
-}
-
-/// The ending of a message about an unknown field.
-fn did_you_mean(meant: &Option<String>) -> String {
-    meant.as_ref().map(|name| format!("; did you mean {name:?}?")).unwrap_or_default()
 }
 
 /// An object that a mutation has changed.
