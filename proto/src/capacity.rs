@@ -1,4 +1,4 @@
-//! The `capacity` body, and the `CapacityLedger` that records its usage and reservations.
+//! The `capacity` body, and the `CapacityLedger` that records usage and reservations.
 
 use std::{borrow::Cow, collections::BTreeMap, fmt};
 
@@ -16,10 +16,18 @@ pub struct CapacitySpec {
     pub unit: Option<String>,
     /// CEL on `object` that gives how much it holds: an int or a quantity.
     pub demand: String,
-    /// A fixed capacity: a number or a quantity. Give either this or nodes.
+    /// CEL on `object` and `namespaceObject` that names the object's group. Each group has a
+    /// capacity of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group_by: Option<String>,
+    /// A fixed capacity, or that of each group: a number or a quantity. Give either this or nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "Amount::json_schema", default)]
     pub limit: Option<Value>,
+    /// The capacity of each group that does not have limit, by the group's name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, Amount>")]
+    pub limits: BTreeMap<String, Value>,
     /// A capacity that is summed from Nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<NodePool>,
@@ -47,7 +55,7 @@ pub struct Precheck {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LedgerSpec {
-    /// The AdmissionPolicy that this ledger is for.
+    /// The AdmissionPolicy that this ledger is for. For one of its groups: policy/group.
     pub policy_name: String,
 }
 
@@ -55,6 +63,10 @@ pub struct LedgerSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct LedgerStatus {
+    /// Groups for the ledger that opens and closes those of a policy's groups, and Keys for that of
+    /// a unique policy. Neither has amounts.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<LedgerType>,
     pub unit: String,
     pub capacity: Amount,
     /// The number of Nodes that the capacity was summed from.
@@ -70,6 +82,9 @@ pub struct LedgerStatus {
     pub observed_resource_version: String,
     /// For each counted resource, the version that used is current at. None ever decreases.
     pub observed_resource_versions: BTreeMap<String, String>,
+    /// The version that the Namespaces were at least at when objects were sorted into groups.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub observed_namespace_version: String,
     /// Changes when the policy counts differently. Empty until the ledger is built.
     pub policy_hash: String,
     /// It has forgotten writes in flight, and admits no growth until they have all ended.
@@ -78,6 +93,12 @@ pub struct LedgerStatus {
     #[serde(flatten)]
     #[schemars(skip)]
     pub unknown: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum LedgerType {
+    Groups,
+    Keys,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -93,6 +114,15 @@ pub struct Reservation {
     /// The version that the object grows from. Empty for a new object.
     pub resource_version: String,
     pub growth: Amount,
+    /// The version of the Namespace that gave the object its group.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace_version: String,
+    /// Hashes of the unique keys that the object takes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<String>,
+    /// Changes when the policy derives keys differently.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub keys_hash: String,
     /// Fields that a later release has added. A write keeps them.
     #[serde(flatten)]
     #[schemars(skip)]
@@ -117,6 +147,16 @@ impl Amount {
     /// The amount in whole units.
     pub fn as_f64(self) -> f64 {
         self.0 as f64 / 1000.0
+    }
+
+    /// The amount as a quantity with a binary suffix, such as `10Gi`, if it is exactly one.
+    pub fn binary(self) -> Option<String> {
+        let mut suffixes = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip(1..7).rev();
+        suffixes.find_map(|(suffix, power)| {
+            let unit = 1000 << (10 * power);
+            (self.0 != 0 && self.0.is_multiple_of(unit))
+                .then(|| format!("{}{suffix}", self.0 / unit))
+        })
     }
 
     pub fn saturating_sub(self, other: Self) -> Self {

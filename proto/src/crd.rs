@@ -40,7 +40,7 @@ pub const POLICY: Kind = Kind {
 pub const LEDGER: Kind = Kind {
     name: "CapacityLedger",
     plural: "capacityledgers",
-    description: "The books of a capacity policy. Usher writes them.",
+    description: "What is in use and reserved under a capacity or unique policy. Usher writes it.",
     spec: schema::<LedgerSpec>,
     status: Some(schema::<LedgerStatus>),
     columns: &[
@@ -49,6 +49,7 @@ pub const LEDGER: Kind = Kind {
         ("Used", "string", ".status.used"),
         ("Reserved", "string", ".status.reserved"),
         ("Unit", "string", ".status.unit"),
+        ("Type", "string", ".status.type"),
     ],
 };
 

@@ -5,12 +5,14 @@ pub mod crd;
 pub mod duration;
 pub mod exception;
 pub mod images;
+pub mod lookup;
 pub mod matching;
 pub mod native;
 pub mod policy;
 pub mod remote;
 pub mod review;
 pub mod status;
+pub mod unique;
 
 /// The gRPC service between replicas, generated from `worker.proto`.
 pub mod worker {

@@ -7,8 +7,10 @@ use crate::{
     capacity::CapacitySpec,
     duration::GoDuration,
     images::ImagesSpec,
+    lookup::LookupSpec,
     matching::{LabelSelector, MatchResources, NamedExpression},
     remote::{HandlerRef, RemoteSpec},
+    unique::UniqueSpec,
 };
 
 /// What the policy matches, and exactly one body that says what it does.
@@ -43,6 +45,9 @@ pub struct PolicySpec {
     /// Which objects of paramKind. The policy runs once for each.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub param_ref: Option<ParamRef>,
+    /// Sets of the cluster's objects, which expressions read as `lookups.<name>`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lookups: Vec<LookupSpec>,
     /// Named expressions, evaluated when first used as `variables.<name>`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub variables: Vec<NamedExpression>,
@@ -66,6 +71,9 @@ pub struct PolicySpec {
     /// A body: a limit on what all the matching objects hold together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub capacity: Option<CapacitySpec>,
+    /// A body: no two of the matching objects hold the same key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unique: Option<UniqueSpec>,
     /// A body: images must be signed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub images: Option<ImagesSpec>,

@@ -10,9 +10,9 @@ pub mod runtime;
 pub mod kubernetes;
 
 pub mod admission;
-pub mod ledger;
 pub mod objects;
 
+pub mod ledger;
 pub mod matching;
 pub mod registry;
 

@@ -67,9 +67,19 @@ spec:
                   demand:
                     description: "CEL on `object` that gives how much it holds: an int or a quantity."
                     type: string
+                  groupBy:
+                    description: >-
+                      CEL on `object` and `namespaceObject` that names the object's group. Each group
+                      has a capacity of its own.
+                    type: string
                   limit:
-                    description: "A fixed capacity: a number or a quantity. Give either this or nodes."
+                    description: "A fixed capacity, or that of each group: a number or a quantity. Give either this or nodes."
                     x-kubernetes-int-or-string: true
+                  limits:
+                    additionalProperties:
+                      x-kubernetes-int-or-string: true
+                    description: The capacity of each group that does not have limit, by the group's name.
+                    type: object
                   nodes:
                     description: A capacity that is summed from Nodes.
                     properties:
@@ -308,6 +318,63 @@ spec:
                 - trust
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              lookups:
+                description: Sets of the cluster's objects, which expressions read as `lookups.<name>`.
+                items:
+                  properties:
+                    apiVersion:
+                      type: string
+                    fields:
+                      description: >-
+                        The paths to keep, such as spec.selector, beside the name, namespace, uid and
+                        labels. The default is the whole object, but for a Secret's data.
+                      items:
+                        type: string
+                      type: array
+                    keys:
+                      description: CEL on `object` that gives the keys under which byKey finds it.
+                      type: string
+                    kind:
+                      type: string
+                    name:
+                      type: string
+                    selector:
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - name
+                  - apiVersion
+                  - kind
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               matchConditions:
                 description: CEL expressions that must all be true for the policy to apply.
                 items:
@@ -845,6 +912,22 @@ spec:
               timeout:
                 description: How long the policy may take, such as 2s. The caller's deadline always caps it.
                 type: string
+              unique:
+                description: "A body: no two of the matching objects hold the same key."
+                properties:
+                  keys:
+                    description: "CEL on `object` that gives the keys that it holds: a list of strings or of ints."
+                    type: string
+                  sharedWithin:
+                    description: "Who may hold a key together: one Object (the default), or the objects of one Namespace."
+                    enum:
+                    - Object
+                    - Namespace
+                    type: string
+                required:
+                - keys
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               validationActions:
                 description: "What a violation leads to: Deny (the default), Warn or Audit. A policy without Deny never refuses or changes anything."
                 items:
@@ -1255,18 +1338,21 @@ spec:
     - jsonPath: .status.unit
       name: Unit
       type: string
+    - jsonPath: .status.type
+      name: Type
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
     name: v1
     schema:
       openAPIV3Schema:
-        description: The books of a capacity policy. Usher writes them.
+        description: What is in use and reserved under a capacity or unique policy. Usher writes it.
         properties:
           spec:
             properties:
               policyName:
-                description: The AdmissionPolicy that this ledger is for.
+                description: "The AdmissionPolicy that this ledger is for. For one of its groups: policy/group."
                 type: string
             required:
             - policyName
@@ -1280,6 +1366,11 @@ spec:
                 description: The number of Nodes that the capacity was summed from.
                 minimum: 0
                 type: integer
+              observedNamespaceVersion:
+                description: >-
+                  The version that the Namespaces were at least at when objects were sorted into
+                  groups.
+                type: string
               observedResourceVersion:
                 description: The newest of observedResourceVersions.
                 type: string
@@ -1307,9 +1398,20 @@ spec:
                     id:
                       description: The admission that made it.
                       type: string
+                    keys:
+                      description: Hashes of the unique keys that the object takes.
+                      items:
+                        type: string
+                      type: array
+                    keysHash:
+                      description: Changes when the policy derives keys differently.
+                      type: string
                     name:
                       type: string
                     namespace:
+                      type: string
+                    namespaceVersion:
+                      description: The version of the Namespace that gave the object its group.
                       type: string
                     resource:
                       description: As plural.group.
@@ -1324,6 +1426,14 @@ spec:
               reserved:
                 description: What the reservations come to.
                 x-kubernetes-int-or-string: true
+              type:
+                description: >-
+                  Groups for the ledger that opens and closes those of a policy's groups, and
+                  Keys for that of a unique policy. Neither has amounts.
+                enum:
+                - Groups
+                - Keys
+                type: string
               unit:
                 type: string
               used:

@@ -33,7 +33,11 @@ rules:
   - {apiGroups: [usher.dev], resources: [admissionpolicies/status], verbs: [update]}
   - {apiGroups: [usher.dev], resources: [capacityledgers], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [usher.dev], resources: [capacityledgers/status], verbs: [update]}
-  # What the shipped capacity policies count.
+  # For the authorizer in policies.
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  # What the shipped policies count and look up.
+  - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
   - {apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [list, watch]}
   - apiGroups: [instancetype.kubevirt.io]

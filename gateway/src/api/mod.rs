@@ -8,6 +8,7 @@ mod target;
 #[cfg(test)]
 pub(crate) mod testing;
 mod transport;
+pub(crate) mod versions;
 pub(crate) mod views;
 pub(crate) mod watch;
 
@@ -57,7 +58,7 @@ impl ApiError {
         Self { code: 0, message: message.to_string(), retry_after: Duration::ZERO }
     }
 
-    pub(super) fn silence() -> Self {
+    pub(crate) fn silence() -> Self {
         Self::local("the API server did not answer")
     }
 

@@ -9,7 +9,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
 use kube::api::{ListParams, WatchParams};
 use serde::de::DeserializeOwned;
 use usher_proto::policy::ParamKind;
-use usher_workers::{kubernetes::resources::resource_name, objects::ObjectQuery};
+use usher_workers::{
+    kubernetes::resources::{resource_name, split_api_version},
+    objects::ObjectQuery,
+};
 
 use super::{Api, ApiError, ApiResult};
 
@@ -67,6 +70,22 @@ impl Target {
     /// The resource, as `plural.group`.
     pub(crate) fn resource(&self) -> String {
         resource_name(self.api_version.split_once('/').unwrap_or_default().0, &self.plural)
+    }
+
+    /// The manifest, on one line, of a ClusterRole that lets an installation watch the resource.
+    pub(crate) fn reading_role(&self, installation: &str) -> String {
+        let (group, _) = split_api_version(&self.api_version);
+        let metadata = format!(
+            "{{name: {installation}-reads-{}, labels: {{usher.dev/aggregate-to: {installation}}}}}",
+            self.resource()
+        );
+        let rule = format!(
+            "{{apiGroups: ['{group}'], resources: [{}], verbs: [list, watch]}}",
+            self.plural
+        );
+        format!(
+            "{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {metadata}, rules: [{rule}]}}"
+        )
     }
 
     /// Where an API version lists its resources.

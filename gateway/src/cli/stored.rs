@@ -1,20 +1,28 @@
 //! What `check` and `lint` read from a cluster, once, with the user's own credentials.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 use usher_proto::crd;
-use usher_workers::{engine::PolicySource, evaluators::CompileOptions, policy::Policy};
+use usher_workers::{
+    engine::PolicySource, evaluators::CompileOptions, objects::Objects, policy::Policy,
+};
 
 use super::{connection::ClusterFlags, output::note};
 use crate::{
     api::{Api, Target, text},
     cluster::{
-        exceptions, informers::Informers, namespaces::Namespaces, policies::Stored,
+        exceptions,
+        informers::{Informers, until_loaded},
+        namespaces::Namespaces,
+        policies::Stored,
         published::Published,
     },
 };
+
+/// How long the objects of a lookup may take to be listed.
+const LOADING_TIME: Duration = Duration::from_mins(10);
 
 pub(super) struct Cluster {
     pub(super) api: Api,
@@ -70,11 +78,12 @@ impl Cluster {
         Ok(policies)
     }
 
-    /// The exceptions, and the Namespaces, parameters and schemas that these policies look up.
+    /// The exceptions, and the Namespaces, schemas and other objects that these policies look up.
     pub(super) async fn surroundings(&self, policies: &[Arc<Policy>]) -> Result<PolicySource> {
         self.namespaces.read_once().await?;
-        let mut informers = Informers::new(self.api.clone(), self.namespaces.objects.clone());
+        let mut informers = Informers::new(self.api.clone(), self.namespaces.objects.clone(), None);
         let looked_up = informers.provide(policies).await;
+        until_loaded(policies, &Objects::new(vec![looked_up.clone()]), LOADING_TIME).await;
         let exceptions = self.list(&crd::EXCEPTION).await?;
         Ok(PolicySource {
             exceptions: exceptions.into_iter().filter_map(exceptions::read).collect(),

@@ -9,6 +9,9 @@ use crate::api::{Api, ApiResult, Target, text};
 /// namespace.
 pub(crate) const NAME_LABEL: &str = "usher.dev/installation";
 const NAMESPACE_LABEL: &str = "usher.dev/namespace";
+/// The label on a group's mark, whose value is the installation's name. It is not `NAME_LABEL`,
+/// since every replica watches the Leases that have that.
+const GROUP_MARK_LABEL: &str = "usher.dev/group-mark-of";
 /// Marks a developer's own instance, which other installations take no notice of.
 pub(crate) const DEV_LABEL: &str = "usher.dev/dev";
 
@@ -58,9 +61,20 @@ impl Installation {
         format!("{}-unregistered", self.name)
     }
 
-    /// The Lease that outlives a policy's ledger, to tell a first ledger from one that was deleted.
-    pub(crate) fn ledger_mark(&self, policy: &str) -> String {
-        format!("{}-ledger-{}", self.name, fingerprint(&policy))
+    /// The name of the Lease that outlives a ledger, to tell a first ledger from one that was deleted.
+    pub(crate) fn ledger_mark(&self, ledger_id: &str) -> String {
+        format!("{}-ledger-{}", self.name, fingerprint(&ledger_id))
+    }
+
+    /// The marks of groups' ledgers.
+    pub(crate) fn group_marks(&self) -> Target {
+        leases().within(&self.namespace).labelled(&format!("{GROUP_MARK_LABEL}={}", self.name))
+    }
+
+    pub(crate) fn group_mark(&self, ledger_id: &str) -> Value {
+        let mut lease = self.lease(&self.ledger_mark(ledger_id));
+        lease["metadata"]["labels"] = json!({GROUP_MARK_LABEL: self.name});
+        lease
     }
 
     pub(crate) fn secret(&self) -> String {

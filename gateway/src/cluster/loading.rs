@@ -8,12 +8,21 @@ use std::{
 };
 
 use tokio::time::{sleep, timeout};
-use usher_workers::{admission::Phase, engine::PolicySource, policy::Policy};
+use usher_workers::{admission::Phase, engine::PolicySource, objects::Objects, policy::Policy};
 
-use super::{Replica, changed, informers::Informers, policies::Policies, published::Published};
+use super::{
+    Replica, changed,
+    informers::{Informers, LOADING_PAUSE, until_loaded},
+    policies::Policies,
+    published::Published,
+};
 
 /// Keeps the replica's Lease small.
-const MAX_UNCOMPILED: usize = 64;
+const MAX_LISTED_POLICIES: usize = 64;
+
+/// How long a replica that is not ready yet waits for its indexes. Once it is ready, the policies
+/// that read them answer "not now" until they are filled.
+const STARTING_TIME: Duration = Duration::from_secs(30);
 
 /// How long a new mutator waits for the cluster's schemas. After that it starts with Kubernetes 1.34's.
 const SCHEMA_TIME: Duration = Duration::from_secs(5);
@@ -26,7 +35,11 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
     let mut stored = replica.policies.subscribe();
     let mut files = policy_store.files();
     let mut exceptions = replica.exceptions.subscribe();
-    let mut informers = Informers::new(replica.api.clone(), namespaces.objects.clone());
+    let mut informers = Informers::new(
+        replica.api.clone(),
+        namespaces.objects.clone(),
+        Some(replica.installation.name.clone()),
+    );
     let mut mutated_groups = BTreeSet::new();
     let mut loaded = None::<PolicySource>;
     namespaces.synced.cancelled().await;
@@ -63,18 +76,44 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
                 read_new_schemas(published, &source.policies, &mut mutated_groups),
             );
             let caches = vec![namespaces.objects.clone(), looked_up, published.objects.clone()];
+            if loaded.is_none() {
+                until_loaded(&source.policies, &Objects::new(caches.clone()), STARTING_TIME).await;
+            }
             let watched = PolicySource { caches, ..PolicySource::default() };
             let source = watched.and(loaded.insert(source).clone());
             tokio::task::block_in_place(|| policy_store.publish(source));
-            membership.change(|record| record.policies = version);
+            let loading = still_loading(replica);
+            membership.change(|record| {
+                record.policies = version;
+                record.loading = loading;
+            });
         }
         tokio::select! {
             () = changed(&mut stored) => {}
             () = changed(&mut files) => {}
             () = changed(&mut exceptions) => {}
+            never = follow_loading(replica) => match never {},
             () = sleep(until_expiry.map_or(MAX_SLEEP, |time| time.min(MAX_SLEEP))) => {}
         }
     }
+}
+
+/// Some of the policies in force whose indexes have yet to be filled.
+fn still_loading(replica: &Replica) -> Vec<String> {
+    let Some(engine) = replica.policy_store.engine() else { return Vec::new() };
+    let loading =
+        engine.set().policies().iter().filter(|it| it.is_loading(engine.host().objects()));
+    loading.take(MAX_LISTED_POLICIES).map(|policy| policy.name.clone()).collect()
+}
+
+/// Takes policies off the Lease's list of those that are loading, as their indexes are filled.
+async fn follow_loading(replica: &Replica) -> Infallible {
+    while !replica.membership.own.borrow().loading.is_empty() {
+        let loading = still_loading(replica);
+        replica.membership.change(|record| record.loading = loading);
+        sleep(LOADING_PAUSE).await;
+    }
+    std::future::pending().await
 }
 
 /// Reads the schemas of the groups that no mutator has changed before. A mutation is refused if it
@@ -98,7 +137,7 @@ fn report_broken(stored: &Policies, replica: &Replica) {
         let count = broken().filter(|(_, policy)| policy.enforced.is_some() == is_enforced).count();
         replica.metrics.policies_broken.with_label_values(&[state]).set(count as i64);
     }
-    let names = broken().map(|((_, name), _)| name.clone()).take(MAX_UNCOMPILED).collect();
+    let names = broken().map(|((_, name), _)| name.clone()).take(MAX_LISTED_POLICIES).collect();
     replica.membership.change(|record| record.uncompiled = names);
 }
 

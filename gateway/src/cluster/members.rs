@@ -11,6 +11,8 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
+use usher_workers::formats::releases::POLICY_FORMAT;
+
 use super::Installation;
 use crate::api::{
     Api, ApiError,
@@ -52,6 +54,12 @@ pub(crate) struct MemberInfo {
     /// Some of the policies that it cannot compile. Another replica, with other handlers say, may.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) uncompiled: Vec<String>,
+    /// Some of the policies whose indexes it is still filling.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) loading: Vec<String>,
+    /// The newest format of policies that it compiles. The first release records none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) policy_format: Option<u32>,
     /// The fingerprint of the certificate Secret that it has loaded.
     pub(crate) certificates: String,
     /// Whether it serves with the Secret's certificate.
@@ -148,6 +156,7 @@ impl Membership {
         );
         let own = MemberInfo {
             version: env!("CARGO_PKG_VERSION").into(),
+            policy_format: Some(POLICY_FORMAT),
             pod: std::env::var("POD_NAME").unwrap_or_default(),
             ..MemberInfo::default()
         };
@@ -167,6 +176,16 @@ impl Membership {
             change(record);
             *record != before
         });
+    }
+
+    /// The name of a live replica of the first release, if there is any.
+    pub(crate) fn replica_of_first_release(&self) -> Option<String> {
+        let members = self.members.borrow();
+        members
+            .live
+            .iter()
+            .find(|(_, record)| record.policy_format.is_none())
+            .map(|(name, _)| name.clone())
     }
 
     pub(crate) fn lease_name(&self) -> String {

@@ -1,7 +1,14 @@
 //! The cluster's Namespaces, from a watch and, for one that it has yet to show, from a read.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
+use foldhash::HashMap;
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, time::Instant};
 use tokio_util::sync::CancellationToken;
@@ -20,6 +27,8 @@ const NAMESPACE_READS: usize = 16;
 
 pub(crate) struct Namespaces {
     pub(crate) objects: Arc<ObjectCache>,
+    /// The version that `objects` is current at. It changes only under the lock on its Namespaces.
+    version: AtomicU64,
     pub(super) synced: CancellationToken,
     api: Api,
     reads: Semaphore,
@@ -29,6 +38,7 @@ impl Namespaces {
     pub(crate) fn new(api: Api) -> Self {
         Self {
             objects: Arc::default(),
+            version: AtomicU64::new(0),
             synced: CancellationToken::new(),
             api,
             reads: Semaphore::new(NAMESPACE_READS),
@@ -36,20 +46,41 @@ impl Namespaces {
     }
 
     pub(super) async fn follow(&self) -> Infallible {
-        reflect(&self.api, &Target::new("v1", "namespaces"), namespace_document, |update, _| {
-            let mut namespaces = self.objects.namespaces.write();
-            match update {
-                Update::All(all) => {
-                    *namespaces =
-                        all.into_iter().map(|((_, name), namespace)| (name, namespace)).collect();
-                    self.synced.cancel();
+        reflect(
+            &self.api,
+            &Target::new("v1", "namespaces"),
+            namespace_document,
+            |update, version| {
+                let mut namespaces = self.objects.namespaces.write();
+                if !matches!(update, Update::Failed(_)) {
+                    self.version.store(version, Relaxed);
                 }
-                Update::One((_, name), Some(namespace)) => _ = namespaces.insert(name, namespace),
-                Update::One((_, name), None) => _ = namespaces.remove(&name),
-                Update::Failed(_) => {}
-            }
-        })
+                match update {
+                    Update::All(all) => {
+                        *namespaces = all
+                            .into_iter()
+                            .map(|((_, name), namespace)| (name, namespace))
+                            .collect();
+                        self.synced.cancel();
+                    }
+                    Update::One((_, name), Some(namespace)) => {
+                        _ = namespaces.insert(name, namespace)
+                    }
+                    Update::One((_, name), None) => _ = namespaces.remove(&name),
+                    Update::Failed(_) => {}
+                }
+            },
+        )
         .await
+    }
+
+    /// Calls `read` with the Namespaces by name, and the version that they are current at.
+    pub(crate) fn read<T>(
+        &self,
+        read: impl FnOnce(&HashMap<String, Arc<Document>>, u64) -> T,
+    ) -> T {
+        let namespaces = self.objects.namespaces.read();
+        read(&namespaces, self.version.load(Relaxed))
     }
 
     /// Lists the Namespaces once, in place of watching them.

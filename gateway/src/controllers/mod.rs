@@ -1,8 +1,9 @@
 //! The leader's controllers. Leadership gates these background writes, and never admission.
 
-mod capacity;
+mod access;
 mod certificates;
 pub(crate) mod election;
+mod ledgers;
 pub(crate) mod prefetch;
 mod readiness;
 pub(crate) mod registration;
@@ -19,7 +20,7 @@ use self::registration::{Endpoint, Progress};
 pub(crate) use self::{certificates::Lifetimes, term::Term};
 use crate::{
     cluster::{Replica, changed, rollout::Rollout},
-    host::ledgers::Ledgers,
+    host::{access::AccessReviews, ledgers::Ledgers},
 };
 
 /// Duties wake on events. This is for what only time changes, and for trying again.
@@ -29,6 +30,7 @@ const ROLLOUT_PAUSE: Duration = Duration::from_secs(30);
 /// What the controllers work with, in any term.
 pub(crate) struct Settings {
     pub(crate) ledgers: Arc<Ledgers>,
+    pub(crate) access_reviews: Arc<AccessReviews>,
     pub(crate) verifier: Arc<Verifier>,
     pub(crate) endpoint: Endpoint,
     /// The ClusterRole whose deletion takes the webhook configurations with it.
@@ -44,7 +46,8 @@ struct Leader {
     settings: Arc<Settings>,
     term: Term,
     registration: watch::Sender<Progress>,
-    ledger_states: watch::Sender<capacity::States>,
+    ledger_states: watch::Sender<ledgers::States>,
+    access: watch::Sender<access::AccessState>,
     scans: watch::Sender<scan::Counts>,
 }
 
@@ -60,7 +63,8 @@ pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: T
         Err(crash) = surveying => std::panic::resume_unwind(Box::new(crash)),
         never = certificates::run(&leader) => never,
         never = registration::run(&leader) => never,
-        never = capacity::run(&leader) => never,
+        never = ledgers::run(&leader) => never,
+        never = access::run(&leader) => never,
         never = prefetch::run(&leader.replica.policy_store, &leader.settings.verifier, Some(&leader.replica)) => never,
         never = leader.sweep_leases() => never,
         never = leader.watch_rollout() => never,
@@ -82,6 +86,7 @@ impl Leader {
             term,
             registration: watch::Sender::default(),
             ledger_states: watch::Sender::default(),
+            access: watch::Sender::default(),
             scans: watch::Sender::default(),
         }
     }

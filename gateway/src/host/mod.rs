@@ -1,5 +1,6 @@
 //! What policies reach outside the review, in a process that has a network.
 
+pub(crate) mod access;
 pub(crate) mod images;
 pub(crate) mod ledgers;
 
@@ -16,6 +17,7 @@ use usher_workers::{
     runtime::client::Clients,
 };
 
+use self::access::AccessReviews;
 use crate::cluster::namespaces::Namespaces;
 
 /// The services that outlive any set of policies.
@@ -24,7 +26,9 @@ pub(crate) struct Services {
     pub(crate) verifier: Arc<Verifier>,
     /// The cluster's Namespaces. `None` without a cluster.
     pub(crate) namespaces: Option<Arc<Namespaces>>,
-    /// The capacity ledgers. `None` outside an installation.
+    /// The cluster's authorizer. `None` without a cluster.
+    pub(crate) access_reviews: Option<Arc<AccessReviews>>,
+    /// The ledgers. `None` outside an installation.
     pub(crate) ledgers: Option<Arc<dyn Ledgers>>,
 }
 
@@ -37,7 +41,13 @@ struct LiveHost {
 impl Services {
     /// The services of a process that has no cluster.
     pub(crate) fn standalone(verifier: Arc<Verifier>) -> Self {
-        Self { clients: Clients::default(), verifier, namespaces: None, ledgers: None }
+        Self {
+            clients: Clients::default(),
+            verifier,
+            namespaces: None,
+            access_reviews: None,
+            ledgers: None,
+        }
     }
 
     pub(crate) fn into_new_host(self) -> NewHost {
@@ -57,16 +67,21 @@ impl Host for LiveHost {
                 None if self.services.namespaces.is_some() => None,
                 known => Some(Ok(known)),
             },
+            Query::Access(question) => self.services.access_reviews.as_ref()?.cached(question),
         }
     }
 
     fn fetch<'a>(&'a self, query: &'a Query, deadline: Instant) -> BoxFuture<'a, Answer> {
         Box::pin(async move {
-            match (query, &self.services.namespaces) {
-                (Query::Namespace(name), Some(namespaces)) => {
+            let Services { namespaces, access_reviews, .. } = &*self.services;
+            match (query, namespaces, access_reviews) {
+                (Query::Namespace(name), Some(namespaces), _) => {
                     namespaces.fetch(name, deadline).await
                 }
-                (Query::Namespace(_), None) => Ok(None),
+                (Query::Access(question), _, Some(reviews)) => {
+                    reviews.fetch(question, deadline).await
+                }
+                _ => Ok(None),
             }
         })
     }
@@ -77,6 +92,10 @@ impl Host for LiveHost {
 
     fn image_verifier(&self) -> Result<&Arc<Verifier>, HostError> {
         Ok(&self.services.verifier)
+    }
+
+    fn require_authorizer(&self) -> Result<(), HostError> {
+        self.services.access_reviews.as_ref().map(drop).ok_or(HostError::NotConfigured)
     }
 
     fn ledgers(&self) -> Result<&Arc<dyn Ledgers>, HostError> {

@@ -1,6 +1,6 @@
 //! What has had to be assumed about a cluster, where that could change a verdict.
 
-use std::{collections::BTreeSet, fmt};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use serde::{Serialize, Serializer};
 use usher_workers::{
@@ -8,6 +8,7 @@ use usher_workers::{
     engine::{Admission, Decision, Engine},
     kubernetes::{mutation::Misfit, names::NAME_LABEL, resources::Endpoint},
     matching::listed,
+    objects::index::IndexSpec,
 };
 
 /// How many names one note lists.
@@ -27,6 +28,11 @@ pub(crate) enum Guess {
     /// A policy allows having no parameters, and no file holds any.
     NoParams {
         policy: String,
+    },
+    /// No file holds any of the objects that a policy looks up.
+    NoObjects {
+        policy: String,
+        objects: String,
     },
     /// Nothing has the schema of a kind whose group a policy matches.
     NoSchema {
@@ -53,6 +59,9 @@ impl fmt::Display for Guess {
                 )
             }
             Self::NoParams { policy } => write!(f, "{policy} has no parameters in the files"),
+            Self::NoObjects { policy, objects } => {
+                write!(f, "{policy} finds no {objects} in the files")
+            }
             Self::NoSchema { api_version, kind } => {
                 write!(f, "{kind} in {api_version} has no known schema, and so no defaults")
             }
@@ -94,6 +103,18 @@ pub(super) async fn about_policies(
     let mut guesses = Vec::new();
     for (position, policy) in engine.set().policies().iter().enumerate() {
         let mismatch = decision.mismatch(position);
+        let is_empty = |spec: &&Arc<IndexSpec>| {
+            engine.host().objects().index(spec).is_ok_and(|it| it.is_empty())
+        };
+        if let Some(spec) =
+            policy.lookups().find(is_empty).filter(|_| !has_cluster && mismatch.is_none())
+            && admission.mismatch(policy).await.is_none()
+        {
+            guesses.push(Guess::NoObjects {
+                policy: policy.name.clone(),
+                objects: spec.source.to_string(),
+            });
+        }
         if mismatch == Some(Mismatch::NoParams) && !has_cluster {
             guesses.push(Guess::NoParams { policy: policy.name.clone() });
         } else if is_undescribed
@@ -115,6 +136,7 @@ pub(crate) struct GuessNotes {
     namespaces: BTreeSet<String>,
     namespace_policies: BTreeSet<String>,
     without_params: BTreeSet<String>,
+    without_objects: BTreeSet<String>,
     without_schema: BTreeSet<String>,
     without_token: BTreeSet<String>,
 }
@@ -131,6 +153,7 @@ impl GuessNotes {
                     remember(&mut self.namespace_policies, policy);
                 }
                 Guess::NoParams { policy } => remember(&mut self.without_params, policy),
+                Guess::NoObjects { objects, .. } => remember(&mut self.without_objects, objects),
                 Guess::NoSchema { api_version, kind } => {
                     remember(&mut self.without_schema, format!("{kind} in {api_version}"));
                 }
@@ -148,6 +171,9 @@ impl GuessNotes {
                 "a namespace that no file describes has only {NAME_LABEL}, so add the Namespace {names} to evaluate {policies} as a cluster would"
             )),
             list(&self.without_params).map(|names| format!("no file holds parameters for {names}, which checked nothing")),
+            list(&self.without_objects).map(|objects| format!(
+                "lookups found no {objects}; add those that the cluster has, or use --cluster"
+            )),
             list(&self.without_schema).map(|kinds| format!(
                 "no defaults were filled in for {kinds}; check the apiVersion, add the CustomResourceDefinition, or use --cluster"
             )),

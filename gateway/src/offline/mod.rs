@@ -2,6 +2,7 @@
 
 mod explanation;
 mod guess;
+mod indexes;
 mod outcome;
 mod stages;
 
@@ -18,6 +19,7 @@ use usher_proto::{matching::Operation, policy::Action};
 use usher_workers::{
     admission::{
         Options, Origin, Phase, Review,
+        access::GivenAnswer,
         synthetic::{self, Request},
         workloads::pod_of,
     },
@@ -28,6 +30,7 @@ use usher_workers::{
     },
 };
 
+use self::indexes::Indexes;
 pub(crate) use self::{
     explanation::{Explanation, Verdict},
     guess::{Guess, GuessNotes},
@@ -45,6 +48,8 @@ pub(crate) struct Settings {
     pub(crate) explains: bool,
     /// Whether parameters that no file holds have been looked for in a cluster.
     pub(crate) has_cluster: bool,
+    /// Whether each object holds its unique keys against those that come after it.
+    pub(crate) stores_writes: bool,
 }
 
 /// A request, with its objects as their files have them. One that it lacks is null.
@@ -52,6 +57,8 @@ pub(crate) struct Write {
     pub(crate) request: Request,
     pub(crate) object: Value,
     pub(crate) old_object: Value,
+    /// What a test has the authorizer answer.
+    pub(crate) given_answers: Option<Arc<[GivenAnswer]>>,
 }
 
 /// Evaluates requests, all at the same `now()`.
@@ -59,6 +66,10 @@ pub(crate) struct Simulator {
     engine: Arc<Engine>,
     pub(crate) stages: Stages,
     stages_without_token: Stages,
+    /// The indexes of the policies' lookups.
+    pub(crate) lookups: Indexes,
+    /// The indexes of the keys that objects hold.
+    held_keys: Indexes,
     settings: Settings,
     now: SystemTime,
 }
@@ -70,13 +81,18 @@ struct Run<'a> {
     outcome: &'a mut Outcome,
     /// The path of the template whose Pod the request creates.
     via: Option<&'static str>,
+    given_answers: Option<Arc<[GivenAnswer]>>,
 }
 
 impl Simulator {
     pub(crate) fn new(engine: Engine, settings: Settings) -> Self {
         let stages = Stages::new(engine.host().objects(), settings.fills_defaults);
         let stages_without_token = stages.without_token();
+        let policies = engine.set().policies().iter();
+        let objects = engine.host().objects();
         Self {
+            lookups: Indexes::new(policies.clone().flat_map(|policy| policy.lookups()), objects),
+            held_keys: Indexes::new(policies.flat_map(|policy| policy.held_keys()), objects),
             engine: Arc::new(engine),
             stages,
             stages_without_token,
@@ -91,10 +107,21 @@ impl Simulator {
 
     /// The resource of a manifest's kind, which is a guess if nothing defines the kind.
     pub(crate) fn resource_of(&self, manifest: &Value) -> ResourceType {
-        let [api_version, kind] =
-            ["apiVersion", "kind"].map(|key| manifest[key].as_str().unwrap_or_default());
-        let known = self.engine.host().objects().resource(api_version, kind);
-        known.unwrap_or_else(|| ResourceType::guess(api_version, kind))
+        self.engine.host().objects().resource_of(manifest)
+    }
+
+    /// Lets lookups find the object that `request` creates from this manifest.
+    pub(crate) fn add_to_lookups(&self, manifest: &Value, request: &Request) -> Result<()> {
+        let stored = self.stages.stored(self.stages.decode(manifest, request)?.0, request);
+        self.lookups.put(&request.endpoint.resource, stored, !request.name.is_empty())
+    }
+
+    /// Has an object hold its keys even if it is refused, so that one run finds every duplicate.
+    fn store(&self, object: Value, is_named: bool) -> Result<()> {
+        if !self.settings.stores_writes || self.held_keys.is_empty() {
+            return Ok(());
+        }
+        self.held_keys.put(&self.resource_of(&object), object, is_named)
     }
 
     /// The outcome of an AdmissionReview, which is evaluated as it stands.
@@ -105,8 +132,13 @@ impl Simulator {
             text("/request/namespace"),
             text("/request/name"),
         );
-        let mut run =
-            Run { simulator: self, stages: &self.stages, outcome: &mut outcome, via: None };
+        let mut run = Run {
+            simulator: self,
+            stages: &self.stages,
+            outcome: &mut outcome,
+            via: None,
+            given_answers: None,
+        };
         let Some(patch) = run.mutate(&review).await? else { return Ok(outcome) };
         if !patch.is_empty() {
             let before = review["request"]["object"].take();
@@ -117,6 +149,7 @@ impl Simulator {
             run.mutate_again(&review).await?;
         }
         run.validate(&review).await?;
+        self.store(review["request"]["object"].take(), !outcome.name.is_empty())?;
         outcome.patch = patch;
         Ok(outcome)
     }
@@ -124,12 +157,17 @@ impl Simulator {
     /// The outcome of a write and, for a workload, of the Pod that its template would make.
     pub(crate) async fn write(&self, write: &Write) -> Result<Outcome> {
         let has_pod = || write.object["kind"] == "Pod" || pod_of(&write.object).is_some();
-        let outcome = self.write_through(&self.stages, write).await?;
-        if outcome.allowed || !has_pod() {
-            return Ok(outcome);
+        let (mut outcome, stored) = self.write_through(&self.stages, write).await?;
+        if !outcome.allowed && has_pod() {
+            outcome = self.unless_only_for_token(outcome, write).await?;
         }
-        // Only the cluster knows whether the token is mounted, so it alone refuses no Pod.
-        let mut without_token = self.write_through(&self.stages_without_token, write).await?;
+        self.store(stored, !write.request.name.is_empty())?;
+        Ok(outcome)
+    }
+
+    /// Only the cluster knows whether a ServiceAccount's token is mounted, so it alone refuses no Pod.
+    async fn unless_only_for_token(&self, outcome: Outcome, write: &Write) -> Result<Outcome> {
+        let (mut without_token, _) = self.write_through(&self.stages_without_token, write).await?;
         if !without_token.allowed {
             return Ok(outcome);
         }
@@ -144,42 +182,50 @@ impl Simulator {
         Ok(without_token)
     }
 
-    async fn write_through(&self, stages: &Stages, write: &Write) -> Result<Outcome> {
+    /// The outcome of a write, and the object as it would be stored.
+    async fn write_through(&self, stages: &Stages, write: &Write) -> Result<(Outcome, Value)> {
         let Request { endpoint, namespace, name, .. } = &write.request;
         let name = if name.is_empty() { &synthetic::name_of(&write.object) } else { name };
         let mut outcome = Outcome::new(&endpoint.object_kind, namespace, name);
         outcome.guesses.extend(guess::about_kind(&self.engine, endpoint));
         let makes_pods = endpoint.subresource.is_empty();
-        let stored =
-            Run { simulator: self, stages, outcome: &mut outcome, via: None }.write(write).await?;
+        let given_answers = write.given_answers.clone();
+        let mut run =
+            Run { simulator: self, stages, outcome: &mut outcome, via: None, given_answers };
+        let stored = run.write(write).await?;
         if let Some((path, pod, controller)) = pod_of(&stored).filter(|_| makes_pods) {
             let pods = ResourceType::guess("v1", "Pod");
-            let request = Request::creating(&pod, &pods, &outcome.namespace, &controller)
+            let request = Request::creating(&pod, &pods, namespace, &controller)
                 .with_context(|| format!("after mutation, in {path}"))?;
-            let write = Write { request, object: pod, old_object: Value::Null };
-            Run { simulator: self, stages, outcome: &mut outcome, via: Some(path) }
-                .write(&write)
-                .await?;
+            run.via = Some(path);
+            run.write(&Write {
+                request,
+                object: pod,
+                old_object: Value::Null,
+                given_answers: None,
+            })
+            .await?;
         }
-        Ok(outcome)
-    }
-
-    async fn phase(&self, phase: Phase, review: &Value) -> Result<(Arc<Admission>, Decision)> {
-        let options = Options {
-            origin: Origin::File,
-            traces_changes: self.settings.explains,
-            ..Options::new(phase, Instant::now() + TIME_PER_PHASE, self.now)
-        };
-        let admission =
-            Arc::new(self.engine.clone().select(Review::from_value(review)?, options).await);
-        let decision = admission.admit().await;
-        Ok((admission, decision))
+        Ok((outcome, stored))
     }
 }
 
 impl Run<'_> {
+    async fn phase(&self, phase: Phase, review: &Value) -> Result<(Arc<Admission>, Decision)> {
+        let Simulator { engine, settings, now, .. } = self.simulator;
+        let options = Options {
+            origin: Origin::File,
+            traces_changes: settings.explains,
+            given_answers: self.given_answers.clone(),
+            ..Options::new(phase, Instant::now() + TIME_PER_PHASE, *now)
+        };
+        let admission = Arc::new(engine.clone().select(Review::from_value(review)?, options).await);
+        let decision = admission.admit().await;
+        Ok((admission, decision))
+    }
+
     /// Returns the object as it would be stored. It is null if a mutator has refused it.
-    async fn write(&mut self, Write { request, object, old_object }: &Write) -> Result<Value> {
+    async fn write(&mut self, Write { request, object, old_object, .. }: &Write) -> Result<Value> {
         let mut request = request.clone();
         let stages = self.stages;
         let is_new = request.operation == Operation::Create;
@@ -228,7 +274,7 @@ impl Run<'_> {
 
     /// Warns of mutators that never settle, since the API server may call them more than once.
     async fn mutate_again(&mut self, review: &Value) -> Result<()> {
-        let (_, again) = self.simulator.phase(Phase::Mutate, review).await?;
+        let (_, again) = self.phase(Phase::Mutate, review).await?;
         if let Some(change) = operations(&again).first() {
             let names = Vec::from_iter(again.changed_by.iter().map(|policy| policy.name.as_str()));
             self.outcome.warnings.push(format!(
@@ -249,7 +295,7 @@ impl Run<'_> {
         if !engine.set().policies().iter().any(|policy| policy.runs_in(phase)) {
             return Ok(Decision::default());
         }
-        let (admission, decision) = self.simulator.phase(phase, review).await?;
+        let (admission, decision) = self.phase(phase, review).await?;
         self.outcome.record(&decision, self.via);
         let guesses = guess::about_policies(engine, &admission, &decision, settings.has_cluster);
         self.outcome.guesses.extend(guesses.await);

@@ -15,9 +15,9 @@ use usher_workers::{
         Options, Origin, Phase, Review,
         synthetic::{Request, User},
     },
-    engine::{Admission, Decision, Engine},
+    engine::{Admission, Decision, Engine, PolicyResult},
     kubernetes::resources::ResourceType,
-    policy::Policy,
+    policy::{Effect, Policy},
 };
 
 use crate::api::{Api, ApiResult, Target};
@@ -46,6 +46,16 @@ pub(crate) struct Scanned<'a> {
 
 /// A policy's name, and what could not be listed for it.
 pub(crate) type Gap = (String, String);
+
+impl Scanned<'_> {
+    /// The result of each policy that applied. One that was skipped has none, and is no pass.
+    pub(crate) fn results(&self) -> impl Iterator<Item = (&Arc<Policy>, PolicyResult)> {
+        let is_skipped = |policy: &Arc<Policy>| {
+            self.decision.with_effect(Effect::Skipped).any(|it| Arc::ptr_eq(&it.policy, policy))
+        };
+        self.decision.results(&self.admission).filter(move |(policy, _)| !is_skipped(policy))
+    }
+}
 
 impl Scanner<'_> {
     pub(crate) async fn run(&self, mut each: impl FnMut(Scanned<'_>)) -> ApiResult<Vec<Gap>> {
@@ -127,7 +137,5 @@ fn is_lasting(code: u16, group: &str) -> bool {
 
 /// What is stored has no growth to evaluate, nothing left to mutate, and no older version.
 pub(crate) fn is_scanned(policy: &Policy) -> bool {
-    policy.runs_in(Phase::Validate)
-        && !policy.reserves()
-        && policy.matcher.constraints.include.iter().any(plan::is_for_creating)
+    policy.judges_stored() && policy.matcher.constraints.include.iter().any(plan::is_for_creating)
 }

@@ -7,14 +7,16 @@ use tokio::time::Instant;
 use tonic::{Request, Response, Status};
 use tower::ServiceExt;
 use usher_proto::worker::{
-    InspectRequest, InspectResponse, JudgeRequest, JudgeResponse, PingRequest, PingResponse,
-    ReserveRequest, ReserveResponse,
+    ClaimRequest, InspectRequest, InspectResponse, JudgeRequest, JudgeResponse, PingRequest,
+    PingResponse, PolicyVersion, ReserveRequest, ReserveResponse,
     worker_server::{Worker, WorkerServer},
 };
 use usher_workers::{
     engine::{Admission, Engine, UnknownPolicy},
     evaluators::images::Images,
     kubernetes::image::Reference,
+    ledger::{Claim, Terms},
+    policy::Policy,
     registry::Verifier,
     runtime::TransientError,
 };
@@ -46,6 +48,19 @@ impl Service {
                 response.map(|body| body.map_err(io::Error::other).boxed_unsync())
             },
         )
+    }
+
+    async fn write_ledger(
+        &self,
+        claim: &Claim,
+        withdraw: bool,
+        deadline: Instant,
+    ) -> Result<Response<ReserveResponse>, Status> {
+        let written =
+            tokio::time::timeout_at(deadline, self.ledgers.write(claim, withdraw, deadline))
+                .await
+                .map_err(|_| Status::deadline_exceeded("the deadline passed"))?;
+        written.map(Response::new).map_err(|error| Status::aborted(error.to_string()))
     }
 
     fn engine(&self) -> Result<Arc<Engine>, Status> {
@@ -97,10 +112,7 @@ impl Worker for Service {
         let deadline = deadline_of(&request);
         let InspectRequest { policy, image } = request.into_inner();
         let engine = self.engine()?;
-        let version = policy.unwrap_or_default();
-        let position = engine.set().position_of(&version);
-        let position = position.ok_or_else(|| lacks(UnknownPolicy(version.name)))?;
-        let evaluator = Images::of(&engine.set().policies()[position])
+        let evaluator = Images::of(find(&engine, &policy.unwrap_or_default())?)
             .ok_or_else(|| Status::invalid_argument("the policy is not for images"))?;
         let image = Reference::parse(&image)
             .ok_or_else(|| Status::invalid_argument("not an image's name"))?;
@@ -112,18 +124,37 @@ impl Worker for Service {
         &self,
         request: Request<ReserveRequest>,
     ) -> Result<Response<ReserveResponse>, Status> {
-        within(deadline_of(&request), self.ledgers.write(request.get_ref())).await
+        let deadline = deadline_of(&request);
+        let ReserveRequest { policy, policy_hash, reservation, withdraw } = request.into_inner();
+        let policy = PolicyVersion { name: policy, fingerprint: String::new() };
+        let claim = read_claim(policy, Terms::Pool(policy_hash), &reservation)?;
+        self.write_ledger(&claim, withdraw, deadline).await
+    }
+
+    async fn claim(
+        &self,
+        request: Request<ClaimRequest>,
+    ) -> Result<Response<ReserveResponse>, Status> {
+        let deadline = deadline_of(&request);
+        let ClaimRequest { policy, group, reservation, withdraw } = request.into_inner();
+        let policy = policy.unwrap_or_default();
+        let engine = self.engine()?;
+        let terms = find(&engine, &policy)?.terms(&group, engine.host().objects());
+        let terms = terms.map_err(|error| Status::failed_precondition(error.to_string()))?;
+        self.write_ledger(&read_claim(policy, terms, &reservation)?, withdraw, deadline).await
     }
 }
 
-async fn within<T>(
-    deadline: Instant,
-    work: impl Future<Output = Result<T, TransientError>>,
-) -> Result<Response<T>, Status> {
-    let ended = tokio::time::timeout_at(deadline, work)
-        .await
-        .map_err(|_| Status::deadline_exceeded("the deadline passed"))?;
-    ended.map(Response::new).map_err(|error| Status::aborted(error.to_string()))
+fn find<'a>(engine: &'a Engine, version: &PolicyVersion) -> Result<&'a Policy, Status> {
+    let position = engine.set().position_of(version);
+    let position = position.ok_or_else(|| lacks(UnknownPolicy(version.name.clone())))?;
+    Ok(&engine.set().policies()[position])
+}
+
+fn read_claim(policy: PolicyVersion, terms: Terms, reservation: &[u8]) -> Result<Claim, Status> {
+    let reservation = serde_json::from_slice(reservation);
+    let reservation = reservation.map_err(|_| Status::aborted("a reservation made no sense"))?;
+    Ok(Claim { policy, terms, reservation })
 }
 
 fn lacks(policy: UnknownPolicy) -> Status {

@@ -41,7 +41,7 @@ use self::{
     buffer::Buffer, deadline::Deadline, limit::Limit, measure::Measure, recover::Recover,
     reply::Reply, route::Route, select::Select, share::Share,
 };
-use crate::{cluster::published::Published, store::PolicyStore, telemetry::Metrics};
+use crate::{cluster::Replica, store::PolicyStore, telemetry::Metrics};
 
 pub(crate) type ResponseBody = UnsyncBoxBody<Bytes, io::Error>;
 
@@ -53,7 +53,7 @@ pub(crate) struct Config {
     pub(crate) limits: Limits,
     pub(crate) policies: Arc<PolicyStore>,
     /// The cluster and its kinds, if Usher has registered itself there.
-    pub(crate) cluster: Option<Arc<Published>>,
+    pub(crate) cluster: Option<Arc<Replica>>,
     /// The thread for parsing and writing large bodies.
     pub(crate) blocking: BlockingLimit,
     pub(crate) metrics: Arc<Metrics>,

@@ -14,17 +14,20 @@ use usher_proto::{
 };
 use usher_workers::{
     admission::Review,
-    formats::usher::{read_exception, read_policy},
+    formats::{
+        releases::require_first_format,
+        usher::{read_exception, read_policy},
+    },
     kubernetes::field::FieldError,
     lint::{IGNORE_ANNOTATION, Linter, unless_ignored},
-    objects::ObjectQuery,
+    objects::{ObjectQuery, index::Source},
     policy::{Exception, Policy},
 };
 
 use super::{BlockingLimit, answer::fit_warnings, rejection::Rejection};
 use crate::{
     api::{Api, Target},
-    cluster::published::Published,
+    cluster::Replica,
     store::PolicyStore,
 };
 
@@ -65,16 +68,19 @@ struct Written {
 pub(super) async fn check(
     review: &Review,
     policy_store: &Arc<PolicyStore>,
-    cluster: &Published,
+    replica: &Replica,
     compiler: &BlockingLimit,
 ) -> Result<AdmissionResponse, Rejection> {
+    let cluster = &replica.published;
     let to_compile = review.clone();
     let store = policy_store.clone();
-    let compiled = match compiler.run(move || compile(&to_compile, &store)).await? {
-        Ok(Some(compiled)) => compiled,
-        Ok(None) => return Ok(admit(Vec::new())),
-        Err(error) => return Ok(refuse(&error)),
-    };
+    let old_replica = replica.membership.replica_of_first_release();
+    let compiled =
+        match compiler.run(move || compile(&to_compile, &store, old_replica.as_deref())).await? {
+            Ok(Some(compiled)) => compiled,
+            Ok(None) => return Ok(admit(Vec::new())),
+            Err(error) => return Ok(refuse(&error)),
+        };
     let just_stored = match &compiled {
         Compiled::Exception(exception) => stored_policies(&cluster.api, exception).await,
         Compiled::Policy(_) => Vec::new(),
@@ -100,7 +106,7 @@ pub(super) async fn check(
             warnings = lint().await?;
         }
     }
-    let queries = Vec::from_iter(policies.iter().flat_map(|it| it.watches()).take(MAX_QUERIES));
+    let queries = Vec::from_iter(policies.iter().flat_map(|it| queries_of(it)).take(MAX_QUERIES));
     let tries = join_all(queries.iter().map(|query| forbidden(&cluster.api, query)));
     let forbidden = timeout(LOOKUP_TIME, tries).await.unwrap_or_default().into_iter().flatten();
     warnings.extend(forbidden.map(|why| format!("{} {why}", review.attributes().name)));
@@ -108,17 +114,34 @@ pub(super) async fn check(
 }
 
 /// `None` if the spec has not changed: a broken policy can still be labelled, and lose its finalizers.
-fn compile(review: &Review, policy_store: &PolicyStore) -> Result<Option<Compiled>, FieldError> {
+/// `old_replica` names a replica of the first release, which must be able to compile it too.
+fn compile(
+    review: &Review,
+    policy_store: &PolicyStore,
+    old_replica: Option<&str>,
+) -> Result<Option<Compiled>, FieldError> {
     let request = review.attributes();
     let spec = request.object.at(&["spec"]);
-    Ok(if spec == request.old_object.at(&["spec"]) {
-        None
-    } else if request.resource.name == crd::EXCEPTION.plural {
-        Some(Compiled::Exception(read_exception(request.name, &spec.to_value())?.into()))
+    if spec == request.old_object.at(&["spec"]) {
+        return Ok(None);
+    }
+    let spec = spec.to_value();
+    let compiled = if request.resource.name == crd::EXCEPTION.plural {
+        Compiled::Exception(read_exception(request.name, &spec)?.into())
     } else {
-        let options = &policy_store.compile_options;
-        Some(Compiled::Policy(read_policy(request.name, &spec.to_value(), options)?.into()))
-    })
+        Compiled::Policy(read_policy(request.name, &spec, &policy_store.compile_options)?.into())
+    };
+    old_replica.map_or(Ok(()), |replica| require_first_format(&spec, replica))?;
+    Ok(Some(compiled))
+}
+
+/// The objects that a policy would watch, as far as it names their kinds.
+fn queries_of(policy: &Policy) -> impl Iterator<Item = ObjectQuery> {
+    let lookups = policy.lookups().filter_map(|spec| match &spec.source {
+        Source::Kind(query) => Some(query.clone()),
+        Source::Resource(_) => None,
+    });
+    policy.watches().into_iter().chain(lookups)
 }
 
 impl Written {

@@ -73,6 +73,7 @@ fn request_info<B>(request: &Request<B>) -> Result<RequestInfo, Rejection> {
         deadline: Instant::now() + allowance,
         now: SystemTime::now(),
         traces_changes: false,
+        given_answers: None,
     };
     let length = header(header::CONTENT_LENGTH).and_then(|value| value.parse().ok());
     Ok(RequestInfo { options, length })

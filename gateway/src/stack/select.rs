@@ -22,7 +22,7 @@ use super::{
     rejection::Rejection,
 };
 use crate::{
-    cluster::published::Published,
+    cluster::Replica,
     store::{PolicyStore, SyncState},
 };
 
@@ -34,7 +34,7 @@ pub(super) struct Select<S> {
 
 struct Shared {
     policies: Arc<PolicyStore>,
-    cluster: Option<Arc<Published>>,
+    cluster: Option<Arc<Replica>>,
     parser: BlockingLimit,
     /// The thread for compiling. It is not the parser's, so that compiling never holds a large
     /// review up.
@@ -45,7 +45,7 @@ impl<S> Select<S> {
     pub(super) fn new(
         inner: S,
         policies: &Arc<PolicyStore>,
-        cluster: Option<Arc<Published>>,
+        cluster: Option<Arc<Replica>>,
         parser: &BlockingLimit,
     ) -> Self {
         let policies = policies.clone();

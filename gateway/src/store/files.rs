@@ -106,5 +106,13 @@ fn publish(policy_store: &PolicyStore, bundle: Bundle) {
             "without a cluster, a namespace that no file describes has only {NAME_LABEL}"
         );
     }
+    let mut all = bundle.source.policies.iter();
+    if let Some(policy) = all.find(|it| !policy_store.has_cluster && it.indexes().next().is_some())
+    {
+        tracing::warn!(
+            policy = policy.name,
+            "without a cluster, lookups find only the objects in these files, and no unique key can be reserved"
+        );
+    }
     tracing::info!(policies, "loaded the policy files");
 }

@@ -66,6 +66,11 @@ metrics! {
     hops: IntCounterVec = "usher_shard_calls_total" ["worker"] "Work given to the local worker or to a peer.";
     failovers: IntCounter = "usher_shard_failovers_total" [] "Times that work was passed on from a failed or slow worker.";
     capacity: GaugeVec = "usher_capacity" ["policy", "state"] "On the leader: each ledger's capacity, used and reserved.";
+    group_capacity: GaugeVec = "usher_group_capacity" ["policy", "group", "state"]
+        "On the leader: capacity, used and reserved, for each policy's 256 fullest groups.";
+    capacity_groups: GaugeVec = "usher_capacity_groups" ["policy"] "On the leader: how many groups have a ledger.";
+    access_checks: IntCounterVec = "usher_access_checks_total" ["result"]
+        "Access checks that were answered from the cache (cached) or put to the API server (asked, failed).";
     ledger_writes: IntCounterVec = "usher_ledger_writes_total" ["result"] "Swaps of a ledger to reserve or withdraw.";
     image_cache: IntCounterVec = "usher_image_lookups_total" ["result"]
         "Lookups of tags and digests in the cache (hit, miss, stale) and in registries (fetched, failed).";
@@ -88,7 +93,7 @@ metrics! {
 impl Metrics {
     /// A series that is born at 1 shows no increase, and its alert would stay silent.
     fn with_zeros(self) -> Self {
-        let known: [(&IntCounterVec, &[&str]); 6] = [
+        let known: [(&IntCounterVec, &[&str]); 7] = [
             (&self.shed, &["buffer_full", "queue_full", "too_late"]),
             (
                 &self.fail_open,
@@ -96,6 +101,7 @@ impl Metrics {
             ),
             (&self.policy_reloads, &["error", "ok"]),
             (&self.hops, &["local", "peer"]),
+            (&self.access_checks, &["asked", "cached", "failed"]),
             (&self.ledger_writes, &["failed", "ok"]),
             (&self.image_cache, &["failed", "fetched", "hit", "miss", "stale"]),
         ];
@@ -124,6 +130,8 @@ impl Metrics {
             &self.registration_failing,
             &self.rollout_problems,
             &self.capacity,
+            &self.group_capacity,
+            &self.capacity_groups,
             &self.scan_violations,
             &self.scan_completed,
         ]

@@ -196,7 +196,7 @@ async fn a_misspelling_in_a_policy_is_an_error_with_a_suggestion() {
         ("[Deny]", "[deny]", r#"unknown value "deny"; did you mean "Deny"?"#),
         ("kind: AdmissionPolicy", "kind: AdmisionPolicy", r#"did you mean "AdmissionPolicy"?"#),
         ("[pods]", "[Pod]", r#""Pod" is not a lower-case plural"#),
-        ("has(object", "authorizer.path('/').check('get').allowed() && has(object", "authorizer"),
+        ("has(object", "lookups.pods.list() == [] && has(object", "has no lookup 'pods'"),
         (
             "      message:",
             "      expression: 'true'\n      message:",

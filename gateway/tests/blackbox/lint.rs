@@ -266,7 +266,10 @@ async fn every_recorded_typo_is_found() {
     for file in need!(shared("findings/user/typos")).read_dir().unwrap() {
         let path = file.unwrap().path();
         let ran = usher(&["lint", path.to_str().unwrap()], "").await;
-        assert!([1, 2].contains(&ran.code), "{}: {}", path.display(), ran.out);
+        // These two record functions that were missing, and hold no mistake.
+        let is_right = ["authorizer.yaml", "image-lib.yaml"].iter().any(|it| path.ends_with(it));
+        let codes: &[i32] = if is_right { &[0] } else { &[1, 2] };
+        assert!(codes.contains(&ran.code), "{}: {}", path.display(), ran.out);
     }
 }
 

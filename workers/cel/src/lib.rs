@@ -23,10 +23,14 @@ mod library;
 
 mod compile;
 
-pub use compile::{CompileError, Expect, Linter, Mistake, MistakeKind};
+pub use compile::{CompileError, Expect, Linter, Mistake, MistakeKind, fields_read, names_used};
 pub use eval::{Arena, Evaluation, Reading};
-pub use program::{Program, Scope};
+pub use program::{LookupDeclaration, Program, Scope};
 pub use regex::is_match;
-pub use runtime::{EvalError, InputName, Inputs, Instancetypes};
+pub use runtime::{Cluster, EvalError, InputName, Inputs, Instancetypes, Selection};
 pub use types::{Form, Shape};
-pub use value::{Value, canonical_quantity, same_text};
+pub use value::{
+    Value,
+    access::{AccessCheck, AccessDecision},
+    canonical_quantity, image, same_text,
+};

@@ -1,5 +1,6 @@
 //! What goes into a policy and what comes out: the review, its options, and findings.
 
+pub mod access;
 mod finding;
 mod options;
 pub mod review;

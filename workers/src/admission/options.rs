@@ -1,8 +1,10 @@
 //! How a review is to be evaluated.
 
-use std::time::SystemTime;
+use std::{sync::Arc, time::SystemTime};
 
 use tokio::time::Instant;
+
+use super::access::GivenAnswer;
 
 /// One of the two phases of admission.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -43,12 +45,15 @@ pub struct Options {
     pub now: SystemTime,
     /// Whether the decision is to say which mutator made each change.
     pub traces_changes: bool,
+    /// What a test has the authorizer answer.
+    pub given_answers: Option<Arc<[GivenAnswer]>>,
 }
 
 impl Options {
     /// The options of a review that is for every policy.
     pub fn new(phase: Phase, deadline: Instant, now: SystemTime) -> Self {
-        Self { phase, origin: Origin::Webhook(String::new()), deadline, now, traces_changes: false }
+        let origin = Origin::Webhook(String::new());
+        Self { phase, origin, deadline, now, traces_changes: false, given_answers: None }
     }
 
     /// The id of the webhook that the review came through. Empty if there is none.

@@ -145,6 +145,7 @@ impl Admission {
             namespace: Json::null(),
             host: self.engine.host(),
             answers: &self.answers,
+            cluster: None,
         }
     }
 

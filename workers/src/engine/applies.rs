@@ -19,6 +19,7 @@ use crate::{
     matching::VersionMatch,
     policy::{
         Policy,
+        cluster::ClusterView,
         conditions::ConditionsResult,
         evaluator::{Evaluator, Output, Stop},
         input::Input,
@@ -146,7 +147,15 @@ pub(super) fn when_applies(
     }
     let mut run_on = |input: &Input<'_>, output: &mut Output| {
         context.charge(WORK_PER_RUN)?;
-        run_if_conditions_hold(policy, input, context, output, &mut run)
+        if !policy.needs.reads_cluster() {
+            return run_if_conditions_hold(policy, input, context, output, &mut run);
+        }
+        let view = ClusterView::new(policy, input);
+        let input = Input { cluster: Some(&view), ..*input };
+        run_if_conditions_hold(policy, &input, context, output, &mut run).or_else(|stop| {
+            *output = view.take_failure().unwrap_or(Err(stop))?.into();
+            Ok(None)
+        })
     };
     let found =
         policy.params.as_ref().map(|it| it.find(input.host.objects(), input.request.namespace));

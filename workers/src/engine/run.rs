@@ -18,8 +18,9 @@ use crate::{
     runtime::{Context, Interrupted, Slice, TransientError},
 };
 
-/// How often one evaluation may stop for the host to fetch something.
-const MAX_FETCHES: usize = 16;
+/// How often one evaluation may stop for the host to fetch something: more than the access checks
+/// that the cost budgets of a policy's conditions and validations allow.
+const MAX_FETCHES: usize = 64;
 
 impl Admission {
     /// The review's deadline, or sooner if the policy has a timeout, which starts now.
@@ -64,7 +65,7 @@ impl Admission {
                 Err(Stop::Interrupted) => return Err(TransientError::OutOfTime),
             }
         }
-        Err(TransientError::unavailable(format!("it needs more than {MAX_FETCHES} lookups")))
+        Err(TransientError::unavailable(format!("it needs more than {MAX_FETCHES} access checks")))
     }
 
     /// Runs an evaluator that waits on `review`, if its policy applies.

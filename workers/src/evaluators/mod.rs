@@ -5,6 +5,7 @@ pub mod handler;
 pub mod images;
 pub(crate) mod mutations;
 pub(crate) mod remote;
+pub mod unique;
 pub(crate) mod validations;
 
 use usher_proto::policy::PolicySpec;

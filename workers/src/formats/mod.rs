@@ -5,6 +5,7 @@ pub mod document;
 mod kinds;
 mod kubernetes;
 mod objects;
+pub mod releases;
 mod sources;
 pub mod test;
 pub mod usher;

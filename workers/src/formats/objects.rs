@@ -1,8 +1,9 @@
-//! The other objects in policy files: Namespaces, parameters and CustomResourceDefinitions.
+//! The other objects in policy files: Namespaces, CustomResourceDefinitions, and what policies look up.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use foldhash::HashSet;
+use serde_json::Value;
 use usher_cel::json::Document;
 
 use super::{
@@ -11,7 +12,7 @@ use super::{
 };
 use crate::{
     kubernetes::resources::split_api_version,
-    objects::{Described, ObjectCache, ObjectQuery, Objects, Store},
+    objects::{Described, ObjectCache, ObjectQuery, Objects, Store, index::Index},
     policy::{Policy, params::Params},
 };
 
@@ -28,16 +29,29 @@ pub(super) fn gather(
     let described = Arc::new(ObjectCache { from_files: true, ..ObjectCache::default() });
     let queries = policies.iter().flat_map(|it| it.policy.queries());
     let wanted = HashSet::from_iter(queries.map(|query| &query.kind));
-    let mut looked_up = Vec::new();
+    let mut noticed = Vec::new();
     for document in documents {
-        let manifest = &document.manifest;
-        let query = ObjectQuery::all(manifest.text("/apiVersion"), document.kind());
-        let noticed = described.describe(&manifest.value).map_err(|it| document.error(it))?;
-        if noticed.as_ref().is_some_and(|it| it.contradicts) {
+        let found =
+            described.describe(&document.manifest.value).map_err(|it| document.error(it))?;
+        if found.as_ref().is_some_and(|it| it.contradicts) {
             notes.push(document.error("is described otherwise before, and this one counts"));
         }
-        if wanted.contains(&query.kind) {
-            looked_up.push((document, query));
+        noticed.push(found);
+    }
+    let mut cache = ObjectCache::default();
+    for spec in policies.iter().flat_map(|it| it.policy.indexes()) {
+        cache.indexes.entry(spec.id.clone()).or_insert_with(|| Arc::new(Index::empty(spec)));
+    }
+    // An object is decoded only now, since its definition may come after it.
+    let kinds = Objects::new(vec![described.clone()]);
+    for (document, noticed) in documents.iter().zip(noticed) {
+        let query = ObjectQuery::all(document.manifest.text("/apiVersion"), document.kind());
+        let resource = kinds.resource_of(&document.manifest.value);
+        let indexes = Vec::from_iter(cache.indexes.values().filter(|it| it.is_for(&resource)));
+        if wanted.contains(&query.kind) || !indexes.is_empty() {
+            let object = decode(document, &kinds, notes)?;
+            index(document, &object, resource.namespaced, &indexes)?;
+            store(document, &object, query, &mut cache)?;
         } else if let Some(Described { misfits, .. }) = noticed {
             notes.extend(misfits.iter().map(|misfit| document.error(misfit)));
         } else if document.kind() != "Kustomization" {
@@ -47,15 +61,9 @@ pub(super) fn gather(
             );
         }
     }
-    // A parameter is decoded only now, since its definition may come after it.
-    let mut stores = ObjectCache::default();
-    let kinds = Objects::new(vec![described.clone()]);
-    for (document, query) in looked_up {
-        add(document, query, &kinds, &mut stores, notes)?;
-    }
     drop(kinds);
-    let cache =
-        ObjectCache { stores: stores.stores, ..Arc::into_inner(described).unwrap_or_default() };
+    let ObjectCache { stores, indexes, .. } = cache;
+    let cache = ObjectCache { stores, indexes, ..Arc::into_inner(described).unwrap_or_default() };
     for Definition { document, policy, .. } in policies.iter().filter(|_| !has_cluster) {
         notes.extend(blind_spots(policy, &cache).map(|note| document.error(note)));
     }
@@ -76,25 +84,47 @@ fn refuse_other_tools(document: &Located) -> Result<(), FileError> {
     }
 }
 
-fn add(
+fn decode(
     document: &Located,
-    kind: ObjectQuery,
     kinds: &Objects,
-    cache: &mut ObjectCache,
     notes: &mut Vec<FileError>,
-) -> Result<(), FileError> {
-    let (mut object, misfits) =
-        kinds.decode(&document.manifest.value).map_err(|it| document.error(it))?;
+) -> Result<Value, FileError> {
+    let manifest = &document.manifest.value;
+    let (mut object, misfits) = kinds.decode(manifest).map_err(|it| document.error(it))?;
     notes.extend(misfits.iter().map(|misfit| document.error(misfit)));
-    let resource = kinds.resource(&kind.kind.api_version, &kind.kind.kind);
     // Helm and Kustomize often give a namespace to objects that cannot have one.
     if let Some(metadata) = object["metadata"].as_object_mut()
-        && resource.is_some_and(|resource| !resource.namespaced)
+        && !kinds.resource_of(manifest).namespaced
     {
         metadata.remove("namespace");
     }
-    let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default().to_owned();
+    Ok(object)
+}
+
+/// Adds an object to `indexes`. One that names no namespace is where kubectl would put it.
+fn index(
+    document: &Located,
+    object: &Value,
+    is_namespaced: bool,
+    indexes: &[&Arc<Index>],
+) -> Result<(), FileError> {
+    let mut object = object.clone();
+    if let Some(metadata) = object["metadata"].as_object_mut().filter(|_| is_namespaced) {
+        metadata.entry("namespace").or_insert_with(|| "default".into());
+    }
     let object = Document::from_value(&object).map_err(|it| document.error(it))?;
+    indexes.iter().for_each(|index| index.put(&object));
+    Ok(())
+}
+
+fn store(
+    document: &Located,
+    object: &Value,
+    kind: ObjectQuery,
+    cache: &mut ObjectCache,
+) -> Result<(), FileError> {
+    let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default().to_owned();
+    let object = Document::from_value(object).map_err(|it| document.error(it))?;
     let empty = || Arc::new(Store::Loaded { namespaced: false, objects: BTreeMap::new() }.into());
     let store = cache.stores.entry(kind).or_insert_with(empty);
     if let Store::Loaded { namespaced, objects } = &mut *store.write() {

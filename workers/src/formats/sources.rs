@@ -44,5 +44,10 @@ pub(super) fn of(spec: &PolicySpec) -> Vec<Source> {
     }
     let demand = spec.capacity.as_ref().map(|capacity| &capacity.demand);
     add(FieldPath::spec().field("capacity").field("demand"), demand, Role::Result(Expect::Any));
+    let group_by = spec.capacity.as_ref().and_then(|capacity| capacity.group_by.as_ref());
+    let at = FieldPath::spec().field("capacity").field("groupBy");
+    add(at, group_by, Role::Result(Expect::String));
+    let keys = spec.unique.as_ref().map(|unique| &unique.keys);
+    add(FieldPath::spec().field("unique").field("keys"), keys, Role::Result(Expect::Keys));
     sources
 }

@@ -8,7 +8,10 @@ use super::{
     document::{FileError, Located, Manifest},
     usher::TEST_KIND,
 };
-use crate::kubernetes::field::{FieldPath, closest};
+use crate::{
+    admission::access::GivenAnswer,
+    kubernetes::field::{FieldPath, closest},
+};
 
 /// A PolicyTest's spec. Its paths are relative to its file.
 #[derive(Debug, Deserialize)]
@@ -38,6 +41,8 @@ pub struct Case {
     pub options: serde_json::Map<String, Value>,
     #[serde(default)]
     pub user: User,
+    /// The authorizer's answers. The first that fits a check is its answer.
+    pub authorizer: Option<Vec<GivenAnswer>>,
     /// Why the case is not run.
     pub skip: Option<String>,
     pub expect: Expectation,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use usher_cel::InputName;
 use usher_proto::{
     crd,
     policy::{Action, FailurePolicy, PolicySpec},
@@ -23,7 +24,7 @@ use crate::{
     matching::Matcher,
     policy::{
         Enforcement, Exception, Lint, Policy, Warning, conditions::Conditions,
-        expression::policy_scope, params::Params,
+        expression::policy_scope, lookups, params::Params,
     },
     runtime::fingerprint,
 };
@@ -33,6 +34,7 @@ const BODIES: &[Body] = &[
     evaluators::validations::BODY,
     evaluators::mutations::BODY,
     evaluators::capacity::BODY,
+    evaluators::unique::BODY,
     evaluators::images::BODY,
     evaluators::remote::BODY,
     evaluators::handler::BODY,
@@ -119,14 +121,20 @@ pub(super) fn compile_policy(
     // The fingerprint is of the completed spec. Replicas of two releases must agree on it.
     let mut policy = Policy::new(name, fingerprint(&spec), matcher);
     policy.enforcement = enforcement;
-    let scope = policy_scope(spec.param_kind.is_some());
-    policy.conditions = Conditions::compile(&spec.match_conditions, scope)?;
+    policy.needs.lookups = lookups::compile(&spec.lookups)?;
+    policy.conditions = Conditions::compile(&spec.match_conditions, policy_scope(&spec))?;
+    policy.needs.authorizer = policy.conditions.read(InputName::Authorizer);
     let [body] = bodies[..] else {
         let cause = format!("needs exactly one body: {}", body_names(|_| true, "or"));
         return Err(FieldPath::spec().error(cause));
     };
     (body.compile)(&spec, options, &mut policy)?;
     refuse_idle_fields(&spec, body)?;
+    if policy.needs.authorizer {
+        let note =
+            "uses the authorizer, which needs a cluster: without one, no access check can be made";
+        policy.needs.without_cluster.get_or_insert(note);
+    }
     policy.sources = sources::of(&spec);
     // With a kind and no reference `params` is null, as in Kubernetes.
     let params = spec.param_ref.as_ref().map(|it| Params::compile(spec.param_kind.as_ref(), it));

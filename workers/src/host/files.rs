@@ -19,6 +19,7 @@ impl Host for FileHost {
     fn cached(&self, query: &Query) -> Option<Answer> {
         match query {
             Query::Namespace(name) => Some(Ok(self.0.namespace(name))),
+            Query::Access(_) => None,
         }
     }
 
@@ -31,6 +32,10 @@ impl Host for FileHost {
     }
 
     fn image_verifier(&self) -> Result<&Arc<Verifier>, HostError> {
+        Err(HostError::Unsupported)
+    }
+
+    fn require_authorizer(&self) -> Result<(), HostError> {
         Err(HostError::Unsupported)
     }
 

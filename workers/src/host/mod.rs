@@ -36,6 +36,9 @@ pub trait Host: Send + Sync {
     fn image_verifier(&self) -> Result<&Arc<Verifier>, HostError>;
 
     fn ledgers(&self) -> Result<&Arc<dyn Ledgers>, HostError>;
+
+    /// Fails if there is no authorizer to put a [`Query::Access`] to.
+    fn require_authorizer(&self) -> Result<(), HostError>;
 }
 
 /// Something that an evaluation needs, and that may have to be fetched.
@@ -43,6 +46,8 @@ pub trait Host: Send + Sync {
 pub enum Query {
     /// The Namespace of this name, which may be newer than any watch.
     Namespace(String),
+    /// The `status` of the SubjectAccessReview whose `spec` is this JSON.
+    Access(Arc<str>),
 }
 
 /// The object that a query has found. `None` if there is no such object.

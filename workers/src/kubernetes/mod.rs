@@ -4,6 +4,7 @@ pub(crate) mod config_data;
 pub mod containers;
 mod defaults;
 pub mod field;
+mod field_mask;
 pub mod image;
 pub mod mutation;
 pub mod names;
@@ -11,4 +12,5 @@ pub mod resources;
 pub mod schema;
 mod selector;
 
+pub(crate) use field_mask::FieldMask;
 pub use selector::Selector;

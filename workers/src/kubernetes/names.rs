@@ -31,6 +31,12 @@ pub(crate) fn is_qualified(name: &str) -> bool {
     }
 }
 
+/// Whether CEL can select this name with a dot.
+pub(crate) fn is_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
 fn has_plain_ends(name: &str) -> bool {
     let plain = |c: char| c.is_ascii_alphanumeric();
     name.starts_with(plain) && name.ends_with(plain)

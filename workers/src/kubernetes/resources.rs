@@ -17,6 +17,21 @@ pub struct ResourceType {
     pub namespaced: bool,
 }
 
+/// A resource, with the versions that a policy names for it in order of preference.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct NamedResource {
+    pub group: String,
+    pub plural: String,
+    pub versions: Vec<String>,
+}
+
+impl NamedResource {
+    /// The resource as `plural.group`.
+    pub fn name(&self) -> String {
+        resource_name(&self.group, &self.plural)
+    }
+}
+
 /// A resource or one of its subresources, in one version.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoint {

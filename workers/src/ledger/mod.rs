@@ -1,15 +1,23 @@
-//! The reservation protocol, which keeps concurrent writes from overdrawing a pool.
+//! The reservation protocol, which keeps concurrent writes from overdrawing a pool or sharing a key.
 
+mod claim;
+pub mod groups;
+pub mod keys;
 mod reserve;
+mod stored;
 pub mod usage;
 
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
-use usher_proto::capacity::Reservation;
 
-pub use self::reserve::{LedgerTotals, ReserveResult, decide, reserve, reserved, withdraw};
+pub(crate) use self::claim::{HeldClaim, reservation_for};
+pub use self::{
+    claim::{Claim, GroupTerms, Terms},
+    reserve::{LedgerTotals, ReserveResult, decide, reserve, reserved, withdraw},
+    stored::{CLOSED, Ledger, group_id},
+};
 use crate::runtime::TransientError;
 
 /// The ledgers, which are in the cluster.
@@ -30,10 +38,7 @@ pub trait Ledgers: Send + Sync {
     fn retry_after_seconds(&self) -> u32;
 }
 
-/// A reservation, and the ledger that it is for.
-#[derive(Clone, Debug)]
-pub struct Claim {
-    pub policy: String,
-    pub policy_hash: String,
-    pub reservation: Reservation,
+/// A resourceVersion as a number. 0 if it is empty.
+fn number(version: &str) -> u64 {
+    version.parse().unwrap_or_default()
 }

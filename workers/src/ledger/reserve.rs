@@ -4,10 +4,14 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use usher_proto::capacity::{Amount, LedgerStatus, Reservation};
 
-/// Keeps the ledger far below the size of an object that etcd will take.
-const MAX_RESERVATIONS: usize = 2000;
+use super::keys::Holder;
+use crate::runtime::TransientError;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Keeps the ledger far below the size of an object that etcd will take.
+pub(super) const MAX_RESERVATIONS: usize = 2000;
+
+/// A ledger's answer to a claim.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ReserveResult {
     Granted,
     /// It would fit, but for reservations that may yet expire.
@@ -16,6 +20,26 @@ pub enum ReserveResult {
     /// There is no ledger for this way of counting yet.
     Unbuilt,
     Recovering,
+    /// The policy has as many groups as it may, and this would be another.
+    TooManyGroups,
+    /// A write in flight may take the key with this hash.
+    KeyReserved(String),
+    KeysTaken(Vec<Holder>),
+    /// The index of held keys is older than the ledger.
+    Behind,
+}
+
+impl ReserveResult {
+    /// The error that stands for an answer which says nothing of the claim itself.
+    pub(crate) fn undecided(&self, seconds: u32) -> TransientError {
+        let cause = match self {
+            Self::Recovering => "its ledger is being rebuilt",
+            Self::TooManyGroups => "it has 5,000 groups that are not empty, and can have no more",
+            Self::Behind => "its view of the stored objects is behind",
+            _ => "its ledger is not built yet",
+        };
+        TransientError::Pending { cause: cause.to_owned(), seconds }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

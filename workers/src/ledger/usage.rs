@@ -1,15 +1,13 @@
 //! What the stored objects hold, and which reservations that settles. This is the leader's half
 //! of keeping a ledger: no I/O, and no clock.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{collections::BTreeMap, sync::Arc};
 
 use foldhash::HashSet;
 use usher_proto::capacity::{Amount, LedgerStatus, Reservation};
 
-use super::reserved;
-
-/// A deletion that is forgotten only leaves its reservation to expire.
-const DELETIONS_KEPT: usize = 4096;
+use super::{number, reserved};
+use crate::objects::Deletions;
 
 /// An object's namespace and name.
 pub type Key = (String, String);
@@ -22,7 +20,27 @@ pub type PoolId = u64;
 pub struct ObjectUsage {
     pub uid: Box<str>,
     pub version: u64,
-    pub amounts: Box<[(PoolId, Amount)]>,
+    pub shares: Box<[(PoolId, Share)]>,
+}
+
+/// How much of one pool an object holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Share {
+    pub amount: Amount,
+    /// The fields of the object that its group depends on, as JSON. `None` without groups.
+    pub group_fields: Option<Arc<str>>,
+}
+
+/// Objects that are in one group, whichever that is: their namespace, and their `group_fields`.
+pub type Bucket = (Arc<str>, Option<Arc<str>>);
+
+/// What a watch has seen of the object that a reservation is for.
+pub(super) struct Sighting<'a> {
+    /// The version of the object with the reservation's uid. `None` if there is no such object.
+    pub(super) object_version: Option<u64>,
+    /// The version that the watch is current at.
+    pub(super) view_version: u64,
+    pub(super) deletions: &'a Deletions,
 }
 
 /// What the stored objects of one resource hold, for all pools together.
@@ -31,9 +49,9 @@ pub struct Usage {
     /// The resourceVersion that it is current at. 0 for a kind that the cluster does not have.
     version: u64,
     objects: BTreeMap<Key, ObjectUsage>,
-    /// The amounts in use, by pool and namespace.
-    sums: BTreeMap<PoolId, BTreeMap<String, Amount>>,
-    deleted: VecDeque<Box<str>>,
+    /// The amounts in use, by pool and bucket.
+    sums: BTreeMap<PoolId, BTreeMap<Bucket, Amount>>,
+    deletions: Deletions,
 }
 
 impl Usage {
@@ -49,8 +67,9 @@ impl Usage {
     pub fn update(&mut self, key: Key, holding: Option<ObjectUsage>, version: u64) {
         if let Some(old) = self.objects.remove(&key) {
             self.change_sums(&key.0, &old, Amount::saturating_sub);
-            self.deleted.extend(holding.is_none().then_some(old.uid));
-            self.deleted.drain(..self.deleted.len().saturating_sub(DELETIONS_KEPT));
+            if holding.is_none() {
+                self.deletions.add(&old.uid);
+            }
         }
         if let Some(new) = holding {
             self.change_sums(&key.0, &new, |sum, amount| sum + amount);
@@ -65,8 +84,8 @@ impl Usage {
 
     /// The amount of each object that is part of a pool.
     pub fn amounts(&self, pool: PoolId) -> impl Iterator<Item = Amount> {
-        let amounts = self.objects.values().flat_map(|holding| &holding.amounts);
-        amounts.filter(move |(of, _)| *of == pool).map(|(_, amount)| *amount)
+        let shares = self.objects.values().flat_map(|holding| &holding.shares);
+        shares.filter(move |(of, _)| *of == pool).map(|(_, share)| share.amount)
     }
 
     fn change_sums(
@@ -75,10 +94,11 @@ impl Usage {
         holding: &ObjectUsage,
         change: fn(Amount, Amount) -> Amount,
     ) {
-        for (pool, amount) in &holding.amounts {
+        for (pool, Share { amount, group_fields }) in &holding.shares {
             let sums = self.sums.entry(*pool).or_default();
-            let sum = change(sums.remove(namespace).unwrap_or_default(), *amount);
-            sums.extend((sum != Amount::ZERO).then(|| (namespace.to_owned(), sum)));
+            let bucket = (namespace.into(), group_fields.clone());
+            let sum = change(sums.remove(&bucket).unwrap_or_default(), *amount);
+            sums.extend((sum != Amount::ZERO).then_some((bucket, sum)));
         }
     }
 }
@@ -88,18 +108,27 @@ pub struct UsageIndex<'a> {
     pub pool: PoolId,
     /// The usage of each counted resource, by `plural.group`.
     pub resources: BTreeMap<&'a str, &'a Usage>,
+    /// The version of the Namespaces by which objects are sorted into groups.
+    pub namespace_version: u64,
 }
 
 impl UsageIndex<'_> {
-    /// The ledger with this tally's sum, less the reservations that the sum now includes and those
-    /// that have `lapsed`. `None` if the ledger has been written from a newer view than this.
+    /// The amounts in use. A bucket appears once for each resource that has objects in it.
+    pub fn sums(&self) -> impl Iterator<Item = (&Bucket, &Amount)> {
+        self.resources.values().filter_map(|usage| usage.sums.get(&self.pool)).flatten()
+    }
+
+    /// The ledger with `used`, which is its part of the [`sums`](Self::sums), less the reservations
+    /// that this now includes and those that have `lapsed`. `None` if the ledger has been written
+    /// from a newer view than this.
     pub fn settle(
         &self,
         ledger: &LedgerStatus,
-        counts_namespace: impl Fn(&str) -> bool,
+        used: Amount,
         lapsed: &HashSet<String>,
     ) -> Option<LedgerStatus> {
-        let mut next = ledger.clone();
+        (number(&ledger.observed_namespace_version) <= self.namespace_version).then_some(())?;
+        let mut next = LedgerStatus { used, reservations: Vec::new(), ..ledger.clone() };
         for (resource, counted) in self.resources.iter().filter(|(_, counted)| counted.version != 0)
         {
             let recorded = next
@@ -114,25 +143,39 @@ impl UsageIndex<'_> {
             .max()
             .unwrap_or_default()
             .to_string();
-        let sums = self.resources.values().filter_map(|usage| usage.sums.get(&self.pool)).flatten();
-        next.used =
-            sums.filter(|(namespace, _)| counts_namespace(namespace)).map(|(_, sum)| *sum).sum();
-        next.reservations
-            .retain(|reservation| !self.includes(reservation) && !lapsed.contains(&reservation.id));
+        for held in ledger.reservations.iter().filter(|held| !lapsed.contains(&held.id)) {
+            if !self.includes(held) {
+                next.reservations.push(held.clone());
+            } else if number(&held.namespace_version) > number(&next.observed_namespace_version) {
+                next.observed_namespace_version.clone_from(&held.namespace_version);
+            }
+        }
         next.reserved = reserved(&next.reservations);
         Some(next)
     }
 
-    /// Whether a reservation's write has been counted. This goes by version, never by amount: after
-    /// 8, 2, 8 a lagging view would take the old 8 for the new.
-    fn includes(&self, reservation: &Reservation) -> bool {
-        let Some(counted) = self.resources.get(reservation.resource.as_str()) else { return false };
-        let from = number(&reservation.resource_version);
-        match counted.objects.get(&(reservation.namespace.clone(), reservation.name.clone())) {
-            Some(holding) if *holding.uid == reservation.uid => holding.version > from,
-            _ if from != 0 => counted.version >= from,
-            _ => counted.deleted.iter().rev().any(|uid| **uid == reservation.uid),
-        }
+    /// Whether a reservation's write has been counted, and in its group. An object in a Namespace
+    /// that this view has yet to see is in none.
+    fn includes(&self, held: &Reservation) -> bool {
+        let Some(usage) = self.resources.get(held.resource.as_str()) else { return false };
+        let stored = usage.objects.get(&(held.namespace.clone(), held.name.clone()));
+        let sighting = Sighting {
+            object_version: stored.filter(|it| *it.uid == held.uid).map(|it| it.version),
+            view_version: usage.version,
+            deletions: &usage.deletions,
+        };
+        number(&held.namespace_version) <= self.namespace_version && is_settled(held, &sighting)
+    }
+}
+
+/// Whether a watch has seen a reservation's write, or what came after it. This goes by version, never
+/// by amount: after 8, 2, 8 a lagging view would take the old 8 for the new.
+pub(super) fn is_settled(held: &Reservation, seen: &Sighting<'_>) -> bool {
+    let from = number(&held.resource_version);
+    match seen.object_version {
+        Some(version) => version > from,
+        None if from != 0 => seen.view_version >= from,
+        None => seen.deletions.contains(&held.uid),
     }
 }
 
@@ -142,8 +185,4 @@ pub fn has_expired(reservation: &Reservation, stored: Option<(&str, u64)>) -> bo
     stored.is_none_or(|(uid, version)| {
         uid != reservation.uid || version <= number(&reservation.resource_version)
     })
-}
-
-fn number(version: &str) -> u64 {
-    version.parse().unwrap_or_default()
 }

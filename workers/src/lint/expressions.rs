@@ -5,7 +5,7 @@ use std::sync::Arc;
 use usher_cel::{Expect, Linter, Mistake, MistakeKind, Shape};
 use usher_proto::matching::Rule;
 
-use super::rules;
+use super::{lookups, rules};
 use crate::{
     kubernetes::{field::FieldPath, resources::Resources, schema::Schema},
     matching::split_resource,
@@ -21,7 +21,8 @@ pub(super) fn of_policy(policy: &Policy, objects: &Objects, resources: &Resource
     let params = params.and_then(|kind| objects.schema(&kind.api_version, &kind.kind));
     let params = params.map(|schema| schema.shape()).unwrap_or_default();
     let object = object_shape(&policy.matcher.constraints.include, objects, resources);
-    mistakes(&policy.sources, Linter::new(object, params))
+    let lookups = policy.needs.lookups.iter().map(|it| lookups::declaration(it, objects));
+    mistakes(&policy.sources, Linter::new(object, params).with_lookups(lookups.collect()))
 }
 
 /// A mistake in an exception's condition can make it spare every object.
@@ -43,7 +44,7 @@ pub(super) fn of_exception(
     mistakes(&sources, Linter::new(object, Arc::default()))
 }
 
-fn mistakes(sources: &[Source], mut linter: Linter) -> Vec<Warning> {
+pub(super) fn mistakes(sources: &[Source], mut linter: Linter) -> Vec<Warning> {
     let mut warnings = Vec::new();
     for Source { at, text, role } in sources {
         let mistakes = match role {

@@ -1,6 +1,7 @@
 //! Finds likely mistakes in policies and exceptions that load. Nothing here refuses any.
 
 mod expressions;
+mod lookups;
 mod rules;
 
 use std::time::SystemTime;
@@ -33,7 +34,10 @@ impl Linter {
         let mut warnings = policy.warnings.clone();
         warnings.extend(rules::unmatched(&policy.matcher, &self.resources));
         warnings.extend(rules::only_deletions(policy));
-        warnings.extend(rules::unknown_param_kind(policy, &self.resources));
+        let param_kind = policy.params().map(|query| &query.kind);
+        let at = FieldPath::spec().field("paramKind");
+        warnings.extend(param_kind.and_then(|it| rules::unknown_kind(it, &at, &self.resources)));
+        warnings.extend(lookups::mistakes(policy, &self.objects, &self.resources));
         warnings.extend(expressions::of_policy(policy, &self.objects, &self.resources));
         warnings
     }

@@ -1,6 +1,9 @@
 //! Rules that match no request.
 
-use usher_proto::matching::{Operation, Rule, RuleScope};
+use usher_proto::{
+    matching::{Operation, Rule, RuleScope},
+    policy::ParamKind,
+};
 
 use crate::{
     kubernetes::{
@@ -148,16 +151,19 @@ pub(super) fn only_deletions(policy: &Policy) -> Option<Warning> {
     .then(|| Warning::at(&at, Lint::NeverApplies, message))
 }
 
-/// The warning for a parameter kind that is a slip for one of its group's.
-pub(super) fn unknown_param_kind(policy: &Policy, resources: &Resources) -> Option<Warning> {
-    let given = &policy.params()?.kind;
+/// The warning for a kind that is a slip for one of its group's.
+pub(super) fn unknown_kind(
+    given: &ParamKind,
+    at: &FieldPath,
+    resources: &Resources,
+) -> Option<Warning> {
     let (group, _) = split_api_version(&given.api_version);
     let in_group = resources.endpoints.iter().filter(|it| it.resource.group == group);
     let kinds = Vec::from_iter(in_group.map(|it| it.resource.kind.as_str()));
     let meant = closest(&given.kind, &kinds);
     let has_no_more = !group.contains('.') || is_near(&given.kind, meant);
     (has_no_more && !kinds.contains(&given.kind.as_str())).then(|| {
-        let at = FieldPath::spec().field("paramKind").field("kind");
+        let at = at.field("kind");
         let message = format!("there is no kind {:?} in {:?}", given.kind, given.api_version);
         Warning::at(&at, Lint::NoSuchResource, message + &did_you_mean(meant))
     })

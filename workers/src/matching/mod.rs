@@ -1,5 +1,6 @@
 //! Whether a policy is for a request, as far as that can be said without CEL.
 
+mod counted;
 mod exemptions;
 mod index;
 mod rules;
@@ -8,6 +9,7 @@ use usher_cel::json::Json;
 use usher_proto::matching::{MatchPolicy, MatchResources, Operation, Operator, Rule};
 
 pub use self::{
+    counted::Counted,
     exemptions::{Exemptions, PatternError},
     rules::{CLUSTER_CRITICAL_RESOURCES, VersionMatch, listed, split_resource},
 };

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use serde_json::{Value, json};
 use usher_cel::json::{Document, JsonError};
 
-use super::{ObjectQuery, Objects};
+use super::{ObjectQuery, Objects, index::Index};
 use crate::kubernetes::{
     mutation::{Misfit, MutationError},
     resources::Resources,
@@ -21,6 +21,8 @@ pub struct ObjectCache {
     pub from_files: bool,
     pub namespaces: RwLock<HashMap<String, Arc<Document>>>,
     pub stores: HashMap<ObjectQuery, Arc<RwLock<Store>>>,
+    /// The indexes, by their specifications' ids.
+    pub indexes: HashMap<String, Arc<Index>>,
     pub schemas: RwLock<Schemas>,
     pub resources: RwLock<Resources>,
 }

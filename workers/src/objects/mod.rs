@@ -1,6 +1,8 @@
-//! The objects that policies look up: Namespaces, parameters and the definitions of custom kinds.
+//! The objects that policies look up: Namespaces, parameters, indexes and custom kinds' definitions.
 
 mod cache;
+mod deletions;
+pub mod index;
 mod query;
 
 use std::sync::Arc;
@@ -8,6 +10,8 @@ use std::sync::Arc;
 use serde_json::Value;
 use usher_cel::json::{Document, Json};
 
+pub(crate) use self::deletions::Deletions;
+use self::index::{Index, IndexError, IndexSpec};
 pub use self::{
     cache::{DescribeError, Described, ObjectCache, Store},
     query::ObjectQuery,
@@ -45,6 +49,13 @@ impl Objects {
         self.caches().find_map(|cache| cache.namespaces.read().get(name).cloned())
     }
 
+    /// The index with this specification, from a cluster's cache or else from the files'.
+    pub fn index(&self, spec: &IndexSpec) -> Result<&Arc<Index>, IndexError> {
+        let watched = self.caches().filter(|cache| !cache.from_files);
+        let found = watched.chain(self.caches()).find_map(|cache| cache.indexes.get(&spec.id));
+        found.ok_or_else(|| IndexError::Loading(spec.source.to_string()))
+    }
+
     /// The schema of an object's kind, as far as it is known.
     pub(crate) fn schema_of(&self, object: Json<'_>) -> Arc<Schema> {
         let text = |key: &str| object.at(&[key]).as_str().unwrap_or_default();
@@ -61,6 +72,13 @@ impl Objects {
     pub fn resource(&self, api_version: &str, kind: &str) -> Option<ResourceType> {
         let described = self.caches().find_map(|it| it.resources.read().find(api_version, kind));
         described.or_else(|| Resources::built_in().find(api_version, kind))
+    }
+
+    /// The resource of a manifest's kind, which is a guess if nothing defines the kind.
+    pub fn resource_of(&self, manifest: &Value) -> ResourceType {
+        let [api_version, kind] =
+            ["apiVersion", "kind"].map(|key| manifest[key].as_str().unwrap_or_default());
+        self.resource(api_version, kind).unwrap_or_else(|| ResourceType::guess(api_version, kind))
     }
 
     /// All that is known to be served: the definitions' resources, with the cluster's or else

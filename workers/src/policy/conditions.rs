@@ -76,7 +76,10 @@ impl Conditions {
         }
         let mut stage = Stage::new(context, &self.scope, inputs, BUDGET);
         let mut errors = Vec::new();
-        for (index, expression) in self.expressions.iter().enumerate() {
+        // Those that ask the cluster come last, so that a false condition spares the question.
+        let all = self.expressions.iter().enumerate();
+        let asking = all.clone().filter(|(_, expression)| expression.reads_cluster());
+        for (index, expression) in all.filter(|(_, it)| !it.reads_cluster()).chain(asking) {
             match stage.eval(expression)? {
                 Ok(value) if value.as_bool() == Some(false) => {
                     return Ok(ConditionsResult::False(index));

@@ -10,6 +10,8 @@ use crate::{
     admission::Finding,
     host::Query,
     kubernetes::mutation::Revision,
+    ledger::Terms,
+    objects::Objects,
     runtime::{Context, Interrupted, TransientError},
 };
 
@@ -87,6 +89,12 @@ pub(crate) trait Commit: Describe {
         context: &Context<'_>,
         output: &mut Output,
     ) -> Result<Option<Box<dyn Reserve>>, Stop>;
+
+    /// What its reservations are tested against. Only a policy with groups reads `group`.
+    fn terms(&self, group: &str, objects: &Objects) -> Result<Terms, TransientError>;
+
+    /// Whether an object that is already stored can violate it.
+    fn judges_stored(&self) -> bool;
 }
 
 /// A reservation that has been planned.

@@ -1,11 +1,17 @@
 //! A policy's CEL expressions, with Kubernetes' budgets and its wording for their failures.
 
-use usher_cel::{EvalError, Evaluation, Expect, InputName, Inputs, Program, Reading, Scope, Value};
-use usher_proto::matching::NamedExpression;
+use usher_cel::{
+    EvalError, Evaluation, Expect, InputName, Inputs, LookupDeclaration, Program, Reading, Scope,
+    Value,
+};
+use usher_proto::{lookup::LookupSpec, matching::NamedExpression, policy::PolicySpec};
 
 use crate::{
     admission::Finding,
-    kubernetes::field::{FieldError, FieldPath},
+    kubernetes::{
+        field::{FieldError, FieldPath},
+        names,
+    },
     runtime::{Context, Interrupted, WORK_PER_POLL},
 };
 
@@ -68,10 +74,31 @@ impl Expression {
         Ok(Self { source: source.to_owned(), program })
     }
 
+    /// Compiles an expression whose result for a stored object must hold until the object changes.
+    pub(crate) fn compile_for_stored(
+        scope: &Scope,
+        source: &str,
+        expect: Expect,
+        at: &FieldPath,
+    ) -> Result<Self, FieldError> {
+        let expression = Self::compile(scope, source, expect, at)?;
+        at.require(
+            !expression.program.reads_clock(),
+            "may not call now(): a stored object is measured only when it changes",
+        )?;
+        Ok(expression)
+    }
+
+    /// Whether it uses `lookups` or `authorizer`.
+    pub(crate) fn reads_cluster(&self) -> bool {
+        self.program.reads(InputName::Lookups) || self.program.reads(InputName::Authorizer)
+    }
+
     /// The finding for a failure of this expression.
     pub(crate) fn finding(&self, failure: Failure) -> Finding {
-        let reads_configuration =
-            self.program.reads(InputName::Params) || self.program.reads(InputName::NamespaceObject);
+        let reads_configuration = self.program.reads(InputName::Params)
+            || self.program.reads(InputName::NamespaceObject)
+            || self.reads_cluster();
         match failure {
             Failure::Expression(message) if !reads_configuration => Finding::ObjectError(message),
             other => Finding::Error(other.to_string()),
@@ -119,11 +146,16 @@ impl<'a> Stage<'a> {
 }
 
 /// The scope of a policy's expressions, before its variables are added.
-pub(crate) fn policy_scope(has_params: bool) -> Scope {
-    use InputName::{NamespaceObject, Object, OldObject, Params, Request};
-    let mut inputs = vec![Object, OldObject, Request, NamespaceObject];
-    inputs.extend(has_params.then_some(Params));
-    Scope::new(&inputs)
+pub(crate) fn policy_scope(spec: &PolicySpec) -> Scope {
+    use InputName::{Authorizer, NamespaceObject, Object, OldObject, Params, Request};
+    let mut inputs = vec![Object, OldObject, Request, NamespaceObject, Authorizer];
+    inputs.extend(spec.param_kind.is_some().then_some(Params));
+    let declare = |lookup: &LookupSpec| LookupDeclaration {
+        name: lookup.name.clone(),
+        has_keys: lookup.keys.is_some(),
+        shape: Default::default(),
+    };
+    Scope::new(&inputs).with_lookups(spec.lookups.iter().map(declare).collect())
 }
 
 pub(crate) fn add_variables(
@@ -132,9 +164,7 @@ pub(crate) fn add_variables(
 ) -> Result<(), FieldError> {
     for (index, NamedExpression { name, expression }) in variables.iter().enumerate() {
         let at = FieldPath::spec().field("variables").item(index);
-        let is_identifier = name.starts_with(|c: char| !c.is_ascii_digit())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        at.field("name").require(is_identifier, "is not a CEL identifier")?;
+        at.field("name").require(names::is_identifier(name), "is not a CEL identifier")?;
         scope
             .add_variable(name, expression)
             .map_err(|error| at.field("expression").error(error))?;

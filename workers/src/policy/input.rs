@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 use usher_cel::{
-    Inputs,
+    Cluster, Inputs,
     json::{Document, Json},
 };
 
@@ -28,6 +28,8 @@ pub(crate) struct Input<'a> {
     pub(crate) namespace: Json<'a>,
     pub(crate) host: &'a dyn Host,
     pub(crate) answers: &'a Answers,
+    /// What `lookups` and `authorizer` ask, if the policy uses either.
+    pub(crate) cluster: Option<&'a (dyn Cluster + Sync)>,
 }
 
 impl<'a> Input<'a> {
@@ -49,6 +51,7 @@ impl<'a> Input<'a> {
             params: self.params,
             namespace_object: self.namespace,
             now: self.options.now,
+            cluster: self.cluster.map(|cluster| cluster as _),
             ..Inputs::default()
         }
     }

@@ -1,16 +1,19 @@
 //! A compiled policy, of no particular format: what it matches, what it does, and how it is enforced.
 
+pub(crate) mod cluster;
 pub(crate) mod conditions;
 mod enforcement;
 pub(crate) mod evaluator;
 mod exception;
 pub(crate) mod expression;
 pub(crate) mod input;
+pub(crate) mod keys;
+pub(crate) mod lookups;
 mod needs;
 pub(crate) mod params;
 mod warning;
 
-use std::{any::Any, fmt};
+use std::{any::Any, fmt, sync::Arc};
 
 use usher_proto::{matching::Rule, worker::PolicyVersion};
 
@@ -25,8 +28,13 @@ pub use self::{
 use crate::{
     admission::Phase,
     kubernetes::resources::{Resources, split_api_version},
+    ledger::Terms,
     matching::{Matcher, split_resource},
-    objects::{LookupError, ObjectQuery, Objects},
+    objects::{
+        LookupError, ObjectQuery, Objects,
+        index::{IndexError, IndexSpec},
+    },
+    runtime::TransientError,
 };
 
 /// One policy, as a format has compiled it. It does not change afterwards.
@@ -133,12 +141,67 @@ impl Policy {
             let matched = all.filter(move |it| is_named(&it.plural)).map(|it| &it.group);
             rule.api_groups.iter().chain(matched).map(String::as_str)
         });
-        of_rules.chain(self.params().map(|query| split_api_version(&query.kind.api_version).0))
+        let kinds = self.needs.lookups.iter().map(|lookup| &lookup.kind);
+        let kinds = kinds.chain(self.params().map(|query| &query.kind));
+        of_rules.chain(kinds.map(|kind| split_api_version(&kind.api_version).0))
     }
 
     /// Whether admitting a request reserves something for it.
     pub fn reserves(&self) -> bool {
         matches!(self.validate, Some(Evaluator::Commit(_)))
+    }
+
+    /// What its reservations are tested against, in this group if it has groups.
+    pub fn terms(&self, group: &str, objects: &Objects) -> Result<Terms, TransientError> {
+        match &self.validate {
+            Some(Evaluator::Commit(evaluator)) => evaluator.terms(group, objects),
+            _ => Err(TransientError::unavailable("the policy reserves nothing")),
+        }
+    }
+
+    /// Whether an object that is already stored can violate it.
+    pub fn judges_stored(&self) -> bool {
+        match &self.validate {
+            Some(Evaluator::Commit(evaluator)) => evaluator.judges_stored(),
+            other => other.is_some(),
+        }
+    }
+
+    /// Whether it makes access checks.
+    pub fn uses_authorizer(&self) -> bool {
+        self.needs.authorizer
+    }
+
+    /// The indexes of its `lookups`.
+    pub fn lookups(&self) -> impl Iterator<Item = &Arc<IndexSpec>> {
+        self.needs.lookups.iter().map(|lookup| &lookup.index)
+    }
+
+    /// The indexes of the keys that stored objects hold, for a `unique` policy.
+    pub fn held_keys(&self) -> impl Iterator<Item = &Arc<IndexSpec>> {
+        self.needs.held_keys.iter()
+    }
+
+    pub fn indexes(&self) -> impl Iterator<Item = &Arc<IndexSpec>> {
+        self.lookups().chain(self.held_keys())
+    }
+
+    /// Whether some of its indexes are still being filled for the first time.
+    pub fn is_loading(&self, objects: &Objects) -> bool {
+        self.index_errors(objects).any(|error| matches!(error, IndexError::Loading(_)))
+    }
+
+    /// A warning that its `keys` fail on some stored object.
+    pub fn unindexed_objects(&self, objects: &Objects) -> Option<String> {
+        self.indexes().find_map(|spec| objects.index(spec).ok()?.keys_failure())
+    }
+
+    /// A resource that the cluster lacks holds no keys. A lookup of such a kind is a mistake.
+    fn index_errors(&self, objects: &Objects) -> impl Iterator<Item = IndexError> {
+        let error_of = |spec: &Arc<IndexSpec>| objects.index(spec).and_then(|it| it.check()).err();
+        let of_keys = self.held_keys().filter_map(error_of);
+        let of_keys = of_keys.filter(|error| !matches!(error, IndexError::NoSuchKind(_)));
+        self.lookups().filter_map(error_of).chain(of_keys)
     }
 
     /// How many of its endpoints are being passed over, if it has endpoints.
@@ -165,6 +228,10 @@ impl Policy {
         (self.queries().find_map(unreadable))
             .or_else(|| self.params.as_ref()?.problem(objects))
             .or_else(|| self.needs.required.iter().find_map(absent))
+            .or_else(|| {
+                let mut errors = self.index_errors(objects);
+                errors.find(|it| !matches!(it, IndexError::Loading(_))).map(|it| it.to_string())
+            })
     }
 
     fn optional_queries(&self) -> impl Iterator<Item = &ObjectQuery> {

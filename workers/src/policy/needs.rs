@@ -1,6 +1,9 @@
 //! What a policy needs of its host.
 
-use crate::objects::ObjectQuery;
+use std::sync::Arc;
+
+use super::lookups::Lookup;
+use crate::objects::{ObjectQuery, index::IndexSpec};
 
 /// What a policy's evaluators read outside the review, beside its parameters.
 #[derive(Debug, Default)]
@@ -11,6 +14,19 @@ pub struct Needs {
     pub(crate) required: Vec<ObjectQuery>,
     /// Objects that it reads if there are any.
     pub(crate) optional: Vec<ObjectQuery>,
+    /// Its `lookups`, in order.
+    pub(crate) lookups: Vec<Lookup>,
+    /// The indexes of the keys that stored objects hold.
+    pub(crate) held_keys: Vec<Arc<IndexSpec>>,
+    /// Whether it makes access checks.
+    pub(crate) authorizer: bool,
     /// The note for a user who loads it without a cluster, if it cannot work there.
     pub(crate) without_cluster: Option<&'static str>,
+}
+
+impl Needs {
+    /// Whether its expressions may use `lookups` or `authorizer`.
+    pub(crate) fn reads_cluster(&self) -> bool {
+        self.authorizer || !self.lookups.is_empty()
+    }
 }

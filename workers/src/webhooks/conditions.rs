@@ -17,6 +17,8 @@ use crate::{
 /// Kubernetes' limit on a webhook's conditions.
 pub(super) const MAX_CONDITIONS: usize = 64;
 const NAME: &str = "request.?name.orValue('')";
+const MAY_REGISTER_WEBHOOKS: &str = "authorizer.group('admissionregistration.k8s.io')\
+    .resource('validatingwebhookconfigurations').check('create')";
 pub(super) const NAMESPACE: &str = "request.?namespace.orValue('')";
 
 /// The conditions that express a policy's exemptions and exclusions. None of them can fail.
@@ -69,7 +71,8 @@ fn exempted(rules: &[Rule], exemptions: &Exemptions) -> impl Iterator<Item = Str
         .own_objects()
         .iter()
         .filter(|own| covering(rules, own.group, own.resource).next().is_some());
-    critical.chain(by_api_server).chain(own.map(|own| {
+    let own_reviews = own_access_reviews(rules);
+    critical.chain(by_api_server).chain(own_reviews).chain(own.map(|own| {
         let named = (!own.names.is_empty()).then(|| format!("{NAME} in {}", json!(own.names)));
         is_resource(own.group, own.resource)
             .into_iter()
@@ -77,6 +80,18 @@ fn exempted(rules: &[Rule], exemptions: &Exemptions) -> impl Iterator<Item = Str
             .collect::<Vec<_>>()
             .join(" && ")
     }))
+}
+
+/// Usher's own access reviews, if a rule names that resource outright. Anyone can claim to be the
+/// field manager, so the sender must also hold a right that Usher holds, and that would let anyone
+/// else take over admission anyway.
+fn own_access_reviews(rules: &[Rule]) -> Option<String> {
+    let (group, resource) = ("authorization.k8s.io", "subjectaccessreviews");
+    covering(rules, group, resource).find(|(_, named)| *named)?;
+    let mut terms = is_resource(group, resource);
+    terms.extend(is("request.?options.?fieldManager.orValue('')", "usher"));
+    terms.push(format!("{MAY_REGISTER_WEBHOOKS}.allowed()"));
+    Some(terms.join(" && "))
 }
 
 /// A webhook has room for one objectSelector only.

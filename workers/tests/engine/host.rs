@@ -45,6 +45,10 @@ impl Host for Distant {
         Err(HostError::NotConfigured)
     }
 
+    fn require_authorizer(&self) -> Result<(), HostError> {
+        Err(HostError::NotConfigured)
+    }
+
     fn ledgers(&self) -> Result<&Arc<dyn Ledgers>, HostError> {
         Err(HostError::NotConfigured)
     }

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use usher_proto::capacity::{Amount, LedgerStatus, Reservation};
 use usher_workers::ledger::{
     self, ReserveResult,
-    usage::{Key, ObjectUsage, Usage, UsageIndex, has_expired},
+    usage::{Key, ObjectUsage, Share, Usage, UsageIndex, has_expired},
 };
 
 const POOL: u64 = 7;
@@ -29,7 +29,7 @@ fn amount(units: u32) -> Amount {
 }
 
 fn demand_of(holding: &ObjectUsage) -> Amount {
-    holding.amounts[0].1
+    holding.shares[0].1.amount
 }
 
 fn key(reservation: &Reservation) -> Key {
@@ -74,7 +74,9 @@ impl World {
         let holding = holding.map(|(uid, demand)| ObjectUsage {
             uid: uid.into(),
             version: self.events.len() as u64 + 2,
-            amounts: [(POOL, demand), (POOL + 1, amount(1))].into(),
+            shares: [(POOL, demand), (POOL + 1, amount(1))]
+                .map(|(pool, amount)| (pool, Share { amount, group_fields: None }))
+                .into(),
         });
         self.objects.remove(&key);
         self.objects.extend(holding.clone().map(|holding| (key.clone(), holding)));
@@ -162,8 +164,13 @@ impl World {
         if self.flaw == Some(Flaw::WritesOlderSums) {
             ledger.observed_resource_versions.clear();
         }
-        let tally = UsageIndex { pool: POOL, resources: [("vms", &leader.usage)].into() };
-        self.ledgers.extend(tally.settle(&ledger, |_| true, &leader.lapsed));
+        let tally = UsageIndex {
+            pool: POOL,
+            resources: [("vms", &leader.usage)].into(),
+            namespace_version: 0,
+        };
+        let used = tally.sums().map(|(_, amount)| *amount).sum();
+        self.ledgers.extend(tally.settle(&ledger, used, &leader.lapsed));
     }
 
     fn held(&self) -> Amount {

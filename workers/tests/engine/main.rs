@@ -3,7 +3,9 @@
 
 mod exceptions;
 mod fair_queue;
+mod groups;
 mod host;
+mod keys;
 mod ledger;
 mod matching;
 mod patches;

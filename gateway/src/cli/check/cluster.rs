@@ -14,7 +14,7 @@ use usher_workers::{
 use super::{Args, report::Report};
 use crate::{
     cli::stored::Cluster,
-    host::Services,
+    host::{Services, access::AccessReviews},
     offline::{Explanation, Outcome},
     scan::{Scanned, Scanner, is_scanned},
 };
@@ -31,7 +31,9 @@ pub(super) async fn check(
 ) -> Result<()> {
     let verifier = Verifier::new(None, |_| ());
     let namespaces = Some(cluster.namespaces.clone());
-    config.new_host = Services { namespaces, ..Services::standalone(verifier) }.into_new_host();
+    let access_reviews = Some(AccessReviews::new(cluster.api.clone(), |_| ()));
+    config.new_host =
+        Services { namespaces, access_reviews, ..Services::standalone(verifier) }.into_new_host();
     let engine = &Arc::new(config.load(source));
     for policy in engine.set().policies().iter().filter(|policy| !is_scanned(policy)) {
         report

@@ -30,7 +30,7 @@ pub(super) async fn check(
     mut source: PolicySource,
     report: &mut Report,
 ) -> Result<()> {
-    let input = Input::read(&args.files, &Objects::new(source.caches.clone()))?;
+    let mut input = Input::read(&args.files, &Objects::new(source.caches.clone()))?;
     // The input comes before the cluster: it may hold a Namespace's next version.
     let from_files = source.caches.iter().take_while(|cache| cache.from_files).count();
     source.caches.insert(from_files, input.objects.clone());
@@ -43,6 +43,7 @@ pub(super) async fn check(
         fills_defaults: !args.no_defaults,
         explains: args.explain,
         has_cluster: cluster.is_some(),
+        stores_writes: true,
     };
     let simulator = Simulator::new(config.load(source), settings);
     let served = simulator.engine().host().objects().resources();
@@ -52,7 +53,14 @@ pub(super) async fn check(
         }
     }
     let user = User { name: args.user.clone(), groups: args.groups.clone() };
-    for item in input.into_items()? {
+    if !simulator.lookups.is_empty() {
+        for item in input.items()? {
+            let item = item?;
+            add_to_lookups(&simulator, &item.value, &args.namespace, &user)
+                .map_err(|error| item.error(error))?;
+        }
+    }
+    for item in input.items()? {
         let mut item = item?;
         let evaluated = evaluate(&simulator, item.value.take(), &args.namespace, &user).await;
         let mut outcome = evaluated.map_err(|error| item.error(error))?;
@@ -91,6 +99,20 @@ fn why_unknown(api_version: &str, kind: &str, served: &Resources) -> Option<Stri
     ))
 }
 
+/// Lets lookups find an object of the input, whether it comes before or after those that need it.
+fn add_to_lookups(
+    simulator: &Simulator,
+    object: &Value,
+    namespace: &str,
+    user: &User,
+) -> Result<()> {
+    let resource = simulator.resource_of(object);
+    if is_review(object) || !simulator.lookups.are_for(&resource) {
+        return Ok(());
+    }
+    simulator.add_to_lookups(object, &Request::creating(object, &resource, namespace, user)?)
+}
+
 async fn evaluate(
     simulator: &Simulator,
     object: Value,
@@ -101,5 +123,5 @@ async fn evaluate(
         return simulator.review(object).await;
     }
     let request = Request::creating(&object, &simulator.resource_of(&object), namespace, user)?;
-    simulator.write(&Write { request, object, old_object: Value::Null }).await
+    simulator.write(&Write { request, object, old_object: Value::Null, given_answers: None }).await
 }

@@ -100,10 +100,10 @@ impl Input {
         self.spool.write_all(b"\n").context(NO_ROOM)
     }
 
-    pub(super) fn into_items(self) -> Result<impl Iterator<Item = Result<Item>>> {
-        let mut spool =
-            self.spool.into_inner().map_err(|error| error.into_error()).context(NO_ROOM)?;
-        spool.rewind()?;
+    /// The items, from the first.
+    pub(super) fn items(&mut self) -> Result<impl Iterator<Item = Result<Item>>> {
+        self.spool.rewind().context(NO_ROOM)?;
+        let spool = self.spool.get_mut();
         // serde_json would not read back the deepest values that YAML can hold.
         let read =
             |line: Vec<u8>| Ok(serde_json::from_value(Document::parse(&line)?.root().to_value())?);

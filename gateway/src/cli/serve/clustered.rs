@@ -17,7 +17,7 @@ use crate::{
         secret::Certificates,
     },
     controllers::{self, Lifetimes, Settings, election::Election, registration::Endpoint},
-    host::{Services, images, ledgers::Ledgers},
+    host::{Services, access::AccessReviews, images, ledgers::Ledgers},
     peers::{Dialler, Router},
     telemetry::Metrics,
     tls::Tls,
@@ -36,6 +36,7 @@ pub(super) struct Joining {
     namespaces: Arc<Namespaces>,
     router: Arc<Router>,
     ledgers: Arc<Ledgers>,
+    access_reviews: Arc<AccessReviews>,
 }
 
 /// A replica that is ready to run.
@@ -79,9 +80,17 @@ impl Joining {
         };
         let router =
             Arc::new(Router::new(membership.clone(), flags.role, dialler, metrics.clone()));
-        let ledgers =
-            Ledgers::new(api.clone(), metrics.clone(), router.clone(), flags.reservation_expiry);
+        let ledgers = Ledgers::new(
+            api.clone(),
+            installation.clone(),
+            metrics.clone(),
+            router.clone(),
+            flags.reservation_expiry,
+        );
+        let checks = metrics.access_checks.clone();
+        let count = move |result| checks.with_label_values(&[result]).inc();
         Ok(Self {
+            access_reviews: AccessReviews::new(api.clone(), count),
             namespaces: Arc::new(Namespaces::new(api.clone())),
             ledgers: Arc::new(ledgers),
             transport,
@@ -97,6 +106,7 @@ impl Joining {
     pub(super) fn services(&self, metrics: &Metrics) -> Services {
         Services {
             namespaces: Some(self.namespaces.clone()),
+            access_reviews: Some(self.access_reviews.clone()),
             ledgers: (!self.installation.dev).then(|| self.ledgers.clone() as _),
             ..Services::standalone(images::verifier(Some(self.router.clone()), metrics))
         }
@@ -131,6 +141,7 @@ impl Joining {
         };
         let settings = Arc::new(Settings {
             ledgers: self.ledgers,
+            access_reviews: self.access_reviews,
             verifier: parts.verifier.clone(),
             endpoint,
             owner: flags.owner.clone(),

@@ -94,7 +94,7 @@ pub(super) fn open(
     let config = stack::Config {
         limits,
         policies: policy_store.clone(),
-        cluster: joined.map(|joined| joined.replica.published.clone()),
+        cluster: joined.map(|joined| joined.replica.clone()),
         blocking,
         metrics: metrics.clone(),
     };

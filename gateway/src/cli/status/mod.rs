@@ -74,10 +74,11 @@ fn describe(summary: &Summary) -> String {
     );
     let ready = summary.policies.iter().filter(|policy| policy.ready).count();
     row("Policies", format!("{ready} of {} ready", summary.policies.len()));
-    for Pool { policy, unit, capacity, used, reserved } in &summary.capacity {
+    for Pool { policy, group, unit, capacity, used, reserved } in &summary.capacity {
+        let group = group.as_ref().map(|name| format!(", group {name:?}")).unwrap_or_default();
         row(
             "Capacity",
-            format!("{policy}: {used} of {capacity} {unit} in use, {reserved} reserved"),
+            format!("{policy}{group}: {used} of {capacity} {unit} in use, {reserved} reserved"),
         );
     }
     summary.notes.iter().for_each(|note| row("Note", note.clone()));

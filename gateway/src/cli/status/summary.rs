@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 use usher_proto::{capacity::Amount, status::PolicyStatus};
+use usher_workers::ledger::{Ledger, groups::Stage};
 
 use super::found::Found;
 use crate::{
@@ -13,7 +14,6 @@ use crate::{
         members::{MemberInfo, Role, StaleView},
     },
     controllers::registration::webhooks::stored_in,
-    host::ledgers::Ledger,
 };
 
 #[derive(Serialize)]
@@ -58,6 +58,8 @@ pub(super) struct Policy {
 #[derive(Serialize)]
 pub(super) struct Pool {
     pub(super) policy: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) group: Option<String>,
     pub(super) unit: String,
     pub(super) capacity: Amount,
     pub(super) used: Amount,
@@ -92,7 +94,7 @@ impl Summary {
             registration,
             certificate_expiry: records.iter().filter_map(|(_, record)| record.expiry).min(),
             policies: policies.collect(),
-            capacity: found.ledgers.iter().cloned().map(Ledger::read).map(Pool::from).collect(),
+            capacity: Pool::all(&found.ledgers),
             notes: reported.remove("exclusions").into_iter().collect(),
             problems: reported.into_values().collect(),
         };
@@ -171,15 +173,23 @@ impl Replica {
     }
 }
 
-impl From<Ledger> for Pool {
-    fn from(Ledger { policy, status, .. }: Ledger) -> Self {
-        Self {
-            policy,
-            unit: status.unit,
-            capacity: status.capacity,
-            used: status.used,
-            reserved: status.reserved,
-        }
+impl Pool {
+    /// The pools and groups that have amounts, by policy and group.
+    fn all(ledgers: &[Value]) -> Vec<Self> {
+        let mut ledgers = Vec::from_iter(ledgers.iter().cloned().map(Ledger::read));
+        ledgers.retain(|it| {
+            it.status.kind.is_none() && (it.group().is_none() || Stage::of(it) == Stage::Live)
+        });
+        ledgers.sort_by(|a, b| (a.policy(), a.group()).cmp(&(b.policy(), b.group())));
+        let pool = |ledger: Ledger| Self {
+            policy: ledger.policy().to_owned(),
+            group: ledger.group().map(String::from),
+            unit: ledger.status.unit,
+            capacity: ledger.status.capacity,
+            used: ledger.status.used,
+            reserved: ledger.status.reserved,
+        };
+        ledgers.into_iter().map(pool).collect()
     }
 }
 

@@ -70,7 +70,13 @@ pub(super) fn write(
         Operation::Connect => (as_sent(object.or(old_object)), Value::Null),
         Operation::Any => bail!("operation must be CREATE, UPDATE, DELETE or CONNECT"),
     };
-    Ok(Write { request: Request { operation, endpoint, ..request }, object, old_object })
+    let given_answers = case.authorizer.clone().map(Into::into);
+    Ok(Write {
+        request: Request { operation, endpoint, ..request },
+        object,
+        old_object,
+        given_answers,
+    })
 }
 
 fn endpoint(case: &Case, subject: &Value, simulator: &Simulator) -> Result<Endpoint> {

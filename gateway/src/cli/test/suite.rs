@@ -148,7 +148,9 @@ fn simulator(
     exemptions.simulate_installation();
     let engine = EngineConfig { built_in, ..EngineConfig::offline(exemptions) }.load(bundle.source);
     // The test's own objects are all that its cluster has.
-    Ok(Simulator::new(engine, Settings { fills_defaults: true, explains: true, has_cluster: true }))
+    let settings =
+        Settings { fills_defaults: true, explains: true, has_cluster: true, stores_writes: false };
+    Ok(Simulator::new(engine, settings))
 }
 
 /// A path that is relative to the test's file. It never stands for standard input.

@@ -8,7 +8,10 @@ use std::{
 
 use usher_workers::{
     engine::{Engine, PolicySet},
-    objects::{ObjectQuery, Objects},
+    objects::{
+        ObjectQuery, Objects,
+        index::{IndexSpec, Source},
+    },
     policy::Policy,
 };
 
@@ -18,7 +21,8 @@ use crate::{
         policies::Stored,
     },
     controllers::{
-        capacity::{LedgerState, States},
+        access::AccessState,
+        ledgers::{LedgerState, States},
         registration::Progress,
     },
 };
@@ -29,6 +33,7 @@ pub(super) struct Facts<'a> {
     serving: Vec<(&'a String, &'a MemberInfo)>,
     progress: &'a Progress,
     ledgers: &'a States,
+    access: &'a AccessState,
     now: SystemTime,
     positions: HashMap<*const Policy, usize>,
     confirmed: HashSet<*const Policy>,
@@ -45,6 +50,7 @@ impl<'a> Facts<'a> {
         members: &'a Members,
         progress: &'a Progress,
         ledgers: &'a States,
+        access: &'a AccessState,
         now: SystemTime,
     ) -> Self {
         let set = engine.set().as_ref();
@@ -53,7 +59,7 @@ impl<'a> Facts<'a> {
         let positions = set.policies().iter().map(Arc::as_ptr).zip(0..).collect();
         let confirmed =
             progress.confirmed.iter().flat_map(|set| set.0.policies()).map(Arc::as_ptr).collect();
-        Self { set, objects, serving, progress, ledgers, now, positions, confirmed }
+        Self { set, objects, serving, progress, ledgers, access, now, positions, confirmed }
     }
 
     pub(super) fn of_stored(&self, stored: &Stored) -> Result<(), Unready> {
@@ -82,6 +88,15 @@ impl<'a> Facts<'a> {
         if let Some(replica) = replica_that(&|record| record.policies < stored.since) {
             return Err((PENDING, format!("the replica {replica} has not loaded it yet")));
         }
+        if let Some(replica) = replica_that(&|record| record.loading.contains(&policy.name)) {
+            return Err((
+                PENDING,
+                format!("the replica {replica} is still reading the objects that it needs"),
+            ));
+        }
+        if policy.uses_authorizer() && self.access.is_none() {
+            return Err((PENDING, "no access check has been answered yet".into()));
+        }
         if policy.reserves() && self.ledger(policy).is_none() {
             return Err((PENDING, "its ledger is being built".into()));
         }
@@ -104,6 +119,8 @@ impl<'a> Facts<'a> {
             "MissingObjects",
             policy.missing_objects(self.objects).or_else(|| self.stale_objects(policy)),
         )?;
+        let refusal = self.access.clone().and_then(Result::err);
+        unless("NoAuthorizer", refusal.filter(|_| policy.uses_authorizer()))?;
         unless("NotRegistered", self.set.unregistrable(position).map(String::from))?;
         unless("NotRegistered", self.progress.unregistered.get(&policy.name).cloned())?;
         unless("NotRegistered", self.progress.blocker.clone())?;
@@ -128,10 +145,17 @@ impl<'a> Facts<'a> {
                 query.kind.kind == view.kind
                     && [&query.namespace, ""].contains(&view.namespace.as_str())
             };
-            policy.watches().iter().any(covers)
+            let fills = |spec: &Arc<IndexSpec>| match &spec.source {
+                Source::Kind(query) => covers(query),
+                Source::Resource(resource) => {
+                    view.kind.is_empty() && resource.name() == view.resource
+                }
+            };
+            policy.watches().iter().any(covers) || policy.indexes().any(fills)
         };
         self.serving.iter().find_map(|(replica, record)| {
-            let StaleView { kind, cause, .. } = record.stale.iter().find(is_read)?;
+            let StaleView { kind, resource, cause, .. } = record.stale.iter().find(is_read)?;
+            let kind = if kind.is_empty() { resource } else { kind };
             Some(format!("the replica {replica} has only old {kind} objects: {cause}"))
         })
     }

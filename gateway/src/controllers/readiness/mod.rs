@@ -51,6 +51,7 @@ pub(super) async fn run(leader: &Leader) -> Infallible {
     let mut policy_store = leader.replica.policy_store.changes();
     let mut registration = leader.registration.subscribe();
     let mut ledgers = leader.ledger_states.subscribe();
+    let mut access = leader.access.subscribe();
     let mut scans = leader.scans.subscribe();
     let mut kinds = leader.replica.published.generation.subscribe();
     let mut warnings = Warnings::default();
@@ -78,6 +79,7 @@ pub(super) async fn run(leader: &Leader) -> Infallible {
             () = changed(&mut members) => {}
             () = changed(&mut policy_store) => {}
             () = changed(&mut ledgers) => {}
+            () = changed(&mut access) => {}
             () = changed(&mut scans) => {}
             () = changed(&mut kinds) => {}
             () = changed(&mut registration) => {}
@@ -99,8 +101,9 @@ fn survey(leader: &Leader, sent: &Sent, warnings: &mut Warnings) -> Survey {
     };
     let members = leader.replica.membership.members.borrow().clone();
     let ledgers = leader.ledger_states.borrow().clone();
+    let access = leader.access.borrow().clone();
     let scans = leader.scans.borrow();
-    let facts = Facts::new(&engine, &members, &progress, &ledgers, SystemTime::now());
+    let facts = Facts::new(&engine, &members, &progress, &ledgers, &access, SystemTime::now());
     let policies = leader.replica.policies.borrow();
     let mut warnings = warnings.pass(&engine, *leader.replica.published.generation.borrow());
     for ((_, name), stored) in &policies.all {

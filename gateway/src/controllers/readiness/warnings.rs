@@ -72,7 +72,10 @@ impl Pass<'_> {
         let ignored = stored.metadata["annotations"][IGNORE_ANNOTATION].as_str();
         let shown = lint::unless_ignored(warnings.clone(), ignored.unwrap_or_default());
         self.found.insert(version, warnings);
-        let message = Vec::from_iter(shown.iter().map(Warning::to_string)).join("; ");
+        let unindexed = policy.unindexed_objects(self.engine.host().objects());
+        let message =
+            Vec::from_iter(unindexed.into_iter().chain(shown.iter().map(Warning::to_string)))
+                .join("; ");
         Some(clipped(message, MAX_MESSAGE_BYTES))
     }
 }

@@ -8,15 +8,22 @@ use tokio::time::{sleep, timeout};
 use usher_proto::{status::ScanStatus, worker::PolicyVersion};
 use usher_workers::{
     engine::{Engine, PolicyResult},
+    policy::Effect,
     runtime::Executor,
 };
 
 use self::reports::Reports;
 use super::Leader;
-use crate::{api::ApiResult, cluster::changed, scan::Scanner};
+use crate::{
+    api::ApiResult,
+    cluster::{changed, informers::until_loaded},
+    scan::Scanner,
+};
 
 /// The wait after a change, so that applying many policies starts one scan.
 const SETTLE: Duration = Duration::from_secs(2);
+/// How long a scan waits for the indexes that its policies read.
+const LOADING_TIME: Duration = Duration::from_mins(2);
 const RETRY: Duration = Duration::from_secs(30);
 
 pub(super) type Counts = HashMap<PolicyVersion, ScanStatus>;
@@ -46,6 +53,7 @@ pub(super) async fn run(leader: &Leader) -> Infallible {
 async fn scan(leader: &Leader, engine: &Arc<Engine>) -> ApiResult<()> {
     let set = engine.set();
     let replica = &leader.replica;
+    until_loaded(set.policies(), engine.host().objects(), LOADING_TIME).await;
     let mut reports = Reports::default();
     let mut by_name = HashMap::<String, ScanStatus>::new();
     let scanner = Scanner {
@@ -56,7 +64,13 @@ async fn scan(leader: &Leader, engine: &Arc<Engine>) -> ApiResult<()> {
     };
     let gaps = scanner.run(|scanned| {
         reports.add(&scanned);
-        for (policy, result) in scanned.decision.results(&scanned.admission) {
+        for skipped in scanned.decision.with_effect(Effect::Skipped) {
+            let counts = by_name.entry(skipped.policy.name.clone()).or_default();
+            counts.message.get_or_insert_with(|| {
+                format!("some objects were left out: {}", skipped.message())
+            });
+        }
+        for (policy, result) in scanned.results() {
             let counts = by_name.entry(policy.name.clone()).or_default();
             counts.objects += 1;
             match result {

@@ -46,11 +46,11 @@ struct Report {
 }
 
 impl Reports {
-    pub(super) fn add(&mut self, Scanned { resource, admission, decision, .. }: &Scanned<'_>) {
+    pub(super) fn add(&mut self, scanned: &Scanned<'_>) {
+        let Scanned { resource, admission, decision, .. } = scanned;
         let request = admission.review.attributes();
         let namespace = if request.is_namespaced() { request.namespace } else { "" };
-        let passes =
-            decision.results(admission).filter(|(_, result)| *result == PolicyResult::Pass).count();
+        let passes = scanned.results().filter(|(_, result)| *result == PolicyResult::Pass).count();
         *self.passes.entry(namespace.to_owned()).or_default() += passes as u64;
         let found = RESULTS.into_iter().flat_map(|(effect, result)| {
             decision

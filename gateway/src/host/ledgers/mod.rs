@@ -1,163 +1,132 @@
 //! Every replica's access to the CapacityLedgers. Each ledger's writes go through the worker that
 //! owns it, so that they can share one compare-and-swap.
 
+pub(crate) mod group;
+mod keys;
 mod newest;
 mod writer;
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::{
-    sync::{mpsc, oneshot, watch},
+    sync::{Semaphore, watch},
     time::Instant,
 };
 use usher_proto::{
-    capacity::LedgerStatus,
     crd,
-    worker::{ReserveRequest, ReserveResponse},
+    worker::{ClaimRequest, ReserveRequest, ReserveResponse},
 };
 use usher_workers::{
-    ledger::{self, Claim, ReserveResult},
+    ledger::{
+        self, Claim, GroupTerms, Ledger, ReserveResult, Terms,
+        groups::{MAX_GROUPS, Stage},
+    },
     runtime::TransientError,
 };
 
 pub(crate) use self::newest::Newest;
-use self::writer::{Change, Writer};
+use self::writer::Writers;
 use crate::{
     api::{
         Api, Target,
         reflector::{View, observe},
-        text, version,
     },
-    peers::{Route, Router},
+    cluster::Installation,
+    peers::{Client, Route, Router},
     telemetry::Metrics,
 };
 
-/// How many changes may wait for one ledger: half of the gateway's concurrency, so that a ledger
-/// that is stuck cannot starve other policies.
-const QUEUE: usize = 512;
 const WITHDRAWAL_TIME: Duration = Duration::from_secs(5);
-
-#[derive(Clone)]
-pub(crate) struct Ledger {
-    pub(crate) policy: String,
-    pub(crate) metadata: Value,
-    pub(crate) version: u64,
-    pub(crate) status: LedgerStatus,
-}
-
-impl Ledger {
-    /// A status that cannot be read is one that was lost.
-    pub(crate) fn read(mut object: Value) -> Self {
-        let lost = || LedgerStatus { policy_hash: "unreadable".into(), ..LedgerStatus::default() };
-        let status = object
-            .get_mut("status")
-            .map(|status| serde_json::from_value(status.take()).unwrap_or_else(|_| lost()));
-        Self {
-            policy: text(&object, "/spec/policyName").to_owned(),
-            version: version(&object),
-            metadata: object["metadata"].take(),
-            status: status.unwrap_or_default(),
-        }
-    }
-
-    pub(crate) fn path(&self) -> String {
-        Target::own(&crd::LEDGER).path_of(text(&self.metadata, "/name"))
-    }
-
-    /// The ledger's object with another status, to be swapped in for this version.
-    pub(crate) fn with_status(&self, status: &LedgerStatus) -> Value {
-        json!({"apiVersion": usher_proto::API_VERSION, "kind": crd::LEDGER.name, "metadata": self.metadata, "spec": {"policyName": self.policy}, "status": status})
-    }
-
-    pub(crate) fn of(policy: &str, view: &View<Arc<Self>>) -> Option<Arc<Self>> {
-        view.as_ref()?.values().find(|ledger| ledger.policy == policy).cloned()
-    }
-}
 
 pub(crate) struct Ledgers {
     api: Api,
-    metrics: Arc<Metrics>,
     router: Arc<Router>,
     pub(crate) view: watch::Sender<View<Arc<Ledger>>>,
-    writers: Mutex<HashMap<String, mpsc::Sender<Change>>>,
+    writers: Arc<Writers>,
+    /// The turns for reading the holder of a key.
+    holder_reads: Semaphore,
     /// How long a reservation is kept for a write that has not been seen.
     pub(crate) expiry: Duration,
+}
+
+/// The ledger with this id.
+pub(crate) fn find(view: &View<Arc<Ledger>>, id: &str) -> Option<Arc<Ledger>> {
+    let all = view.as_ref()?;
+    match id.contains('/') {
+        true => all.get(&(String::new(), Ledger::name_for(id))).filter(|it| it.id == id).cloned(),
+        // The first of any name, since that is the one which the first release takes.
+        false => all.values().find(|ledger| ledger.id == id).cloned(),
+    }
+}
+
+/// The ledgers of one policy's groups.
+pub(crate) fn of_groups<'a>(
+    view: &'a View<Arc<Ledger>>,
+    policy: &'a str,
+) -> impl Iterator<Item = (&'a str, &'a Arc<Ledger>)> {
+    let own = view.iter().flat_map(|all| all.values()).filter(move |it| it.policy() == policy);
+    own.filter_map(|ledger| Some((ledger.group()?, ledger)))
+}
+
+pub(crate) fn path_of(ledger_name: &str) -> String {
+    Target::own(&crd::LEDGER).path_of(ledger_name)
 }
 
 impl Ledgers {
     pub(crate) fn new(
         api: Api,
+        installation: Installation,
         metrics: Arc<Metrics>,
         router: Arc<Router>,
         expiry: Duration,
     ) -> Self {
+        let view = watch::Sender::default();
+        let writers = Writers::new(api.clone(), installation, metrics, view.subscribe());
         Self {
             api,
-            metrics,
             router,
-            view: watch::Sender::default(),
-            writers: Mutex::default(),
+            view,
+            writers,
+            holder_reads: Semaphore::new(keys::READS_AT_ONCE),
             expiry,
         }
     }
 
     pub(crate) async fn follow(&self) -> Infallible {
-        observe(
-            &self.api,
-            &Target::own(&crd::LEDGER),
-            |object| Some(Arc::new(Ledger::read(object))),
-            &self.view,
-        )
-        .await
+        let read = |object| Some(Arc::new(Ledger::read(object)));
+        observe(&self.api, &Target::own(&crd::LEDGER), read, &self.view).await
     }
 
-    /// Does it here, whoever owns the ledger.
+    /// Reserves or withdraws here, whoever owns the ledger.
     pub(crate) async fn write(
         &self,
-        request: &ReserveRequest,
+        claim: &Claim,
+        withdraw: bool,
+        deadline: Instant,
     ) -> Result<ReserveResponse, TransientError> {
-        let reservation = serde_json::from_slice(&request.reservation)
-            .map_err(|_| TransientError::Unavailable("a reservation made no sense".into()))?;
-        let (decided, decision) = oneshot::channel();
-        let change = Change {
-            policy_hash: request.policy_hash.clone(),
-            reservation,
-            withdraw: request.withdraw,
-            decided,
-        };
-        let decision = match self.writer(&request.policy) {
-            Some(writer) => {
-                writer.try_send(change).map_err(|_| TransientError::Overloaded)?;
-                decision.await.map_err(|_| TransientError::Panicked)?.map_err(|error| {
-                    TransientError::Unavailable(format!("cannot write its ledger: {error}"))
-                })?
+        let result = match &claim.terms {
+            _ if withdraw => self.writers.submit(claim, true).await?,
+            Terms::Keys(space) => self.reserve_keys(claim, space, deadline).await?,
+            Terms::Group(group) if let Some(refusal) = self.refusal_of_group(claim, group) => {
+                refusal
             }
-            None => ReserveResult::Unbuilt,
+            Terms::Group(_) | Terms::Pool(_) => self.writers.submit(claim, false).await?,
         };
-        Ok(ReserveResponse { decision: json!(decision).to_string().into() })
+        Ok(ReserveResponse { decision: json!(result).to_string().into() })
     }
 
-    fn writer(&self, policy: &str) -> Option<mpsc::Sender<Change>> {
+    /// Why a group may grant nothing, whatever its own ledger says.
+    fn refusal_of_group(&self, claim: &Claim, group: &GroupTerms) -> Option<ReserveResult> {
         let view = self.view.borrow();
-        let mut writers = self.writers.lock();
-        writers.retain(|policy, writer| !writer.is_closed() && Ledger::of(policy, &view).is_some());
-        Ledger::of(policy, &view)?;
-        let writer = writers.entry(policy.to_owned()).or_insert_with(|| {
-            let (sender, changes) = mpsc::channel(QUEUE);
-            let writer = Writer {
-                api: self.api.clone(),
-                metrics: self.metrics.clone(),
-                view: self.view.subscribe(),
-                policy: policy.to_owned(),
-                newest: Newest::default(),
-            };
-            tokio::spawn(writer.run(changes));
-            sender
-        });
-        Some(writer.clone())
+        let policy = &claim.policy.name;
+        let is_one_too_many = || {
+            find(&view, &claim.ledger_id()).is_none()
+                && of_groups(&view, policy).count() >= MAX_GROUPS
+        };
+        let refusal = group.refusal_by(find(&view, policy).as_ref().map(|own| &own.status));
+        refusal.or_else(|| is_one_too_many().then_some(ReserveResult::TooManyGroups))
     }
 
     async fn send(
@@ -166,20 +135,30 @@ impl Ledgers {
         withdraw: bool,
         deadline: Instant,
     ) -> Result<ReserveResult, TransientError> {
-        let reservation = json!(claim.reservation).to_string().into();
-        let request = ReserveRequest {
-            policy: claim.policy.clone(),
-            policy_hash: claim.policy_hash.clone(),
-            reservation,
-            withdraw,
-        };
+        let Claim { policy, terms, reservation } = claim;
+        let reservation = json!(reservation).to_string().into();
+        let id = claim.ledger_id();
         // A reservation has an id, so making it twice makes it once.
-        let route = Route { key: Some(&claim.policy), deadline, repeatable: true, hedged: true };
-        let there = |mut client: crate::peers::Client, request| async move {
-            client.reserve(request).await
+        let route = Route { key: Some(&id), deadline, repeatable: true, hedged: true };
+        let here = || self.write(claim, withdraw, deadline);
+        let response = if let Terms::Pool(policy_hash) = terms {
+            // Replicas of the first release have only this call.
+            let request = ReserveRequest {
+                policy: id.clone(),
+                policy_hash: policy_hash.clone(),
+                reservation,
+                withdraw,
+            };
+            let there = |mut client: Client, request| async move { client.reserve(request).await };
+            self.router.run(route, request, here, there).await?
+        } else {
+            let group =
+                if let Terms::Group(group) = terms { group.name.clone() } else { String::new() };
+            let request =
+                ClaimRequest { policy: Some(policy.clone()), group, reservation, withdraw };
+            let there = |mut client: Client, request| async move { client.claim(request).await };
+            self.router.run(route, request, here, there).await?
         };
-        let response =
-            self.router.run(route, request.clone(), || self.write(&request), there).await?;
         serde_json::from_slice(&response.decision)
             .map_err(|_| TransientError::Unavailable("a worker's answer made no sense".into()))
     }
@@ -187,10 +166,19 @@ impl Ledgers {
 
 impl ledger::Ledgers for Ledgers {
     fn preview(&self, claim: &Claim) -> ReserveResult {
-        let ledger = Ledger::of(&claim.policy, &self.view.borrow());
-        ledger.map_or(ReserveResult::Unbuilt, |ledger| {
-            ledger::decide(&ledger.status, &claim.policy_hash, &claim.reservation)
-        })
+        let ledger = find(&self.view.borrow(), &claim.ledger_id());
+        let mut status = match (&claim.terms, ledger) {
+            (Terms::Group(group), _) if let Some(refusal) = self.refusal_of_group(claim, group) => {
+                return refusal;
+            }
+            (Terms::Group(group), ledger) => {
+                let live = ledger.filter(|ledger| Stage::of(ledger) == Stage::Live);
+                live.map_or_else(|| group.empty_status(), |ledger| ledger.status.clone())
+            }
+            (_, Some(ledger)) => ledger.status.clone(),
+            (_, None) => return ReserveResult::Unbuilt,
+        };
+        claim.reserve_in(&mut status)
     }
 
     fn reserve<'a>(

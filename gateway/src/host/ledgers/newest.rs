@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use tokio::time::Instant;
+use usher_workers::ledger::Ledger;
 
-use super::Ledger;
+use super::path_of;
 use crate::api::{Api, ApiResult, WATCH_LAG};
 
 #[derive(Default)]
@@ -38,15 +38,15 @@ impl Newest {
 
     pub(crate) async fn read_again(&mut self, api: &Api) -> ApiResult<()> {
         let Some((before, _)) = self.known.clone() else { return Ok(()) };
-        let stored = api.get(&before.path()).await?;
+        let stored = api.get(&path_of(before.name())).await?;
         self.known = None;
-        if stored.is_none_or(|stored| self.set(stored).version < before.version) {
+        if stored.is_none_or(|stored| self.set(Ledger::read(stored)).version < before.version) {
             self.refuted = before.version;
         }
         Ok(())
     }
 
-    pub(crate) fn set(&mut self, stored: Value) -> Arc<Ledger> {
-        self.known.insert((Arc::new(Ledger::read(stored)), Instant::now())).0.clone()
+    pub(crate) fn set(&mut self, stored: Ledger) -> Arc<Ledger> {
+        self.known.insert((Arc::new(stored), Instant::now())).0.clone()
     }
 }

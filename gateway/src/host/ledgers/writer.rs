@@ -1,36 +1,107 @@
-//! One ledger's writes. What arrives during one compare-and-swap shares the next.
+//! The ledgers' writes. Each ledger has a queue of its own, and what arrives during one
+//! compare-and-swap shares the next.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use tokio::sync::{mpsc, oneshot, watch};
-use usher_proto::capacity::Reservation;
-use usher_workers::ledger::{self, ReserveResult};
+use parking_lot::Mutex;
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::timeout,
+};
+use usher_proto::capacity::LedgerStatus;
+use usher_workers::{
+    ledger::{self, Claim, Ledger, ReserveResult, Terms, groups::Stage},
+    runtime::TransientError,
+};
 
-use super::{Ledger, Newest, QUEUE};
+use super::{Newest, find, group::GroupLedger, path_of};
 use crate::{
     api::{Api, ApiResult, reflector::View},
+    cluster::Installation,
     telemetry::Metrics,
 };
 
-pub(super) struct Change {
-    pub(super) policy_hash: String,
-    pub(super) reservation: Reservation,
-    pub(super) withdraw: bool,
-    pub(super) decided: oneshot::Sender<ApiResult<ReserveResult>>,
+/// How many changes may wait for one ledger: half of the gateway's concurrency, so that a ledger
+/// that is stuck cannot starve other policies.
+const QUEUE: usize = 512;
+/// How long a writer outlives its last change. By then the watch has shown what it wrote.
+const IDLE_TIME: Duration = Duration::from_secs(5);
+
+pub(super) struct Writers {
+    api: Api,
+    installation: Installation,
+    metrics: Arc<Metrics>,
+    view: watch::Receiver<View<Arc<Ledger>>>,
+    /// The queue of each ledger that has a writer, by the ledger's id.
+    queues: Mutex<HashMap<String, mpsc::Sender<Change>>>,
 }
 
-pub(super) struct Writer {
-    pub(super) api: Api,
-    pub(super) metrics: Arc<Metrics>,
-    pub(super) view: watch::Receiver<View<Arc<Ledger>>>,
-    pub(super) policy: String,
-    pub(super) newest: Newest,
+struct Change {
+    claim: Claim,
+    withdraw: bool,
+    decided: oneshot::Sender<ApiResult<ReserveResult>>,
+}
+
+/// The task that writes one ledger.
+struct Writer {
+    shared: Arc<Writers>,
+    id: String,
+    newest: Newest,
+}
+
+impl Writers {
+    pub(super) fn new(
+        api: Api,
+        installation: Installation,
+        metrics: Arc<Metrics>,
+        view: watch::Receiver<View<Arc<Ledger>>>,
+    ) -> Arc<Self> {
+        Arc::new(Self { api, installation, metrics, view, queues: Mutex::default() })
+    }
+
+    pub(super) async fn submit(
+        self: &Arc<Self>,
+        claim: &Claim,
+        withdraw: bool,
+    ) -> Result<ReserveResult, TransientError> {
+        let (decided, decision) = oneshot::channel();
+        self.enqueue(Change { claim: claim.clone(), withdraw, decided })?;
+        let decision = decision.await.map_err(|_| TransientError::Panicked)?;
+        decision.map_err(|error| {
+            TransientError::Unavailable(format!("cannot write its ledger: {error}"))
+        })
+    }
+
+    fn enqueue(self: &Arc<Self>, change: Change) -> Result<(), TransientError> {
+        let id = change.claim.ledger_id();
+        let mut queues = self.queues.lock();
+        if queues.get(&id).is_some_and(mpsc::Sender::is_closed) {
+            queues.remove(&id);
+        }
+        let queue = queues.entry(id).or_insert_with_key(|id| {
+            let (queue, changes) = mpsc::channel(QUEUE);
+            let writer = Writer { shared: self.clone(), id: id.clone(), newest: Newest::default() };
+            tokio::spawn(writer.run(changes));
+            queue
+        });
+        queue.try_send(change).map_err(|_| TransientError::Overloaded)
+    }
 }
 
 impl Writer {
-    pub(super) async fn run(mut self, mut changes: mpsc::Receiver<Change>) {
+    async fn run(mut self, mut changes: mpsc::Receiver<Change>) {
         let mut batch = Vec::new();
-        while !batch.is_empty() || changes.recv_many(&mut batch, QUEUE).await > 0 {
+        loop {
+            if batch.is_empty()
+                && timeout(IDLE_TIME, changes.recv_many(&mut batch, QUEUE)).await.is_err()
+            {
+                // Changes are queued under this lock, so none can come after the test.
+                let mut queues = self.shared.queues.lock();
+                if changes.is_empty() {
+                    queues.remove(&self.id);
+                    return;
+                }
+            }
             while batch.len() < QUEUE
                 && let Ok(more) = changes.try_recv()
             {
@@ -52,34 +123,39 @@ impl Writer {
 
     /// Applies a batch to the ledger by compare-and-swap. `None` if another writer came first.
     async fn swap(&mut self, batch: &[Change]) -> ApiResult<Option<Vec<ReserveResult>>> {
-        let api = &self.api;
-        let watched = Ledger::of(&self.policy, &self.view.borrow());
-        let Some(stored) = self.newest.get(api, watched).await? else {
+        let Writers { api, installation, metrics, view, .. } = &*self.shared;
+        let watched = find(&view.borrow(), &self.id);
+        let mut stored = self.newest.get(api, watched).await?;
+        if let Some(Terms::Group(group)) = batch.first().map(|change| &change.claim.terms)
+            && stored.as_ref().is_none_or(|ledger| Stage::of(ledger) != Stage::Live)
+        {
+            // No ledger is made for writes that even an empty group has no room for.
+            let mut status = group.empty_status();
+            let decisions = apply(batch, &mut status);
+            if status.reservations.is_empty() {
+                return Ok(Some(decisions));
+            }
+            let store = GroupLedger { api, installation, id: &self.id };
+            stored =
+                Some(self.newest.set(store.open(stored.as_deref(), &group.empty_status()).await?));
+        }
+        let Some(stored) = stored else {
             return Ok(Some(vec![ReserveResult::Unbuilt; batch.len()]));
         };
         let mut status = stored.status.clone();
-        let decisions: Vec<ReserveResult> = batch
-            .iter()
-            .map(|change| match change.withdraw {
-                true => {
-                    ledger::withdraw(&mut status, &change.reservation.id);
-                    ReserveResult::Granted
-                }
-                false => ledger::reserve(&mut status, &change.policy_hash, &change.reservation),
-            })
-            .collect();
+        let decisions = apply(batch, &mut status);
         if status == stored.status {
             return Ok(Some(decisions));
         }
-        let path = format!("{}/status", stored.path());
+        let path = format!("{}/status", path_of(stored.name()));
         let written = api.replace(&path, &stored.with_status(&status)).await;
-        self.metrics
+        metrics
             .ledger_writes
             .with_label_values(&[if written.is_ok() { "ok" } else { "failed" }])
             .inc();
         match written {
             Ok(written) => {
-                self.newest.set(written);
+                self.newest.set(Ledger::read(written));
                 Ok(Some(decisions))
             }
             Err(error) if error.is_conflict() || error.code == 404 => {
@@ -88,4 +164,20 @@ impl Writer {
             Err(error) => Err(error),
         }
     }
+}
+
+/// Makes a batch's changes to a status, and returns the answer to each.
+fn apply(batch: &[Change], status: &mut LedgerStatus) -> Vec<ReserveResult> {
+    // A worker has an index of its own, so keys are settled even while there is no leader.
+    if let Some(Terms::Keys(space)) = batch.first().map(|change| &change.claim.terms) {
+        space.settle(status, &Default::default());
+    }
+    let decide = |Change { claim, withdraw, .. }: &Change| match withdraw {
+        true => {
+            ledger::withdraw(status, &claim.reservation.id);
+            ReserveResult::Granted
+        }
+        false => claim.reserve_in(status),
+    };
+    batch.iter().map(decide).collect()
 }

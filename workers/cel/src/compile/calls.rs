@@ -45,6 +45,9 @@ impl<'s, 'a> Checker<'s, 'a> {
         if let Some(shape) = macros::find(name, args.len()) {
             return self.expand(id, shape, target, args);
         }
+        if let Some(lookup) = self.lookup_named(target) {
+            return self.lookup_call(id, lookup, name, args);
+        }
         let Some(prefix) = dotted_name(target) else {
             return self.function(id, name, Some(target), args);
         };
@@ -56,7 +59,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         self.function(id, name, Some(target), args)
     }
 
-    fn is_local(&self, name: &str) -> bool {
+    pub(super) fn is_local(&self, name: &str) -> bool {
         self.locals.iter().any(|local| local.0 == name)
     }
 

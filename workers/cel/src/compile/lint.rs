@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     program::{
-        Program, Scope, Variable,
+        LookupDeclaration, Program, Scope, Variable,
         node::{Node, Root},
     },
     runtime::InputName,
@@ -64,6 +64,11 @@ impl Linter {
     /// A linter for a policy whose `object` and `oldObject` have one shape, and `params` the other.
     pub fn new(object: Arc<Shape>, params: Arc<Shape>) -> Self {
         Self { scope: Scope::new(&InputName::ALL).with_patch_types(), object, params }
+    }
+
+    #[must_use]
+    pub fn with_lookups(self, lookups: Vec<LookupDeclaration>) -> Self {
+        Self { scope: self.scope.with_lookups(lookups), ..self }
     }
 
     /// Lints a variable, and declares it for the expressions that are linted later.

@@ -3,6 +3,7 @@
 mod calls; // Functions and operators.
 mod changes; // Linting what a mutation writes.
 mod checker; // One pass over the syntax, which the other modules extend.
+mod cluster; // `lookups` and `authorizer`.
 mod error;
 mod lint;
 mod literals; // Lists, maps and structs.
@@ -11,6 +12,7 @@ mod macros;
 mod names; // Identifiers and fields.
 mod parse;
 mod presence; // Whether a condition can fail.
+mod uses; // Which fields and names an expression uses.
 
 use crate::{
     program::{Program, Scope, Variable},
@@ -19,6 +21,7 @@ use crate::{
 use checker::Checker;
 pub use error::CompileError;
 pub use lint::{Linter, Mistake, MistakeKind};
+pub use uses::{fields_read, names_used};
 
 /// The type that an expression must evaluate to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +29,8 @@ pub enum Expect {
     Bool,
     String,
     StringOrNull,
+    /// A string or an int, or a list of either.
+    Keys,
     JsonPatches,
     ApplyConfiguration,
     Any,
@@ -38,6 +43,9 @@ impl Expect {
             Expect::Bool => vec![Type::Bool],
             Expect::String => vec![Type::String],
             Expect::StringOrNull => vec![Type::String, Type::Null],
+            Expect::Keys => {
+                vec![Type::list(Type::String), Type::list(Type::Int), Type::String, Type::Int]
+            }
             Expect::JsonPatches => vec![Type::list(Type::Named(JSON_PATCH.into()))],
             Expect::ApplyConfiguration => vec![Type::Named("Object".into())],
             Expect::Any => Vec::new(),

@@ -5,6 +5,7 @@ use cel::common::ast::{Expr, IdedExpr, SelectExpr};
 use super::{
     CompileError,
     checker::{CheckResult, Checker, Typed},
+    cluster::LOOKUP_USAGE,
     error::suggestion,
 };
 use crate::{
@@ -58,10 +59,12 @@ impl<'s, 'a> Checker<'s, 'a> {
         if let Some((slot, ty)) = self.local(name) {
             return Ok(Typed::new(Node::at(Root::Local(slot)), ty.clone()));
         }
-        if let Some(input) = self.scope.inputs().find(|input| input.name() == name) {
-            return Ok(self.input(input));
+        match self.scope.inputs().find(|input| input.name() == name) {
+            Some(InputName::Authorizer) => Ok(self.authorizer()),
+            Some(InputName::Lookups) => Err(self.error(id, LOOKUP_USAGE)),
+            Some(input) => Ok(self.input(input)),
+            None => self.type_named(name).ok_or_else(|| self.error(id, &self.undeclared(name))),
         }
-        self.type_named(name).ok_or_else(|| self.error(id, &self.undeclared(name)))
     }
 
     fn local(&self, name: &str) -> Option<(usize, &Type)> {
@@ -90,7 +93,6 @@ impl<'s, 'a> Checker<'s, 'a> {
 
     fn undeclared(&self, name: &str) -> String {
         match name {
-            "authorizer" => "'authorizer' is not available: Usher makes no access checks".into(),
             "variables" => "'variables' must be followed by the name of a variable".into(),
             _ if InputName::ALL.iter().any(|input| input.name() == name) => {
                 format!("undeclared reference to '{name}': it is not available here")
@@ -130,6 +132,11 @@ impl<'s, 'a> Checker<'s, 'a> {
                 Access::Optional => self.apply(id, "optional.of", false, vec![variable]),
                 Access::Presence => Ok(Typed::new(Node::Const(Val::Bool(true)), Type::Bool)),
             };
+        }
+        if (name, access) == ("requestResource", Access::Plain)
+            && self.is_input(of, InputName::Authorizer)
+        {
+            return Ok(self.request_resource());
         }
         let Typed { node, ty: container, .. } = self.check(of)?;
         let (ty, is_optional) = match &container {

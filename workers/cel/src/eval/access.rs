@@ -16,7 +16,7 @@ impl<'a> Interpreter<'a> {
     pub(super) fn walk(&mut self, path: &Path<'a>) -> ValResult<'a> {
         self.cx.meter.charge(1 + path.fields.len())?;
         let mut value = match &path.root {
-            Root::InputName(input) => *self.inputs.get(*input),
+            Root::InputName(input) => *self.cx.inputs.get(*input),
             Root::Local(slot) => *self.locals.get(*slot).ok_or(NO_OVERLOAD)?,
             Root::Variable(index) => self.variable(*index)?,
             Root::Computed(node) => self.eval(node)?,

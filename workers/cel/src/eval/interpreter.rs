@@ -21,7 +21,6 @@ pub(super) type BoolResult<'a> = Result<bool, Fault<'a>>;
 /// Evaluates nodes against one set of inputs, within one budget.
 pub(crate) struct Interpreter<'a> {
     pub(super) cx: Context<'a>,
-    pub(super) inputs: &'a Inputs<'a>,
     /// The variables of the loops now running.
     pub(super) locals: &'a mut [Val<'a>],
     pub(super) variables: &'a [Variable],
@@ -38,8 +37,7 @@ impl<'a> Interpreter<'a> {
         meter: CostMeter<'a>,
     ) -> Self {
         Interpreter {
-            cx: Context { arena, meter, now: &inputs.now, instancetypes: inputs.instancetypes },
-            inputs,
+            cx: Context { arena, meter, inputs },
             locals: &mut [],
             variables,
             variable_results: arena.alloc_slice_fill_copy(variables.len(), None),
@@ -83,7 +81,10 @@ impl<'a> Interpreter<'a> {
         match node {
             Node::Const(value) => Ok(*value),
             Node::Path(path) => self.walk(path),
-            Node::Trimmed(input) => trim::trimmed(&mut self.cx, *input, *self.inputs.get(*input)),
+            Node::Trimmed(input) => {
+                let value = *self.cx.inputs.get(*input);
+                trim::trimmed(&mut self.cx, *input, value)
+            }
             Node::Index { operands, optional } => self.index(operands, *optional),
             Node::Conditional(parts) => {
                 let [condition, then, otherwise] = &**parts;
@@ -254,8 +255,8 @@ impl<'a> Interpreter<'a> {
 /// Whether `left == right` is an error. Kubernetes' own types fail `==` against another type, where
 /// CEL's are merely unequal.
 pub(super) fn refuses_comparison(left: &Val, right: &Val) -> bool {
-    use Val::{Cidr, Format, Ip, Null, Quantity, Semver, Url};
-    matches!(left, Quantity(_) | Url(_) | Ip(_) | Cidr(_) | Semver(_) | Format(_))
+    use Val::{Cidr, Format, Image, Ip, Null, Quantity, Semver, Url};
+    matches!(left, Quantity(_) | Url(_) | Ip(_) | Cidr(_) | Semver(_) | Format(_) | Image(_))
         && !matches!(right, Null)
         && std::mem::discriminant(left) != std::mem::discriminant(right)
 }

@@ -1,10 +1,13 @@
 //! The functions that expressions may call. A library is a table of them, listed in [`LIBRARIES`].
 
+pub(crate) mod authorizer;
 mod conversions;
 mod declare;
 mod format; // `'%s'.format([..])`.
+mod image;
 mod kubevirt;
 mod lists;
+pub(crate) mod lookups;
 mod named_formats; // `format.dns1123Label()` and its kin.
 mod network;
 mod operators;
@@ -40,9 +43,11 @@ static LIBRARIES: &[(&[Function], Availability)] = &[
     (network::FUNCTIONS, Availability::Everywhere),
     (named_formats::FUNCTIONS, Availability::Everywhere),
     (semver::FUNCTIONS, Availability::Everywhere),
+    (authorizer::FUNCTIONS, Availability::Everywhere),
     (strings::JSON_PATCH, Availability::MutationsOnly),
     (reshape::FUNCTIONS, Availability::UsherOnly),
     (lists::NEWER, Availability::UsherOnly),
     (time::NOW, Availability::UsherOnly),
+    (image::FUNCTIONS, Availability::UsherOnly),
     (kubevirt::FUNCTIONS, Availability::UsherOnly),
 ];

@@ -62,7 +62,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
 /// The `now` function. A call without arguments is never folded, so the time is read for each
 /// evaluation.
 pub(super) static NOW: &[Function] = &[function("now", &["() -> timestamp"], |cx, _| {
-    let nanos = match cx.now.duration_since(SystemTime::UNIX_EPOCH) {
+    let nanos = match cx.inputs.now.duration_since(SystemTime::UNIX_EPOCH) {
         Ok(since) => since.as_nanos() as i128,
         Err(before) => -(before.duration().as_nanos() as i128),
     };

@@ -12,8 +12,8 @@ use self_cell::{MutBorrow, self_cell};
 use crate::{runtime::InputName, types::Type};
 pub(crate) use native::{Native, RegexNative};
 use node::Node;
-pub use scope::Scope;
 pub(crate) use scope::Variable;
+pub use scope::{LookupDeclaration, Scope};
 
 self_cell!(
     struct Tree {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Program;
-use crate::runtime::InputName;
+use crate::{runtime::InputName, types::Shape};
 
 /// The names that expressions may use.
 #[derive(Clone, Debug)]
@@ -11,6 +11,17 @@ pub struct Scope {
     inputs: u8,
     pub(crate) patch_types: bool,
     pub(crate) variables: Vec<Variable>,
+    pub(crate) lookups: Vec<LookupDeclaration>,
+}
+
+/// A set of objects, which expressions read as `lookups.<name>`.
+#[derive(Clone, Debug)]
+pub struct LookupDeclaration {
+    pub name: String,
+    /// Whether its objects can be found by key.
+    pub has_keys: bool,
+    /// What its objects look like. Only linting knows.
+    pub shape: Arc<Shape>,
 }
 
 /// A named expression, which others use as `variables.<name>`.
@@ -24,13 +35,19 @@ impl Scope {
     /// A scope with these inputs and no variables.
     pub fn new(inputs: &[InputName]) -> Scope {
         let inputs = inputs.iter().fold(0, |bits, input| bits | input.bit());
-        Scope { inputs, patch_types: false, variables: Vec::new() }
+        Scope { inputs, patch_types: false, variables: Vec::new(), lookups: Vec::new() }
     }
 
     /// Adds `JSONPatch{..}`, `Object{..}` and `jsonpatch.escapeKey`.
     #[must_use]
     pub fn with_patch_types(self) -> Scope {
         Scope { patch_types: true, ..self }
+    }
+
+    /// Adds `lookups`. [`Cluster::find`](crate::Cluster::find) is given a lookup's position here.
+    #[must_use]
+    pub fn with_lookups(self, lookups: Vec<LookupDeclaration>) -> Scope {
+        Scope { inputs: self.inputs | InputName::Lookups.bit(), lookups, ..self }
     }
 
     pub(crate) fn variables(&self) -> &[Variable] {

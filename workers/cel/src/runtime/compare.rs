@@ -71,6 +71,7 @@ fn equal_scalars(a: &Val, b: &Val) -> bool {
         (Val::Ip(a), Val::Ip(b)) => a == b,
         (Val::Cidr(a), Val::Cidr(b)) => a == b,
         (Val::Semver(a), Val::Semver(b)) => a == b,
+        (Val::Image(a), Val::Image(b)) => a == b,
         (Val::Format(a), Val::Format(b)) => a.name == b.name,
         _ => order(a, b).is_ok_and(Ordering::is_eq),
     }

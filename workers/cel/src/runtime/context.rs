@@ -1,21 +1,18 @@
 //! Metered ways to build values. Each charges before it allocates.
 
-use std::time::SystemTime;
-
 use bumpalo::{
     Bump,
     collections::{String as ArenaString, Vec as ArenaVec},
 };
 
-use super::{Cause, CostMeter, Fault, Instancetypes, ValResult};
+use super::{Cause, CostMeter, Fault, Inputs, ValResult};
 use crate::value::{Val, map};
 
-/// What a function may use: the arena, the meter, the time and the instancetypes.
+/// What a function may use: the arena, the meter and the inputs.
 pub(crate) struct Context<'a> {
     pub(crate) arena: &'a Bump,
     pub(crate) meter: CostMeter<'a>,
-    pub(crate) now: &'a SystemTime,
-    pub(crate) instancetypes: Option<&'a dyn Instancetypes>,
+    pub(crate) inputs: &'a Inputs<'a>,
 }
 
 impl<'a> Context<'a> {

@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use super::Cluster;
 use crate::{json::Json, value::Val};
 
 /// The name of a variable that a request gives to expressions, such as `object`.
@@ -13,16 +14,20 @@ pub enum InputName {
     Params,
     NamespaceObject,
     Node,
+    Authorizer,
+    Lookups,
 }
 
 impl InputName {
-    pub(crate) const ALL: [InputName; 6] = [
+    pub(crate) const ALL: [InputName; 8] = [
         InputName::Object,
         InputName::OldObject,
         InputName::Request,
         InputName::Params,
         InputName::NamespaceObject,
         InputName::Node,
+        InputName::Authorizer,
+        InputName::Lookups,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -33,6 +38,8 @@ impl InputName {
             InputName::Params => "params",
             InputName::NamespaceObject => "namespaceObject",
             InputName::Node => "node",
+            InputName::Authorizer => "authorizer",
+            InputName::Lookups => "lookups",
         }
     }
 
@@ -58,6 +65,8 @@ pub struct Inputs<'a> {
     /// The instancetypes for `kubevirt.vcpus`. Without them, it fails on a machine that names an
     /// instancetype.
     pub instancetypes: Option<&'a dyn Instancetypes>,
+    /// What `lookups` and `authorizer` ask. Without it, they interrupt the evaluation.
+    pub cluster: Option<&'a dyn Cluster>,
 }
 
 impl Default for Inputs<'_> {
@@ -73,6 +82,7 @@ impl Default for Inputs<'_> {
             node: null,
             now: SystemTime::UNIX_EPOCH,
             instancetypes: None,
+            cluster: None,
         }
     }
 }
@@ -87,6 +97,8 @@ impl<'a> Inputs<'a> {
             InputName::Params => self.params.0,
             InputName::NamespaceObject => self.namespace_object.0,
             InputName::Node => self.node.0,
+            // The compiler turns each use of these into a call.
+            InputName::Authorizer | InputName::Lookups => &Val::Null,
         }
     }
 }

@@ -31,6 +31,8 @@ pub(crate) struct CostMeter<'a> {
     /// The cost at which the running expression passes its own limit.
     cost_limit: u64,
     budget: u64,
+    /// The part of the cost that has taken no time here.
+    idle_cost: u64,
     work: u64,
     work_checkpoint: u64,
     bytes: usize,
@@ -51,6 +53,7 @@ impl<'a> CostMeter<'a> {
             cost_checkpoint: budget.min(COST_PER_POLL),
             cost_limit: EXPRESSION_LIMIT,
             budget,
+            idle_cost: 0,
             work: 0,
             work_checkpoint: WORK_PER_POLL,
             bytes: 0,
@@ -67,7 +70,8 @@ impl<'a> CostMeter<'a> {
     /// The cost and the work together, in units of work.
     #[inline]
     pub(crate) fn effort(&self) -> u64 {
-        self.cost.saturating_mul(WORK_PER_POLL / COST_PER_POLL).saturating_add(self.work)
+        let busy_cost = self.cost - self.idle_cost;
+        busy_cost.saturating_mul(WORK_PER_POLL / COST_PER_POLL).saturating_add(self.work)
     }
 
     /// Starts an expression with a limit of its own.
@@ -90,6 +94,20 @@ impl<'a> CostMeter<'a> {
     pub(crate) fn charge(&mut self, cost: usize) -> MeterResult {
         self.cost = self.cost.saturating_add(cost as u64);
         if self.cost > self.cost_checkpoint { self.checkpoint() } else { Ok(()) }
+    }
+
+    /// Adds a cost that stands for work done elsewhere, and so calls for no poll.
+    pub(crate) fn charge_idle(&mut self, cost: u64) -> MeterResult {
+        let before = self.cost;
+        self.cost = before.saturating_add(cost);
+        self.idle_cost += self.cost - before;
+        self.polls += self.cost / COST_PER_POLL - before / COST_PER_POLL;
+        self.checkpoint()
+    }
+
+    /// Ends the stage as an interrupt would.
+    pub(crate) fn interrupt(&mut self) -> Fault<'static> {
+        self.ended.insert(&Cause::Interrupted)
     }
 
     /// Charges for reading `length` characters, less the 1 that every call costs anyway.

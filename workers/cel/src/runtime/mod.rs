@@ -1,6 +1,7 @@
 //! What the interpreter and the libraries share: inputs, errors, the cost meter, and metered
 //! operations on values.
 
+mod cluster;
 pub(crate) mod compare;
 mod context;
 mod fault;
@@ -8,6 +9,7 @@ mod inputs;
 mod meter;
 mod sort;
 
+pub use cluster::{Cluster, Selection};
 pub(crate) use context::Context;
 pub use fault::EvalError;
 pub(crate) use fault::{Cause, Fault, NO_OVERLOAD, TOO_DEEP, ValResult};

@@ -64,7 +64,7 @@ impl Shape {
     }
 
     /// The shape of what is under this key. `None` if nothing can be.
-    pub(crate) fn field(&self, name: &str) -> Option<Arc<Self>> {
+    pub fn field(&self, name: &str) -> Option<Arc<Self>> {
         match &self.form {
             Form::Object { fields, is_open } => {
                 fields.get(name).cloned().or_else(|| is_open.then(Arc::default))
@@ -75,7 +75,7 @@ impl Shape {
         }
     }
 
-    pub(crate) fn field_names(&self) -> impl Iterator<Item = &str> {
+    pub fn field_names(&self) -> impl Iterator<Item = &str> {
         let fields = if let Form::Object { fields, .. } = &self.form { Some(fields) } else { None };
         fields.into_iter().flat_map(BTreeMap::keys).map(String::as_str)
     }

@@ -17,6 +17,15 @@ impl<'a> Value<'a> {
         if let Val::Str(text) = self.0 { Some(text) } else { None }
     }
 
+    pub fn as_i64(&self) -> Option<i64> {
+        if let Val::Int(value) = self.0 { Some(value) } else { None }
+    }
+
+    /// A list's items. `None` for any other value.
+    pub fn items(&self) -> Option<impl ExactSizeIterator<Item = Value<'a>> + use<'a>> {
+        if let Val::List(items) = self.0 { Some(items.iter().copied().map(Value)) } else { None }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self.0, Val::Null)
     }

@@ -1,9 +1,11 @@
 //! The values that expressions compute with. They are `Copy`, and borrow their content from a
 //! document, a program or an arena.
 
+pub(crate) mod access;
 mod double;
 pub(crate) mod duration;
 mod export;
+pub mod image;
 pub(crate) mod map;
 pub(crate) mod named_format;
 pub(crate) mod network;
@@ -15,7 +17,10 @@ pub(crate) mod url;
 
 use std::net::IpAddr;
 
-use self::{named_format::NamedFormat, network::Cidr, semver::Semver, time::Time, url::Url};
+use self::{
+    access::Authorization, named_format::NamedFormat, network::Cidr, semver::Semver, time::Time,
+    url::Url,
+};
 pub(crate) use double::double_text;
 pub(crate) use duration::duration_text;
 pub use export::Value;
@@ -54,6 +59,17 @@ pub(crate) enum Val<'a> {
     Cidr(&'a Cidr),
     Semver(&'a Semver<'a>),
     Format(&'static NamedFormat),
+    Image(&'a Image<'a>),
+    Authorization(&'a Authorization<'a>),
+}
+
+/// What `image()` makes. Either the tag or the digest is empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Image<'a> {
+    pub(crate) registry: &'a str,
+    pub(crate) repository: &'a str,
+    pub(crate) tag: &'a str,
+    pub(crate) digest: &'a str,
 }
 
 /// What `Object{..}` and `JSONPatch{..}` make.
@@ -102,6 +118,8 @@ impl<'a> Val<'a> {
             Val::Cidr(_) => "net.CIDR",
             Val::Semver(_) => "kubernetes.Semver",
             Val::Format(_) => "kubernetes.NamedFormat",
+            Val::Image(_) => "usher.Image",
+            Val::Authorization(value) => value.type_name(),
         }
     }
 }

@@ -23,7 +23,7 @@ fn an_error_gives_its_place_and_a_way_out() {
         ("params.x", "1:1: undeclared reference to 'params': it is not available here"),
         (
             "authorizer.group('').resource('pods').check('get').allowed()",
-            "1:1: 'authorizer' is not available: Usher makes no access checks",
+            "1:1: undeclared reference to 'authorizer': it is not available here",
         ),
         ("1 + 'a'", "1:3: found no matching overload for '_+_' applied to '(int, string)'"),
         ("'a'.matches('(')", "1:12: error parsing regexp: missing closing )"),

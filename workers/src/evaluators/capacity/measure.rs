@@ -46,12 +46,11 @@ impl Measure {
         input: InputName,
         at: &FieldPath,
     ) -> Result<Self, FieldError> {
-        let measure = Self::compile(source, input, at)?;
-        at.require(
-            !measure.expression.program.reads_clock(),
-            "may not call now(): a stored object is measured only when it changes",
-        )?;
-        Ok(measure)
+        let scope = Scope::new(&[input]);
+        Ok(Self {
+            expression: Expression::compile_for_stored(&scope, source, Expect::Any, at)?,
+            scope,
+        })
     }
 
     pub(super) fn of(
@@ -84,9 +83,10 @@ impl Measure {
 }
 
 /// The amount that a number or a quantity's text stands for.
-pub(super) fn literal(value: &Value) -> Option<Amount> {
+pub(super) fn literal(value: &Value, at: &FieldPath) -> Result<Amount, FieldError> {
     let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-    usher_cel::Value::from(text.as_str()).as_millis().and_then(Amount::from_millis)
+    let amount = usher_cel::Value::from(text.as_str()).as_millis().and_then(Amount::from_millis);
+    amount.ok_or_else(|| at.error("is not a number or a quantity of at least 0"))
 }
 
 fn instancetypes(namespaced: bool) -> ObjectQuery {

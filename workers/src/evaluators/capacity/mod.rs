@@ -1,19 +1,22 @@
 //! The `capacity` body: how much of a pool an object uses, and by how much a write would grow that.
 
+mod groups;
+mod growth;
 mod measure;
 mod reservation;
 mod stored;
 
 use std::sync::Arc;
 
-use usher_cel::{InputName, Inputs, json::Json};
+use usher_cel::InputName;
 use usher_proto::{
     capacity::{Amount, CapacitySpec},
     matching::{MatchResources, Rule},
     policy::PolicySpec,
 };
 
-use self::{measure::Measure, reservation::Growth};
+pub use self::groups::{GroupCache, GroupTotals, Grouping};
+use self::{measure::Measure, reservation::Planned};
 use super::{Body, CompileOptions};
 use crate::{
     admission::Finding,
@@ -21,13 +24,15 @@ use crate::{
         Selector,
         field::{FieldError, FieldPath},
     },
-    matching::{Matcher, VersionMatch, check_rules},
+    ledger::{GroupTerms, Terms},
+    matching::{Counted, Matcher, check_rules},
+    objects::Objects,
     policy::{
         Policy,
         evaluator::{Commit, Describe, Evaluator, Output, Reserve, Stop},
         input::Input,
     },
-    runtime::{Context, fingerprint},
+    runtime::{Context, TransientError, fingerprint},
 };
 
 pub(crate) const BODY: Body = Body {
@@ -44,7 +49,10 @@ pub struct Capacity {
     pub supply: Supply,
     /// A hash of what is counted, and how. A ledger holds only under the same.
     pub hash: String,
-    counted: Matcher,
+    pub counted: Counted,
+    pub grouping: Option<Grouping>,
+    /// Whether the limit is written like `1Ti`, and so amounts are too.
+    is_binary: bool,
     demand: Measure,
     prechecks: Vec<Precheck>,
 }
@@ -77,6 +85,7 @@ fn compile(spec: &PolicySpec, _: &CompileOptions, policy: &mut Policy) -> Result
     policy.matcher.constraints.include.extend(parent_rules);
     policy.follows_subresources = true;
     policy.needs.optional.extend(parents.flat_map(|precheck| precheck.demand.queries()));
+    policy.needs.namespace = capacity.grouping.as_ref().is_some_and(Grouping::reads_namespace);
     policy.needs.without_cluster =
         Some("counts capacity, which needs a cluster: without one, growth cannot be evaluated");
     policy.validate = Some(Evaluator::Commit(Arc::new(capacity)));
@@ -89,28 +98,37 @@ impl Capacity {
         policy.evaluator_of_type()
     }
 
+    /// The terms of one group. `None` if the policy has no groups.
+    pub fn group_terms(&self, name: &str) -> Option<GroupTerms> {
+        Some(GroupTerms {
+            name: name.to_owned(),
+            policy_hash: self.hash.clone(),
+            limit: self.grouping.as_ref()?.limit_of(name),
+            unit: self.unit.clone(),
+        })
+    }
+
     fn compile(policy: &PolicySpec, spec: &CapacitySpec) -> Result<Self, FieldError> {
         let at = FieldPath::spec().field("capacity");
-        let mut counted =
-            Matcher::compile(policy.match_constraints.as_ref(), policy.match_resources.as_ref())?;
-        counted.widen_to_writes();
-        let has_no_wildcard = |rule: &Rule| {
-            let mut names = rule.api_groups.iter().chain(&rule.api_versions).chain(&rule.resources);
-            names.all(|name| !name.starts_with('*'))
-        };
-        FieldPath::spec().field("matchConstraints").field("resourceRules").require(
-            counted.constraints.include.iter().all(has_no_wildcard),
-            "must name what is counted, with no *",
-        )?;
+        let counted = Counted::compile(policy)?;
+        let grouping = Grouping::compile(spec, &at)?;
         let supply = Supply::compile(spec, &at)?;
         let prechecks = spec.prechecks.iter().enumerate().map(|(index, precheck)| {
             let at = at.field("prechecks").item(index);
             Precheck::compile(&precheck.resource_rules, &precheck.demand, &at)
         });
         let demand_at = at.field("demand");
+        // Without groups, the hash is the one that the first release gives.
+        let counting = (&policy.match_constraints, &policy.match_resources, &spec.demand);
+        let mut limits = spec.limit.iter().chain(spec.limits.values());
         Ok(Self {
             unit: spec.unit.clone().unwrap_or_else(|| "units".into()),
-            hash: fingerprint(&(&policy.match_constraints, &policy.match_resources, &spec.demand)),
+            hash: match &spec.group_by {
+                Some(group_by) => fingerprint(&(counting, group_by)),
+                None => fingerprint(&counting),
+            },
+            is_binary: limits.any(|limit| limit.as_str().is_some_and(|text| text.ends_with('i'))),
+            grouping,
             demand: Measure::compile_for_stored(&spec.demand, InputName::Object, &demand_at)?,
             prechecks: prechecks.collect::<Result<_, _>>()?,
             supply,
@@ -122,9 +140,7 @@ impl Capacity {
 impl Supply {
     fn compile(spec: &CapacitySpec, at: &FieldPath) -> Result<Self, FieldError> {
         match (&spec.limit, &spec.nodes) {
-            (Some(limit), None) => measure::literal(limit).map(Self::Fixed).ok_or_else(|| {
-                at.field("limit").error("is not a number or a quantity of at least 0")
-            }),
+            (Some(limit), None) => measure::literal(limit, &at.field("limit")).map(Self::Fixed),
             (None, Some(nodes)) => {
                 let at = at.field("nodes");
                 let selector = Selector::compile(nodes.selector.as_ref(), &at.field("selector"))?;
@@ -165,36 +181,18 @@ impl Commit for Capacity {
         context: &Context<'_>,
         output: &mut Output,
     ) -> Result<Option<Box<dyn Reserve>>, Stop> {
-        let request = &input.request;
-        let matches = |matcher: &Matcher| matcher.fit(request, false) != VersionMatch::No;
-        let is_counted = matches(&self.counted);
-        let precheck = self.prechecks.iter().find(|it| !is_counted && matches(&it.matcher));
-        let measure = |object: Json<'_>| match precheck {
-            _ if object.is_null() || !self.counted.selects_labels_of(object) => {
-                Ok(Ok(Amount::ZERO))
-            }
-            Some(precheck) => {
-                let instancetypes = Some(input.host.objects() as _);
-                precheck.demand.of(&Inputs { object, instancetypes, ..input.for_cel() }, context)
-            }
-            // As the leader counts it: from the object alone.
-            None => self.demand.of(&Inputs { object, ..Inputs::default() }, context),
-        };
-        let finding = match (measure(request.object)?, measure(request.old_object)?) {
-            (Ok(Amount::ZERO), _) => return Ok(None),
-            // From a size that is not known, any change may be a shrink.
-            (Err(error), _) | (_, Err(error)) if !is_counted => Finding::Warning(format!(
-                "could not be prechecked, and what it starts is still checked: {error}"
-            )),
-            (Ok(new), old) => {
-                let amount = new.saturating_sub(old.unwrap_or_default());
-                let grows = amount != Amount::ZERO;
-                return Ok(grows.then(|| Box::new(Growth::new(self, amount, is_counted)) as _));
-            }
-            (Err(error), Err(_)) => Finding::ExistingError(error.to_string()),
-            (Err(error), Ok(_)) => Finding::Error(error.to_string()),
-        };
-        output.findings.push(finding);
-        Ok(None)
+        let growth = growth::of(&self, input, context)?.unwrap_or_else(|finding| {
+            output.findings.push(finding);
+            None
+        });
+        Ok(growth.map(|growth| Box::new(Planned::new(self, growth)) as _))
+    }
+
+    fn terms(&self, group: &str, _: &Objects) -> Result<Terms, TransientError> {
+        Ok(self.group_terms(group).map_or_else(|| Terms::Pool(self.hash.clone()), Terms::Group))
+    }
+
+    fn judges_stored(&self) -> bool {
+        false
     }
 }

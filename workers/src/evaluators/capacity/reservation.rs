@@ -1,94 +1,87 @@
-//! Reserves a write's growth in its policy's ledger.
+//! Reserves a write's growth in its ledger.
 
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use tokio::time::timeout_at;
-use usher_cel::json::Json;
 use usher_proto::{
     capacity::{Amount, Reservation},
     policy::Action,
 };
 
-use super::{Capacity, NodeSupply, Supply};
+use super::{Capacity, NodeSupply, Supply, growth::Growth};
 use crate::{
-    admission::{Attributes, Finding},
-    kubernetes::resources::resource_name,
-    ledger::{Claim, LedgerTotals, Ledgers, ReserveResult},
-    policy::{evaluator::Reserve, input::AsyncInput},
-    runtime::TransientError,
+    admission::Finding,
+    ledger::{Claim, HeldClaim, LedgerTotals, ReserveResult, reservation_for},
+    policy::{
+        evaluator::{Commit, Reserve},
+        input::AsyncInput,
+    },
 };
 
-/// What one write would add to a pool.
-pub(super) struct Growth {
+/// Why a write that would fit has to wait.
+pub(super) const HELD: &str = "the room is held by writes in flight";
+
+/// Growth that is to be reserved.
+pub(super) struct Planned {
     capacity: Arc<Capacity>,
-    amount: Amount,
-    /// Whether the object itself is counted. A parent of the counted objects is only tested.
-    is_counted: bool,
-    /// The claim, once it may be in the ledger.
-    held: Option<(Arc<dyn Ledgers>, Claim)>,
+    growth: Growth,
+    held: HeldClaim,
 }
 
-impl Reserve for Growth {
+impl Reserve for Planned {
     fn reserve<'a>(
         &'a mut self,
         input: &'a AsyncInput,
         is_binding: bool,
     ) -> BoxFuture<'a, Option<Finding>> {
-        Box::pin(self.claim(input, is_binding))
+        Box::pin(async move { self.claim(input, is_binding).await.err() })
     }
 
     fn release(self: Box<Self>) {
-        if let Some((ledgers, claim)) = self.held {
-            ledgers.withdraw(claim);
-        }
+        self.held.release();
     }
 }
 
-impl Growth {
-    pub(super) fn new(capacity: Arc<Capacity>, amount: Amount, is_counted: bool) -> Self {
-        Self { capacity, amount, is_counted, held: None }
+impl Planned {
+    pub(super) fn new(capacity: Arc<Capacity>, growth: Growth) -> Self {
+        Self { capacity, growth, held: HeldClaim::default() }
     }
 
-    async fn claim(&mut self, input: &AsyncInput, is_binding: bool) -> Option<Finding> {
-        let ledgers = match input.host.ledgers() {
-            Ok(ledgers) => ledgers,
-            Err(error) => {
-                return Some(error.finding("it needs the ledger of an installation in a cluster"));
-            }
-        };
+    async fn claim(&mut self, input: &AsyncInput, is_binding: bool) -> Result<(), Finding> {
+        let need = "it needs the ledger of an installation in a cluster";
+        let ledgers = input.host.ledgers().map_err(|error| error.finding(need))?;
         let claim = Claim {
-            policy: input.policy.name.clone(),
-            policy_hash: self.capacity.hash.clone(),
-            reservation: reservation(&input.review.attributes(), self.amount),
+            policy: input.policy.version(),
+            terms: self.capacity.terms(&self.growth.group, input.host.objects())?,
+            reservation: Reservation {
+                growth: self.growth.amount,
+                namespace_version: self.growth.namespace_version.clone(),
+                ..reservation_for(&input.review.attributes())
+            },
         };
         let seconds = ledgers.retry_after_seconds();
-        if !is_binding || !self.is_counted || !input.policy.enforcement.has_action(Action::Deny) {
-            return self.finding(ledgers.preview(&claim), seconds);
+        if !is_binding
+            || !self.growth.is_counted
+            || !input.policy.enforcement.has_action(Action::Deny)
+        {
+            return self.verdict(ledgers.preview(&claim), seconds);
         }
-        let deadline = input.deadline();
-        let reserved = timeout_at(deadline, ledgers.reserve(&claim, deadline)).await;
-        let reserved = reserved.unwrap_or(Err(TransientError::OutOfTime));
-        if matches!(reserved, Ok(ReserveResult::Granted) | Err(_)) {
-            self.held = Some((ledgers.clone(), claim.clone()));
-        }
-        match reserved {
-            Ok(result) => self.finding(result, seconds),
+        match self.held.reserve(ledgers, &claim, input.deadline()).await {
+            Ok(result) => self.verdict(result, seconds),
             // With the owner out of reach, room that is known to be taken is still not given away.
             Err(error) => match ledgers.preview(&claim) {
                 taken @ (ReserveResult::Held(_) | ReserveResult::Full(_)) => {
-                    self.finding(taken, seconds)
+                    self.verdict(taken, seconds)
                 }
-                _ => Some(error.into()),
+                _ => Err(error.into()),
             },
         }
     }
 
-    /// What the ledger's answer means for the request. `None` if it passes.
-    fn finding(&self, result: ReserveResult, seconds: u32) -> Option<Finding> {
-        let pending = |cause: &str| TransientError::Pending { cause: cause.to_owned(), seconds };
-        Some(match result {
-            ReserveResult::Granted => return None,
+    /// What the ledger's answer means for the request.
+    fn verdict(&self, result: ReserveResult, seconds: u32) -> Result<(), Finding> {
+        Err(match result {
+            ReserveResult::Granted => return Ok(()),
             ReserveResult::Full(totals) => Finding::Violation {
                 code: 403,
                 message: self.describe(totals),
@@ -98,47 +91,26 @@ impl Growth {
                 message: format!("{HELD}: {}", self.describe(totals)),
                 seconds,
             },
-            ReserveResult::Unbuilt => pending("its ledger is not built yet").into(),
-            ReserveResult::Recovering => pending("its ledger is being rebuilt").into(),
+            other => other.undecided(seconds).into(),
         })
     }
 
-    fn describe(
-        &self,
-        LedgerTotals { used, reserved, capacity, no_nodes }: LedgerTotals,
-    ) -> String {
-        let cause = match &self.capacity.supply {
-            Supply::Nodes(NodeSupply { selector, .. }) if no_nodes => {
+    fn describe(&self, totals: LedgerTotals) -> String {
+        let Capacity { unit, supply, grouping, is_binary, .. } = &*self.capacity;
+        let ending = match supply {
+            Supply::Nodes(NodeSupply { selector, .. }) if totals.no_nodes => {
                 format!(" (no Node matches {:?})", selector.to_string())
             }
+            _ if grouping.is_some() => format!(" for the group {:?}", self.growth.group),
             _ => String::new(),
         };
-        let (asked, unit) = (self.amount, &self.capacity.unit);
+        let text = |amount: Amount| {
+            amount.binary().filter(|_| *is_binary).unwrap_or_else(|| amount.to_string())
+        };
+        let [asked, used, reserved, capacity] =
+            [self.growth.amount, totals.used, totals.reserved, totals.capacity].map(text);
         format!(
-            "asked for {asked} {unit}; {used} in use, {reserved} reserved, capacity {capacity}{cause}"
+            "asked for {asked} {unit}; {used} in use, {reserved} reserved, capacity {capacity}{ending}"
         )
-    }
-}
-
-/// Why a write that would fit has to wait.
-pub(super) const HELD: &str = "the room is held by writes in flight";
-
-fn reservation(request: &Attributes<'_>, growth: Amount) -> Reservation {
-    // Kubernetes' names are shorter. A forged review's must not swell the ledger.
-    let short = |text: &str| text[..text.floor_char_boundary(253)].to_owned();
-    let field = |object: Json<'_>, key: &str| {
-        short(object.at(&["metadata", key]).as_str().unwrap_or_default())
-    };
-    let stored_or_new =
-        if request.old_object.is_null() { request.object } else { request.old_object };
-    Reservation {
-        id: format!("{:016x}", fastrand::u64(..)),
-        resource: resource_name(request.resource.group, request.resource.name),
-        namespace: short(if request.is_namespaced() { request.namespace } else { "" }),
-        name: field(request.object, "name"),
-        uid: field(stored_or_new, "uid"),
-        resource_version: field(request.old_object, "resourceVersion"),
-        growth,
-        ..Reservation::default()
     }
 }

@@ -43,7 +43,7 @@ struct Step {
 }
 
 fn compile(spec: &PolicySpec, _: &CompileOptions, policy: &mut Policy) -> Result<(), FieldError> {
-    let mut scope = policy_scope(spec.param_kind.is_some()).with_patch_types();
+    let mut scope = policy_scope(spec).with_patch_types();
     add_variables(&mut scope, &spec.variables)?;
     let at = FieldPath::spec().field("mutations");
     let steps = spec.mutations.iter().enumerate();
@@ -55,8 +55,9 @@ fn compile(spec: &PolicySpec, _: &CompileOptions, policy: &mut Policy) -> Result
         let names = policy.matcher.custom_resources();
         policy.needs.optional.extend(names.map(|name| ObjectQuery { name, ..definitions.clone() }));
     }
-    policy.needs.namespace =
-        steps.iter().any(|step| step.expression.program.reads(InputName::NamespaceObject));
+    let reads = |input| steps.iter().any(|step| step.expression.program.reads(input));
+    policy.needs.namespace = reads(InputName::NamespaceObject);
+    policy.needs.authorizer |= reads(InputName::Authorizer);
     policy.mutate = Some(Evaluator::Pure(Arc::new(Mutations { scope, steps })));
     Ok(())
 }

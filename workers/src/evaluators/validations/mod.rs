@@ -51,7 +51,7 @@ struct Check {
 }
 
 fn compile(spec: &PolicySpec, _: &CompileOptions, policy: &mut Policy) -> Result<(), FieldError> {
-    let mut scope = policy_scope(spec.param_kind.is_some());
+    let mut scope = policy_scope(spec);
     add_variables(&mut scope, &spec.variables)?;
     let at = FieldPath::spec().field("validations");
     let checks = spec.validations.iter().enumerate();
@@ -60,6 +60,7 @@ fn compile(spec: &PolicySpec, _: &CompileOptions, policy: &mut Policy) -> Result
     let annotations = compile_annotations(&spec.audit_annotations, &scope)?;
     let validations = Validations { scope, checks, annotations };
     policy.needs.namespace = validations.read(InputName::NamespaceObject);
+    policy.needs.authorizer |= validations.read(InputName::Authorizer);
     policy.warnings.extend(warnings::about_ephemeral_containers(spec, &policy.matcher));
     policy.validate = Some(Evaluator::Pure(Arc::new(validations)));
     Ok(())

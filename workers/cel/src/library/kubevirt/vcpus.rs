@@ -89,7 +89,7 @@ fn of_instancetype<'a>(
     // KubeVirt takes a kind in any case, singular or plural.
     let is =
         |known: &str| kind.strip_suffix(['s', 'S']).unwrap_or(kind).eq_ignore_ascii_case(known);
-    let count = cx.instancetypes.and_then(|known| {
+    let count = cx.inputs.instancetypes.and_then(|known| {
         if is(CLUSTER_WIDE) {
             known.guest_cpus(None, name)
         } else if is(NAMESPACED) {

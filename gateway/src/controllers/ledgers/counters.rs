@@ -18,8 +18,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use usher_cel::json::Document;
-use usher_proto::capacity::Amount;
-use usher_workers::ledger::usage::{ObjectUsage, PoolId, Usage};
+use usher_workers::ledger::usage::{ObjectUsage, PoolId, Share, Usage};
 
 use crate::{
     api::{
@@ -35,7 +34,7 @@ const GATHERING: Duration = Duration::from_millis(50);
 
 /// How much of a pool an object holds or supplies, if it is part of it. It is given `None` for an
 /// object that cannot be read.
-pub(super) type AmountOf = dyn Fn(Option<&Document>) -> Option<Amount> + Send + Sync;
+pub(super) type ShareOf = dyn Fn(Option<&Document>) -> Option<Share> + Send + Sync;
 
 pub(super) struct Counters {
     api: Api,
@@ -50,7 +49,7 @@ struct Running {
 
 #[derive(Default)]
 struct Counter {
-    pools: watch::Sender<BTreeMap<PoolId, Weak<AmountOf>>>,
+    pools: watch::Sender<BTreeMap<PoolId, Weak<ShareOf>>>,
     count: Mutex<Count>,
     changes: watch::Sender<()>,
 }
@@ -68,7 +67,7 @@ pub(super) struct Count {
 pub(super) struct Subscription {
     pub(super) target: Target,
     running: Arc<Running>,
-    _measure: Arc<AmountOf>,
+    _measure: Arc<ShareOf>,
 }
 
 impl Counters {
@@ -85,7 +84,7 @@ impl Counters {
         &self,
         target: Target,
         pool: PoolId,
-        measure: Arc<AmountOf>,
+        measure: Arc<ShareOf>,
     ) -> Subscription {
         let mut by_target = self.by_target.lock();
         by_target.retain(|_, running| running.strong_count() > 0);
@@ -140,15 +139,15 @@ impl Counter {
     }
 }
 
-fn holding(object: &Value, pools: &BTreeMap<PoolId, Weak<AmountOf>>) -> ObjectUsage {
+fn holding(object: &Value, pools: &BTreeMap<PoolId, Weak<ShareOf>>) -> ObjectUsage {
     let document = Document::from_value(object).ok();
-    let amounts = pools
+    let shares = pools
         .iter()
         .filter_map(|(pool, measure)| Some((*pool, measure.upgrade()?(document.as_ref())?)));
     ObjectUsage {
         uid: text(object, "/metadata/uid").into(),
         version: version(object),
-        amounts: amounts.collect(),
+        shares: shares.collect(),
     }
 }
 

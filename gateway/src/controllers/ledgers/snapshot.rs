@@ -10,26 +10,29 @@ use std::{
     time::Duration,
 };
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::sleep};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep},
+};
 use usher_cel::json::Document;
-use usher_proto::capacity::{Amount, LedgerStatus};
+use usher_proto::capacity::Amount;
 use usher_workers::{
     evaluators::capacity::{Capacity, Supply},
-    kubernetes::resources::resource_name,
-    ledger::usage::{PoolId, Usage, UsageIndex},
+    kubernetes::resources::NamedResource,
+    ledger::usage::{PoolId, Share, Usage, UsageIndex},
     policy::Policy,
 };
 
-use super::{
-    counters::{AmountOf, Counters, Subscription},
-    versions::{self, Served},
-};
+use super::counters::{Counters, ShareOf, Subscription};
 use crate::{
-    api::{Api, Target},
-    cluster::changed,
+    api::{
+        Api, Target,
+        versions::{self, Served},
+    },
+    cluster::{changed, namespaces::Namespaces},
 };
 
 const MISSING_KIND_PAUSE: Duration = Duration::from_secs(2);
@@ -41,6 +44,8 @@ pub(super) struct Snapshot<'a> {
     capacity: &'a Capacity,
     counters: &'a Counters,
     pool: PoolId,
+    /// The objects are counted from lists that began after this.
+    pub(super) began: Instant,
     /// The watch of each counted resource, by `plural.group`. A resource is absent until it has
     /// been looked for.
     sources: Mutex<BTreeMap<String, Source>>,
@@ -88,6 +93,7 @@ impl<'a> Snapshot<'a> {
             capacity,
             counters,
             pool: counters.new_pool(),
+            began: Instant::now(),
             sources: Mutex::default(),
             nodes: None,
             miscounted: Arc::default(),
@@ -96,7 +102,7 @@ impl<'a> Snapshot<'a> {
         if matches!(capacity.supply, Supply::Nodes(_)) {
             let measure = snapshot.measure(|capacity, node| match &capacity.supply {
                 Supply::Nodes(supply) if supply.selector.matches_object(node.root()) => {
-                    supply.of(node).map(Some)
+                    supply.of(node).map(|amount| Some(Share { amount, group_fields: None }))
                 }
                 _ => Some(None),
             });
@@ -107,29 +113,29 @@ impl<'a> Snapshot<'a> {
         snapshot
     }
 
-    /// Counts the objects of one resource as they change. `amount` gives `None` if its expression
+    /// Counts the objects of one resource as they change. `share_of` gives `None` if its expression
     /// fails.
     fn measure(
         &self,
-        amount: impl Fn(&Capacity, &Document) -> Option<Option<Amount>> + Send + Sync + 'static,
-    ) -> Arc<AmountOf> {
+        share_of: impl Fn(&Capacity, &Document) -> Option<Option<Share>> + Send + Sync + 'static,
+    ) -> Arc<ShareOf> {
         let policy = self.policy.clone();
         let miscounted = self.miscounted.clone();
         Arc::new(move |object| {
-            let amount = object.and_then(|object| amount(Capacity::of(&policy)?, object));
-            miscounted.fetch_or(amount.is_none(), Relaxed);
-            amount.unwrap_or(Some(Amount::ZERO))
+            let share = object.and_then(|object| share_of(Capacity::of(&policy)?, object));
+            miscounted.fetch_or(share.is_none(), Relaxed);
+            share.unwrap_or(Some(Share::default()))
         })
     }
 
     pub(super) async fn follow(&self, api: &Api) -> Infallible {
-        let resources = self.capacity.resources().into_iter();
+        let resources = self.capacity.counted.resources().into_iter();
         join_all(resources.map(|resource| self.follow_resource(api, resource))).await;
         std::future::pending().await
     }
 
-    async fn follow_resource(&self, api: &Api, resource: [&'a str; 3]) -> Infallible {
-        let name = resource_name(resource[0], resource[2]);
+    async fn follow_resource(&self, api: &Api, resource: NamedResource) -> Infallible {
+        let name = resource.name();
         let set = |source: Option<Source>| {
             let mut sources = self.sources.lock();
             sources.remove(&name);
@@ -137,7 +143,7 @@ impl<'a> Snapshot<'a> {
             self.changed.notify_one();
         };
         loop {
-            match versions::find(api, &self.capacity.versions(resource)).await {
+            match versions::find(api, &resource).await {
                 Ok(Served::As(served)) => {
                     let subscription = Arc::new(self.subscribe(served));
                     set(Some(Source::Watched(subscription.clone())));
@@ -153,13 +159,13 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    fn subscribe(&self, resource: [&str; 3]) -> Subscription {
-        let owned = resource.map(String::from);
+    fn subscribe(&self, target: Target) -> Subscription {
+        let plural = target.plural.clone();
         let measure = self.measure(move |capacity, object| {
-            let amount = capacity.usage_of(owned.each_ref().map(String::as_str), object)?;
-            Some(Some(amount).filter(|amount| *amount != Amount::ZERO))
+            let share = capacity.share_of(&plural, object)?;
+            Some(Some(share).filter(|share| share.amount != Amount::ZERO))
         });
-        self.counters.subscribe(versions::target(resource), self.pool, measure)
+        self.counters.subscribe(target, self.pool, measure)
     }
 
     /// Returns when the version is no longer served.
@@ -191,7 +197,7 @@ impl<'a> Snapshot<'a> {
         checks.extend(self.nodes.iter().map(|nodes| check(&nodes.subscription, nodes.pool)));
         checks.sort_by_key(|check| !matches!(check, Err(Uncounted::Lasting(_))));
         checks.into_iter().collect::<Result<(), _>>()?;
-        if sources.len() < self.capacity.resources().len() {
+        if sources.len() < self.capacity.counted.resources().len() {
             return Err(Uncounted::NotYet);
         }
         let (supply, nodes) = match (&self.capacity.supply, &self.nodes) {
@@ -201,14 +207,12 @@ impl<'a> Snapshot<'a> {
         Ok(Counted { supply, nodes, targets })
     }
 
-    /// The status that the ledger should have. `None` if the ledger has been written from a newer
-    /// view than this.
-    pub(super) fn settle(
+    /// Calls `read` with the usage and the Namespaces, neither of which changes meanwhile.
+    pub(super) fn with_usage<T>(
         &self,
-        ledger: &LedgerStatus,
-        counts_namespace: impl Fn(&str) -> bool,
-        lapsed: &HashSet<String>,
-    ) -> Option<LedgerStatus> {
+        namespaces: &Namespaces,
+        read: impl FnOnce(&UsageIndex<'_>, &HashMap<String, Arc<Document>>) -> T,
+    ) -> T {
         let sources = self.sources.lock();
         let nothing = Usage::default();
         // Every pool locks them in the order of their names.
@@ -220,11 +224,11 @@ impl<'a> Snapshot<'a> {
         let resources = counts
             .iter()
             .map(|(name, count)| (*name, count.as_ref().map_or(&nothing, |count| &count.usage)));
-        UsageIndex { pool: self.pool, resources: resources.collect() }.settle(
-            ledger,
-            counts_namespace,
-            lapsed,
-        )
+        namespaces.read(|namespaces, namespace_version| {
+            let usage =
+                UsageIndex { pool: self.pool, resources: resources.collect(), namespace_version };
+            read(&usage, namespaces)
+        })
     }
 }
 

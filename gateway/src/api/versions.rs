@@ -1,43 +1,41 @@
 //! In which version a counted resource can be read. Taking one that is no longer served for an
-//! empty one would give the whole pool away.
+//! empty one would give a whole pool, or every key, away.
 
-use usher_workers::kubernetes::resources::{join_api_version, resource_name};
+use usher_workers::kubernetes::resources::{NamedResource, join_api_version, resource_name};
 
-use crate::api::{Api, ApiResult, Target, text};
+use super::{Api, ApiResult, Target, text};
 
-pub(super) enum Served<'a> {
-    /// It is served as this group, version and plural.
-    As([&'a str; 3]),
+pub(crate) enum Served {
+    As(Target),
     /// The cluster has the kind, but in none of the versions that the policy names.
     Otherwise(String),
     NoSuchKind,
 }
 
-pub(super) fn target([group, version, plural]: [&str; 3]) -> Target {
-    Target::new(&join_api_version(group, version), plural)
+/// Where a resource's objects may be, in the policy's order.
+pub(crate) fn targets(resource: &NamedResource) -> impl Iterator<Item = Target> {
+    let NamedResource { group, plural, versions } = resource;
+    versions.iter().map(|version| Target::new(&join_api_version(group, version), plural))
 }
 
-/// Finds out how the cluster serves a resource. `named` are one resource's versions, in the
-/// policy's order.
-pub(super) async fn find<'a>(api: &Api, named: &[[&'a str; 3]]) -> ApiResult<Served<'a>> {
-    for resource in named {
-        if !api.revision(&target(*resource)).await.is_err_and(|error| error.code == 404) {
-            return Ok(Served::As(*resource));
+/// Finds out how the cluster serves a resource.
+pub(crate) async fn find(api: &Api, resource: &NamedResource) -> ApiResult<Served> {
+    for target in targets(resource) {
+        if !api.revision(&target).await.is_err_and(|error| error.code == 404) {
+            return Ok(Served::As(target));
         }
     }
-    let Some([group, _, plural]) = named.first() else { return Ok(Served::NoSuchKind) };
+    let NamedResource { group, plural, versions } = resource;
     let Some(served) = served(api, group, plural).await? else { return Ok(Served::NoSuchKind) };
     // A definition that has just been made is listed before it answers.
-    if let Some(resource) =
-        named.iter().find(|[_, version, _]| served.iter().any(|it| it == version))
-    {
-        return Ok(Served::As(*resource));
+    let mut named = versions.iter().zip(targets(resource));
+    if let Some((_, target)) = named.find(|(version, _)| served.contains(version)) {
+        return Ok(Served::As(target));
     }
-    let named: Vec<&str> = named.iter().map(|[_, version, _]| *version).collect();
     Ok(Served::Otherwise(format!(
         "the cluster does not serve {} in {}; name a version that it serves ({}) in matchConstraints",
-        resource_name(group, plural),
-        named.join(" or "),
+        resource.name(),
+        versions.join(" or "),
         if served.is_empty() { "none".to_owned() } else { served.join(", ") },
     )))
 }

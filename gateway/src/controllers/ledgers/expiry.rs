@@ -20,13 +20,12 @@ pub(super) struct Expiry {
 }
 
 impl Expiry {
-    pub(super) async fn review(
+    /// Takes note of a ledger's reservations, and returns some that have outlived `lifetime`.
+    pub(super) fn due<'a>(
         &mut self,
-        api: &Api,
-        targets: &BTreeMap<String, Target>,
-        reservations: &[Reservation],
+        reservations: &'a [Reservation],
         lifetime: Duration,
-    ) {
+    ) -> Vec<&'a Reservation> {
         let now = Instant::now();
         let known = std::mem::take(&mut self.first_seen);
         self.first_seen = reservations
@@ -38,11 +37,17 @@ impl Expiry {
             !self.lapsed.contains(&held.id)
                 && known.get(&held.id).is_some_and(|since| now - *since >= lifetime)
         };
-        let reads = reservations
-            .iter()
-            .filter(is_due)
-            .take(READS_AT_ONCE)
-            .map(|held| expired(api, targets.get(&held.resource), held));
+        reservations.iter().filter(is_due).take(READS_AT_ONCE).collect()
+    }
+
+    /// Finds out which of the reservations that are `due` have lapsed.
+    pub(super) async fn review(
+        &mut self,
+        api: &Api,
+        targets: &BTreeMap<String, Target>,
+        due: Vec<&Reservation>,
+    ) {
+        let reads = due.into_iter().map(|held| expired(api, targets.get(&held.resource), held));
         let lapsed = join_all(reads.collect::<Vec<_>>()).await;
         self.lapsed.extend(lapsed.into_iter().flatten());
     }

@@ -1,0 +1,50 @@
+//! What a replica of an earlier release cannot compile. It would not enforce such a policy, and the
+//! API server would still send it a share of the reviews.
+
+use serde_json::Value;
+
+use crate::kubernetes::field::{FieldError, FieldPath};
+
+/// The policy format of this release. A replica that records none has format 1.
+pub const POLICY_FORMAT: u32 = 2;
+
+/// The fields that format 2 has added to a spec.
+const NEW_FIELDS: [&[&str]; 4] =
+    [&["lookups"], &["unique"], &["capacity", "groupBy"], &["capacity", "limits"]];
+/// The names that format 2 has added to CEL.
+const NEW_NAMES: [&str; 3] = ["authorizer", "image()", "isImage()"];
+/// The fields that hold CEL in format 1.
+const EXPRESSION_FIELDS: [&str; 5] =
+    ["expression", "messageExpression", "valueExpression", "demand", "supply"];
+
+/// Fails if `replica`, which has format 1, could not compile this policy's or exception's spec.
+pub fn require_first_format(spec: &Value, replica: &str) -> Result<(), FieldError> {
+    let is_given = |path: &&[&str]| !path.iter().fold(spec, |value, field| &value[field]).is_null();
+    let field = NEW_FIELDS.into_iter().find(is_given).map(|path| {
+        (path.iter().fold(FieldPath::spec(), |at, field| at.field(field)), "this field")
+    });
+    match field.or_else(|| new_name(spec, FieldPath::spec())) {
+        Some((at, what)) => Err(at.error(format!(
+            "the replica {replica} is of an earlier release, which does not know {what}; apply this once the upgrade has finished"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// The first expression under `value` that uses a new name, and that name.
+fn new_name(value: &Value, at: FieldPath) -> Option<(FieldPath, &'static str)> {
+    match value {
+        Value::Array(items) => {
+            items.iter().enumerate().find_map(|(position, item)| new_name(item, at.item(position)))
+        }
+        Value::Object(fields) => fields.iter().find_map(|(field, value)| match value.as_str() {
+            Some(source) if EXPRESSION_FIELDS.contains(&field.as_str()) => {
+                let used = usher_cel::names_used(source).ok()?;
+                let name = NEW_NAMES.into_iter().find(|new| used.iter().any(|name| name == new))?;
+                Some((at.field(field), name))
+            }
+            _ => new_name(value, at.field(field)),
+        }),
+        _ => None,
+    }
+}
