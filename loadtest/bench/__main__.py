@@ -23,6 +23,7 @@ PARTS = [
     "mutation",
     "images",
     "capacity",
+    "lookups",
     "scan",
     "check",
 ]

@@ -20,6 +20,7 @@ mod kubectl;
 mod layers;
 mod lifecycle;
 mod lint;
+mod lookups;
 mod manual;
 mod monitoring;
 mod policy_tests;

@@ -11,7 +11,7 @@ use crate::harness::{
     until,
 };
 
-async fn service_account(api: &ApiServer) -> Client {
+pub async fn service_account(api: &ApiServer) -> Client {
     api.kubectl(&["create", "serviceaccount", "caller"], "").await.ok();
     api.kubectl(
         &[
@@ -27,7 +27,7 @@ async fn service_account(api: &ApiServer) -> Client {
     .ok();
     let caller = api.client.with_token(&api.token_of("default", "caller").await);
     until("its permissions", async || {
-        expect(caller.get(INSTANCES).await.unwrap().is_success(), "forbidden")
+        expect(caller.get(POLICIES).await.unwrap().is_success(), "forbidden")
     })
     .await;
     caller
@@ -50,6 +50,48 @@ async fn stored(api: &ApiServer) -> usize {
 
 async fn ledger_writes(usher: &Installation) -> Vec<f64> {
     join_all(usher.replicas.iter().map(|replica| replica.metric("usher_ledger_writes_total"))).await
+}
+
+/// An installation with no replica yet. Its writes are cut off after 10 s, so reservations need not
+/// be kept for 45.
+pub async fn with_short_writes() -> Result<Installation, String> {
+    let api = ApiServer::with_flags(&["--request-timeout=10s"]).await?;
+    Installation::prepare(api, &["--reservation-expiry=12s", "--lease-duration=4s"]).await
+}
+
+/// A signal, and whether it is for the leader or else for a ledger's owner.
+pub type Fault = (&'static str, bool);
+
+pub const FAULTS: [Fault; 4] = [("KILL", true), ("STOP", false), ("STOP", true), ("KILL", false)];
+
+/// Sends the signal once the burst has begun to reserve, and undoes the harm when it has ended.
+pub async fn strike_during(
+    usher: &mut Installation,
+    (signal, strikes_leader): Fault,
+    burst: impl Future,
+) {
+    let before = ledger_writes(usher).await;
+    let leader = usher.leader().await;
+    let strike = async {
+        let owner = until("the burst to begin", async || {
+            let now = ledger_writes(usher).await;
+            now.iter().zip(&before).position(|(now, before)| now > before).ok_or_else(String::new)
+        })
+        .await;
+        let victim = if strikes_leader { leader } else { owner };
+        usher.replicas[victim].process.signal(signal);
+        let others = usher.replicas.iter().enumerate().filter(|(at, _)| *at != victim);
+        usher.balancer.send_to(others.map(|(_, replica)| replica));
+        victim
+    };
+    let (_, victim) = tokio::join!(burst, strike);
+    if signal == "STOP" {
+        usher.replicas[victim].process.signal("CONT");
+        usher.balancer.send_to(&usher.replicas);
+    } else {
+        usher.take_replica(victim);
+        usher.add_replicas(1).await;
+    }
 }
 
 #[tokio::test]
@@ -89,54 +131,16 @@ async fn two_hundred_parallel_creates_against_room_for_fifty_store_fifty() {
 
 #[tokio::test]
 async fn killing_or_pausing_the_leader_or_the_owner_never_overshoots() {
-    // Writes are cut off after 10 s here, so reservations need not be kept for 45.
-    let api = need!(ApiServer::with_flags(&["--request-timeout=10s"]).await);
-    let mut usher = need!(
-        Installation::prepare(api, &["--reservation-expiry=12s", "--lease-duration=4s"]).await
-    );
+    let mut usher = need!(with_short_writes().await);
     super::kubevirt::define(&usher.api, "kubevirt.io/v1", "VirtualMachineInstance", "Namespaced")
         .await;
     usher.add_replicas(3).await;
     usher.api.enforce(&shipped_object("windows-licence")).await;
     let caller = service_account(&usher.api).await;
     add_node(&usher.api, "licensed", json!({"cpu": "50"})).await;
-    for (round, (signal, strikes_leader)) in
-        [("KILL", true), ("STOP", false), ("STOP", true), ("KILL", false)].into_iter().enumerate()
-    {
+    for (round, fault) in FAULTS.into_iter().enumerate() {
         until_totals(&usher.api, 50, 0, 0).await;
-        let before = ledger_writes(&usher).await;
-        let leader = usher.leader().await;
-        let strike = async {
-            let grown = async || {
-                ledger_writes(&usher)
-                    .await
-                    .iter()
-                    .zip(&before)
-                    .position(|(now, before)| now > before)
-                    .ok_or_else(String::new)
-            };
-            let owner = until("the burst to begin", grown).await;
-            let victim = if strikes_leader { leader } else { owner };
-            usher.replicas[victim].process.signal(signal);
-            usher.balancer.send_to(
-                usher
-                    .replicas
-                    .iter()
-                    .enumerate()
-                    .filter(|(at, _)| *at != victim)
-                    .map(|(_, replica)| replica),
-            );
-            victim
-        };
-        let name = format!("round-{round}");
-        let (_, victim) = tokio::join!(burst(&caller, &name), strike);
-        if signal == "STOP" {
-            usher.replicas[victim].process.signal("CONT");
-            usher.balancer.send_to(&usher.replicas);
-        } else {
-            usher.take_replica(victim);
-            usher.add_replicas(1).await;
-        }
+        strike_during(&mut usher, fault, burst(&caller, &format!("round-{round}"))).await;
         until("the room to be filled", async || {
             for _ in 0..50 {
                 if !caller

@@ -1,11 +1,14 @@
 //! `usher serve --cluster`.
 
+mod authorizer;
 mod authors;
 mod capacity;
 mod certificates;
 mod chart;
 mod election;
+mod groups;
 mod kubevirt;
+mod lookups;
 mod meaning;
 mod node;
 mod parts;
@@ -15,6 +18,7 @@ mod readiness;
 mod registration;
 mod rights;
 mod rollout;
+mod unique;
 mod upgrade;
 mod views;
 mod work;

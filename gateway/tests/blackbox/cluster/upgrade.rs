@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 
+use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::node::until_pods;
+use super::{capacity::with_short_writes, node::until_pods};
 use crate::harness::{
-    ApiServer, EXCEPTIONS, Load, POLICIES, expect,
+    ApiServer, EXCEPTIONS, Installation, LEDGERS, Load, POLICIES, expect,
     fixtures::*,
+    isolated,
     node::{install, install_from, on_a_node},
-    program, say,
+    program, say, until,
 };
 
 const READS_MAPS: &str = "rbac.extraRules[0].apiGroups[0]=,rbac.extraRules[0].resources={configmaps},rbac.extraRules[0].verbs={list,watch}";
@@ -17,7 +19,7 @@ const READS_MAPS: &str = "rbac.extraRules[0].apiGroups[0]=,rbac.extraRules[0].re
 /// What users have stored, and what Usher keeps for them.
 async fn stored(api: &ApiServer) -> Value {
     let mut kept = Vec::new();
-    for collection in [POLICIES, EXCEPTIONS, "/apis/usher.dev/v1/capacityledgers"] {
+    for collection in [POLICIES, EXCEPTIONS, LEDGERS] {
         for object in api.get(collection).await.ok()["items"].as_array().unwrap() {
             let status = &object["status"];
             kept.push(json!([
@@ -108,4 +110,79 @@ async fn three_replicas_lose_nothing() {
 async fn three_gateways_and_two_workers_lose_nothing() {
     let split = "workers.enabled=true,workers.replicas=2,workers.autoscaling.enabled=false,workers.resources.requests.cpu=10m";
     upgrade_and_roll_back(split, 5).await;
+}
+
+async fn add_released_replica(usher: &mut Installation) {
+    let released = PathBuf::from(std::env::var("USHER_RELEASED").expect("run `make upgrade`"));
+    let replica = usher.launch(isolated(released.join("usher")), &[]).await;
+    usher.replicas.push(replica);
+    usher.balancer.send_to(&usher.replicas);
+}
+
+/// Fills the pool with a burst, during which `meanwhile` runs, and empties it again.
+async fn fill_exactly(usher: &mut Installation, meanwhile: impl AsyncFnOnce(&mut Installation)) {
+    let client = usher.api.client.clone();
+    let create = async |_| {
+        let map = config_map(&format!("m{}", fastrand::u32(..)), json!({"size": "1"}));
+        client.post(CONFIG_MAPS, &map).await.is_ok()
+    };
+    tokio::join!(join_all((0..200).map(create)), meanwhile(usher));
+    until("the pool to fill", async || {
+        join_all((0..10).map(create)).await;
+        let stored = usher.api.get(CONFIG_MAPS).await.ok()["items"].as_array().unwrap().len();
+        assert!(stored <= 50, "{stored}");
+        expect(stored == 50, stored)
+    })
+    .await;
+    usher.api.until_ledger("maps", 50).await;
+    usher.api.delete(CONFIG_MAPS).await.ok();
+    usher.api.until_ledger("maps", 0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the last release; `make upgrade` runs it"]
+async fn a_pool_fills_exactly_while_its_replicas_are_replaced_and_put_back() {
+    let mut usher = need!(with_short_writes().await);
+    usher.api.let_usher_read("", "configmaps").await;
+    for _ in 0..3 {
+        add_released_replica(&mut usher).await;
+    }
+    let mut maps = pool("maps");
+    maps["spec"]["capacity"]["limit"] = 50.into();
+    usher.api.enforce(&maps).await;
+    let new_kinds = ["gpu-budgets", "unique-ingress-hosts"].map(shipped_object);
+    for _ in 0..3 {
+        usher.add_replicas(1).await;
+        usher.until_healthy().await;
+        for policy in new_kinds.iter().cycle().take(20) {
+            assert_eq!(usher.api.put(POLICIES, policy).await.status, 422);
+        }
+        fill_exactly(&mut usher, async |usher| drop(usher.take_replica(0))).await;
+    }
+    usher.api.create_namespace("models", json!({"team": "research"})).await;
+    for policy in &new_kinds {
+        until("the last old Lease to run out", async || {
+            expect(usher.api.put(POLICIES, policy).await.is_success(), "refused")
+        })
+        .await;
+        usher.api.enforce(policy).await;
+    }
+    let mut training = good_pod();
+    training["spec"]["containers"][0]["resources"] = json!({"limits": {"nvidia.com/gpu": 1}});
+    usher.api.create("/api/v1/namespaces/models/pods", &training).await.ok();
+    // As the manual asks before a rollback. Their ledgers are left for the old leader to find.
+    for name in ["gpu-budgets", "unique-ingress-hosts"] {
+        usher.api.delete(&format!("{POLICIES}/{name}")).await.ok();
+    }
+    usher.replicas.clear();
+    for _ in 0..2 {
+        add_released_replica(&mut usher).await;
+    }
+    usher.until_healthy().await;
+    fill_exactly(&mut usher, async |_| ()).await;
+    until("the old leader to remove the new kinds of ledger", async || {
+        let left = usher.api.get(LEDGERS).await.ok();
+        expect(left["items"].as_array().unwrap().len() == 1, left)
+    })
+    .await;
 }

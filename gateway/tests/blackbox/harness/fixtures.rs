@@ -139,3 +139,32 @@ pub fn collection_of(
         if resource.namespaced { format!("/namespaces/{namespace}") } else { String::new() };
     format!("/{root}/{}{within}/{}", resource.api_version(), resource.plural)
 }
+
+/// The path of the Ingresses in a namespace.
+pub fn ingresses(namespace: &str) -> String {
+    format!("/apis/networking.k8s.io/v1/namespaces/{namespace}/ingresses")
+}
+
+pub fn ingress(name: &str, hosts: &[&str]) -> Value {
+    let rules = Value::from_iter(hosts.iter().map(|host| json!({"host": host})));
+    json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": name}, "spec": {"rules": rules}})
+}
+
+pub fn within(namespace: &str, mut object: Value) -> Value {
+    object["metadata"]["namespace"] = namespace.into();
+    object
+}
+
+/// A Deployment of two Pods with the label `app`.
+pub fn deployment(app: &str) -> Value {
+    let labels = json!({"app": app});
+    let template = json!({"metadata": {"labels": labels}, "spec": good_pod()["spec"]});
+    let spec = json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": template});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": app}, "spec": spec})
+}
+
+/// A PodDisruptionBudget for the Pods with the label `app`.
+pub fn disruption_budget(app: &str) -> Value {
+    let spec = json!({"maxUnavailable": 1, "selector": {"matchLabels": {"app": app}}});
+    json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": spec})
+}

@@ -10,6 +10,7 @@ use super::{
 };
 
 pub const POLICIES: &str = "/apis/usher.dev/v1/admissionpolicies";
+pub const LEDGERS: &str = "/apis/usher.dev/v1/capacityledgers";
 pub const BASE_ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/usher-base";
 pub const EXCEPTIONS: &str = "/apis/usher.dev/v1/admissionexceptions";
 pub const VALIDATING: &str =
@@ -202,8 +203,7 @@ impl ApiServer {
 
     pub async fn until_ledger(&self, policy: &str, used: u32) {
         until("the ledger", async || {
-            let ledger =
-                self.get(&format!("/apis/usher.dev/v1/capacityledgers/{policy}")).await.json();
+            let ledger = self.get(&format!("{LEDGERS}/{policy}")).await.json();
             let status = &ledger["status"];
             let is_settled = status["reservations"] == json!([]) && status["recovering"] == false;
             expect(status["used"] == used && is_settled, status)

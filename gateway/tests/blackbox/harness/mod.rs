@@ -26,10 +26,10 @@ pub use balancer::Balancer;
 pub use certificates::Authority;
 pub use client::{Client, Failure};
 pub use installation::{
-    BASE_ROLE, EXCEPTIONS, Installation, MUTATING, POLICIES, VALIDATING, render_chart,
+    BASE_ROLE, EXCEPTIONS, Installation, LEDGERS, MUTATING, POLICIES, VALIDATING, render_chart,
 };
 pub use load::Load;
-pub use process::{Process, Ran, free_port, program};
+pub use process::{Process, Ran, free_port, isolated, program};
 pub use recorder::Recorder;
 pub use registry::{Proxy, Registry};
 pub use relay::{Greeting, Relay};
