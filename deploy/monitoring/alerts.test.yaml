@@ -335,7 +335,19 @@ tests:
         values: '50x59 95x119 50x60'
       - series: 'usher_capacity{policy="gpu-pool",state="capacity"}'
         values: '100x240'
+      - series: 'usher_group_capacity{policy="gpu-budgets",group="research",state="used"}'
+        values: '4x59 8x180'
+      - series: 'usher_group_capacity{policy="gpu-budgets",group="research",state="capacity"}'
+        values: '8x240'
     alert_rule_test:
+      - {alertname: UsherGroupNearlyFull, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherGroupNearlyFull
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: info, policy: gpu-budgets, group: research}
+            exp_annotations:
+              summary: "The group research has used over 90% of its budget in gpu-budgets."
+              runbook_url: docs/runbook.md#capacity-nearly-full
       - {alertname: UsherCapacityNearlyFull, eval_time: 59m, exp_alerts: []}
       - alertname: UsherCapacityNearlyFull
         eval_time: 175m
