@@ -191,12 +191,3 @@ groups:
         annotations:
           summary: "The group {{ $labels.group }} has used over 90% of its budget in {{ $labels.policy }}."
           runbook_url: docs/runbook.md#capacity-nearly-full
-      - alert: UsherGroupNearlyFull
-        expr: |-
-          max by (namespace, job, policy, group) (usher_group_capacity{state="used"})
-            / max by (namespace, job, policy, group) (usher_group_capacity{state="capacity"}) > 0.9
-        for: 15m
-        labels: {severity: info}
-        annotations:
-          summary: "The group {{ $labels.group }} has used over 90% of its budget in {{ $labels.policy }}."
-          runbook_url: docs/runbook.md#capacity-nearly-full

@@ -34,6 +34,11 @@ pub(crate) enum Guess {
         policy: String,
         objects: String,
     },
+    /// A policy's `keys` fail on some object, which is then not found by key.
+    NoKeys {
+        policy: String,
+        cause: String,
+    },
     /// Nothing has the schema of a kind whose group a policy matches.
     NoSchema {
         api_version: String,
@@ -62,6 +67,7 @@ impl fmt::Display for Guess {
             Self::NoObjects { policy, objects } => {
                 write!(f, "{policy} finds no {objects} in the files")
             }
+            Self::NoKeys { policy, cause } => write!(f, "in {policy}, {cause}"),
             Self::NoSchema { api_version, kind } => {
                 write!(f, "{kind} in {api_version} has no known schema, and so no defaults")
             }
@@ -115,6 +121,13 @@ pub(super) async fn about_policies(
                 objects: spec.source.to_string(),
             });
         }
+        if let Some(cause) = policy.unindexed_objects(engine.host().objects())
+            && policy.lookups().next().is_some()
+            && mismatch.is_none()
+            && admission.mismatch(policy).await.is_none()
+        {
+            guesses.push(Guess::NoKeys { policy: policy.name.clone(), cause });
+        }
         if mismatch == Some(Mismatch::NoParams) && !has_cluster {
             guesses.push(Guess::NoParams { policy: policy.name.clone() });
         } else if is_undescribed
@@ -137,6 +150,7 @@ pub(crate) struct GuessNotes {
     namespace_policies: BTreeSet<String>,
     without_params: BTreeSet<String>,
     without_objects: BTreeSet<String>,
+    without_keys: BTreeSet<String>,
     without_schema: BTreeSet<String>,
     without_token: BTreeSet<String>,
 }
@@ -154,6 +168,7 @@ impl GuessNotes {
                 }
                 Guess::NoParams { policy } => remember(&mut self.without_params, policy),
                 Guess::NoObjects { objects, .. } => remember(&mut self.without_objects, objects),
+                Guess::NoKeys { .. } => remember(&mut self.without_keys, guess.to_string()),
                 Guess::NoSchema { api_version, kind } => {
                     remember(&mut self.without_schema, format!("{kind} in {api_version}"));
                 }
@@ -183,6 +198,7 @@ impl GuessNotes {
         ]
         .into_iter()
         .flatten()
+        .chain(self.without_keys.iter().cloned())
     }
 }
 

@@ -318,3 +318,28 @@ async fn mistakes_are_named_with_their_fields() {
         assert_eq!(ran.code, code, "{said}");
     }
 }
+
+#[tokio::test]
+async fn a_mistake_in_a_lookup_does_not_pass_for_finding_nothing() {
+    let maps = [config_map("one", json!({"k": "x"}))];
+    let finding_none = |lookup: Value| {
+        let validations = requiring("size(lookups.maps.byKey('x')) == 0");
+        policy("p", json!({"lookups": [lookup], "validations": validations}))
+    };
+    let mut wrong = lookup("maps", &maps[0], json!({"keys": "object.data.kk"}));
+    let policies = [finding_none(wrong.clone()), maps[0].clone()];
+    let ran = check(&policies, &[good_pod()], &["--strict"]).await;
+    assert_eq!(ran.code, 3);
+    assert_contains(&ran.err, "such as default/one: expression 'object.data.kk'");
+
+    wrong["kind"] = "ConfigMaps".into();
+    let ran = check(&[finding_none(wrong)], &[good_pod()], &[]).await;
+    assert_contains(&messages(&ran)[0], "the cluster has no ConfigMaps objects");
+}
+
+#[tokio::test]
+async fn a_secrets_key_is_not_quoted() {
+    let spec = json!({"matchConstraints": rules(&["CREATE"], &["secrets"]), "unique": {"keys": "object.data.password"}});
+    let ran = check(&[policy("p", spec)], &[secret("a"), secret("b")], &[]).await;
+    assert_eq!(messages(&ran), ["", "one of its keys is already used by secrets/a"]);
+}

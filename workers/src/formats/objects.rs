@@ -11,8 +11,11 @@ use super::{
     document::{FileError, Located},
 };
 use crate::{
-    kubernetes::resources::split_api_version,
-    objects::{Described, ObjectCache, ObjectQuery, Objects, Store, index::Index},
+    kubernetes::resources::{Resources, split_api_version},
+    objects::{
+        Described, ObjectCache, ObjectQuery, Objects, Store,
+        index::{Index, IndexError, Source},
+    },
     policy::{Policy, params::Params},
 };
 
@@ -61,6 +64,9 @@ pub(super) fn gather(
             );
         }
     }
+    for index in cache.indexes.values().filter(|it| it.is_empty() && is_misspelt(&it.spec.source)) {
+        index.fail(IndexError::NoSuchKind(index.spec.source.to_string()));
+    }
     drop(kinds);
     let ObjectCache { stores, indexes, .. } = cache;
     let cache = ObjectCache { stores, indexes, ..Arc::into_inner(described).unwrap_or_default() };
@@ -68,6 +74,14 @@ pub(super) fn gather(
         notes.extend(blind_spots(policy, &cache).map(|note| document.error(note)));
     }
     Ok(cache)
+}
+
+/// Whether a lookup names a group of Kubernetes' own, and a kind that the group does not have.
+fn is_misspelt(source: &Source) -> bool {
+    let Source::Kind(ObjectQuery { kind, .. }) = source else { return false };
+    let (group, _) = split_api_version(&kind.api_version);
+    let mut built_in = Resources::built_in().endpoints.iter().map(|endpoint| &endpoint.resource);
+    !group.contains('.') && !built_in.any(|it| it.group == group && it.kind == kind.kind)
 }
 
 /// To pass over another tool's policy would admit what it refuses.

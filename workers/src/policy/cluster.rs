@@ -105,8 +105,11 @@ impl Cluster for ClusterView<'_> {
                 "it checks the writer's access, and a stored object does not say who that was";
             return self.fail(Ok(Finding::Unsupported(need.into())));
         } else if let Err(error) = host.require_authorizer() {
-            let need =
-                format!("it needs a cluster's authorizer, to check {}", access::describe(check));
+            let check = access::describe(check);
+            let need = match options.given_answers {
+                Some(_) => format!("none of the answers in the case's authorizer fits {check}"),
+                None => format!("it needs a cluster's authorizer, to check {check}"),
+            };
             return self.fail(Ok(error.finding(need)));
         }
         let spec = access::review_spec(check, request.whole.at(&["userInfo"]));

@@ -18,6 +18,8 @@ use super::{
 };
 use crate::text::{count, one_line};
 
+const MAX_SHOWN_GROUPS: usize = 50;
+
 #[derive(clap::Args)]
 #[command(
     after_help = "Exit status: 0 all is well, 1 something is wrong, 2 the cluster could not be read."
@@ -74,12 +76,20 @@ fn describe(summary: &Summary) -> String {
     );
     let ready = summary.policies.iter().filter(|policy| policy.ready).count();
     row("Policies", format!("{ready} of {} ready", summary.policies.len()));
-    for Pool { policy, group, unit, capacity, used, reserved } in &summary.capacity {
+    let (mut groups, pools): (Vec<_>, Vec<_>) =
+        summary.capacity.iter().partition(|pool| pool.group.is_some());
+    groups.sort_by(|a, b| b.fullness().total_cmp(&a.fullness()));
+    let shown = pools.into_iter().chain(groups.iter().copied().take(MAX_SHOWN_GROUPS));
+    for Pool { policy, group, unit, capacity, used, reserved } in shown {
         let group = group.as_ref().map(|name| format!(", group {name:?}")).unwrap_or_default();
         row(
             "Capacity",
             format!("{policy}{group}: {used} of {capacity} {unit} in use, {reserved} reserved"),
         );
+    }
+    if groups.len() > MAX_SHOWN_GROUPS {
+        let more = groups.len() - MAX_SHOWN_GROUPS;
+        row("Capacity", format!("and {more} emptier groups, which -o json lists"));
     }
     summary.notes.iter().for_each(|note| row("Note", note.clone()));
     if summary.healthy {

@@ -100,6 +100,7 @@ impl Summary {
         };
         summary.add_problems_of_replicas(found, now);
         summary.add_problems_of_policies(found, overriding.map(|(_, message)| message));
+        summary.problems.dedup();
         summary.healthy = summary.problems.is_empty();
         summary
     }
@@ -174,6 +175,11 @@ impl Replica {
 }
 
 impl Pool {
+    /// The share of its capacity that is in use.
+    pub(super) fn fullness(&self) -> f64 {
+        self.used.as_f64() / self.capacity.as_f64().max(f64::MIN_POSITIVE)
+    }
+
     /// The pools and groups that have amounts, by policy and group.
     fn all(ledgers: &[Value]) -> Vec<Self> {
         let mut ledgers = Vec::from_iter(ledgers.iter().cloned().map(Ledger::read));

@@ -116,7 +116,12 @@ impl<'a> CapacityController<'a> {
         }
         self.keeper.publish(leader, &ledger, &status).await?;
         self.export(&status, snapshot);
-        Ok(Next::GoOn(LedgerState::of(&status)))
+        Ok(Next::GoOn(match self.groups.as_ref().and_then(Groups::recovering) {
+            Some(group) if !status.recovering => LedgerState::Closed(format!(
+                "the ledger of its group {group:?} was lost, and waits for the writes in flight to end"
+            )),
+            _ => LedgerState::of(&status),
+        }))
     }
 
     fn plan(&mut self, ledger: &Ledger, snapshot: &Snapshot<'_>, counted: &Counted) -> Plan {

@@ -150,6 +150,13 @@ impl<'a> Groups<'a> {
         })
     }
 
+    /// The name of a group whose ledger is being rebuilt.
+    pub(super) fn recovering(&self) -> Option<&str> {
+        let is_recovering =
+            |group: &Group| group.ledger.as_ref().is_some_and(|it| it.status.recovering);
+        self.all.iter().find(|(_, group)| is_recovering(group)).map(|(name, _)| name.as_str())
+    }
+
     /// Shows the groups that are closest to their limits.
     fn export(&mut self, actions: &[Action]) {
         let statuses = self.all.keys().zip(actions).filter_map(|(name, action)| match action {

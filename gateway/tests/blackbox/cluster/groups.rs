@@ -202,6 +202,11 @@ async fn use_follows_objects_and_namespaces_from_group_to_group() {
     api.delete(&format!("{leases}/usher-leader")).await.ok();
     usher.add_replicas(1).await;
     let api = &usher.api;
+    until("the status to tell of the loss", async || {
+        let ready = api.until_reason("storage", "LedgerClosed").await;
+        expect(ready["message"].to_string().contains(r#"its group \"green\" was lost"#), ready)
+    })
+    .await;
     api.until_gets(403, maps, &green("second")).await;
     api.delete(maps).await.ok();
     until_nothing_is_left(api).await;

@@ -26,7 +26,9 @@ pub(super) struct Measure {
 pub(super) enum MeasureError {
     #[error(transparent)]
     Failed(#[from] Failure),
-    #[error("expression '{expression}' gave a {type_name}, not an int or a quantity of at least 0")]
+    #[error(
+        "expression '{expression}' gave a value of type {type_name} that is not an int or a quantity of at least 0"
+    )]
     NotAnAmount { expression: String, type_name: String },
 }
 

@@ -108,8 +108,11 @@ impl Planned {
         if parts.is_empty() { Ok(()) } else { Err(violation()) }
     }
 
-    /// The key with this hash, in quotes.
+    /// The key with this hash, in quotes. A message also goes into reports, so a Secret's is left out.
     fn quote(&self, hash: &str) -> String {
+        if self.unique.resources().any(|it| it.name() == "secrets") {
+            return "one of its keys".into();
+        }
         let key = self.keys.get(hash).map_or("", String::as_str);
         format!("{:?}", &key[..key.floor_char_boundary(MAX_QUOTED_BYTES)])
     }
