@@ -37,6 +37,17 @@ workers:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
 
+# The library's policies to install, each as Audit, Warn or Deny. See docs/library.md.
+policies: {}
+#   pod-security-baseline: Deny
+#   allowed-registries:
+#     action: Warn
+#     variables: {registries: [ghcr.io/my-team]}
+
+# Records an Event on a workload whose Pods are refused.
+events:
+  enabled: false
+
 # Never evaluated, beside kube-system, kube-public, kube-node-lease and Usher's own namespace.
 # A trailing * matches a prefix.
 exemptNamespaces: []
@@ -63,6 +74,8 @@ rbac:
   # More that Usher may read, such as a policy's parameters. A ClusterRole of your own with the
   # label usher.dev/aggregate-to: <name> does the same.
   extraRules: []
+  # Lets every namespace's admins write its NamespacedAdmissionExceptions.
+  adminsWriteExceptions: false
 flowSchema:
   enabled: true
 networkPolicy:

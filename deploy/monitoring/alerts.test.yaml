@@ -357,3 +357,18 @@ tests:
               summary: "The pool of gpu-pool is over 90% full."
               runbook_url: docs/runbook.md#capacity-nearly-full
       - {alertname: UsherCapacityNearlyFull, eval_time: 230m, exp_alerts: []}
+  - name: UsherExceptionEndingSoon
+    interval: 1m
+    input_series:
+      - series: 'usher_exceptions{scope="cluster",state="EndingSoon"}'
+        values: '0x59 1x119 0x60'
+    alert_rule_test:
+      - {alertname: UsherExceptionEndingSoon, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherExceptionEndingSoon
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: info, scope: cluster}
+            exp_annotations:
+              summary: "An exception ends soon (scope: cluster)."
+              runbook_url: docs/runbook.md#exception-ending-soon
+      - {alertname: UsherExceptionEndingSoon, eval_time: 230m, exp_alerts: []}

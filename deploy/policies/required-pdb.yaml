@@ -5,6 +5,8 @@ kind: AdmissionPolicy
 metadata:
   name: required-pdb
 spec:
+  description: Workloads say how many of their Pods a drain may stop
+  severity: low
   validationActions: [Deny]
   failurePolicy: Fail
   allowExistingViolations: true
@@ -24,7 +26,8 @@ spec:
       expression: object.spec.template.?metadata.?labels.orValue({})
   validations:
     # A budget without a selector selects no Pod, and one with an empty selector all.
-    - expression: |
+    - name: has-budget
+      expression: |
         lookups.budgets.list(request.namespace).exists(budget,
           budget.?spec.?selector.hasValue() &&
           budget.spec.selector.?matchLabels.orValue({}).all(key, value,

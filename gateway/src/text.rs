@@ -29,6 +29,11 @@ pub(crate) fn clipped(mut text: String, max_bytes: usize) -> String {
     text
 }
 
+/// A violation's message, with the name by which an exception can lift its validation.
+pub(crate) fn with_validation(message: &str, validation: Option<&str>) -> String {
+    validation.map_or_else(|| message.to_owned(), |name| format!("{message} [{name}]"))
+}
+
 /// A number with its noun: `1 policy`, `2 policies`.
 pub(crate) fn count(number: usize, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })

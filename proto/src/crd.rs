@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     GROUP,
     capacity::{LedgerSpec, LedgerStatus},
-    exception::ExceptionSpec,
+    exception::{ExceptionSpec, ExceptionStatus},
     policy::PolicySpec,
     status::PolicyStatus,
 };
@@ -16,24 +16,36 @@ pub struct Kind {
     pub name: &'static str,
     pub plural: &'static str,
     description: &'static str,
+    is_namespaced: bool,
     spec: fn() -> Value,
     status: Option<fn() -> Value>,
     /// The columns of `kubectl get`: heading, type and path.
-    columns: &'static [(&'static str, &'static str, &'static str)],
+    columns: &'static [Column],
+    /// The further columns of `kubectl get -o wide`.
+    wide_columns: &'static [Column],
 }
+
+type Column = (&'static str, &'static str, &'static str);
 
 pub const POLICY: Kind = Kind {
     name: "AdmissionPolicy",
     plural: "admissionpolicies",
     description: "A rule that Usher applies to writes.",
+    is_namespaced: false,
     spec: schema::<PolicySpec>,
     status: Some(schema::<PolicyStatus>),
     columns: &[
         ("Action", "string", ".status.action"),
+        ("Severity", "string", ".spec.severity"),
         ("On failure", "string", ".status.failurePolicy"),
         ("Ready", "string", ".status.conditions[?(@.type=='Ready')].status"),
         ("Violations", "integer", ".status.scan.violations"),
         ("Message", "string", ".status.conditions[?(@.type=='Ready')].message"),
+    ],
+    wide_columns: &[
+        ("Description", "string", ".spec.description"),
+        ("Help", "string", ".spec.helpURL"),
+        ("Namespaced exceptions", "string", ".spec.namespacedExceptions.maxDuration"),
     ],
 };
 
@@ -41,6 +53,7 @@ pub const LEDGER: Kind = Kind {
     name: "CapacityLedger",
     plural: "capacityledgers",
     description: "What is in use and reserved under a capacity or unique policy. Usher writes it.",
+    is_namespaced: false,
     spec: schema::<LedgerSpec>,
     status: Some(schema::<LedgerStatus>),
     columns: &[
@@ -51,23 +64,38 @@ pub const LEDGER: Kind = Kind {
         ("Unit", "string", ".status.unit"),
         ("Type", "string", ".status.type"),
     ],
+    wide_columns: &[],
 };
 
 pub const EXCEPTION: Kind = Kind {
     name: "AdmissionException",
     plural: "admissionexceptions",
     description: "Lifts policies for a time, for some requests or for all.",
+    is_namespaced: false,
     spec: schema::<ExceptionSpec>,
-    status: None,
+    status: Some(schema::<ExceptionStatus>),
     columns: &[
         ("Policies", "string", ".spec.policyNames"),
         ("Expires", "string", ".spec.expiresAt"),
+        ("State", "string", ".status.state"),
         ("Reason", "string", ".spec.reason"),
+    ],
+    wide_columns: &[
+        ("Validations", "string", ".spec.validationNames"),
+        ("Message", "string", ".status.message"),
     ],
 };
 
+pub const NAMESPACED_EXCEPTION: Kind = Kind {
+    name: "NamespacedAdmissionException",
+    plural: "namespacedadmissionexceptions",
+    description: "Lifts policies for a time, in its own namespace, if they allow that.",
+    is_namespaced: true,
+    ..EXCEPTION
+};
+
 /// All of Usher's kinds.
-pub const KINDS: [Kind; 3] = [POLICY, EXCEPTION, LEDGER];
+pub const KINDS: [Kind; 4] = [POLICY, EXCEPTION, NAMESPACED_EXCEPTION, LEDGER];
 
 impl Kind {
     /// The name of the kind's CustomResourceDefinition.
@@ -78,9 +106,13 @@ impl Kind {
     /// The kind's CustomResourceDefinition, as JSON.
     pub fn definition(&self) -> Value {
         let columns = self.columns.iter().chain([&("Age", "date", ".metadata.creationTimestamp")]);
-        let columns: Value = columns
-            .map(|(name, kind, path)| json!({"name": name, "type": kind, "jsonPath": path}))
-            .collect();
+        let columns =
+            columns.map(|(name, kind, path)| json!({"name": name, "type": kind, "jsonPath": path}));
+        let wide_columns = self.wide_columns.iter().map(|(name, kind, path)| {
+            json!({"name": name, "type": kind, "jsonPath": path, "priority": 1})
+        });
+        let columns = Value::from_iter(columns.chain(wide_columns));
+        let scope = if self.is_namespaced { "Namespaced" } else { "Cluster" };
         let mut version = json!({
             "name": "v1", "served": true, "storage": true, "additionalPrinterColumns": columns,
             "schema": {"openAPIV3Schema": {
@@ -102,7 +134,7 @@ impl Kind {
                 "kustomize.toolkit.fluxcd.io/prune": "disabled",
             }},
             "spec": {
-                "group": GROUP, "scope": "Cluster", "versions": [version],
+                "group": GROUP, "scope": scope, "versions": [version],
                 "names": {"kind": self.name, "plural": self.plural, "categories": ["usher"]},
             },
         })

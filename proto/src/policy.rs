@@ -17,6 +17,15 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct PolicySpec {
+    /// What the policy asks for, in a sentence. Denials and reports show it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// How serious a violation is. Denials and reports show it, and it changes no verdict.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub severity: Option<Severity>,
+    /// A page that says how to comply. Denials and reports link to it.
+    #[serde(rename = "helpURL", skip_serializing_if = "Option::is_none")]
+    pub help_url: Option<String>,
     /// The requests that the policy is for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub match_constraints: Option<MatchResources>,
@@ -30,6 +39,14 @@ pub struct PolicySpec {
     /// refuses or changes anything.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validation_actions: Option<Vec<Action>>,
+    /// For a policy on Pods, what happens to a workload whose template would make a Pod that violates
+    /// it: Warn (the default) never refuses the workload, Enforce applies validationActions, and
+    /// Ignore does not look.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workloads: Option<Workloads>,
+    /// Lets a NamespacedAdmissionException lift the policy in its own namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespaced_exceptions: Option<NamespacedExceptions>,
     /// What happens when the policy cannot be evaluated: Fail (the default) or Ignore.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure_policy: Option<FailurePolicy>,
@@ -83,6 +100,36 @@ pub struct PolicySpec {
     /// A body: a Rust function compiled into the gateway.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handler: Option<HandlerRef>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Info,
+    Low,
+    Medium,
+    High,
+    Critical,
+}
+
+impl Severity {
+    pub fn as_str(self) -> &'static str {
+        ["info", "low", "medium", "high", "critical"][self as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Workloads {
+    Warn,
+    Enforce,
+    Ignore,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NamespacedExceptions {
+    /// How long such an exception may last, from its creation, such as 720h.
+    pub max_duration: GoDuration,
 }
 
 /// Ordered by severity, the strongest first.
@@ -141,6 +188,9 @@ pub enum NotFoundAction {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Validation {
+    /// What an exception's validationNames call it. Denials and reports show it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     /// CEL that is true when the request is acceptable.
     pub expression: String,
     /// What the user is told otherwise.

@@ -84,7 +84,11 @@ fn exceptions(
         spec["policyNames"] = json!(policies);
         spec["reason"] = "A benchmark".into();
         spec["expiresAt"] = "2999-01-01T00:00:00Z".into();
-        read_exception(&name, &spec).map(Arc::new)
+        read_exception(
+            &json!({"metadata": {"name": name}, "spec": spec}),
+            std::time::SystemTime::now(),
+        )
+        .map(Arc::new)
     };
     (0..1000).map(compile).collect()
 }

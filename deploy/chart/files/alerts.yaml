@@ -191,3 +191,10 @@ groups:
         annotations:
           summary: "The group {{ $labels.group }} has used over 90% of its budget in {{ $labels.policy }}."
           runbook_url: docs/runbook.md#capacity-nearly-full
+      - alert: UsherExceptionEndingSoon
+        expr: max by (namespace, job, scope) (usher_exceptions{state="EndingSoon"}) > 0
+        for: 5m
+        labels: {severity: info}
+        annotations:
+          summary: "An exception ends soon (scope: {{ $labels.scope }})."
+          runbook_url: docs/runbook.md#exception-ending-soon

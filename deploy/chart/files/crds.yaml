@@ -20,6 +20,9 @@ spec:
     - jsonPath: .status.action
       name: Action
       type: string
+    - jsonPath: .spec.severity
+      name: Severity
+      type: string
     - jsonPath: .status.failurePolicy
       name: On failure
       type: string
@@ -35,6 +38,18 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .spec.description
+      name: Description
+      priority: 1
+      type: string
+    - jsonPath: .spec.helpURL
+      name: Help
+      priority: 1
+      type: string
+    - jsonPath: .spec.namespacedExceptions.maxDuration
+      name: Namespaced exceptions
+      priority: 1
+      type: string
     name: v1
     schema:
       openAPIV3Schema:
@@ -186,6 +201,9 @@ spec:
                 - demand
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              description:
+                description: What the policy asks for, in a sentence. Denials and reports show it.
+                type: string
               failurePolicy:
                 description: "What happens when the policy cannot be evaluated: Fail (the default) or Ignore."
                 enum:
@@ -202,6 +220,9 @@ spec:
                 - name
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              helpURL:
+                description: A page that says how to comply. Denials and reports link to it.
+                type: string
               images:
                 description: "A body: images must be signed."
                 properties:
@@ -775,6 +796,16 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              namespacedExceptions:
+                description: Lets a NamespacedAdmissionException lift the policy in its own namespace.
+                properties:
+                  maxDuration:
+                    description: How long such an exception may last, from its creation, such as 720h.
+                    type: string
+                required:
+                - maxDuration
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               paramKind:
                 description: The kind of the objects that expressions see as `params`.
                 properties:
@@ -909,6 +940,17 @@ spec:
                 - sideEffects
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              severity:
+                description: >-
+                  How serious a violation is. Denials and reports show it, and it changes no
+                  verdict.
+                enum:
+                - info
+                - low
+                - medium
+                - high
+                - critical
+                type: string
               timeout:
                 description: How long the policy may take, such as 2s. The caller's deadline always caps it.
                 type: string
@@ -951,6 +993,9 @@ spec:
                     messageExpression:
                       description: CEL that builds the message. If it fails, message is used.
                       type: string
+                    name:
+                      description: What an exception's validationNames call it. Denials and reports show it.
+                      type: string
                     reason:
                       description: Sets the status code of a denial. The default is Invalid, 422.
                       enum:
@@ -979,6 +1024,13 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              workloads:
+                description: "For a policy on Pods, what happens to a workload whose template would make a Pod that violates it: Warn (the default) never refuses the workload, Enforce applies validationActions, and Ignore does not look."
+                enum:
+                - Warn
+                - Enforce
+                - Ignore
+                type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
@@ -1080,23 +1132,41 @@ spec:
     - jsonPath: .spec.expiresAt
       name: Expires
       type: string
+    - jsonPath: .status.state
+      name: State
+      type: string
     - jsonPath: .spec.reason
       name: Reason
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .spec.validationNames
+      name: Validations
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
     name: v1
     schema:
       openAPIV3Schema:
         description: Lifts policies for a time, for some requests or for all.
         properties:
           spec:
-            description: With neither matchResources nor matchConditions, the policies are suspended.
+            description: >-
+              With neither matchResources nor matchConditions, it covers every request that
+              it can.
             properties:
               expiresAt:
                 description: When it stops applying, such as 2027-03-31T00:00:00Z.
                 type: string
+              includePods:
+                description: >-
+                  Also covers the Pods that Kubernetes' controllers create for the workloads that
+                  it matches.
+                type: boolean
               matchConditions:
                 description: CEL expressions that must all be true. If one fails, the policies do apply.
                 items:
@@ -1293,17 +1363,336 @@ spec:
               reason:
                 description: Why, for whoever finds it later.
                 type: string
+              validationNames:
+                description: >-
+                  Only the validations with these names do not apply. The default is the whole
+                  policy.
+                items:
+                  type: string
+                type: array
             required:
             - policyNames
             - reason
             - expiresAt
             type: object
             x-kubernetes-preserve-unknown-fields: true
+          status:
+            properties:
+              endsAt:
+                description: >-
+                  When it stops lifting a policy. A policy's maxDuration can make that sooner
+                  than expiresAt.
+                type: string
+              message:
+                description: What it does not lift, and why.
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                type: integer
+              state:
+                description: InForce, EndingSoon, Expired, or NotInForce.
+                type: string
+            type: object
         required:
         - spec
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  name: namespacedadmissionexceptions.usher.dev
+spec:
+  group: usher.dev
+  names:
+    categories:
+    - usher
+    kind: NamespacedAdmissionException
+    plural: namespacedadmissionexceptions
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.policyNames
+      name: Policies
+      type: string
+    - jsonPath: .spec.expiresAt
+      name: Expires
+      type: string
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .spec.reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.validationNames
+      name: Validations
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Lifts policies for a time, in its own namespace, if they allow that.
+        properties:
+          spec:
+            description: >-
+              With neither matchResources nor matchConditions, it covers every request that
+              it can.
+            properties:
+              expiresAt:
+                description: When it stops applying, such as 2027-03-31T00:00:00Z.
+                type: string
+              includePods:
+                description: >-
+                  Also covers the Pods that Kubernetes' controllers create for the workloads that
+                  it matches.
+                type: boolean
+              matchConditions:
+                description: CEL expressions that must all be true. If one fails, the policies do apply.
+                items:
+                  description: "A CEL expression with a name: a match condition or a variable."
+                  properties:
+                    expression:
+                      type: string
+                    name:
+                      type: string
+                  required:
+                  - name
+                  - expression
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              matchResources:
+                description: The requests that they do not apply to.
+                properties:
+                  excludeResourceRules:
+                    description: Requests that match one of these rules are passed over.
+                    items:
+                      properties:
+                        apiGroups:
+                          description: API groups; "" is the core group and * is all.
+                          items:
+                            type: string
+                          type: array
+                        apiVersions:
+                          description: API versions; * is all.
+                          items:
+                            type: string
+                          type: array
+                        operations:
+                          items:
+                            enum:
+                            - CREATE
+                            - UPDATE
+                            - DELETE
+                            - CONNECT
+                            - "*"
+                            type: string
+                          type: array
+                        resourceNames:
+                          description: Only objects with these names. Empty means any.
+                          items:
+                            type: string
+                          type: array
+                        resources:
+                          description: Plural names, such as pods or pods/exec. * is every resource but no subresource.
+                          items:
+                            type: string
+                          type: array
+                        scope:
+                          enum:
+                          - Cluster
+                          - Namespaced
+                          - "*"
+                          type: string
+                      required:
+                      - apiGroups
+                      - apiVersions
+                      - operations
+                      - resources
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  matchPolicy:
+                    description: >-
+                      Equivalent (the default) also matches other API versions of a resource; Exact
+                      does not.
+                    enum:
+                    - Exact
+                    - Equivalent
+                    type: string
+                  namespaceSelector:
+                    description: >-
+                      Selects by the labels of the object's namespace. Never excludes a
+                      cluster-scoped object other than a Namespace.
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  objectSelector:
+                    description: Selects by the labels of the new or the old object.
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  resourceRules:
+                    description: Requests must match one of these rules.
+                    items:
+                      properties:
+                        apiGroups:
+                          description: API groups; "" is the core group and * is all.
+                          items:
+                            type: string
+                          type: array
+                        apiVersions:
+                          description: API versions; * is all.
+                          items:
+                            type: string
+                          type: array
+                        operations:
+                          items:
+                            enum:
+                            - CREATE
+                            - UPDATE
+                            - DELETE
+                            - CONNECT
+                            - "*"
+                            type: string
+                          type: array
+                        resourceNames:
+                          description: Only objects with these names. Empty means any.
+                          items:
+                            type: string
+                          type: array
+                        resources:
+                          description: Plural names, such as pods or pods/exec. * is every resource but no subresource.
+                          items:
+                            type: string
+                          type: array
+                        scope:
+                          enum:
+                          - Cluster
+                          - Namespaced
+                          - "*"
+                          type: string
+                      required:
+                      - apiGroups
+                      - apiVersions
+                      - operations
+                      - resources
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              policyNames:
+                description: The policies that do not apply.
+                items:
+                  type: string
+                type: array
+              reason:
+                description: Why, for whoever finds it later.
+                type: string
+              validationNames:
+                description: >-
+                  Only the validations with these names do not apply. The default is the whole
+                  policy.
+                items:
+                  type: string
+                type: array
+            required:
+            - policyNames
+            - reason
+            - expiresAt
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            properties:
+              endsAt:
+                description: >-
+                  When it stops lifting a policy. A policy's maxDuration can make that sooner
+                  than expiresAt.
+                type: string
+              message:
+                description: What it does not lift, and why.
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                type: integer
+              state:
+                description: InForce, EndingSoon, Expired, or NotInForce.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -45,6 +45,9 @@ containers:
       - --webhook-timeout={{ $values.webhookTimeout }}
       - --shutdown-delay={{ $values.shutdownDelaySeconds }}s
       - --log-format={{ $values.logFormat }}
+      {{- if ($values.events).enabled }}
+      - --events
+      {{- end }}
       {{- with $values.exemptNamespaces }}
       - --exempt-namespaces={{ join "," . }}
       {{- end }}

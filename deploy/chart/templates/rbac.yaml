@@ -29,8 +29,18 @@ rules:
   - {apiGroups: [""], resources: [services], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
-  - {apiGroups: [usher.dev], resources: [admissionpolicies, admissionexceptions], verbs: [list, watch]}
-  - {apiGroups: [usher.dev], resources: [admissionpolicies/status], verbs: [update]}
+  - {apiGroups: [usher.dev], resources: [admissionpolicies, admissionexceptions, namespacedadmissionexceptions], verbs: [list, watch]}
+  - apiGroups: [usher.dev]
+    resources: [admissionpolicies/status, admissionexceptions/status, namespacedadmissionexceptions/status]
+    verbs: [update]
+  # The leader keeps the library's policies as the values say.
+  - {apiGroups: [usher.dev], resources: [admissionpolicies], resourceNames: {{ include "usher.libraryNames" . }}, verbs: [delete]}
+  {{- with keys (.Values.policies | default dict) | sortAlpha }}
+  - {apiGroups: [usher.dev], resources: [admissionpolicies], resourceNames: {{ toJson . }}, verbs: [create, patch, update]}
+  {{- end }}
+  {{- if (.Values.events).enabled }}
+  - {apiGroups: [""], resources: [events], verbs: [get, create, update]}
+  {{- end }}
   - {apiGroups: [usher.dev], resources: [capacityledgers], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [usher.dev], resources: [capacityledgers/status], verbs: [update]}
   # For the authorizer in policies.

@@ -87,8 +87,7 @@ fn write_json(LocatedWarning { lint, name, at }: &LocatedWarning) -> Result<()> 
 
 fn write_for_ci(mut report: CiReport, bundle: &Bundle, warnings: &[LocatedWarning]) -> Result<()> {
     for LocatedWarning { lint, name, at } in warnings {
-        let finding =
-            Finding { level: Level::Warning, rule: lint.name().into(), message: at.cause.clone() };
+        let finding = Finding::new(Level::Warning, lint.name(), at.cause.clone());
         report.add(&Subject {
             file: at.file.clone(),
             line: at.line,

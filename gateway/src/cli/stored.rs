@@ -11,7 +11,7 @@ use usher_workers::{
 
 use super::{connection::ClusterFlags, output::note};
 use crate::{
-    api::{Api, Target, text},
+    api::{Api, Target, reflector::key, text},
     cluster::{
         exceptions,
         informers::{Informers, until_loaded},
@@ -79,14 +79,24 @@ impl Cluster {
     }
 
     /// The exceptions, and the Namespaces, schemas and other objects that these policies look up.
-    pub(super) async fn surroundings(&self, policies: &[Arc<Policy>]) -> Result<PolicySource> {
+    /// `namespace` is where namespaced exceptions are read if they cannot be everywhere.
+    pub(super) async fn surroundings(
+        &self,
+        policies: &[Arc<Policy>],
+        namespace: &str,
+    ) -> Result<PolicySource> {
         self.namespaces.read_once().await?;
         let mut informers = Informers::new(self.api.clone(), self.namespaces.objects.clone(), None);
         let looked_up = informers.provide(policies).await;
         until_loaded(policies, &Objects::new(vec![looked_up.clone()]), LOADING_TIME).await;
-        let exceptions = self.list(&crd::EXCEPTION).await?;
+        let mut stored = self.list(&crd::EXCEPTION).await?;
+        if policies.iter().any(|policy| policy.allows_namespaced_exceptions()) {
+            stored.extend(self.namespaced_exceptions(namespace).await?);
+        }
+        let stored =
+            stored.iter().map(|object| (key(object), exceptions::Stored::new(object, None)));
         Ok(PolicySource {
-            exceptions: exceptions.into_iter().filter_map(exceptions::read).collect(),
+            exceptions: exceptions::usable(&stored.collect()),
             caches: vec![
                 self.namespaces.objects.clone(),
                 looked_up,
@@ -94,6 +104,19 @@ impl Cluster {
             ],
             ..PolicySource::default()
         })
+    }
+
+    /// A team may read only its own namespace's.
+    async fn namespaced_exceptions(&self, namespace: &str) -> Result<Vec<Value>> {
+        let target = Target::own(&crd::NAMESPACED_EXCEPTION);
+        match self.api.list(&target).await {
+            Err(error) if error.code == 404 => Ok(Vec::new()),
+            Err(error) if error.code == 403 => {
+                note(format!("of the namespaced exceptions, only those in {namespace} are read"));
+                Ok(self.api.list(&target.within(namespace)).await?)
+            }
+            listed => Ok(listed?),
+        }
     }
 
     /// A cluster without Usher's definitions has none of its objects.

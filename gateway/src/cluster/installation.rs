@@ -77,6 +77,11 @@ impl Installation {
         lease
     }
 
+    /// The name of the ConfigMap in which the chart lists the policies to install.
+    pub(crate) fn library(&self) -> String {
+        format!("{}-library", self.name)
+    }
+
     pub(crate) fn secret(&self) -> String {
         format!("{}-certificates", self.name)
     }

@@ -7,11 +7,13 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use tokio::time::{sleep, timeout};
+use futures_util::FutureExt;
+use tokio::time::{Instant, sleep, timeout};
 use usher_workers::{admission::Phase, engine::PolicySource, objects::Objects, policy::Policy};
 
 use super::{
     Replica, changed,
+    exceptions::usable,
     informers::{Informers, LOADING_PAUSE, until_loaded},
     policies::Policies,
     published::Published,
@@ -27,6 +29,10 @@ const STARTING_TIME: Duration = Duration::from_secs(30);
 /// How long a new mutator waits for the cluster's schemas. After that it starts with Kubernetes 1.34's.
 const SCHEMA_TIME: Duration = Duration::from_secs(5);
 
+/// How many times as long as building an engine took, a change to a namespaced exception waits. A
+/// tenant who keeps editing one must not keep a core busy.
+const REST_PER_BUILD: u32 = 10;
+
 /// The wall clock may be set.
 const MAX_SLEEP: Duration = Duration::from_mins(1);
 
@@ -35,6 +41,7 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
     let mut stored = replica.policies.subscribe();
     let mut files = policy_store.files();
     let mut exceptions = replica.exceptions.subscribe();
+    let mut namespaced = replica.namespaced_exceptions.subscribe();
     let mut informers = Informers::new(
         replica.api.clone(),
         namespaces.objects.clone(),
@@ -45,7 +52,9 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
     namespaces.synced.cancelled().await;
     _ = stored.wait_for(|stored| stored.version != 0).await;
     _ = exceptions.wait_for(Option::is_some).await;
+    _ = namespaced.wait_for(Option::is_some).await;
     loop {
+        let mut rest = Duration::ZERO;
         let mut source = PolicySource::default();
         let version = {
             let stored = stored.borrow_and_update();
@@ -56,9 +65,9 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
         };
         let from_files = files.borrow_and_update().clone();
         let mut source = source.and(from_files);
-        source
-            .exceptions
-            .extend(exceptions.borrow_and_update().iter().flat_map(|all| all.values().cloned()));
+        for view in [&mut exceptions, &mut namespaced] {
+            source.exceptions.extend(view.borrow_and_update().iter().flat_map(usable));
+        }
         // An exception changes what is registered, so its end must too.
         let now = SystemTime::now();
         source.exceptions.retain(|exception| !exception.has_expired(now));
@@ -81,7 +90,9 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
             }
             let watched = PolicySource { caches, ..PolicySource::default() };
             let source = watched.and(loaded.insert(source).clone());
+            let began = Instant::now();
             tokio::task::block_in_place(|| policy_store.publish(source));
+            rest = REST_PER_BUILD * began.elapsed();
             let loading = still_loading(replica);
             membership.change(|record| {
                 record.policies = version;
@@ -92,6 +103,7 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
             () = changed(&mut stored) => {}
             () = changed(&mut files) => {}
             () = changed(&mut exceptions) => {}
+            () = sleep(rest).then(|()| changed(&mut namespaced)) => {}
             never = follow_loading(replica) => match never {},
             () = sleep(until_expiry.map_or(MAX_SLEEP, |time| time.min(MAX_SLEEP))) => {}
         }

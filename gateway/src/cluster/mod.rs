@@ -1,6 +1,7 @@
 //! What every replica does with the cluster. None of it waits for a leader.
 
 mod contact;
+pub(crate) mod events;
 pub(crate) mod exceptions;
 pub(crate) mod informers;
 pub(crate) mod installation;
@@ -18,7 +19,7 @@ use std::{convert::Infallible, sync::Arc};
 use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
-use usher_workers::policy::Exception;
+use usher_proto::crd;
 
 pub(crate) use self::installation::Installation;
 use self::{
@@ -40,7 +41,8 @@ pub(crate) struct Replica {
     pub(crate) namespaces: Arc<Namespaces>,
     pub(crate) published: Arc<Published>,
     pub(crate) policies: watch::Sender<Policies>,
-    pub(crate) exceptions: watch::Sender<View<Arc<Exception>>>,
+    pub(crate) exceptions: watch::Sender<View<exceptions::Stored>>,
+    pub(crate) namespaced_exceptions: watch::Sender<View<exceptions::Stored>>,
     /// The Secret as it last was when whole.
     pub(crate) certificates: watch::Sender<Option<Certificates>>,
     /// The serving certificate is the user's, and the Secret's is only for peers.
@@ -74,9 +76,16 @@ impl Replica {
         policies::follow(&self.api, &self.policy_store.compile_options, &self.policies).await
     }
 
+    /// Watches and compiles the exceptions, in a task of its own for the same reason.
+    pub(crate) async fn follow_exceptions(&self) -> Infallible {
+        tokio::select! {
+            never = exceptions::follow(&self.api, &crd::EXCEPTION, &self.exceptions) => never,
+            never = exceptions::follow(&self.api, &crd::NAMESPACED_EXCEPTION, &self.namespaced_exceptions) => never,
+        }
+    }
+
     pub(crate) async fn take_part(&self) -> Infallible {
         tokio::select! {
-            never = exceptions::follow(&self.api, &self.exceptions) => never,
             never = secret::follow(self) => never,
             never = self.membership.announce(&self.api) => never,
             never = self.membership.follow(&self.api) => never,
@@ -87,6 +96,7 @@ impl Replica {
     pub(crate) async fn stand_alone(&self) -> Infallible {
         self.policies.send_modify(|policies| policies.version = 1);
         self.exceptions.send_replace(Some(Default::default()));
+        self.namespaced_exceptions.send_replace(Some(Default::default()));
         let mut own = self.membership.own.subscribe();
         loop {
             let record = own.borrow_and_update().clone();

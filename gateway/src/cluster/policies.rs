@@ -21,7 +21,7 @@ pub(crate) struct Stored {
     pub(crate) metadata: Value,
     pub(crate) generation: i64,
     /// The spec's fingerprint. After a restore of etcd, one generation can come twice.
-    spec: String,
+    pub(crate) spec: String,
     /// A replica that has read this resourceVersion has this generation.
     pub(crate) since: u64,
     pub(crate) status: PolicyStatus,

@@ -3,7 +3,9 @@
 mod access;
 mod certificates;
 pub(crate) mod election;
+mod exceptions;
 mod ledgers;
+mod library;
 pub(crate) mod prefetch;
 mod readiness;
 pub(crate) mod registration;
@@ -64,6 +66,8 @@ pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: T
         never = certificates::run(&leader) => never,
         never = registration::run(&leader) => never,
         never = ledgers::run(&leader) => never,
+        never = exceptions::run(&leader) => never,
+        never = library::run(&leader) => never,
         never = access::run(&leader) => never,
         never = prefetch::run(&leader.replica.policy_store, &leader.settings.verifier, Some(&leader.replica)) => never,
         never = leader.sweep_leases() => never,

@@ -113,9 +113,15 @@ fn applied(
         own.map(|outcome| outcome.message().into_owned())
     };
     if result == PolicyResult::Excepted {
-        let lifting = decision.excepted.iter().find(|(lifted, _)| Arc::ptr_eq(lifted, policy));
-        let reason =
-            lifting.map(|(_, exception)| format!("the exception {} lifts it", exception.name));
+        let lifting = decision.excepted.iter().find(|it| Arc::ptr_eq(&it.policy, policy));
+        let reason = lifting.map(|it| {
+            let names = it.exception.validation_names.join(", ");
+            format!(
+                "the exception {} lifts {}",
+                it.exception.name,
+                if names.is_empty() { "it" } else { &names }
+            )
+        });
         (Verdict::Excepted, reason)
     } else if message(Effect::Violation).is_some() {
         (Verdict::Violated, None)

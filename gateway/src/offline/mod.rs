@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use usher_proto::{matching::Operation, policy::Action};
 use usher_workers::{
     admission::{
-        Options, Origin, Phase, Review,
+        Options, Origin, Phase, Review, Subject,
         access::GivenAnswer,
         synthetic::{self, Request},
         workloads::pod_of,
@@ -81,6 +81,7 @@ struct Run<'a> {
     outcome: &'a mut Outcome,
     /// The path of the template whose Pod the request creates.
     via: Option<&'static str>,
+    subject: Subject,
     given_answers: Option<Arc<[GivenAnswer]>>,
 }
 
@@ -137,6 +138,7 @@ impl Simulator {
             stages: &self.stages,
             outcome: &mut outcome,
             via: None,
+            subject: Subject::ObjectAndTemplate,
             given_answers: None,
         };
         let Some(patch) = run.mutate(&review).await? else { return Ok(outcome) };
@@ -190,14 +192,21 @@ impl Simulator {
         outcome.guesses.extend(guess::about_kind(&self.engine, endpoint));
         let makes_pods = endpoint.subresource.is_empty();
         let given_answers = write.given_answers.clone();
-        let mut run =
-            Run { simulator: self, stages, outcome: &mut outcome, via: None, given_answers };
+        let mut run = Run {
+            simulator: self,
+            stages,
+            outcome: &mut outcome,
+            via: None,
+            subject: Subject::Object,
+            given_answers,
+        };
         let stored = run.write(write).await?;
         if let Some((path, pod, controller)) = pod_of(&stored).filter(|_| makes_pods) {
             let pods = ResourceType::guess("v1", "Pod");
             let request = Request::creating(&pod, &pods, namespace, &controller)
                 .with_context(|| format!("after mutation, in {path}"))?;
             run.via = Some(path);
+            run.subject = Subject::PodOfTemplate;
             run.write(&Write {
                 request,
                 object: pod,
@@ -215,6 +224,7 @@ impl Run<'_> {
         let Simulator { engine, settings, now, .. } = self.simulator;
         let options = Options {
             origin: Origin::File,
+            subject: self.subject,
             traces_changes: settings.explains,
             given_answers: self.given_answers.clone(),
             ..Options::new(phase, Instant::now() + TIME_PER_PHASE, *now)

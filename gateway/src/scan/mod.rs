@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 use usher_workers::{
     admission::{
-        Options, Origin, Phase, Review,
+        Options, Origin, Phase, Review, Subject,
         synthetic::{Request, User},
     },
     engine::{Admission, Decision, Engine, PolicyResult},
@@ -20,6 +20,7 @@ use usher_workers::{
     policy::{Effect, Policy},
 };
 
+use self::plan::Step;
 use crate::api::{Api, ApiResult, Target};
 
 const TIME_PER_OBJECT: Duration = Duration::from_secs(30);
@@ -44,8 +45,19 @@ pub(crate) struct Scanned<'a> {
     pub(crate) progress: (usize, usize),
 }
 
-/// A policy's name, and what could not be listed for it.
-pub(crate) type Gap = (String, String);
+/// Something that could not be listed for a policy.
+pub(crate) struct Gap {
+    pub(crate) policy: String,
+    pub(crate) cause: String,
+    /// Whether it hides only templates under `workloads: Warn`.
+    pub(crate) is_advisory: bool,
+}
+
+impl Gap {
+    fn new(policy: &Policy, cause: String) -> Self {
+        Self { policy: policy.name.clone(), cause, is_advisory: false }
+    }
+}
 
 impl Scanned<'_> {
     /// The result of each policy that applied. One that was skipped has none, and is no pass.
@@ -60,17 +72,24 @@ impl Scanned<'_> {
 impl Scanner<'_> {
     pub(crate) async fn run(&self, mut each: impl FnMut(Scanned<'_>)) -> ApiResult<Vec<Gap>> {
         let mut gaps = Vec::new();
-        for (resource, positions) in plan::plan(self.api, self.engine.set(), &mut gaps).await? {
+        let policies = self.engine.set().policies();
+        for step in plan::plan(self.api, self.engine.set(), &mut gaps).await? {
+            let resource = &step.resource;
             if self.namespace.is_some() && !resource.namespaced {
                 continue;
             }
-            match self.list(&resource, &positions, &mut each).await {
+            match self.list(&step, &mut each).await {
                 Err(error) if is_lasting(error.code, &resource.group) => {
-                    gaps.extend(positions.iter().map(|at| {
-                        (
-                            self.engine.set().policies()[*at].name.clone(),
+                    let gap = |at: &usize| {
+                        Gap::new(
+                            &policies[*at],
                             format!("cannot list {}: {error}", resource.plural),
                         )
+                    };
+                    gaps.extend(step.own.iter().map(gap));
+                    gaps.extend(step.for_templates.iter().map(|at| Gap {
+                        is_advisory: !policies[*at].enforces_on_workloads(),
+                        ..gap(at)
                     }));
                 }
                 listed => listed?,
@@ -79,12 +98,8 @@ impl Scanner<'_> {
         Ok(gaps)
     }
 
-    async fn list(
-        &self,
-        resource: &ResourceType,
-        positions: &[usize],
-        each: &mut impl FnMut(Scanned<'_>),
-    ) -> ApiResult<()> {
+    async fn list(&self, step: &Step, each: &mut impl FnMut(Scanned<'_>)) -> ApiResult<()> {
+        let resource = &step.resource;
         let target = Target::new(&resource.api_version(), &resource.plural)
             .within(self.namespace.unwrap_or_default());
         let mut pages = self.api.pages(&target);
@@ -94,7 +109,7 @@ impl Scanner<'_> {
             let mut due = Instant::now();
             let evaluating = stream::iter(page.into_objects()).map(|object| {
                 due += Duration::from_secs(1) / self.per_second as u32;
-                self.evaluate(object, resource, positions, due)
+                self.evaluate(object, step, due)
             });
             let mut evaluated = evaluating.buffered(AT_ONCE);
             while let Some(outcome) = evaluated.next().await {
@@ -110,19 +125,23 @@ impl Scanner<'_> {
     async fn evaluate(
         &self,
         object: Value,
-        resource: &ResourceType,
-        positions: &[usize],
+        step: &Step,
         due: Instant,
     ) -> Option<(Arc<Admission>, Decision)> {
         sleep_until(due).await;
         let user = User { name: USER.into(), groups: vec!["system:authenticated".into()] };
-        let request = Request::creating(&object, resource, "", &user).ok()?;
+        let request = Request::creating(&object, &step.resource, "", &user).ok()?;
         let review = Review::from_value(&request.review(object, Value::Null)).ok()?;
         let options = Options {
             origin: Origin::Stored,
+            subject: Subject::ObjectAndTemplate,
             ..Options::new(Phase::Validate, Instant::now() + TIME_PER_OBJECT, SystemTime::now())
         };
-        let admission = Arc::new(self.engine.clone().select(review, options).await.only(positions));
+        let admission = self.engine.clone().select(review, options).await;
+        let admission = Arc::new(admission.only(&step.own, &step.for_templates));
+        if step.own.is_empty() && !admission.has_template() {
+            return None;
+        }
         let decision = admission.admit().await;
         Some((admission, decision))
     }

@@ -4,21 +4,27 @@ use std::collections::BTreeSet;
 
 use usher_proto::matching::{Operation, Rule};
 use usher_workers::{
+    admission::workloads,
     engine::PolicySet,
     kubernetes::resources::{ResourceType, join_api_version},
     matching::{listed, split_resource},
+    policy::Policy,
 };
 
 use super::Gap;
 use crate::api::{Api, ApiResult};
 
-/// What to scan: each resource, with the positions of the policies that are written for that
-/// version of it.
-pub(super) async fn plan(
-    api: &Api,
-    set: &PolicySet,
-    gaps: &mut Vec<Gap>,
-) -> ApiResult<Vec<(ResourceType, Vec<usize>)>> {
+/// One resource to scan, and the policies for it, by their positions in ascending order.
+pub(super) struct Step {
+    pub(super) resource: ResourceType,
+    /// The policies that are written for this version of it.
+    pub(super) own: Vec<usize>,
+    /// The policies on Pods that judge its templates.
+    pub(super) for_templates: Vec<usize>,
+}
+
+/// What to scan.
+pub(super) async fn plan(api: &Api, set: &PolicySet, gaps: &mut Vec<Gap>) -> ApiResult<Vec<Step>> {
     let mut plan = Vec::new();
     let mut planned = BTreeSet::new();
     for (group, version) in api.served_versions().await? {
@@ -30,7 +36,7 @@ pub(super) async fn plan(
         let api_version = join_api_version(&group, &version);
         let discovered = api.resources(&api_version).await.unwrap_or_else(|error| {
             gaps.extend(rules.iter().map(|(at, _)| {
-                (set.policies()[*at].name.clone(), format!("cannot read {api_version}: {error}"))
+                Gap::new(&set.policies()[*at], format!("cannot read {api_version}: {error}"))
             }));
             Vec::new()
         });
@@ -46,10 +52,30 @@ pub(super) async fn plan(
                 .filter(|position| set.policies()[*position].matcher.covers_creating(&kind))
                 .filter(|position| planned.insert((*position, group.clone(), kind.plural.clone())))
                 .collect();
-            plan.extend((!positions.is_empty()).then_some((kind, positions)));
+            if !positions.is_empty() {
+                plan.push(Step { resource: kind, own: positions, for_templates: Vec::new() });
+            }
         }
     }
+    add_workloads(&mut plan, set);
     Ok(plan)
+}
+
+fn add_workloads(plan: &mut Vec<Step>, set: &PolicySet) {
+    // A stored workload's own Pods hold whatever its template would reserve.
+    let judges_templates = |policy: &Policy| {
+        super::is_scanned(policy) && policy.judges_templates() && !policy.reserves()
+    };
+    let positions = Vec::from_iter(
+        (0..set.policies().len()).filter(|at| judges_templates(&set.policies()[*at])),
+    );
+    for resource in workloads::resource_types().filter(|_| !positions.is_empty()) {
+        let for_templates = positions.clone();
+        match plan.iter_mut().find(|step| step.resource == resource) {
+            Some(step) => step.for_templates = for_templates,
+            None => plan.push(Step { resource, own: Vec::new(), for_templates }),
+        }
+    }
 }
 
 fn rules_for<'a>(set: &'a PolicySet, group: &str, version: &str) -> Vec<(usize, &'a Rule)> {

@@ -10,15 +10,16 @@ use usher_proto::{
 };
 use usher_workers::{
     admission::{Finding, Review},
-    engine::{Decision, PolicyOutcome},
+    engine::{Decision, Excepted, PolicyOutcome},
     policy::Effect,
 };
 
-use super::context::{FullResponse, Outcome};
+use super::{
+    context::{FullResponse, Outcome},
+    wording::{self, MAX_DENIAL_BYTES},
+};
 use crate::text::{clipped, one_line};
 
-/// The length past which a denial only names the remaining policies.
-const MAX_DENIAL_BYTES: usize = 32 << 10;
 /// The total past which the API server cuts each warning short and drops the last ones.
 const MAX_WARNINGS_BYTES: usize = 4096;
 const SHORT_WARNING_BYTES: usize = 256;
@@ -77,18 +78,8 @@ fn outcome(decision: &Decision) -> Outcome {
 
 fn denial(decision: &Decision) -> Option<Status> {
     let code = decision.with_action(Action::Deny).next()?.code();
-    let mut parts = Vec::new();
-    let mut bytes = 0;
-    for violation in decision.with_action(Action::Deny) {
-        let message = violation.message();
-        bytes += message.len();
-        let message = if bytes > MAX_DENIAL_BYTES && !parts.is_empty() { "..." } else { &message };
-        let part = format!("{}: {}", violation.policy.name, one_line(message));
-        if parts.last() != Some(&part) {
-            parts.push(part);
-        }
-    }
-    Some(Status { code, reason: reason_for(code).into(), message: parts.join("; "), details: None })
+    let message = wording::denial(decision)?;
+    Some(Status { code, reason: reason_for(code).into(), message, details: None })
 }
 
 fn not_now(decision: &Decision) -> Option<Status> {
@@ -109,7 +100,11 @@ fn not_now(decision: &Decision) -> Option<Status> {
 fn by_cause<'a>(failures: impl Iterator<Item = &'a PolicyOutcome>) -> Vec<String> {
     let mut names: BTreeMap<Cow<'_, str>, Vec<&str>> = BTreeMap::new();
     for failure in failures {
-        names.entry(failure.message()).or_default().push(&failure.policy.name);
+        let cause = match failure.via {
+            Some(path) => format!("{} (for the Pod of {path})", failure.message()).into(),
+            None => failure.message(),
+        };
+        names.entry(cause).or_default().push(&failure.policy.name);
     }
     names.into_iter().map(|(cause, names)| format!("{}: {cause}", names.join(", "))).collect()
 }
@@ -118,9 +113,7 @@ fn warnings(decision: &Decision) -> Vec<String> {
     let failed_open = by_cause(decision.with_effect(Effect::FailedOpen));
     let failed_open = failed_open.into_iter().map(|text| format!("not checked by {text}"));
     let others = decision.with_action(Action::Warn).chain(decision.with_effect(Effect::Warning));
-    fit_warnings(
-        failed_open.chain(others.map(|it| format!("{}: {}", it.policy.name, it.message()))),
-    )
+    fit_warnings(failed_open.chain(others.map(wording::warning)))
 }
 
 /// As many warnings as the API server will pass on whole, and how many more there are.
@@ -161,8 +154,14 @@ fn annotations(decision: &Decision) -> BTreeMap<String, String> {
 
     let audited = decision.with_action(Action::Audit).take(MAX_AUDITED).map(|violation| {
         let policy = &violation.policy;
-        let actions = &policy.enforcement.actions;
-        json!({"policy": policy.name, "message": violation.message(), "validationActions": actions})
+        let actions = &violation.enforcement().actions;
+        let mut record = json!({"policy": policy.name, "message": violation.message(), "validationActions": actions});
+        for (field, text) in [("validation", violation.finding.validation()), ("via", violation.via)] {
+            if let Some(text) = text {
+                record[field] = text.into();
+            }
+        }
+        record
     });
     let failed_open = decision.with_effect(Effect::FailedOpen).map(
         |failure| json!({"policy": failure.policy.name, "cause": failure.finding.cause_label()}),
@@ -170,7 +169,7 @@ fn annotations(decision: &Decision) -> BTreeMap<String, String> {
     let excepted = decision
         .excepted
         .iter()
-        .map(|(policy, exception)| json!({"policy": policy.name, "exception": exception.name}));
+        .map(|Excepted { policy, exception, .. }| json!({"policy": policy.name, "exception": exception.name}));
     for (key, records) in [
         ("validation_failure", audited.collect::<Vec<_>>()),
         ("failed-open", failed_open.collect()),

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::Response;
 use http_body_util::Full;
 use usher_workers::{
-    admission::{Options, Phase, review::LARGE_BYTES},
+    admission::{Options, Phase, Subject, review::LARGE_BYTES},
     engine::Decision,
     runtime::TransientError,
 };
@@ -56,12 +56,17 @@ impl Limits {
     }
 }
 
-/// The phase that a path is for, and its webhook's id, which may be empty.
-pub(super) fn parse_path(path: &str) -> Option<(Phase, &str)> {
+/// The first part of the path of a webhook for templates. It is not a phase's, since a replica of the
+/// first release would then apply the workload's own policies a second time.
+pub(crate) const WORKLOADS: &str = "workloads";
+
+/// The phase and the subject that a path is for, and its webhook's id, which may be empty.
+pub(super) fn parse_path(path: &str) -> Option<(Phase, Subject, &str)> {
     let path = path.strip_prefix('/')?;
     match path.split_once('/').unwrap_or((path, "")) {
-        ("validate", webhook) => Some((Phase::Validate, webhook)),
-        ("mutate", webhook) => Some((Phase::Mutate, webhook)),
+        ("validate", webhook) => Some((Phase::Validate, Subject::ObjectAndTemplate, webhook)),
+        (WORKLOADS, webhook) => Some((Phase::Validate, Subject::Template, webhook)),
+        ("mutate", webhook) => Some((Phase::Mutate, Subject::Object, webhook)),
         _ => None,
     }
 }

@@ -75,7 +75,7 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let timing = parse_path(request.uri().path()).map(|(phase, _)| {
+        let timing = parse_path(request.uri().path()).map(|(phase, ..)| {
             self.series.in_flight.inc();
             let series = self.series.clone();
             Timing { series, phase, since: Instant::now(), outcome: Outcome::Abandoned }

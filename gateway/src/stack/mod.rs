@@ -17,9 +17,11 @@ mod reply; // The one exit for reviews.
 mod route; // Which requests are reviews at all.
 mod select; // Which policies a review is for.
 mod share; // How much of the buffer one tenant may hold.
+mod tenancy; // Which namespaced exceptions may be stored.
 #[cfg(test)]
 mod tests;
 mod trace; // Whose trace it is part of.
+mod wording; // Violations in words.
 
 use std::{convert::Infallible, io, sync::Arc};
 
@@ -35,13 +37,20 @@ use usher_workers::{
 };
 
 pub(crate) use self::{
-    blocking::BlockingLimit, context::Limits, deadline::MAX_TIMEOUT, trace::Trace,
+    blocking::BlockingLimit,
+    context::{Limits, WORKLOADS},
+    deadline::MAX_TIMEOUT,
+    trace::Trace,
 };
 use self::{
     buffer::Buffer, deadline::Deadline, limit::Limit, measure::Measure, recover::Recover,
     reply::Reply, route::Route, select::Select, share::Share,
 };
-use crate::{cluster::Replica, store::PolicyStore, telemetry::Metrics};
+use crate::{
+    cluster::{Replica, events::Events},
+    store::PolicyStore,
+    telemetry::Metrics,
+};
 
 pub(crate) type ResponseBody = UnsyncBoxBody<Bytes, io::Error>;
 
@@ -54,6 +63,8 @@ pub(crate) struct Config {
     pub(crate) policies: Arc<PolicyStore>,
     /// The cluster and its kinds, if Usher has registered itself there.
     pub(crate) cluster: Option<Arc<Replica>>,
+    /// Where refused Pods are recorded, if Events are switched on.
+    pub(crate) events: Option<Arc<Events>>,
     /// The thread for parsing and writing large bodies.
     pub(crate) blocking: BlockingLimit,
     pub(crate) metrics: Arc<Metrics>,
@@ -71,7 +82,7 @@ pub(crate) fn build<B>(
 where
     B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
-    let Config { limits, policies, cluster, blocking, metrics } = &config;
+    let Config { limits, policies, cluster, events, blocking, metrics } = &config;
     ServiceBuilder::new()
         .layer_fn(|inner| Measure::new(inner, metrics)) // Outermost, so that every answer is counted.
         .layer_fn(|inner| Trace::new(inner, "review"))
@@ -81,7 +92,7 @@ where
         .layer_fn(Route::new)
         .layer_fn(|inner| Buffer::new(inner, *limits, metrics))
         .layer_fn(|inner| Select::new(inner, policies, cluster.clone(), blocking)) // Above the queue: what no policy matches never waits.
-        .layer_fn(|inner| Reply::new(inner, *limits, blocking, metrics)) // Every error below becomes a review.
+        .layer_fn(|inner| Reply::new(inner, *limits, events.clone(), blocking, metrics)) // Every error below becomes a review.
         .layer_fn(|inner| Share::new(inner, *limits, metrics))
         .service(admit)
 }

@@ -1,13 +1,16 @@
 //! The two webhooks that Usher registers for itself: the probe, and the check of its own kinds.
 
 use std::{
+    fmt::Display,
     slice,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use futures_util::future::join_all;
+use serde_json::Value;
 use tokio::time::timeout;
+use usher_cel::json::Json;
 use usher_proto::{
     crd,
     review::{AdmissionResponse, Status},
@@ -24,7 +27,7 @@ use usher_workers::{
     policy::{Exception, Policy},
 };
 
-use super::{BlockingLimit, answer::fit_warnings, rejection::Rejection};
+use super::{BlockingLimit, answer::fit_warnings, rejection::Rejection, tenancy};
 use crate::{
     api::{Api, Target},
     cluster::Replica,
@@ -40,6 +43,7 @@ const LOOKUP_TIME: Duration = Duration::from_secs(1);
 /// The time allowed for reading the cluster's kinds again.
 const SCHEMA_TIME: Duration = Duration::from_secs(2);
 const MAX_QUERIES: usize = 8;
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub(super) fn is_probe(webhook: &str) -> bool {
     webhook.starts_with(PROBE) && webhook.len() <= MAX_PROBE_ID
@@ -52,7 +56,7 @@ pub(super) fn admit(warnings: Vec<String>) -> AdmissionResponse {
 /// A policy or an exception that compiles.
 enum Compiled {
     Policy(Arc<Policy>),
-    Exception(Box<Exception>),
+    Exception(Arc<Exception>),
 }
 
 /// What is being written.
@@ -81,7 +85,15 @@ pub(super) async fn check(
             Ok(None) => return Ok(admit(Vec::new())),
             Err(error) => return Ok(refuse(&error)),
         };
+    if let Compiled::Exception(exception) = &compiled
+        && exception.namespace().is_some()
+        && let Some(cause) =
+            Box::pin(tenancy::refusal(review, exception, replica, compiler)).await?
+    {
+        return Ok(refuse(&cause));
+    }
     let just_stored = match &compiled {
+        Compiled::Exception(exception) if exception.namespace().is_some() => Vec::new(),
         Compiled::Exception(exception) => stored_policies(&cluster.api, exception).await,
         Compiled::Policy(_) => Vec::new(),
     };
@@ -126,13 +138,27 @@ fn compile(
         return Ok(None);
     }
     let spec = spec.to_value();
-    let compiled = if request.resource.name == crd::EXCEPTION.plural {
-        Compiled::Exception(read_exception(request.name, &spec)?.into())
+    let compiled = if request.resource.name != crd::POLICY.plural {
+        Compiled::Exception(read_exception(&as_written(request.object), SystemTime::now())?.into())
     } else {
         Compiled::Policy(read_policy(request.name, &spec, &policy_store.compile_options)?.into())
     };
     old_replica.map_or(Ok(()), |replica| require_first_format(&spec, replica))?;
     Ok(Some(compiled))
+}
+
+/// An exception with the namespace that its manifest had. The API server drops a cluster-scoped
+/// object's, which then shows only in what a client has recorded.
+fn as_written(stored: Json<'_>) -> Value {
+    let mut exception = stored.to_value();
+    let recorded =
+        stored.at(&["metadata", "annotations", LAST_APPLIED]).as_str().unwrap_or_default();
+    if let Ok(manifest) = serde_json::from_str::<Value>(recorded)
+        && let Some(metadata) = exception["metadata"].as_object_mut()
+    {
+        metadata.entry("namespace").or_insert_with(|| manifest["metadata"]["namespace"].clone());
+    }
+    exception
 }
 
 /// The objects that a policy would watch, as far as it names their kinds.
@@ -152,9 +178,16 @@ impl Written {
         let (found, too_wide) = match &self.compiled {
             Compiled::Policy(policy) => (linter.policy(policy), policy_store.unregistrable(policy)),
             Compiled::Exception(exception) => {
-                let loaded = engine.set().policies().iter().map(|policy| &policy.name);
-                let names = Vec::from_iter(loaded.chain(&self.just_stored).map(String::as_str));
-                (linter.exception(exception, Some(&names), SystemTime::now()), None)
+                let others = Vec::from_iter(self.just_stored.iter().map(String::as_str));
+                (
+                    linter.exception(
+                        exception,
+                        engine.set().policies(),
+                        Some(&others),
+                        SystemTime::now(),
+                    ),
+                    None,
+                )
             }
         };
         let ignored = request.object.at(&["metadata", "annotations", IGNORE_ANNOTATION]).as_str();
@@ -176,7 +209,7 @@ async fn stored_policies(api: &Api, exception: &Exception) -> Vec<String> {
     timeout(LOOKUP_TIME, reads).await.unwrap_or_default().into_iter().flatten().collect()
 }
 
-fn refuse(error: &FieldError) -> AdmissionResponse {
+fn refuse(error: &dyn Display) -> AdmissionResponse {
     let status =
         Status { code: 422, reason: "Invalid".into(), message: error.to_string(), details: None };
     AdmissionResponse { status: Some(status), ..AdmissionResponse::default() }

@@ -18,8 +18,11 @@ use usher_workers::{
     runtime::TransientError,
 };
 
-use super::{BlockingLimit, Limits, answer, context::FullResponse, rejection::Rejection};
-use crate::telemetry::{DecisionLog, Metrics, traces};
+use super::{BlockingLimit, Limits, answer, context::FullResponse, rejection::Rejection, wording};
+use crate::{
+    cluster::events::Events,
+    telemetry::{DecisionLog, Metrics, traces},
+};
 
 #[derive(Clone)]
 pub(super) struct Reply<S> {
@@ -30,6 +33,7 @@ pub(super) struct Reply<S> {
 struct Shared {
     metrics: Arc<Metrics>,
     log: DecisionLog,
+    events: Option<Arc<Events>>,
     blocking: BlockingLimit,
 }
 
@@ -37,11 +41,12 @@ impl<S> Reply<S> {
     pub(super) fn new(
         inner: S,
         limits: Limits,
+        events: Option<Arc<Events>>,
         blocking: &BlockingLimit,
         metrics: &Arc<Metrics>,
     ) -> Self {
         let log = DecisionLog::new(limits.decisions_per_second, metrics.decisions_dropped.clone());
-        let shared = Shared { metrics: metrics.clone(), log, blocking: blocking.clone() };
+        let shared = Shared { metrics: metrics.clone(), log, events, blocking: blocking.clone() };
         Self { inner, shared: Arc::new(shared) }
     }
 }
@@ -85,11 +90,17 @@ where
 
 impl Shared {
     fn record(&self, admission: &Admission, decision: &Decision) {
-        for outcome in decision.with_effect(Effect::FailedOpen) {
+        // A template that goes unchecked under Warn lets nothing in: its Pods are still checked.
+        for outcome in decision.with_effect(Effect::FailedOpen).filter(|it| !it.is_advisory()) {
             self.metrics.fail_open.with_label_values(&[outcome.finding.cause_label()]).inc();
         }
         decision.observe(admission);
         self.log.write(admission, decision);
+        if let Some(events) = &self.events
+            && let Some(denial) = wording::denial(decision)
+        {
+            events.record(&admission.review, denial);
+        }
         let used = admission.options.now.elapsed().unwrap_or_default();
         let left = admission.options.deadline.saturating_duration_since(Instant::now());
         let allowed = (used + left).max(Duration::from_nanos(1));

@@ -58,7 +58,7 @@ where
 
 fn request_info<B>(request: &Request<B>) -> Result<RequestInfo, Rejection> {
     let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
-    let (phase, webhook) = parse_path(request.uri().path()).ok_or(Rejection::Route)?;
+    let (phase, subject, webhook) = parse_path(request.uri().path()).ok_or(Rejection::Route)?;
     if request.method() != Method::POST {
         return Err(Rejection::Method);
     }
@@ -70,6 +70,7 @@ fn request_info<B>(request: &Request<B>) -> Result<RequestInfo, Rejection> {
     let options = Options {
         phase,
         origin: Origin::Webhook(webhook.to_owned()),
+        subject,
         deadline: Instant::now() + allowance,
         now: SystemTime::now(),
         traces_changes: false,

@@ -62,7 +62,14 @@ fn stack_within<F: Future<Output = Admitted> + Send + 'static>(
     }
     let admit = guard(limits, &metrics, service_fn(move |_: Arc<Admission>| validator()));
     build(
-        Config { limits, policies, cluster: None, blocking: BlockingLimit::new(), metrics },
+        Config {
+            limits,
+            policies,
+            cluster: None,
+            events: None,
+            blocking: BlockingLimit::new(),
+            metrics,
+        },
         admit,
     )
 }

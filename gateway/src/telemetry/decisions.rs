@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use prometheus::IntCounter;
 use tokio::time::Instant;
 use usher_workers::{
+    admission::workloads::workload_of,
     engine::{Admission, Decision},
     kubernetes::resources::resource_name,
 };
@@ -53,6 +54,7 @@ impl DecisionLog {
                 )),
                 namespace = short(request.namespace),
                 name = short(request.name),
+                workload = workload_of(request.object).as_deref().map(short),
                 dry_run = review.is_dry_run(),
                 "decision"
             );

@@ -84,6 +84,8 @@ metrics! {
     registration_failing: GaugeVec = "usher_registration_failing" []
         "On the leader: 1 while the webhook configurations cannot be written.";
     rollout_problems: GaugeVec = "usher_rollout_problems" [] "On the leader: Usher's own Pods and Deployments that are stuck.";
+    exceptions: GaugeVec = "usher_exceptions" ["scope", "state"] "On the leader: the stored exceptions.";
+    events: IntCounterVec = "usher_events_total" ["result"] "Writes of Events (written, failed), and refusals left out of them (dropped).";
     leader: IntGauge = "usher_leader" [] "1 on the leader.";
     registered: GaugeVec = "usher_registered" [] "On the leader: 1 if the policies' webhooks are stored.";
     probe_age: GaugeVec = "usher_probe_age_seconds" []
@@ -93,13 +95,14 @@ metrics! {
 impl Metrics {
     /// A series that is born at 1 shows no increase, and its alert would stay silent.
     fn with_zeros(self) -> Self {
-        let known: [(&IntCounterVec, &[&str]); 7] = [
+        let known: [(&IntCounterVec, &[&str]); 8] = [
             (&self.shed, &["buffer_full", "queue_full", "too_late"]),
             (
                 &self.fail_open,
                 &["deadline", "error", "overloaded", "panic", "pending", "unavailable"],
             ),
             (&self.policy_reloads, &["error", "ok"]),
+            (&self.events, &["dropped", "failed", "written"]),
             (&self.hops, &["local", "peer"]),
             (&self.access_checks, &["asked", "cached", "failed"]),
             (&self.ledger_writes, &["failed", "ok"]),
@@ -129,6 +132,7 @@ impl Metrics {
             &self.policy_not_ready,
             &self.registration_failing,
             &self.rollout_problems,
+            &self.exceptions,
             &self.capacity,
             &self.group_capacity,
             &self.capacity_groups,

@@ -20,7 +20,7 @@ fn lookup(name: &str, of: &Value, mut more: Value) -> Value {
     more
 }
 
-async fn check(policies: &[Value], objects: &[Value], flags: &[&str]) -> Ran {
+pub async fn check(policies: &[Value], objects: &[Value], flags: &[&str]) -> Ran {
     let files = Folder::new();
     let path = files.write("policies.yaml", documents(policies.to_vec()));
     usher(
@@ -31,7 +31,7 @@ async fn check(policies: &[Value], objects: &[Value], flags: &[&str]) -> Ran {
 }
 
 /// Each object's violations.
-fn messages(ran: &Ran) -> Vec<String> {
+pub fn messages(ran: &Ran) -> Vec<String> {
     let of = |line: &Value| {
         let violations = line["violations"].as_array().unwrap().iter();
         Vec::from_iter(violations.map(|it| it["message"].as_str().unwrap())).join("; ")

@@ -13,6 +13,8 @@ pub enum Finding {
         message: String,
         /// What is logged. It quotes nothing of the object.
         summary: Cow<'static, str>,
+        /// The name of the validation that is false, if it has one.
+        validation: Option<String>,
     },
     Warning(String),
     /// The answer is known, and is "not yet". It refuses the request under either failure policy.
@@ -51,6 +53,8 @@ pub enum Mismatch {
     NamespaceSelector,
     #[error("its objectSelector does not match")]
     ObjectSelector,
+    #[error("it has workloads: Ignore")]
+    IgnoresWorkloads,
     #[error("a deletion has no object to mutate")]
     NothingToMutate,
     #[error("it has no parameters, and allows that")]
@@ -77,6 +81,11 @@ impl Finding {
             Self::Transient(error) => error.to_string().into(),
             Self::Mismatch(mismatch) => mismatch.to_string().into(),
         }
+    }
+
+    /// The name of the validation that is false, if there is one.
+    pub fn validation(&self) -> Option<&str> {
+        if let Self::Violation { validation, .. } = self { validation.as_deref() } else { None }
     }
 
     /// Whether this is an error that trying again would repeat.

@@ -9,6 +9,6 @@ pub mod workloads;
 
 pub use self::{
     finding::{Finding, Mismatch},
-    options::{Options, Origin, Phase},
+    options::{Options, Origin, Phase, Subject},
     review::{Attributes, Review},
 };

@@ -35,11 +35,24 @@ pub enum Origin {
     Stored,
 }
 
+/// What policies are applied to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// The review's object.
+    Object,
+    /// The Pod that the template in the review's object would make, if it is a workload.
+    Template,
+    ObjectAndTemplate,
+    /// The review's object, which is a Pod that has been made up from a template.
+    PodOfTemplate,
+}
+
 /// Everything about one evaluation that is not in the review.
 #[derive(Clone, Debug)]
 pub struct Options {
     pub phase: Phase,
     pub origin: Origin,
+    pub subject: Subject,
     pub deadline: Instant,
     /// What `now()` gives.
     pub now: SystemTime,
@@ -53,7 +66,15 @@ impl Options {
     /// The options of a review that is for every policy.
     pub fn new(phase: Phase, deadline: Instant, now: SystemTime) -> Self {
         let origin = Origin::Webhook(String::new());
-        Self { phase, origin, deadline, now, traces_changes: false, given_answers: None }
+        Self {
+            phase,
+            origin,
+            subject: Subject::Object,
+            deadline,
+            now,
+            traces_changes: false,
+            given_answers: None,
+        }
     }
 
     /// The id of the webhook that the review came through. Empty if there is none.

@@ -1,6 +1,6 @@
 //! One review, with the policies that it is for.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::time::Instant;
 use usher_cel::json::{Document, Json};
@@ -9,10 +9,13 @@ use super::{
     Decision, Engine,
     applies::{Candidate, NamespaceLabels, RequestFacts, match_request, quick_mismatch},
     decision::Findings,
-    mutate, validate,
+    exceptions::lift_whole,
+    mutate,
+    template::Template,
+    validate,
 };
 use crate::{
-    admission::{Finding, Mismatch, Options, Phase, Review},
+    admission::{Finding, Mismatch, Options, Phase, Review, Subject},
     host::{Answer, Answers, Query},
     policy::{Exception, Policy, input::Input},
     runtime::{Slice, TransientError},
@@ -25,8 +28,13 @@ pub struct Admission {
     pub(super) engine: Arc<Engine>,
     /// The policies that may apply, in name order.
     pub(super) candidates: Vec<Candidate>,
-    /// The positions of the policies that would have applied, each with the exception that lifts it.
+    /// The positions of the policies that would have applied, each with an exception that lifts it or
+    /// some of its validations.
     pub(super) excepted: Vec<(usize, Arc<Exception>)>,
+    /// The names of the single validations that exceptions lift, by their policy's position.
+    pub(super) lifted: BTreeMap<usize, Vec<String>>,
+    /// The Pod template that the request writes, if some policy may judge it.
+    pub(super) template: Option<Template>,
     pub(super) answers: Answers,
 }
 
@@ -40,8 +48,8 @@ impl Engine {
         if facts.is_exempt {
             return admission;
         }
-        let reads_labels =
-            facts.route.reads_namespace_labels || set.exceptions.read_namespace_labels;
+        let reads_labels = facts.route.reads_namespace_labels
+            || set.exceptions.read_labels_of(facts.request.namespace);
         let namespace = match reads_labels && facts.request.is_namespaced() {
             true => Box::pin(admission.namespace()).await,
             false => Ok(None),
@@ -49,6 +57,10 @@ impl Engine {
         let namespace = labels_of(&namespace);
         facts.namespace = facts.namespace.and(namespace);
 
+        let template = Template::select(set, &admission.options, &facts);
+        if admission.options.subject == Subject::Template {
+            return Admission { template, ..admission };
+        }
         let indexed = facts.route.index.candidates(&facts.request, facts.namespace).into_iter();
         let mut candidates = Vec::from_iter(indexed.filter_map(|position| {
             let rules_id = Some(set.rules_ids[position]);
@@ -58,7 +70,17 @@ impl Engine {
         if !set.exceptions.is_empty() && !candidates.is_empty() {
             admission.excepted = Box::pin(admission.lift(&mut candidates, namespace)).await;
         }
+        for (position, exception) in
+            admission.excepted.iter().filter(|(_, it)| !it.validation_names.is_empty())
+        {
+            admission
+                .lifted
+                .entry(*position)
+                .or_default()
+                .extend_from_slice(&exception.validation_names);
+        }
         admission.candidates = candidates;
+        admission.template = template;
         admission
     }
 }
@@ -72,6 +94,8 @@ impl Admission {
             engine,
             candidates: Vec::new(),
             excepted: Vec::new(),
+            lifted: BTreeMap::new(),
+            template: None,
             answers: Answers::default(),
         }
     }
@@ -80,7 +104,7 @@ impl Admission {
     pub async fn admit(self: &Arc<Self>) -> Decision {
         let findings = match self.options.phase {
             Phase::Validate => validate::validate(self).await,
-            Phase::Mutate => Box::pin(mutate::mutate(self)).await,
+            Phase::Mutate => Box::pin(mutate::mutate(self)).await.0,
         };
         Decision::new(self, findings)
     }
@@ -95,6 +119,7 @@ impl Admission {
             findings.add(*position, [mismatch.map_or(error.clone().into(), Finding::Mismatch)]);
             slice.yield_if_used_up(Instant::now()).await;
         }
+        findings.template = self.template.as_ref().map(|template| template.fail(self, error));
         Decision::new(self, findings)
     }
 
@@ -111,15 +136,25 @@ impl Admission {
         mismatch.map_or(error.into(), Finding::Mismatch)
     }
 
-    /// Keeps only the policies at these positions.
-    pub fn only(mut self, positions: &[usize]) -> Self {
-        self.candidates.retain(|candidate| positions.contains(&candidate.position));
-        self.excepted.retain(|(position, _)| positions.contains(position));
+    /// Keeps only the policies at these positions, which are in ascending order: some for the object,
+    /// and some for its template.
+    pub fn only(mut self, positions: &[usize], for_template: &[usize]) -> Self {
+        let is_kept = |position: &usize| positions.binary_search(position).is_ok();
+        self.candidates.retain(|candidate| is_kept(&candidate.position));
+        self.excepted.retain(|(position, _)| is_kept(position));
+        self.template = self
+            .template
+            .and_then(|template| template.only(|at| for_template.binary_search(at).is_ok()));
         self
     }
 
+    /// Whether some policy may judge a Pod template in the review's object.
+    pub fn has_template(&self) -> bool {
+        self.template.is_some()
+    }
+
     pub fn matches_nothing(&self) -> bool {
-        self.candidates.is_empty()
+        self.candidates.is_empty() && self.template.is_none()
     }
 
     /// Why a policy's rules or selectors do not match the review. `None` if they do.
@@ -143,10 +178,16 @@ impl Admission {
             options: &self.options,
             params: Json::null(),
             namespace: Json::null(),
+            lifted: &[],
             host: self.engine.host(),
             answers: &self.answers,
             cluster: None,
         }
+    }
+
+    /// The names of a policy's validations that exceptions lift.
+    pub(super) fn lifted_of(&self, position: usize) -> &[String] {
+        self.lifted.get(&position).map_or(&[], Vec::as_slice)
     }
 
     async fn namespace(&self) -> Answer {
@@ -154,7 +195,7 @@ impl Admission {
         self.answers.fetch(self.engine.host(), &query, self.options.deadline).await
     }
 
-    /// Removes the candidates that exceptions lift, and returns those that would have applied.
+    /// Removes the candidates that exceptions lift altogether. Returns each use of an exception.
     async fn lift(
         &self,
         candidates: &mut Vec<Candidate>,
@@ -165,14 +206,14 @@ impl Admission {
         let lifting = set.exceptions.find(candidates, set.policies(), &input, namespace).await;
         let mut slice = Slice::new(Instant::now());
         let mut excepted = Vec::new();
-        for (candidate, exception) in std::mem::take(candidates).into_iter().zip(lifting) {
-            let Some(exception) = exception else {
-                candidates.push(candidate);
+        for (candidate, exceptions) in std::mem::take(candidates).into_iter().zip(lifting) {
+            candidates.extend((!lift_whole(&exceptions)).then_some(candidate));
+            if exceptions.is_empty() {
                 continue;
-            };
+            }
             // An exception to a policy that would not have applied has not been used.
             if quick_mismatch(self.policy(candidate.position), &input).is_none() {
-                excepted.push((candidate.position, exception.clone()));
+                excepted.extend(exceptions.into_iter().map(|it| (candidate.position, it.clone())));
             }
             slice.yield_if_used_up(Instant::now()).await;
         }

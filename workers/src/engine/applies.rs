@@ -13,7 +13,7 @@ use usher_cel::{
 
 use super::set::{PolicySet, Route};
 use crate::{
-    admission::{Attributes, Finding, Mismatch, Options, Origin, Phase},
+    admission::{Attributes, Finding, Mismatch, Options, Origin, Phase, Subject},
     host::Query,
     kubernetes::names::NAME_LABEL,
     matching::VersionMatch,
@@ -61,6 +61,7 @@ pub(super) struct RequestFacts<'a> {
     /// An API server has converted the object for the webhook that its policies have now.
     is_converted: bool,
     is_from_file: bool,
+    is_pod_of_template: bool,
     /// The id of the rules that were last tested, and how they fit. Most policies share their rules.
     last_fit: Option<(usize, VersionMatch)>,
 }
@@ -78,6 +79,7 @@ impl<'a> RequestFacts<'a> {
             is_cluster_critical: set.exemptions.is_cluster_critical(&request),
             is_converted: options.origin != Origin::File && !set.is_outdated(options),
             is_from_file: options.origin == Origin::File,
+            is_pod_of_template: options.subject == Subject::PodOfTemplate,
             last_fit: None,
         }
     }
@@ -107,6 +109,9 @@ pub(super) fn match_request(
     require(policy.runs_in(facts.phase), Mismatch::Phase)?;
     let version_match = facts.fit(policy, rules_id);
     require(version_match != VersionMatch::No, Mismatch::Rules)?;
+    // A mutator changes the real Pod whatever it says of workloads, so it still runs.
+    let is_ignored = facts.is_pod_of_template && policy.ignores_workloads();
+    require(!is_ignored || facts.phase == Phase::Mutate, Mismatch::IgnoresWorkloads)?;
     let RequestFacts { request, namespace, .. } = &*facts;
     let matcher = &policy.matcher;
     let lacks_labels =

@@ -4,18 +4,19 @@ use std::{borrow::Cow, sync::Arc};
 
 use usher_proto::policy::{Action, Reason};
 
-use super::{Admission, PolicyResult};
+use super::{Admission, PolicyResult, template::TemplateFindings};
 use crate::{
     admission::{Finding, Mismatch, Phase},
     kubernetes::mutation::Patch,
-    policy::{Effect, Exception, Policy, evaluator::Evaluator},
+    policy::{Effect, Enforcement, Exception, Policy, evaluator::Evaluator},
 };
 
 /// The findings of a review while its policies are being evaluated.
 #[derive(Debug, Default)]
 pub(super) struct Findings {
     /// The findings, each with the position of its policy.
-    all: Vec<(usize, Finding)>,
+    pub(super) all: Vec<(usize, Finding)>,
+    pub(super) template: Option<TemplateFindings>,
     pub(super) patch: Patch,
     /// The positions of the mutators that have changed the object.
     pub(super) changed_by: Vec<usize>,
@@ -27,7 +28,7 @@ pub(super) struct Findings {
 #[derive(Debug, Default)]
 pub struct Decision {
     /// The outcomes by policy name, then in the order in which each policy found them. A pass has
-    /// none.
+    /// none. Those about a template's Pod follow the others.
     pub(super) outcomes: Vec<PolicyOutcome>,
     /// The positions of the candidates that have turned out not to apply, in ascending order.
     pub(super) mismatches: Vec<(usize, Mismatch)>,
@@ -36,8 +37,19 @@ pub struct Decision {
     pub changed_by: Vec<Arc<Policy>>,
     /// Each mutator's changes, in the order in which they were made, if the options ask for that.
     pub changes: Vec<(Arc<Policy>, Patch)>,
-    /// The policies that would have applied, each with the exception that lifted it.
-    pub excepted: Vec<(Arc<Policy>, Arc<Exception>)>,
+    pub excepted: Vec<Excepted>,
+    /// The positions of the policies that applied only to a template's Pod, or were lifted altogether.
+    other_positions: Vec<usize>,
+}
+
+/// One use of an exception, on a policy that would have applied.
+#[derive(Debug)]
+pub struct Excepted {
+    pub policy: Arc<Policy>,
+    pub exception: Arc<Exception>,
+    /// The path of the template whose Pod it covers.
+    pub via: Option<&'static str>,
+    position: usize,
 }
 
 /// One finding of one policy, and what it comes to.
@@ -46,6 +58,10 @@ pub struct PolicyOutcome {
     pub policy: Arc<Policy>,
     pub finding: Finding,
     pub effect: Effect,
+    /// The path of the template whose Pod it is about.
+    pub via: Option<&'static str>,
+    /// What stands in for the policy's enforcement, for a template under `workloads: Warn`.
+    advisory: Option<Enforcement>,
     pub(super) position: usize,
     phase: Phase,
 }
@@ -61,39 +77,80 @@ impl Findings {
 
     /// Whether what has been found so far refuses the request.
     pub(super) fn refuse(&self, admission: &Admission) -> bool {
-        let mut all = self.all.iter();
-        all.any(|(position, finding)| admission.policy(*position).enforcement.refuses(finding))
+        let of_template = self.template.iter().flat_map(|template| &template.all);
+        let enforced = of_template.filter(|(at, _)| admission.policy(*at).enforces_on_workloads());
+        self.all
+            .iter()
+            .chain(enforced)
+            .any(|(position, finding)| admission.policy(*position).enforcement.refuses(finding))
     }
 }
 
 impl Decision {
     pub(super) fn new(admission: &Admission, findings: Findings) -> Self {
-        let Findings { mut all, patch, changed_by, changes } = findings;
+        let Findings { all, template, patch, changed_by, changes } = findings;
         let policy = |position: usize| admission.policy(position).clone();
-        let excepted = admission.excepted.iter();
         let mut decision = Self {
             patch,
             changed_by: changed_by.into_iter().map(policy).collect(),
             changes: changes.into_iter().map(|(at, patch)| (policy(at), patch)).collect(),
-            excepted: excepted.map(|(at, exception)| (policy(*at), exception.clone())).collect(),
             ..Self::default()
         };
-        all.sort_by_key(|(position, _)| *position);
-        for (position, finding) in all {
+        decision.add(admission, all, &admission.excepted, None);
+        let mut others = Vec::new();
+        if let Some(TemplateFindings { path, applied, all, excepted }) = template {
+            decision.add(admission, all, &excepted, Some(path));
+            others = applied;
+        }
+        others.extend(decision.excepted.iter().map(|excepted| excepted.position));
+        others.sort_unstable();
+        others.dedup();
+        others.retain(|position| {
+            let is_candidate =
+                admission.candidates.binary_search_by_key(position, |it| it.position).is_ok();
+            !is_candidate || decision.mismatch(*position).is_some()
+        });
+        Self { other_positions: others, ..decision }
+    }
+
+    /// Adds what was found on the review's object or, with `via`, on the Pod of that template.
+    fn add(
+        &mut self,
+        admission: &Admission,
+        mut findings: Vec<(usize, Finding)>,
+        excepted: &[(usize, Arc<Exception>)],
+        via: Option<&'static str>,
+    ) {
+        self.excepted.extend(excepted.iter().map(|(position, exception)| Excepted {
+            policy: admission.policy(*position).clone(),
+            exception: exception.clone(),
+            via,
+            position: *position,
+        }));
+        findings.sort_by_key(|(position, _)| *position);
+        for (position, finding) in findings {
             if let Finding::Mismatch(mismatch) = finding {
-                decision.mismatches.push((position, mismatch));
+                self.mismatches.push((position, mismatch));
                 continue;
             }
-            let policy = policy(position);
-            let effect = policy.enforcement.effect_of(&finding);
+            let policy = admission.policy(position).clone();
+            let advisory = via.and_then(|_| policy.advisory_enforcement());
+            let effect = advisory.as_ref().unwrap_or(&policy.enforcement).effect_of(&finding);
             let phase = admission.options.phase;
-            decision.outcomes.push(PolicyOutcome { policy, finding, effect, position, phase });
+            self.outcomes.push(PolicyOutcome {
+                policy,
+                finding,
+                effect,
+                via,
+                advisory,
+                position,
+                phase,
+            });
         }
-        decision
     }
 
     pub fn allowed(&self) -> bool {
-        !self.outcomes.iter().any(|it| it.policy.enforcement.refuses(&it.finding))
+        !self.outcomes.iter().any(|it| it.enforcement().refuses(&it.finding))
     }
 
     /// The mutators' patch. `None` if nothing has changed, or the request is refused.
@@ -113,7 +170,7 @@ impl Decision {
     /// The violations of the policies that have this action.
     pub fn with_action(&self, action: Action) -> impl Iterator<Item = &PolicyOutcome> {
         let violations = self.with_effect(Effect::Violation);
-        violations.filter(move |outcome| outcome.policy.enforcement.has_action(action))
+        violations.filter(move |outcome| outcome.enforcement().has_action(action))
     }
 
     /// How long the client should wait before it tries again, if a policy has said.
@@ -130,7 +187,7 @@ impl Decision {
     /// Everything but passes, the worst first, each with a cause that quotes nothing of the object.
     pub fn remarks(&self) -> impl Iterator<Item = (&Arc<Policy>, PolicyResult, Cow<'_, str>)> {
         let found = self.worst_first().map(|(it, result)| (&it.policy, result, it.summary()));
-        found.chain(self.excepted.iter().map(|(policy, exception)| {
+        found.chain(self.excepted.iter().map(|Excepted { policy, exception, .. }| {
             (policy, PolicyResult::Excepted, exception.name.as_str().into())
         }))
     }
@@ -158,11 +215,14 @@ impl Decision {
         for (outcome, result) in self.worst_first() {
             worst.entry(outcome.position).or_insert(result);
         }
+        for Excepted { position, .. } in &self.excepted {
+            worst.entry(*position).or_insert(PolicyResult::Excepted);
+        }
         let positions = admission.candidates.iter().map(|candidate| candidate.position);
         let applied = positions.filter(|position| self.mismatch(*position).is_none());
         applied
+            .chain(self.other_positions.iter().copied())
             .map(move |at| (at, worst.get(&at).copied().unwrap_or(PolicyResult::Pass)))
-            .chain(admission.excepted.iter().map(|(at, _)| (*at, PolicyResult::Excepted)))
     }
 
     fn worst_first(&self) -> impl Iterator<Item = (&PolicyOutcome, PolicyResult)> {
@@ -174,6 +234,16 @@ impl Decision {
 }
 
 impl PolicyOutcome {
+    /// How the policy is enforced here.
+    pub fn enforcement(&self) -> &Enforcement {
+        self.advisory.as_ref().unwrap_or(&self.policy.enforcement)
+    }
+
+    /// Whether it is about a template under `workloads: Warn`, and so can refuse nothing.
+    pub fn is_advisory(&self) -> bool {
+        self.advisory.is_some()
+    }
+
     /// The text for the user.
     pub fn message(&self) -> Cow<'_, str> {
         self.finding.message()
@@ -195,7 +265,7 @@ impl PolicyOutcome {
     }
 
     fn result(&self) -> Option<PolicyResult> {
-        Some(match (self.effect, self.policy.enforcement.strongest_action()) {
+        Some(match (self.effect, self.enforcement().strongest_action()) {
             (Effect::Violation, Action::Deny) => PolicyResult::Deny,
             (Effect::Violation, Action::Warn) | (Effect::Warning, _) => PolicyResult::Warn,
             (Effect::Violation, Action::Audit) => PolicyResult::Audit,

@@ -5,6 +5,7 @@ use crate::{
     policy::{
         FalseValidation, Policy,
         evaluator::{Evaluator, Output},
+        input::Input,
     },
     runtime::Context,
 };
@@ -14,7 +15,12 @@ impl Admission {
     /// caller's thread, so it is not for a server.
     pub fn false_validations(&self, policy: &Policy) -> Vec<FalseValidation> {
         let Some(Evaluator::Pure(evaluator)) = &policy.validate else { return Vec::new() };
-        let input = self.input(&self.review);
+        let mut positions = self.candidates.iter().map(|candidate| candidate.position);
+        let Some(position) = positions.find(|at| std::ptr::eq(self.policy(*at).as_ref(), policy))
+        else {
+            return Vec::new();
+        };
+        let input = Input { lifted: self.lifted_of(position), ..self.input(&self.review) };
         let mut found = Vec::new();
         _ = Context::uninterrupted(|context| {
             when_applies(policy, None, &input, context, &mut Output::default(), |input, _| {

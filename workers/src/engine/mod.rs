@@ -7,11 +7,13 @@ mod commit; // Reservations, which come last.
 mod decision;
 mod exceptions;
 mod explain; // What a policy's author wants to know.
+mod made_up; // A template's Pod, as the API server would send it.
 mod mutate;
 mod observer;
 mod run; // How each kind of evaluator is scheduled.
 mod set;
 mod source;
+mod template; // Judging a workload by the Pod that it would make.
 mod validate;
 mod wire; // An admission and its decision as gRPC messages.
 
@@ -19,7 +21,7 @@ use std::sync::Arc;
 
 pub use self::{
     admission::Admission,
-    decision::{Decision, PolicyOutcome},
+    decision::{Decision, Excepted, PolicyOutcome},
     observer::{Observer, PolicyResult},
     set::PolicySet,
     source::PolicySource,

@@ -11,7 +11,7 @@ use super::{
     decision::Findings,
 };
 use crate::{
-    admission::{Finding, Review},
+    admission::{Finding, Review, Subject},
     kubernetes::mutation::{MutationError, Patch, Revision, changed_paths},
     policy::evaluator::{Evaluate, Evaluator, Output, Stop},
     runtime::{Context, Slice, TransientError},
@@ -33,7 +33,8 @@ struct Progress<'a> {
     revision: usize,
 }
 
-pub(super) async fn mutate(admission: &Arc<Admission>) -> Findings {
+/// Returns the findings, and the review with its object as the mutators have left it.
+pub(super) async fn mutate(admission: &Arc<Admission>) -> (Findings, Review) {
     let mut progress = Progress {
         admission,
         slice: Slice::new(Instant::now()),
@@ -62,7 +63,8 @@ pub(super) async fn mutate(admission: &Arc<Admission>) -> Findings {
             progress.take_turn(candidate).await;
         }
     }
-    progress.finish().await
+    let mutated = progress.review.clone();
+    (progress.finish().await, mutated)
 }
 
 impl Progress<'_> {
@@ -84,6 +86,14 @@ impl Progress<'_> {
         let applies = !matches!(findings[..], [Finding::Mismatch(_)]);
         if let Some(changed) = changed {
             findings.extend(self.take_change(position, changed).await);
+        }
+        if applies
+            && admission.options.subject == Subject::PodOfTemplate
+            && admission.policy(position).ignores_workloads()
+        {
+            findings.retain(|finding| {
+                matches!(finding, Finding::Transient(_) | Finding::Unsupported(_))
+            });
         }
         // A mutator that has changed the object has applied, whatever it finds when reinvoked.
         if applies || !self.findings.changed_by.contains(&position) {
@@ -185,5 +195,6 @@ fn withheld(paths: &[String]) -> Finding {
         code: Reason::Invalid.code(),
         message: format!("would change {}{more}", shown.join(", ")),
         summary: "it would change the object".into(),
+        validation: None,
     }
 }

@@ -1,6 +1,6 @@
 //! The compiled policies in force. A set never changes: a change of policies makes a new one.
 
-use std::{sync::Arc, time::SystemTime};
+use std::{ops::Range, sync::Arc, time::SystemTime};
 
 use foldhash::HashMap;
 use usher_proto::worker::PolicyVersion;
@@ -38,6 +38,8 @@ struct PhaseRoutes {
 #[derive(Debug, Default)]
 pub(super) struct Route {
     pub(super) index: Index,
+    /// The positions of the policies that judge a workload's template, in ascending order.
+    pub(super) for_templates: Vec<usize>,
     is_webhook: bool,
     /// The API server has applied the policies' namespaceSelector, to labels no older than ours.
     pub(super) is_preselected: bool,
@@ -69,12 +71,13 @@ impl PolicySet {
     }
 
     pub fn position_of(&self, version: &PolicyVersion) -> Option<usize> {
-        let first = self.policies.partition_point(|policy| policy.name < version.name);
-        let mut namesakes =
-            self.policies[first..].iter().take_while(|policy| policy.name == version.name);
-        namesakes
-            .position(|policy| policy.fingerprint == version.fingerprint)
-            .map(|offset| first + offset)
+        let mut namesakes = positions_named(&self.policies, &version.name);
+        namesakes.find(|position| self.policies[*position].fingerprint == version.fingerprint)
+    }
+
+    /// The policies of this name. One of Kubernetes' has as many as it has bindings.
+    pub fn named(&self, name: &str) -> &[Arc<Policy>] {
+        &self.policies[positions_named(&self.policies, name)]
     }
 
     /// The exception that switches this policy off altogether, and does so for longest.
@@ -116,8 +119,11 @@ impl PhaseRoutes {
             (webhook.id.clone(), Route::new(policies, positions, phase, Some(webhook)))
         };
         let webhooks = registration.webhooks.iter().filter(|webhook| webhook.key.phase == phase);
+        let judges_templates =
+            |at: &usize| phase == Phase::Validate && policies[*at].judges_templates();
+        let for_templates = (0..policies.len()).filter(judges_templates).collect();
         Self {
-            all: Route::new(policies, all, phase, None),
+            all: Route { for_templates, ..Route::new(policies, all, phase, None) },
             by_webhook: webhooks.map(route_of).collect(),
         }
     }
@@ -134,11 +140,20 @@ impl Route {
         let mut route = Self { is_webhook: webhook.is_some(), is_preselected, ..Self::default() };
         for position in positions {
             let matcher = &policies[position].matcher;
-            route.index.insert(position, matcher, phase == Phase::Validate);
+            match webhook.is_some_and(|webhook| webhook.key.workloads.is_some()) {
+                true => route.for_templates.push(position),
+                false => route.index.insert(position, matcher, phase == Phase::Validate),
+            }
             route.reads_namespace_labels |= !is_preselected && matcher.reads_namespace_labels();
         }
         route
     }
+}
+
+/// The positions of the policies of this name, among `policies`, which are in name order.
+pub(super) fn positions_named(policies: &[Arc<Policy>], name: &str) -> Range<usize> {
+    policies.partition_point(|policy| policy.name.as_str() < name)
+        ..policies.partition_point(|policy| policy.name.as_str() <= name)
 }
 
 fn number_rules(policies: &[Arc<Policy>]) -> Vec<usize> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join, join_all};
 use tokio::{sync::Semaphore, time::Instant};
 use usher_proto::matching::Operation;
 
@@ -15,7 +15,6 @@ use super::{
 use crate::{
     admission::Finding,
     policy::{
-        Policy,
         evaluator::{Evaluate, Evaluator, Output, Stop},
         input::Input,
     },
@@ -29,7 +28,7 @@ const SLOW_AT_ONCE: usize = 2;
 pub(super) async fn validate(admission: &Arc<Admission>) -> Findings {
     let mut findings = Findings::default();
     let unfinished = run_quick_policies(admission, &mut findings).await;
-    if !unfinished.is_empty() {
+    if !unfinished.is_empty() || admission.template.is_some() {
         Box::pin(run_the_rest(admission, unfinished, &mut findings)).await;
     }
     findings
@@ -50,7 +49,7 @@ async fn run_quick_policies(admission: &Admission, findings: &mut Findings) -> V
         now = slice.yield_if_used_up(now).await;
         let ended = match now < admission.options.deadline {
             true => slice.inline(|context| {
-                evaluate(policy, candidate, evaluator.as_ref(), &input, context)
+                evaluate(admission, candidate, evaluator.as_ref(), &input, context)
                     .map_err(|_| Interrupted)
             }),
             false => None,
@@ -74,7 +73,10 @@ async fn run_the_rest(admission: &Arc<Admission>, rest: Vec<Candidate>, findings
         rest.into_iter().partition(|candidate| admission.policy(candidate.position).reserves());
     let turns = Semaphore::new(SLOW_AT_ONCE);
     let running = Vec::from_iter(others.iter().map(|it| run_slowly(admission, *it, &turns)));
-    for (candidate, found) in others.iter().zip(join_all(running).await) {
+    let judging = OptionFuture::from(admission.template.as_ref().map(|it| it.judge(admission)));
+    let (found, of_template) = join(join_all(running), judging).await;
+    findings.template = of_template;
+    for (candidate, found) in others.iter().zip(found) {
         findings.add(candidate.position, found);
     }
     commit::commit(admission, &reserving, findings).await;
@@ -102,7 +104,7 @@ async fn run_slowly(
         Some(Evaluator::Pure(evaluator)) => {
             let work = move |admission: &Admission, context: &Context<'_>| {
                 let input = admission.input(&admission.review);
-                evaluate(admission.policy(position), candidate, evaluator.as_ref(), &input, context)
+                evaluate(admission, candidate, evaluator.as_ref(), &input, context)
             };
             let deadline = admission.deadline_of(position);
             or_failure(admission.compute(&mut Slice::overrun(), deadline, work).await)
@@ -114,12 +116,14 @@ async fn run_slowly(
 }
 
 fn evaluate(
-    policy: &Policy,
+    admission: &Admission,
     candidate: Candidate,
     evaluator: &dyn Evaluate,
     input: &Input<'_>,
     context: &Context<'_>,
 ) -> Result<Vec<Finding>, Stop> {
+    let policy = admission.policy(candidate.position);
+    let input = &Input { lifted: admission.lifted_of(candidate.position), ..*input };
     let findings_on = |input: &Input<'_>| {
         let mut output = Output::default();
         when_applies(policy, candidate.doubt, input, context, &mut output, |input, output| {

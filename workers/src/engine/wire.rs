@@ -1,12 +1,13 @@
 //! An admission and its decision, as they pass between a gateway and a worker.
 
 use std::{
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, UNIX_EPOCH},
 };
 
 use tokio::time::Instant;
-use usher_proto::worker::{self, JudgeRequest, JudgeResponse, finding::Kind};
+use usher_proto::worker::{self, JudgeRequest, JudgeResponse, LiftedValidation, finding::Kind};
 
 use super::{Admission, Decision, Engine, applies::Candidate, decision::Findings};
 use crate::{
@@ -41,10 +42,20 @@ impl Admission {
             let position = position.ok_or_else(|| UnknownPolicy(version.name.clone()))?;
             Ok(Candidate { position, doubt: None })
         });
-        let candidates = candidates.collect::<Result<_, _>>()?;
+        let candidates: Vec<Candidate> = candidates.collect::<Result<_, _>>()?;
+        let mut lifted = BTreeMap::<usize, Vec<String>>::new();
+        for LiftedValidation { policy, name } in &request.lifted {
+            if let Some(candidate) = candidates.get(*policy as usize) {
+                lifted.entry(candidate.position).or_default().push(name.clone());
+            }
+        }
         let phase = if request.mutate { Phase::Mutate } else { Phase::Validate };
         let now = UNIX_EPOCH + Duration::from_micros(request.now_micros);
-        Ok(Self { candidates, ..Self::new(engine, review, Options::new(phase, deadline, now)) })
+        Ok(Self {
+            candidates,
+            lifted,
+            ..Self::new(engine, review, Options::new(phase, deadline, now))
+        })
     }
 
     /// The request that has a worker evaluate this admission's policies.
@@ -54,7 +65,12 @@ impl Admission {
         let mut slice = Slice::new(Instant::now());
         let review = self.compute(&mut slice, self.options.deadline, encode).await?;
         let since_epoch = self.options.now.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let lifted = self.candidates.iter().zip(0..).flat_map(|(candidate, policy)| {
+            let names = self.lifted_of(candidate.position).iter().cloned();
+            names.map(move |name| LiftedValidation { policy, name })
+        });
         Ok(JudgeRequest {
+            lifted: lifted.collect(),
             review: review.into(),
             mutate: self.options.phase == Phase::Mutate,
             policies: self.candidates.iter().map(|it| self.policy(it.position).version()).collect(),
@@ -63,9 +79,10 @@ impl Admission {
     }
 
     /// Whether a gateway should evaluate it itself: there is next to nothing to do, or a policy is
-    /// in doubt, which a worker would not be told.
+    /// in doubt or judges a template, which a worker would not be told.
     pub async fn needs_no_worker(self: &Arc<Self>) -> bool {
-        self.candidates.iter().any(|candidate| candidate.doubt.is_some())
+        self.template.is_some()
+            || self.candidates.iter().any(|candidate| candidate.doubt.is_some())
             || self.has_nothing_to_reserve().await
     }
 
@@ -128,8 +145,9 @@ impl Decision {
 /// A finding of the policy at this index of the request.
 fn encode(policy: u32, finding: Finding) -> worker::Finding {
     let none = String::new;
+    let validation = finding.validation().unwrap_or_default().to_owned();
     let (kind, text, label, number) = match finding {
-        Finding::Violation { code, message, summary } => {
+        Finding::Violation { code, message, summary, .. } => {
             (Kind::Violation, message, summary.into_owned(), code.into())
         }
         Finding::Error(text) | Finding::ObjectError(text) => (Kind::Error, text, none(), 0),
@@ -148,17 +166,18 @@ fn encode(policy: u32, finding: Finding) -> worker::Finding {
             (Kind::Unavailable, finding.message().into_owned(), none(), 0)
         }
     };
-    worker::Finding { policy, kind: kind.into(), text, label, number }
+    worker::Finding { policy, kind: kind.into(), text, label, number, validation }
 }
 
 fn decode(finding: worker::Finding) -> Option<Finding> {
     let kind = finding.kind();
-    let worker::Finding { text, label, number, .. } = finding;
+    let worker::Finding { text, label, number, validation, .. } = finding;
     Some(match kind {
         Kind::Violation => Finding::Violation {
             code: number.try_into().ok()?,
             message: text,
             summary: label.into(),
+            validation: Some(validation).filter(|name| !name.is_empty()),
         },
         Kind::Error => Finding::Error(text),
         Kind::Warning if label == FAILED_OPEN => Finding::ExistingError(text),

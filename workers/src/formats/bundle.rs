@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
+use usher_proto::crd;
+
 use super::{
     Definition, FORMATS, Loaded,
     document::{Dialect, FileError, Located, Reader, SourceFile},
@@ -129,13 +131,14 @@ impl Bundle {
         other_policies: Option<&[&str]>,
         now: SystemTime,
     ) -> Vec<LocatedWarning> {
-        let own = self.policies().map(|policy| policy.name.as_str());
-        let names = other_policies.map(|others| Vec::from_iter(own.chain(others.iter().copied())));
+        let policies = Vec::from_iter(self.policies().cloned());
         let mut all = Vec::new();
         for defined in &self.definitions {
             let warnings = match &defined.subject {
                 Subject::Policy(policy) => linter.policy(policy),
-                Subject::Exception(exception) => linter.exception(exception, names.as_deref(), now),
+                Subject::Exception(exception) => {
+                    linter.exception(exception, &policies, other_policies, now)
+                }
             };
             let kept = lint::unless_ignored(warnings, &defined.ignored());
             // A policy is defined once for each of its bindings.
@@ -191,7 +194,9 @@ impl Documents {
 fn refuse_namesakes(documents: &[Located]) -> Result<(), FileError> {
     let mut seen = BTreeMap::new();
     for document in documents {
-        if let Some(first) = seen.insert((document.kind(), document.name()), document) {
+        let is_namespaced = document.kind() == crd::NAMESPACED_EXCEPTION.name;
+        let namespace = is_namespaced.then(|| document.manifest.text("/metadata/namespace"));
+        if let Some(first) = seen.insert((document.kind(), namespace, document.name()), document) {
             let cause = format!("is also defined at {}:{}", first.file, first.manifest.line());
             return Err(document.error(cause));
         }

@@ -83,7 +83,7 @@ fn bind<'a, Spec: DeserializeOwned + Into<PolicySpec>>(
             return Err(binding.field_error(at("policyName").error(cause)));
         };
         unbound.remove(name);
-        let policy = compile_policy(name, spec.bind(source.spec::<Spec>()?.into()), options);
+        let policy = compile_policy(name, spec.bind(read::<Spec>(source)?), options);
         let locate = |error: FieldError| {
             if is_in_binding(&error.path) { binding } else { source }.field_error(error)
         };
@@ -91,11 +91,23 @@ fn bind<'a, Spec: DeserializeOwned + Into<PolicySpec>>(
         loaded.policies.push(Definition { document: source, binding: Some(binding), policy });
     }
     for (name, source) in unbound {
-        let policy = compile_policy(name, source.spec::<Spec>()?.into(), options)
+        let policy = compile_policy(name, read::<Spec>(source)?, options)
             .map_err(|error| source.field_error(error))?;
         loaded.unbound.push(Definition { document: source, binding: None, policy });
     }
     Ok(())
+}
+
+/// A policy's spec. Only Usher's own validations have names.
+fn read<Spec: DeserializeOwned + Into<PolicySpec>>(
+    policy: &Located,
+) -> Result<PolicySpec, FileError> {
+    let spec: PolicySpec = policy.spec::<Spec>()?.into();
+    let Some(index) = spec.validations.iter().position(|it| it.name.is_some()) else {
+        return Ok(spec);
+    };
+    let at = FieldPath::spec().field("validations").item(index).field("name");
+    Err(policy.field_error(at.error("is not a field of this kind")))
 }
 
 pub(super) fn is_in_binding(path: &FieldPath) -> bool {

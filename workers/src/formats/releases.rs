@@ -9,8 +9,19 @@ use crate::kubernetes::field::{FieldError, FieldPath};
 pub const POLICY_FORMAT: u32 = 2;
 
 /// The fields that format 2 has added to a spec.
-const NEW_FIELDS: [&[&str]; 4] =
-    [&["lookups"], &["unique"], &["capacity", "groupBy"], &["capacity", "limits"]];
+const NEW_FIELDS: [&[&str]; 11] = [
+    &["lookups"],
+    &["unique"],
+    &["capacity", "groupBy"],
+    &["capacity", "limits"],
+    &["description"],
+    &["severity"],
+    &["helpURL"],
+    &["workloads"],
+    &["namespacedExceptions"],
+    &["validationNames"],
+    &["includePods"],
+];
 /// The names that format 2 has added to CEL.
 const NEW_NAMES: [&str; 3] = ["authorizer", "image()", "isImage()"];
 /// The fields that hold CEL in format 1.
@@ -22,6 +33,10 @@ pub fn require_first_format(spec: &Value, replica: &str) -> Result<(), FieldErro
     let is_given = |path: &&[&str]| !path.iter().fold(spec, |value, field| &value[field]).is_null();
     let field = NEW_FIELDS.into_iter().find(is_given).map(|path| {
         (path.iter().fold(FieldPath::spec(), |at, field| at.field(field)), "this field")
+    });
+    let field = field.or_else(|| {
+        let named = spec["validations"].as_array()?.iter().position(|it| !it["name"].is_null())?;
+        Some((FieldPath::spec().field("validations").item(named).field("name"), "this field"))
     });
     match field.or_else(|| new_name(spec, FieldPath::spec())) {
         Some((at, what)) => Err(at.error(format!(

@@ -71,6 +71,8 @@ pub struct Expectation {
 #[serde(deny_unknown_fields)]
 pub struct ExpectedViolation {
     pub policy: String,
+    /// The name of the validation.
+    pub validation: Option<String>,
     /// A regular expression that some part of the message matches.
     pub message: Option<String>,
 }

@@ -1,6 +1,6 @@
-//! Usher's own format: AdmissionPolicy and AdmissionException.
+//! Usher's own format: AdmissionPolicy and the two kinds of exception.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use serde_json::Value;
 use usher_cel::InputName;
@@ -23,8 +23,8 @@ use crate::{
     },
     matching::Matcher,
     policy::{
-        Enforcement, Exception, Lint, Policy, Warning, conditions::Conditions,
-        expression::policy_scope, lookups, params::Params,
+        About, Enforcement, Exception, Lint, Policy, Warning, conditions::Conditions,
+        exception::Tenancy, expression::policy_scope, lookups, params::Params,
     },
     runtime::fingerprint,
 };
@@ -50,7 +50,12 @@ impl Format for Usher {
         Kinds {
             group: usher_proto::GROUP,
             versions: &["v1"],
-            names: &[crd::POLICY.name, crd::EXCEPTION.name, TEST_KIND],
+            names: &[
+                crd::POLICY.name,
+                crd::EXCEPTION.name,
+                crd::NAMESPACED_EXCEPTION.name,
+                TEST_KIND,
+            ],
             has_other_kinds: false,
         }
     }
@@ -68,7 +73,8 @@ impl Format for Usher {
                 let policy = compile_policy(name, document.spec()?, options).map_err(locate)?;
                 loaded.policies.push(Definition { document, binding: None, policy });
             } else {
-                let exception = Exception::compile(name, document.spec()?).map_err(locate)?;
+                let exception =
+                    read_exception(&document.manifest.value, SystemTime::now()).map_err(locate)?;
                 loaded.exceptions.push((document, exception));
             }
         }
@@ -85,9 +91,35 @@ pub fn read_policy(
     compile_policy(name, read_spec(spec)?, options)
 }
 
-/// Compiles an AdmissionException from the JSON of its spec.
-pub fn read_exception(name: &str, spec: &Value) -> Result<Exception, FieldError> {
-    Exception::compile(name, read_spec(spec)?)
+/// Compiles an exception of either kind. One that has never been stored counts as created `now`.
+pub fn read_exception(object: &Value, now: SystemTime) -> Result<Exception, FieldError> {
+    let at = FieldPath::default().field("metadata");
+    let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
+    let spec = read_spec(&object["spec"])?;
+    if object["kind"] == crd::NAMESPACED_EXCEPTION.name {
+        let created_at = match text("creationTimestamp") {
+            "" => now,
+            given => given
+                .parse::<jiff::Timestamp>()
+                .map_err(|it| at.field("creationTimestamp").error(it))?
+                .into(),
+        };
+        let tenancy = Tenancy { namespace: text("namespace").into(), created_at };
+        return Exception::compile_within(text("name"), spec, Some(tenancy));
+    }
+    let mut exception = Exception::compile(text("name"), spec)?;
+    if !text("namespace").is_empty() && exception.matcher.namespaces.is_empty() {
+        let message = format!(
+            "is ignored, so the exception holds in every namespace; make it a {}, or give it a namespaceSelector",
+            crd::NAMESPACED_EXCEPTION.name
+        );
+        exception.warnings.push(Warning::at(
+            &at.field("namespace"),
+            Lint::IgnoredNamespace,
+            message,
+        ));
+    }
+    Ok(exception)
 }
 
 /// One policy for each of the program's handlers, named after it.
@@ -121,6 +153,14 @@ pub(super) fn compile_policy(
     // The fingerprint is of the completed spec. Replicas of two releases must agree on it.
     let mut policy = Policy::new(name, fingerprint(&spec), matcher);
     policy.enforcement = enforcement;
+    policy.about = About::compile(&spec)?;
+    policy.workloads = spec.workloads;
+    policy.max_exception_duration = spec.namespaced_exceptions.as_ref().map(|it| it.max_duration.0);
+    let at = FieldPath::spec().field("namespacedExceptions").field("maxDuration");
+    at.require(
+        policy.max_exception_duration.is_none_or(|it| !it.is_zero()),
+        "must be more than zero",
+    )?;
     policy.needs.lookups = lookups::compile(&spec.lookups)?;
     policy.conditions = Conditions::compile(&spec.match_conditions, policy_scope(&spec))?;
     policy.needs.authorizer = policy.conditions.read(InputName::Authorizer);
@@ -136,6 +176,7 @@ pub(super) fn compile_policy(
         policy.needs.without_cluster.get_or_insert(note);
     }
     policy.sources = sources::of(&spec);
+    policy.warnings.extend(policy.idle_workloads());
     // With a kind and no reference `params` is null, as in Kubernetes.
     let params = spec.param_ref.as_ref().map(|it| Params::compile(spec.param_kind.as_ref(), it));
     policy.params = params.transpose()?;

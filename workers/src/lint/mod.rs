@@ -1,14 +1,15 @@
 //! Finds likely mistakes in policies and exceptions that load. Nothing here refuses any.
 
+mod exceptions;
 mod expressions;
 mod lookups;
 mod rules;
 
-use std::time::SystemTime;
+use std::{sync::Arc, time::SystemTime};
 
 use crate::{
     kubernetes::{
-        field::{FieldPath, closest, did_you_mean, suggest},
+        field::{FieldPath, suggest},
         resources::Resources,
     },
     objects::Objects,
@@ -42,15 +43,17 @@ impl Linter {
         warnings
     }
 
-    /// The warnings about an exception. `policy_names` is `None` unless all are known.
+    /// The warnings about an exception to some of `policies`. `other_policies` names those that
+    /// exist besides, and is `None` if there may be any.
     pub fn exception(
         &self,
         exception: &Exception,
-        policy_names: Option<&[&str]>,
+        policies: &[Arc<Policy>],
+        other_policies: Option<&[&str]>,
         now: SystemTime,
     ) -> Vec<Warning> {
-        let mut warnings =
-            policy_names.map_or_else(Vec::new, |all| unknown_policies(exception, all));
+        let mut warnings = exception.warnings.clone();
+        warnings.extend(exceptions::mistakes(exception, policies, other_policies, &self.resources));
         if exception.has_expired(now) {
             warnings.push(Warning::new(Lint::Expired, "has already expired"));
         }
@@ -58,21 +61,6 @@ impl Linter {
         warnings.extend(expressions::of_exception(exception, &self.objects, &self.resources));
         warnings
     }
-}
-
-fn unknown_policies(exception: &Exception, policy_names: &[&str]) -> Vec<Warning> {
-    let named = exception.policy_names.iter().enumerate();
-    let unknown = named.filter(|(_, name)| !policy_names.contains(&name.as_str()));
-    let warning = |(index, name): (usize, &String)| {
-        let hint = did_you_mean(closest(name, policy_names));
-        let message = format!("there is no policy {name:?}{hint}");
-        Warning::at(
-            &FieldPath::spec().field("policyNames").item(index),
-            Lint::NoSuchPolicy,
-            message,
-        )
-    };
-    unknown.map(warning).collect()
 }
 
 /// The warnings that the value of [`IGNORE_ANNOTATION`] leaves. It lists names, each perhaps for

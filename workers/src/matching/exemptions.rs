@@ -32,6 +32,8 @@ pub(crate) struct OwnObjects {
     pub(crate) resource: &'static str,
     /// The objects' names. Empty means all.
     pub(crate) names: Vec<String>,
+    /// Whether the first release did not have them.
+    pub(crate) is_later: bool,
 }
 
 /// A text that names no namespaces.
@@ -61,21 +63,37 @@ impl Exemptions {
 
     /// Exempts the objects of an Usher that registers itself, as the installation `name`.
     pub fn exempt_installation(&mut self, name: &str) {
-        let own =
-            |group, resource, names: &[String]| OwnObjects { group, resource, names: names.into() };
+        let own = |group, resource, names: &[String]| OwnObjects {
+            group,
+            resource,
+            names: names.into(),
+            is_later: false,
+        };
         let named = [name.to_owned(), format!("{name}-base")];
+        let later = |group, resource, names: &[String]| OwnObjects {
+            is_later: true,
+            ..own(group, resource, names)
+        };
+        let team_roles =
+            ["viewer", "policy-reader", "exception-writer"].map(|role| format!("{name}-{role}"));
         self.own_objects = vec![
             own(usher_proto::GROUP, "*", &[]),
             own(
                 "apiextensions.k8s.io",
                 "customresourcedefinitions",
-                &crd::KINDS.map(|kind| kind.definition_name()),
+                &[crd::POLICY, crd::EXCEPTION, crd::LEDGER].map(|kind| kind.definition_name()),
             ),
             own("rbac.authorization.k8s.io", "clusterroles", &named),
             own("rbac.authorization.k8s.io", "clusterrolebindings", &named),
             own("flowcontrol.apiserver.k8s.io", "flowschemas", &named[..1]),
             own("flowcontrol.apiserver.k8s.io", "prioritylevelconfigurations", &named[..1]),
             own("scheduling.k8s.io", "priorityclasses", &named[..1]),
+            later(
+                "apiextensions.k8s.io",
+                "customresourcedefinitions",
+                &[crd::NAMESPACED_EXCEPTION.definition_name()],
+            ),
+            later("rbac.authorization.k8s.io", "clusterroles", &team_roles),
         ];
     }
 

@@ -14,6 +14,7 @@ pub use self::{
     rules::{CLUSTER_CRITICAL_RESOURCES, VersionMatch, listed, split_resource},
 };
 pub(crate) use self::{
+    exemptions::OwnObjects,
     index::Index,
     rules::{API_SERVER_USER, check as check_rules, event_groups, exclusion_policy},
 };
@@ -135,13 +136,24 @@ impl Matcher {
             name: &resource.plural,
             subresource: "",
         };
+        let namespace = if resource.namespaced { "any" } else { "" };
+        self.best_fit(Attributes::creating(sent, namespace, "", Json::null()))
+            == VersionMatch::Exact
+    }
+
+    /// Whether its rules match the creation or the update of some object of a namespaced resource.
+    pub(crate) fn covers_writing(&self, resource: Resource<'_>) -> bool {
+        let creating = Attributes::creating(resource, "any", "", Json::null());
+        let updating = Attributes { operation: Operation::Update, ..creating };
+        [creating, updating].into_iter().any(|request| self.best_fit(request) != VersionMatch::No)
+    }
+
+    /// How well its rules fit a request, under the name that suits them best.
+    fn best_fit(&self, request: Attributes<'_>) -> VersionMatch {
         let rules = self.constraints.include.iter().chain(&self.match_resources.include);
-        let mut names = rules.flat_map(|rule| &rule.resource_names).map(String::as_str).chain([""]);
-        names.any(|name| {
-            let namespace = if resource.namespaced { "any" } else { "" };
-            let request = Attributes::creating(sent, namespace, name, Json::null());
-            self.fit(&request, false) == VersionMatch::Exact
-        })
+        let names = rules.flat_map(|rule| &rule.resource_names).map(String::as_str).chain([""]);
+        let fits = names.map(|name| self.fit(&Attributes { name, ..request }, false));
+        fits.max().unwrap_or(VersionMatch::No)
     }
 
     /// Whether it matches every request.

@@ -79,7 +79,7 @@ impl Enforcement {
     }
 
     /// Whether a finding keeps the request from being admitted.
-    pub(crate) fn refuses(&self, finding: &Finding) -> bool {
+    pub fn refuses(&self, finding: &Finding) -> bool {
         match self.effect_of(finding) {
             Effect::Violation => self.has_action(Action::Deny),
             effect => effect == Effect::NotNow,

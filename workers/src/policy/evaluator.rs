@@ -54,6 +54,11 @@ pub(crate) trait Evaluate: Describe {
         Vec::new()
     }
 
+    /// The names of those of its validations that have one.
+    fn validation_names(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
     /// Those of its validations that are false, each with the values that made it so.
     fn explain(&self, _input: &Input<'_>, _context: &Context<'_>) -> Vec<FalseValidation> {
         Vec::new()

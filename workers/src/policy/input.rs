@@ -26,6 +26,8 @@ pub(crate) struct Input<'a> {
     pub(crate) params: Json<'a>,
     /// The request's Namespace if the policy needs it, or null.
     pub(crate) namespace: Json<'a>,
+    /// The names of the policy's validations that exceptions lift.
+    pub(crate) lifted: &'a [String],
     pub(crate) host: &'a dyn Host,
     pub(crate) answers: &'a Answers,
     /// What `lookups` and `authorizer` ask, if the policy uses either.

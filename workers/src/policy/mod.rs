@@ -1,30 +1,33 @@
 //! A compiled policy, of no particular format: what it matches, what it does, and how it is enforced.
 
+mod about;
 pub(crate) mod cluster;
 pub(crate) mod conditions;
 mod enforcement;
 pub(crate) mod evaluator;
-mod exception;
+pub(crate) mod exception;
 pub(crate) mod expression;
 pub(crate) mod input;
 pub(crate) mod keys;
 pub(crate) mod lookups;
 mod needs;
 pub(crate) mod params;
+mod templates;
 mod warning;
 
-use std::{any::Any, fmt, sync::Arc};
+use std::{any::Any, fmt, sync::Arc, time::Duration};
 
-use usher_proto::{matching::Rule, worker::PolicyVersion};
+use usher_proto::{matching::Rule, policy::Workloads, worker::PolicyVersion};
 
-use self::{conditions::Conditions, evaluator::Evaluator, expression::Source, params::Params};
 pub use self::{
+    about::About,
     enforcement::{Effect, Enforcement},
     evaluator::FalseValidation,
-    exception::Exception,
+    exception::{Exception, NotLifted},
     needs::Needs,
     warning::{Lint, Warning},
 };
+use self::{conditions::Conditions, evaluator::Evaluator, expression::Source, params::Params};
 use crate::{
     admission::Phase,
     kubernetes::resources::{Resources, split_api_version},
@@ -42,10 +45,17 @@ pub struct Policy {
     pub name: String,
     /// A hash of its source. Replicas with the same name and fingerprint evaluate it alike.
     pub(crate) fingerprint: String,
+    pub about: About,
     pub matcher: Matcher,
     pub(crate) conditions: Conditions,
     pub(crate) params: Option<Params>,
     pub enforcement: Enforcement,
+    /// What it does to workloads, if its author has said.
+    pub(crate) workloads: Option<Workloads>,
+    /// Whether its evaluator is sent the workloads themselves, and reads their templates.
+    pub(crate) reads_templates_itself: bool,
+    /// How long a namespaced exception may lift it. `None` if none may.
+    pub(crate) max_exception_duration: Option<Duration>,
     pub(crate) needs: Needs,
     pub(crate) mutate: Option<Evaluator>,
     pub(crate) validate: Option<Evaluator>,
@@ -68,10 +78,14 @@ impl Policy {
         Self {
             name: name.to_owned(),
             fingerprint,
+            about: About::default(),
             matcher,
             conditions: Conditions::none(),
             params: None,
             enforcement: Enforcement::default(),
+            workloads: None,
+            reads_templates_itself: false,
+            max_exception_duration: None,
             needs: Needs::default(),
             mutate: None,
             validate: None,
@@ -113,6 +127,15 @@ impl Policy {
     /// The source of each of its validations.
     pub fn validations(&self) -> Vec<&str> {
         if let Some(Evaluator::Pure(own)) = &self.validate { own.validations() } else { Vec::new() }
+    }
+
+    /// The names of those of its validations that have one.
+    pub(crate) fn validation_names(&self) -> Vec<&str> {
+        if let Some(Evaluator::Pure(own)) = &self.validate {
+            own.validation_names()
+        } else {
+            Vec::new()
+        }
     }
 
     /// The source of its match condition at this position.
@@ -165,6 +188,10 @@ impl Policy {
             Some(Evaluator::Commit(evaluator)) => evaluator.judges_stored(),
             other => other.is_some(),
         }
+    }
+
+    pub fn allows_namespaced_exceptions(&self) -> bool {
+        self.max_exception_duration.is_some()
     }
 
     /// Whether it makes access checks.

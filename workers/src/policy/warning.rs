@@ -13,6 +13,10 @@ pub enum Lint {
     TypeName,
     NoSuchResource,
     NoSuchPolicy,
+    NoSuchValidation,
+    NotAllowed,
+    PodsNotIncluded,
+    IgnoredNamespace,
     EphemeralContainers,
     ClusterCritical,
     Unbound,
@@ -30,13 +34,17 @@ pub struct Warning {
 }
 
 impl Lint {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 15] = [
         Self::UnknownField,
         Self::WrongType,
         Self::NeverApplies,
         Self::TypeName,
         Self::NoSuchResource,
         Self::NoSuchPolicy,
+        Self::NoSuchValidation,
+        Self::NotAllowed,
+        Self::PodsNotIncluded,
+        Self::IgnoredNamespace,
         Self::EphemeralContainers,
         Self::ClusterCritical,
         Self::Unbound,
@@ -49,6 +57,14 @@ impl Lint {
         matches!(self, Self::EphemeralContainers | Self::ClusterCritical)
     }
 
+    /// Whether a NamespacedAdmissionException with this warning is refused.
+    pub fn refuses_namespaced_exception(self) -> bool {
+        matches!(
+            self,
+            Self::NoSuchPolicy | Self::NoSuchValidation | Self::NoSuchResource | Self::NotAllowed
+        )
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::UnknownField => "unknown-field",
@@ -57,6 +73,10 @@ impl Lint {
             Self::TypeName => "type-name",
             Self::NoSuchResource => "no-such-resource",
             Self::NoSuchPolicy => "no-such-policy",
+            Self::NoSuchValidation => "no-such-validation",
+            Self::NotAllowed => "not-allowed",
+            Self::PodsNotIncluded => "pods-not-included",
+            Self::IgnoredNamespace => "ignored-namespace",
             Self::EphemeralContainers => "ephemeral-containers",
             Self::ClusterCritical => "cluster-critical",
             Self::Unbound => "unbound",

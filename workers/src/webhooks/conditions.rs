@@ -8,8 +8,8 @@ use super::rules::covering;
 use crate::{
     kubernetes::Selector,
     matching::{
-        API_SERVER_USER, CLUSTER_CRITICAL_RESOURCES, Exemptions, RuleSet, exclusion_policy,
-        split_resource,
+        API_SERVER_USER, CLUSTER_CRITICAL_RESOURCES, Exemptions, OwnObjects, RuleSet,
+        exclusion_policy, split_resource,
     },
     policy::Policy,
 };
@@ -23,12 +23,8 @@ pub(super) const NAMESPACE: &str = "request.?namespace.orValue('')";
 
 /// The conditions that express a policy's exemptions and exclusions. None of them can fail.
 pub(super) fn of(policy: &Policy, rules: &[Rule], exemptions: &Exemptions) -> Vec<String> {
-    let prefixes = exemptions
-        .prefixes()
-        .iter()
-        .map(|prefix| format!("{NAMESPACE}.startsWith({})", json!(prefix)));
-    let mut conditions: Vec<String> =
-        [none_of(prefixes), none_of(exempted(rules, exemptions))].into_iter().flatten().collect();
+    let mut conditions = Vec::from_iter(of_prefixes(exemptions));
+    conditions.extend(none_of(exempted(rules, exemptions)));
     if policy.enforcement.fails_closed() {
         for RuleSet { include, exclude, policy } in
             [&policy.matcher.constraints, &policy.matcher.match_resources]
@@ -45,8 +41,33 @@ pub(super) fn of(policy: &Policy, rules: &[Rule], exemptions: &Exemptions) -> Ve
     conditions
 }
 
+/// The condition that leaves out the namespaces that are exempt by a prefix.
+pub(super) fn of_prefixes(exemptions: &Exemptions) -> Option<String> {
+    let prefixes = exemptions.prefixes().iter();
+    none_of(prefixes.map(|prefix| format!("{NAMESPACE}.startsWith({})", json!(prefix))))
+}
+
+/// The condition that leaves out those of Usher's own objects that the first release did not have.
+pub(super) fn of_later_objects(rules: &[Rule], exemptions: &Exemptions) -> Option<String> {
+    none_of(own_objects(rules, exemptions).filter(|own| own.is_later).map(is_among))
+}
+
+fn own_objects<'a>(
+    rules: &'a [Rule],
+    exemptions: &'a Exemptions,
+) -> impl Iterator<Item = &'a OwnObjects> {
+    let all = exemptions.own_objects().iter();
+    all.filter(|own| covering(rules, own.group, own.resource).next().is_some())
+}
+
+fn is_among(own: &OwnObjects) -> String {
+    let mut terms = is_resource(own.group, own.resource);
+    terms.extend((!own.names.is_empty()).then(|| format!("{NAME} in {}", json!(own.names))));
+    terms.join(" && ")
+}
+
 /// What the rules cover, and must never wait for Usher.
-fn exempted(rules: &[Rule], exemptions: &Exemptions) -> impl Iterator<Item = String> {
+fn exempted<'a>(rules: &'a [Rule], exemptions: &'a Exemptions) -> impl Iterator<Item = String> {
     let by_wildcard = |(group, resource): &&(&str, &str)| {
         covering(rules, group, resource).any(|(_, named)| !named)
     };
@@ -67,19 +88,8 @@ fn exempted(rules: &[Rule], exemptions: &Exemptions) -> impl Iterator<Item = Str
         let naming = named.into_iter().map(|rule| matches(rule, MatchPolicy::Equivalent));
         all_of([is("request.?userInfo.?username.orValue('')", API_SERVER_USER), none_of(naming)])
     });
-    let own = exemptions
-        .own_objects()
-        .iter()
-        .filter(|own| covering(rules, own.group, own.resource).next().is_some());
-    let own_reviews = own_access_reviews(rules);
-    critical.chain(by_api_server).chain(own_reviews).chain(own.map(|own| {
-        let named = (!own.names.is_empty()).then(|| format!("{NAME} in {}", json!(own.names)));
-        is_resource(own.group, own.resource)
-            .into_iter()
-            .chain(named)
-            .collect::<Vec<_>>()
-            .join(" && ")
-    }))
+    let own = own_objects(rules, exemptions).filter(|own| !own.is_later).map(is_among);
+    critical.chain(by_api_server).chain(own_access_reviews(rules)).chain(own)
 }
 
 /// Usher's own access reviews, if a rule names that resource outright. Anyone can claim to be the

@@ -135,7 +135,7 @@ pub(super) fn pool(needs: &mut [Need<'_>]) {
         let terms = member.guards.iter().map(|guard| format!("(\n{}\n)", guard.expression));
         let all = terms.collect::<Vec<_>>().join(" && ");
         if (1..=MAX_POOLED_BYTES).contains(&all.len()) {
-            let group = alike.entry(fingerprint(&(key, &member.rules))).or_default();
+            let group = alike.entry(fingerprint(&(key, &*member.rules))).or_default();
             group.entry(all).or_default().push(index);
         }
     }

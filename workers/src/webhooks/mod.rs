@@ -6,13 +6,14 @@ mod guards; // Which of a policy's own conditions the API server may evaluate.
 mod rules;
 mod sharing; // Which policies share a webhook.
 mod time; // How long webhooks that fail open may take together.
+mod workloads; // The webhooks for the templates of workloads.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde::Serialize;
 use usher_proto::{
     matching::{MatchPolicy, Requirement, Rule},
-    policy::ReinvocationPolicy,
+    policy::{ReinvocationPolicy, Workloads},
 };
 
 use self::guards::Guard;
@@ -35,6 +36,13 @@ pub struct Key {
     pub match_policy: MatchPolicy,
     pub reinvocation: ReinvocationPolicy,
     pub conditions: Vec<String>,
+    /// The condition that exempts the objects of Usher's that the first release did not have. It
+    /// follows from the others, and is not hashed.
+    #[serde(skip)]
+    later_exemption: Option<String>,
+    /// Whether it is for the templates of workloads, and if so to warn or to enforce.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workloads: Option<Workloads>,
 }
 
 /// One webhook.
@@ -60,7 +68,7 @@ pub struct Webhook {
 pub struct Member {
     pub position: usize,
     pub name: String,
-    pub rules: Vec<Rule>,
+    pub rules: Arc<[Rule]>,
     guards: Vec<Guard>,
 }
 
@@ -101,11 +109,13 @@ pub(crate) fn derive(
         }
     }
     guards::pool(&mut needs);
+    needs.extend(workloads::needs(policies, &left_out, exemptions));
     let mut webhooks = sharing::group(&needs, policies, exemptions);
     if time::widen_crowded(&webhooks, &mut needs, exemptions) {
         webhooks = sharing::group(&needs, policies, exemptions);
     }
     time::share_out(&mut webhooks, &mut left_out);
+    workloads::limit_time(&mut webhooks);
     Registration { webhooks, left_out }
 }
 
@@ -127,7 +137,9 @@ impl<'a> Need<'a> {
     ) -> Option<Self> {
         let rules = rules::of(policy, phase, exemptions)?;
         let conditions = conditions::of(policy, &rules, exemptions);
-        let guards = guards::of(policy, phase, &rules, exceptions, conditions.len());
+        let later_exemption = conditions::of_later_objects(&rules, exemptions);
+        let taken = conditions.len() + later_exemption.iter().len();
+        let guards = guards::of(policy, phase, &rules, exceptions, taken);
         let key = Key {
             phase,
             fails_closed: policy.enforcement.fails_closed(),
@@ -139,10 +151,12 @@ impl<'a> Need<'a> {
                 Phase::Validate => ReinvocationPolicy::Never,
             },
             conditions,
+            later_exemption,
+            workloads: None,
         };
         let guard_bytes: usize = guards.iter().map(|guard| guard.expression.len()).sum();
         let bytes = rules::json_len(&(&key, &rules)) + guard_bytes;
-        let member = Member { position, name: policy.name.clone(), rules, guards };
+        let member = Member { position, name: policy.name.clone(), rules: rules.into(), guards };
         (bytes <= MAX_BYTES).then_some(Self { policy, key, member, is_widened: false })
     }
 }
@@ -155,11 +169,16 @@ impl Webhook {
     /// The rules of these members, each once.
     pub fn rules<'a>(members: &[&'a Member]) -> Vec<&'a Rule> {
         let mut seen = foldhash::HashSet::default();
-        members.iter().flat_map(|member| &member.rules).filter(|rule| seen.insert(*rule)).collect()
+        members
+            .iter()
+            .flat_map(|member| member.rules.iter())
+            .filter(|rule| seen.insert(*rule))
+            .collect()
     }
 
     /// The webhook's match conditions, less those that an API server has `refused` to compile.
     pub fn conditions(&self, members: &[&Member], refused: &[String]) -> Vec<String> {
-        guards::render(&self.key.conditions, members, refused)
+        let conditions = self.key.conditions.iter().chain(&self.key.later_exemption);
+        guards::render(&Vec::from_iter(conditions.cloned()), members, refused)
     }
 }

@@ -32,7 +32,7 @@ pub(super) fn group(
         // A mutator must not move ahead of one that precedes it by name and may see the same object.
         let earliest = match key.phase {
             Phase::Validate => 0,
-            Phase::Mutate => last_mutator.highest(&member.rules),
+            Phase::Mutate => last_mutator.highest(member.rules.iter()),
         };
         let alike = by_key.entry(hash.clone()).or_default();
         let candidates = &alike[alike.partition_point(|index| *index < earliest)..];
@@ -49,7 +49,7 @@ pub(super) fn group(
         webhook.timeout = webhook.timeout.max(policy.enforcement.timeout);
         webhook.members.push(member.clone());
         if webhook.key.phase == Phase::Mutate {
-            last_mutator.change(&member.rules, |last| *last = index.max(*last));
+            last_mutator.change(member.rules.iter(), |last| *last = index.max(*last));
         }
     }
     webhooks.into_iter().map(|(webhook, _)| finish(webhook, policies, exemptions)).collect()
@@ -79,7 +79,10 @@ fn finish(mut webhook: Webhook, policies: &[Arc<Policy>], exemptions: &Exemption
         let namespaces = any_of(matchers().map(|matcher| &matcher.namespaces).collect());
         let objects = any_of(matchers().map(|matcher| &matcher.objects).collect());
         webhook.key.namespaces = with_exemptions(&namespaces, exemptions);
-        webhook.key.objects = objects.requirements().to_vec();
+        // A Pod's labels are not its workload's.
+        if webhook.key.workloads.is_none() {
+            webhook.key.objects = objects.requirements().to_vec();
+        }
     }
     webhook
 }

@@ -27,7 +27,7 @@ pub(super) fn widen_crowded(
     let crowded = needs.iter_mut().filter(|Need { key, member, .. }| {
         key.phase == Phase::Mutate
             && !key.fails_closed
-            && calls.total(&member.rules) > UNCROWDED_CALLS
+            && calls.total(member.rules.iter()) > UNCROWDED_CALLS
     });
     let mut any = false;
     for need in crowded {
@@ -80,5 +80,5 @@ fn calls_to(webhook: &Webhook) -> usize {
 }
 
 fn rules(webhook: &Webhook) -> impl Iterator<Item = &Rule> {
-    webhook.members.iter().flat_map(|member| &member.rules)
+    webhook.members.iter().flat_map(|member| member.rules.iter())
 }

@@ -2,7 +2,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::json;
 use usher_proto::policy::Action;
-use usher_workers::{admission::Phase, engine::PolicySource, formats::usher::read_exception};
+use usher_workers::{
+    admission::Phase, engine::PolicySource, kubernetes::field::read_spec, policy::Exception,
+};
 
 use crate::{compile, engine, review, rule, select};
 
@@ -46,7 +48,7 @@ async fn the_index_finds_just_the_exceptions_that_apply() {
                 "policyNames": names, "matchResources": match_resources, "matchConditions": conditions,
                 "reason": "A test", "expiresAt": "2999-01-01T00:00:00Z",
             });
-            exceptions.push(Arc::new(read_exception("e", &spec).unwrap()));
+            exceptions.push(Arc::new(Exception::compile("e", read_spec(&spec).unwrap()).unwrap()));
         }
         let engine = engine(PolicySource { exceptions, ..policies.to_vec().into() });
         let request = review(json!({"object": {"metadata": {"labels": {"tier": "web"}}}}));

@@ -87,8 +87,14 @@ async fn a_call_and_its_answer_keep_their_bytes() {
 async fn each_kind_of_finding_keeps_its_meaning() {
     let admission = admission(Phase::Validate).await;
     let meanings = (0..=10).map(|kind| {
-        let finding =
-            Finding { policy: 0, kind, text: "text".into(), label: "label".into(), number: 403 };
+        let finding = Finding {
+            policy: 0,
+            kind,
+            text: "text".into(),
+            label: "label".into(),
+            number: 403,
+            ..Finding::default()
+        };
         let sent = JudgeResponse { findings: vec![finding], ..JudgeResponse::default() };
         let decision = Decision::from_wire(sent, &admission).unwrap();
         let results: Vec<_> = decision.remarks().map(|(_, result, _)| result.as_str()).collect();

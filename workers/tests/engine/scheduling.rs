@@ -3,7 +3,11 @@
 use std::pin::pin;
 
 use futures_util::FutureExt;
-use usher_workers::{engine::PolicySource, formats::usher::read_exception, policy::Effect};
+use usher_workers::{
+    engine::PolicySource,
+    kubernetes::field::read_spec,
+    policy::{Effect, Exception},
+};
 
 use super::*;
 
@@ -46,7 +50,7 @@ async fn so_do_many_cheap_validations_and_many_exceptions() {
         "policyNames": ["p"], "matchConditions": [{"name": "never", "expression": format!("!{CHEAP}")}],
         "reason": "A test", "expiresAt": "2999-01-01T00:00:00Z",
     });
-    let exception = Arc::new(read_exception("e", &spec).unwrap());
+    let exception = Arc::new(Exception::compile("e", read_spec(&spec).unwrap()).unwrap());
     let exceptions = vec![exception; 300];
     let engine = engine(PolicySource { exceptions, ..policy.into() });
     assert!(yields(select(engine, Phase::Validate, long_list())));

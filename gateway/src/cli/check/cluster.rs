@@ -1,19 +1,21 @@
 //! `usher check --cluster`: what policies would make of the objects that are stored.
 
 use std::{
+    collections::BTreeSet,
     io::{IsTerminal, Write, stderr},
     sync::Arc,
 };
 
 use anyhow::{Result, ensure};
 use usher_workers::{
+    admission::workloads::workload_of,
     engine::{EngineConfig, PolicySource},
     registry::Verifier,
 };
 
 use super::{Args, report::Report};
 use crate::{
-    cli::stored::Cluster,
+    cli::{output::note, stored::Cluster},
     host::{Services, access::AccessReviews},
     offline::{Explanation, Outcome},
     scan::{Scanned, Scanner, is_scanned},
@@ -51,6 +53,7 @@ pub(super) async fn check(
     let gaps = scanner.run(|Scanned { resource, admission, decision, progress: (done, total) }| {
         let request = admission.review.attributes();
         let mut outcome = Outcome::new(&resource.kind, request.namespace, request.name);
+        outcome.workload = workload_of(request.object);
         outcome.record(&decision, None);
         if args.explain {
             outcome.explain = Explanation::all(engine, &admission, &decision, None);
@@ -67,7 +70,11 @@ pub(super) async fn check(
     });
     let gaps = gaps.await;
     show("");
-    gaps?.iter().try_for_each(|(policy, gap)| report.gap(policy, gap))?;
+    let (advisory, gaps): (Vec<_>, Vec<_>) = gaps?.into_iter().partition(|gap| gap.is_advisory);
+    for cause in BTreeSet::from_iter(advisory.into_iter().map(|gap| gap.cause)) {
+        note(format!("some workloads' templates were not checked: {cause}"));
+    }
+    gaps.iter().try_for_each(|gap| report.gap(&gap.policy, &gap.cause))?;
     Ok(printed?)
 }
 

@@ -1,21 +1,25 @@
 //! `usher check FILE...`: what policies would make of manifests and reviews.
 
+use std::time::SystemTime;
+
 use anyhow::Result;
 use serde_json::Value;
+use usher_proto::crd;
 use usher_workers::{
     admission::synthetic::{Request, User},
     engine::{EngineConfig, PolicySource},
-    formats::document::FileError,
+    formats::{document::FileError, usher::read_exception},
     kubernetes::{
         field::{closest, did_you_mean},
         resources::{ResourceType, Resources, split_api_version},
     },
+    lint::Linter,
     objects::Objects,
 };
 
 use super::{
     Args,
-    input::{Input, is_review},
+    input::{Input, Item, is_review},
     report::Report,
 };
 use crate::{
@@ -39,6 +43,7 @@ pub(super) async fn check(
         // A workload's Pod is in the core group.
         cluster.read_schemas(&source.policies, groups.chain([""])).await;
     }
+    add_exceptions(std::mem::take(&mut input.exceptions), &args.namespace, &mut source);
     let settings = Settings {
         fills_defaults: !args.no_defaults,
         explains: args.explain,
@@ -77,6 +82,33 @@ pub(super) async fn check(
         })?;
     }
     Ok(())
+}
+
+/// Puts the input's namespaced exceptions in force, if `kubectl apply` would take them. A cluster-scoped
+/// one is only linted: whoever writes manifests must not be able to pass a check by adding it.
+fn add_exceptions(items: Vec<Item>, namespace: &str, source: &mut PolicySource) {
+    let now = SystemTime::now();
+    for mut item in items {
+        let is_namespaced = item.value["kind"] == crd::NAMESPACED_EXCEPTION.name;
+        if is_namespaced && let Some(metadata) = item.value["metadata"].as_object_mut() {
+            metadata.remove("creationTimestamp");
+            metadata.entry("namespace").or_insert_with(|| namespace.into());
+        }
+        let exception = match read_exception(&item.value, now) {
+            Ok(exception) => exception,
+            Err(error) => {
+                note(item.error(error));
+                continue;
+            }
+        };
+        let linter = Linter::new(&Objects::new(source.caches.clone()));
+        let warnings = linter.exception(&exception, &source.policies, None, now);
+        warnings.iter().for_each(|warning| note(item.error(warning.about(&exception.name))));
+        if is_namespaced && !warnings.iter().any(|it| it.lint.refuses_namespaced_exception()) {
+            source.exceptions.retain(|stored| stored.name != exception.name);
+            source.exceptions.push(exception.into());
+        }
+    }
 }
 
 /// The note for a kind, or a version of one, that is not known to be served.

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::SpooledTempFile;
 use usher_cel::json::Document;
+use usher_proto::crd;
 use usher_workers::{
     admission::{Review, synthetic::check_metadata, workloads::pod_of},
     formats::{
@@ -36,6 +37,8 @@ pub(super) struct Input {
     pub(super) objects: Arc<ObjectCache>,
     /// Each apiVersion and kind among them, with the file and line where it first appears.
     pub(super) types: BTreeMap<(String, String), (String, usize)>,
+    /// The exceptions among them, each with its file and line.
+    pub(super) exceptions: Vec<Item>,
     /// The items, as JSON Lines.
     spool: BufWriter<SpooledTempFile>,
     is_empty: bool,
@@ -58,6 +61,7 @@ impl Input {
         let mut input = Self {
             objects: Arc::default(),
             types: BTreeMap::new(),
+            exceptions: Vec::new(),
             spool: BufWriter::new(SpooledTempFile::new(IN_MEMORY_BYTES)),
             is_empty: true,
         };
@@ -97,7 +101,14 @@ impl Input {
         let Manifest { value, template, .. } = manifest;
         let item = Item { file: file.into(), line, template, value, contradicts };
         serde_json::to_writer(&mut self.spool, &item).context(NO_ROOM)?;
-        self.spool.write_all(b"\n").context(NO_ROOM)
+        self.spool.write_all(b"\n").context(NO_ROOM)?;
+        let is_exception = [crd::EXCEPTION.name, crd::NAMESPACED_EXCEPTION.name]
+            .iter()
+            .any(|kind| item.value["kind"] == *kind);
+        if is_exception && item.value["apiVersion"] == usher_proto::API_VERSION {
+            self.exceptions.push(item);
+        }
+        Ok(())
     }
 
     /// The items, from the first.

@@ -167,7 +167,7 @@ async fn policies(
         }
         cluster.read_schemas(&source.policies, []).await;
         // The files come first: they may hold a parameter's next version.
-        let surroundings = cluster.surroundings(&source.policies).await?;
+        let surroundings = cluster.surroundings(&source.policies, &args.namespace).await?;
         let watched = Objects::new(surroundings.caches.clone());
         for from_files in source.caches.iter().flat_map(|cache| cache.indexes.values()) {
             watched.index(&from_files.spec).into_iter().for_each(|index| index.put_all(from_files));

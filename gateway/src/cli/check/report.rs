@@ -70,7 +70,7 @@ impl Report {
         self.totals.skipped += 1;
         let message = format!("was not fully evaluated: {why}");
         note(one_line(&format!("{policy} {message}")));
-        let findings = vec![Finding { level: Level::Warning, rule: policy.into(), message }];
+        let findings = vec![Finding::new(Level::Warning, policy, message)];
         let subject = Subject {
             file: String::new(),
             line: 0,
@@ -100,10 +100,8 @@ impl Report {
 }
 
 fn subject(outcome: &Outcome) -> Subject {
-    let finding = |level, rule: &str, message: &str, via| Finding {
-        level,
-        rule: rule.into(),
-        message: one_line(message) + &text::in_template(via),
+    let finding = |level, rule: &str, message: &str, via| {
+        Finding::new(level, rule, one_line(message) + &text::in_template(via))
     };
     let violations = outcome.violations.iter().map(|violation| {
         let level = match violation.action {
@@ -111,7 +109,11 @@ fn subject(outcome: &Outcome) -> Subject {
             Action::Warn => Level::Warning,
             Action::Audit => Level::Note,
         };
-        finding(level, &violation.policy, &violation.message, violation.via)
+        let about = violation.about.clone();
+        Finding {
+            about,
+            ..finding(level, &violation.policy, &violation.labelled_message(), violation.via)
+        }
     });
     let skipped = outcome.skipped.iter().map(|skipped| {
         finding(

@@ -1,5 +1,7 @@
 //! An outcome in words.
 
+use std::collections::BTreeMap;
+
 use anstyle::Style;
 use json_patch::PatchOperation;
 use usher_proto::policy::Action;
@@ -10,7 +12,7 @@ use crate::{
         reports::State,
     },
     offline::{Explanation, Guess, Outcome, Verdict},
-    text::one_line,
+    text::{one_line, with_validation},
 };
 
 pub(super) fn describe(outcome: &Outcome) -> String {
@@ -21,8 +23,9 @@ pub(super) fn describe(outcome: &Outcome) -> String {
     };
     let Outcome { file, line, template, .. } = outcome;
     let place = if file.is_empty() { String::new() } else { format!("{file}:{line}: ") };
-    let template = template.as_ref().map(|path| format!(" ({path})")).unwrap_or_default();
-    let subject = one_line(&format!("{place}{}{template}", name(outcome)));
+    let source = template.as_ref().or(outcome.workload.as_ref());
+    let source = source.map(|source| format!(" ({source})")).unwrap_or_default();
+    let subject = one_line(&format!("{place}{}{source}", name(outcome)));
     let mut text = format!("{subject}: {style}{decision}{style:#}\n");
     let labelled = |style: Style, label: &str, detail: &str, via: Option<&str>| {
         format!("  {style}{label:5}{style:#} {}{}\n", one_line(detail), in_template(via))
@@ -36,9 +39,13 @@ pub(super) fn describe(outcome: &Outcome) -> String {
         text += &labelled(
             style,
             label,
-            &format!("{}: {}", violation.policy, violation.message),
+            &format!("{}: {}", violation.policy, violation.labelled_message()),
             violation.via,
         );
+    }
+    let described = outcome.violations.iter().filter(|violation| !violation.about.is_empty());
+    for (policy, about) in BTreeMap::from_iter(described.map(|it| (&it.policy, &it.about))) {
+        text += &labelled(CYAN, "about", &format!("{policy}: {about}"), None);
     }
     for skipped in &outcome.skipped {
         text += &labelled(
@@ -50,6 +57,8 @@ pub(super) fn describe(outcome: &Outcome) -> String {
     }
     for excepted in &outcome.excepted {
         let detail = format!("{}: by the exception {}", excepted.policy, excepted.exception);
+        let names = Some(excepted.validations.join(", ")).filter(|names| !names.is_empty());
+        let detail = with_validation(&detail, names.as_deref());
         text += &labelled(CYAN, "spare", &detail, excepted.via);
     }
     // What does not fit a schema is among the notes.

@@ -7,6 +7,7 @@ mod sarif;
 use std::io;
 
 use clap::ValueEnum;
+use usher_workers::policy::About;
 
 use self::{junit::Junit, sarif::Sarif};
 
@@ -48,6 +49,14 @@ pub(super) struct Finding {
     /// The name of the policy or of the warning.
     pub(super) rule: String,
     pub(super) message: String,
+    /// What the policy says of itself.
+    pub(super) about: About,
+}
+
+impl Finding {
+    pub(super) fn new(level: Level, rule: &str, message: String) -> Self {
+        Self { level, rule: rule.into(), message, about: About::default() }
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -128,6 +128,9 @@ pub(super) struct MembershipFlags {
     /// What the installation's objects are called [default: usher, or usher-dev-<user>-<hash>]
     #[arg(long, env = "USHER_NAME", value_parser = dns_label)]
     pub(super) name: Option<String>,
+    /// Record an Event on a workload whose Pods are refused
+    #[arg(long, env = "USHER_EVENTS", value_parser = FalseyValueParser::new())]
+    pub(super) events: bool,
     /// Which half of the work this replica does
     #[arg(long, env = "USHER_ROLE", default_value = "all")]
     pub(super) role: Role,

@@ -11,6 +11,7 @@ use crate::{
     cli::unregister::remove_configurations,
     cluster::{
         Installation, Replica,
+        events::Events,
         members::{Membership, Role},
         namespaces::Namespaces,
         published::Published,
@@ -43,6 +44,7 @@ pub(super) struct Joining {
 pub(super) struct Joined {
     pub(super) replica: Arc<Replica>,
     pub(super) router: Arc<Router>,
+    pub(super) events: Option<Arc<Events>>,
     role: Role,
     election: Election,
     pub(super) settings: Arc<Settings>,
@@ -126,6 +128,7 @@ impl Joining {
             installation: self.installation,
             policies: watch::Sender::default(),
             exceptions: watch::Sender::default(),
+            namespaced_exceptions: watch::Sender::default(),
             certificates: self.certificates,
             own_certificate: parts.tls.is_ready(),
             in_touch_since: Default::default(),
@@ -165,6 +168,7 @@ impl Joining {
                 parts.metrics.clone(),
             ),
             router: self.router,
+            events: flags.events.then(|| Events::new(parts.metrics.events.clone())),
             role: flags.role,
             replica,
             settings,
@@ -203,12 +207,16 @@ impl Joined {
         spawn(&mut tasks, replica, |replica| async move { replica.run().await });
         spawn(&mut tasks, replica, |replica| async move { replica.load_policies().await });
         spawn(&mut tasks, &self.router, |router| async move { router.follow_members().await });
+        if let Some(events) = self.events.clone() {
+            spawn(&mut tasks, replica, |replica| async move { events.run(&replica.api).await });
+        }
         if replica.installation.dev {
             spawn(&mut tasks, replica, |replica| async move { replica.stand_alone().await });
         } else {
             let router = self.router.clone();
             let ledgers = &self.settings.ledgers;
             spawn(&mut tasks, replica, |replica| async move { replica.follow_policies().await });
+            spawn(&mut tasks, replica, |replica| async move { replica.follow_exceptions().await });
             spawn(&mut tasks, replica, |replica| async move { replica.take_part().await });
             spawn(&mut tasks, ledgers, |ledgers| async move { ledgers.follow().await });
             spawn(&mut tasks, replica, |replica| async move {

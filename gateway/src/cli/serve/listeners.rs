@@ -95,6 +95,7 @@ pub(super) fn open(
         limits,
         policies: policy_store.clone(),
         cluster: joined.map(|joined| joined.replica.clone()),
+        events: joined.and_then(|joined| joined.events.clone()),
         blocking,
         metrics: metrics.clone(),
     };

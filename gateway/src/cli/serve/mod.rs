@@ -48,6 +48,7 @@ pub(super) fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
         reads_cluster || flags.role == Role::All,
         "--role needs --cluster, and does not go with --dev"
     );
+    ensure!(flags.cluster || !flags.events, "--events needs --cluster");
     let _logs = logs::start(args.log_format, args.log_level)?;
     let runtime = tokio::runtime::Runtime::new()?;
     let tracer = traces::start(runtime.handle().clone())?;

@@ -23,6 +23,8 @@ pub(super) struct Found {
     pub(super) configurations: Vec<Value>,
     pub(super) ledgers: Vec<Value>,
     pub(super) policies: Result<Vec<Value>, String>,
+    /// The exceptions of both kinds, as far as they may be read.
+    pub(super) exceptions: Vec<Value>,
     pub(super) rollout: Rollout,
 }
 
@@ -31,6 +33,10 @@ impl Found {
         let mut configurations = Vec::new();
         for phase in PHASES {
             configurations.extend(api.configurations_of(installation, phase).await?);
+        }
+        let mut exceptions = Vec::new();
+        for kind in [crd::EXCEPTION, crd::NAMESPACED_EXCEPTION] {
+            exceptions.extend(api.list(&Target::own(&kind)).await.unwrap_or_default());
         }
         let leases = installation.leases();
         let leader_lease = api.get(&leases.path_of(&installation.leader_lease())).await?;
@@ -43,6 +49,7 @@ impl Found {
                 .await?
                 .is_some(),
             configurations,
+            exceptions,
             ledgers: api.list(&Target::own(&crd::LEDGER)).await.unwrap_or_default(),
             policies: api.list(&Target::own(&crd::POLICY)).await.map_err(|error| error.message),
             rollout: Rollout::read(api, installation).await.unwrap_or_default(),

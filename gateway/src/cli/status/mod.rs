@@ -1,5 +1,6 @@
 //! `usher status`: reads what the replicas have recorded, so it works when none is running.
 
+mod exceptions;
 pub(super) mod found;
 mod summary;
 
@@ -76,6 +77,9 @@ fn describe(summary: &Summary) -> String {
     );
     let ready = summary.policies.iter().filter(|policy| policy.ready).count();
     row("Policies", format!("{ready} of {} ready", summary.policies.len()));
+    for (index, line) in exceptions::lines(&summary.exceptions).into_iter().enumerate() {
+        row(if index == 0 { "Exceptions" } else { "" }, line);
+    }
     let (mut groups, pools): (Vec<_>, Vec<_>) =
         summary.capacity.iter().partition(|pool| pool.group.is_some());
     groups.sort_by(|a, b| b.fullness().total_cmp(&a.fullness()));

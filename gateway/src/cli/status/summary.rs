@@ -6,7 +6,7 @@ use serde_json::Value;
 use usher_proto::{capacity::Amount, status::PolicyStatus};
 use usher_workers::ledger::{Ledger, groups::Stage};
 
-use super::found::Found;
+use super::{exceptions::Exception, found::Found};
 use crate::{
     api::text,
     cluster::{
@@ -27,6 +27,7 @@ pub(super) struct Summary {
     /// The earliest among the replicas.
     pub(super) certificate_expiry: Option<Timestamp>,
     pub(super) policies: Vec<Policy>,
+    pub(super) exceptions: Vec<Exception>,
     pub(super) capacity: Vec<Pool>,
     pub(super) problems: Vec<String>,
     /// What is worth knowing, though all may be well.
@@ -94,6 +95,7 @@ impl Summary {
             registration,
             certificate_expiry: records.iter().filter_map(|(_, record)| record.expiry).min(),
             policies: policies.collect(),
+            exceptions: found.exceptions.iter().map(|it| Exception::of(it, now)).collect(),
             capacity: Pool::all(&found.ledgers),
             notes: reported.remove("exclusions").into_iter().collect(),
             problems: reported.into_values().collect(),

@@ -8,7 +8,7 @@ use usher_workers::formats::test::{Expectation, ExpectedViolation};
 
 use crate::{
     offline::{Outcome, Stages, Verdict, Violation, Write, patched},
-    text::clipped,
+    text::{clipped, with_validation},
 };
 
 const MAX_VALUE_BYTES: usize = 300;
@@ -41,17 +41,19 @@ pub(super) fn differences(expected: &Expectation, outcome: &Outcome) -> Vec<Stri
         ));
     }
     let shown = |violation: &Violation| {
-        format!("unexpected violation of {}: {}", violation.policy, violation.message)
+        format!("unexpected violation of {}: {}", violation.policy, violation.labelled_message())
     };
     match &expected.violations {
         Some(wanted) => {
             let pairs = pair(wanted, &outcome.violations);
             let missing = (0..wanted.len()).filter(|index| !pairs.contains(&Some(*index)));
-            lines.extend(missing.map(|index| match &wanted[index] {
-                ExpectedViolation { policy, message: Some(pattern) } => {
-                    format!("no violation of {policy} matches {pattern:?}")
+            lines.extend(missing.map(|index| {
+                let ExpectedViolation { policy, validation, message } = &wanted[index];
+                let policy = with_validation(policy, validation.as_deref());
+                match message {
+                    Some(pattern) => format!("no violation of {policy} matches {pattern:?}"),
+                    None => format!("no violation of {policy}"),
                 }
-                ExpectedViolation { policy, message: None } => format!("no violation of {policy}"),
             }));
             let unpaired = outcome.violations.iter().zip(pairs).filter(|(_, pair)| pair.is_none());
             lines.extend(unpaired.map(|(violation, _)| shown(violation)));
@@ -85,7 +87,9 @@ pub(super) fn notes(expected: &Expectation, outcome: &Outcome) -> Vec<String> {
 fn pair(wanted: &[ExpectedViolation], found: &[Violation]) -> Vec<Option<usize>> {
     let meets = |wanted: &ExpectedViolation, found: &Violation| {
         let matches = |pattern: &String| usher_cel::is_match(pattern, &found.message) == Ok(true);
-        wanted.policy == found.policy && wanted.message.as_ref().is_none_or(matches)
+        wanted.policy == found.policy
+            && (wanted.validation.is_none() || wanted.validation == found.validation)
+            && wanted.message.as_ref().is_none_or(matches)
     };
     let fits = Vec::from_iter(
         wanted.iter().map(|wanted| Vec::from_iter(found.iter().map(|it| meets(wanted, it)))),

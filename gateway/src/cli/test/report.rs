@@ -109,6 +109,7 @@ impl CaseResult {
 
     fn subject(&self) -> Subject {
         let finding = Finding {
+            about: Default::default(),
             level: if self.fails_the_run() { Level::Error } else { Level::Note },
             rule: if self.state == State::Failed { "failed-case" } else { "skipped-case" }.into(),
             message: Vec::from_iter(self.reasons.iter().map(|reason| one_line(reason))).join("\n"),

@@ -119,7 +119,10 @@ impl Planner<'_> {
             let draft = plan.drafts.entry(Place { phase, part }).or_default();
             draft.webhooks.push(webhook);
             draft.indices.push(index);
-            draft.policies.extend(names);
+            // A template's webhook has policies of every configuration, and none moves through it.
+            draft
+                .policies
+                .extend(names.filter(|_| self.set.webhooks()[index].key.workloads.is_none()));
         }
     }
 }

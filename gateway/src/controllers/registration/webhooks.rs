@@ -16,7 +16,10 @@ use usher_workers::{
 use crate::{
     api::text,
     cluster::Installation,
-    stack::own::{OWN_KINDS, PROBE},
+    stack::{
+        WORKLOADS,
+        own::{OWN_KINDS, PROBE},
+    },
 };
 
 pub(super) const PROBE_LABEL: &str = "usher.dev/probe";
@@ -60,7 +63,8 @@ impl Template<'_> {
     /// The probe's webhook comes first, and its path names all the rest. So a probe that comes back
     /// shows which configuration the API server is using.
     pub(super) fn with_probe(&self, phase: Phase, mut webhooks: Vec<Value>) -> Vec<Value> {
-        let id = fingerprint(&(&webhooks, self.bare(phase, "", "", PROBE_TIMEOUT)));
+        let id =
+            fingerprint(&(&webhooks, self.bare(phase, "", &path_of(phase, ""), PROBE_TIMEOUT)));
         webhooks.insert(0, self.probe(phase, &format!("{PROBE}{id}")));
         webhooks
     }
@@ -73,8 +77,7 @@ impl Template<'_> {
         webhook.to_string().len() - text(webhook, "/clientConfig/caBundle").len() + bundle
     }
 
-    fn bare(&self, phase: Phase, name: &str, id: &str, timeout: Duration) -> Value {
-        let path = format!("/{}/{id}", phase.as_str());
+    fn bare(&self, phase: Phase, name: &str, path: &str, timeout: Duration) -> Value {
         let Installation { namespace, name: service, .. } = self.installation;
         let mut client = match self.endpoint {
             Endpoint::Service => {
@@ -106,7 +109,11 @@ impl Template<'_> {
         });
         let timeout = timeout.min(derived.time_limit.unwrap_or(timeout));
         let key = &derived.key;
-        let mut webhook = self.bare(key.phase, &derived.name, &derived.id, timeout);
+        let path = match key.workloads {
+            Some(_) => format!("/{WORKLOADS}/{}", derived.id),
+            None => path_of(key.phase, &derived.id),
+        };
+        let mut webhook = self.bare(key.phase, &derived.name, &path, timeout);
         webhook["rules"] = json!(Webhook::rules(members));
         webhook["matchPolicy"] = json!(key.match_policy);
         if key.fails_closed {
@@ -131,7 +138,7 @@ impl Template<'_> {
     }
 
     fn probe(&self, phase: Phase, id: &str) -> Value {
-        let mut webhook = self.bare(phase, "probe", id, PROBE_TIMEOUT);
+        let mut webhook = self.bare(phase, "probe", &path_of(phase, id), PROBE_TIMEOUT);
         webhook["rules"] = json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"], "scope": "Namespaced"}]);
         webhook["namespaceSelector"] =
             json!({"matchLabels": {NAME_LABEL: self.installation.namespace}});
@@ -140,13 +147,22 @@ impl Template<'_> {
     }
 
     pub(super) fn own_kinds(&self) -> Value {
-        let mut webhook = self.bare(Phase::Validate, OWN_KINDS, OWN_KINDS, OWN_KINDS_TIMEOUT);
+        let mut webhook = self.bare(
+            Phase::Validate,
+            OWN_KINDS,
+            &path_of(Phase::Validate, OWN_KINDS),
+            OWN_KINDS_TIMEOUT,
+        );
         webhook["rules"] = json!([{
             "apiGroups": [usher_proto::GROUP], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"],
-            "resources": [crd::POLICY.plural, crd::EXCEPTION.plural], "scope": "Cluster",
+            "resources": [crd::POLICY.plural, crd::EXCEPTION.plural, crd::NAMESPACED_EXCEPTION.plural], "scope": "*",
         }]);
         webhook
     }
+}
+
+fn path_of(phase: Phase, id: &str) -> String {
+    format!("/{}/{id}", phase.as_str())
 }
 
 /// The last part of a stored webhook's path.

@@ -17,7 +17,7 @@ use super::Leader;
 use crate::{
     api::ApiResult,
     cluster::{changed, informers::until_loaded},
-    scan::Scanner,
+    scan::{Gap, Scanner},
 };
 
 /// The wait after a change, so that applying many policies starts one scan.
@@ -83,8 +83,8 @@ async fn scan(leader: &Leader, engine: &Arc<Engine>) -> ApiResult<()> {
             }
         }
     });
-    for (policy, gap) in gaps.await? {
-        by_name.entry(policy).or_default().message.get_or_insert(gap);
+    for Gap { policy, cause, .. } in gaps.await? {
+        by_name.entry(policy).or_default().message.get_or_insert(cause);
     }
     let metrics = &replica.metrics;
     let now = jiff::Timestamp::now();

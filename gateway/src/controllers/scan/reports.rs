@@ -3,7 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use usher_workers::{engine::PolicyResult, policy::Effect, runtime::fingerprint};
+use usher_workers::{
+    admission::workloads::workload_of,
+    engine::{Excepted, PolicyResult},
+    kubernetes::field::without_nulls,
+    policy::{About, Effect, Policy},
+    runtime::fingerprint,
+};
 
 use crate::{
     api::{ApiResult, Target, text},
@@ -45,6 +51,31 @@ struct Report {
     summary: BTreeMap<&'static str, u64>,
 }
 
+/// One of a report's results.
+struct Entry<'a> {
+    policy: &'a Policy,
+    result: &'static str,
+    message: String,
+    validation: Option<&'a str>,
+    via: Option<&'static str>,
+}
+
+impl Entry<'_> {
+    /// `workload` is the one that `object` belongs to.
+    fn into_json(self, object: Value, workload: Option<String>) -> String {
+        let About { description, severity, help_url } = &self.policy.about;
+        let properties = json!({
+            "action": self.policy.enforcement.strongest_action(), "description": description,
+            "helpURL": help_url, "workload": workload, "via": self.via,
+        });
+        let entry = json!({
+            "policy": self.policy.name, "rule": self.validation, "result": self.result, "severity": severity,
+            "message": clipped(self.message, MAX_MESSAGE_BYTES), "resources": [object], "properties": properties,
+        });
+        without_nulls(&entry).to_string()
+    }
+}
+
 impl Reports {
     pub(super) fn add(&mut self, scanned: &Scanned<'_>) {
         let Scanned { resource, admission, decision, .. } = scanned;
@@ -53,22 +84,31 @@ impl Reports {
         let passes = scanned.results().filter(|(_, result)| *result == PolicyResult::Pass).count();
         *self.passes.entry(namespace.to_owned()).or_default() += passes as u64;
         let found = RESULTS.into_iter().flat_map(|(effect, result)| {
-            decision
-                .with_effect(effect)
-                .map(move |it| (&it.policy, result, it.message().into_owned()))
+            decision.with_effect(effect).map(move |it| Entry {
+                policy: &it.policy,
+                result,
+                message: it.message().into_owned(),
+                validation: it.finding.validation(),
+                via: it.via,
+            })
         });
-        let excepted = decision
-            .excepted
-            .iter()
-            .map(|(policy, exception)| (policy, "skip", format!("excepted by {}", exception.name)));
-        for (policy, result, message) in found.chain(excepted) {
+        let excepted =
+            decision.excepted.iter().map(|Excepted { policy, exception, via, .. }| {
+                let names = exception.validation_names.join(", ");
+                let part = if names.is_empty() { names } else { format!(": {names}") };
+                let message = format!("excepted by {}{part}", exception.name);
+                Entry { policy, result: "skip", message, validation: None, via: *via }
+            });
+        for entry in found.chain(excepted) {
             let object = json!({
                 "apiVersion": resource.api_version(), "kind": resource.kind,
                 "namespace": namespace, "name": request.name, "uid": request.object.at(&["metadata", "uid"]).as_str().unwrap_or_default(),
             });
-            let message = clipped(message, MAX_MESSAGE_BYTES);
-            let entry = json!({"policy": policy.name, "result": result, "message": message, "resources": [object], "properties": {"action": policy.enforcement.strongest_action()}});
-            self.keep(namespace, result, entry.to_string());
+            self.keep(
+                namespace,
+                entry.result,
+                entry.into_json(object, workload_of(request.object)),
+            );
         }
     }
 

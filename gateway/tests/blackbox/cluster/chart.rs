@@ -1,7 +1,12 @@
 use serde_json::{Value, json};
 use usher_workers::formats::document::{SourceFile, manifests};
 
-use crate::harness::{ApiServer, Ran, assert_contains, program, project, render_chart, usher};
+use crate::{
+    harness::{
+        ApiServer, Ran, assert_contains, fixtures::*, program, project, render_chart, usher,
+    },
+    lookups::check,
+};
 
 #[tokio::test]
 async fn the_charts_definitions_are_the_programs() {
@@ -21,6 +26,61 @@ async fn it_renders_the_same_every_time_and_refuses_a_misspelt_value() {
             && !rendered.contains("kind: ValidatingWebhookConfiguration")
     );
     assert_contains(&need!(render_chart(&["--set", "replica=2"]).await).err, "replica");
+}
+
+#[tokio::test]
+async fn every_policy_of_the_library_can_be_installed_with_each_action() {
+    let files = project("deploy/policies").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let names = Vec::from_iter(
+        files
+            .filter(|path| path.is_file())
+            .map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned()),
+    );
+    let own_values = "policies.allowed-registries.variables.registries={a.example/b},\
+                      policies.registry-mirror.variables.mirrors.quay\\.io=a.example,policies.sidecar.variables.image=a.example/s:1";
+    for action in ["Audit", "Warn", "Deny"] {
+        let actions =
+            Vec::from_iter(names.iter().map(|name| format!("policies.{name}.action={action}")))
+                .join(",");
+        let rendered = need!(
+            render_chart(&["--set", &actions, "--set", own_values, "-s", "templates/library.yaml"])
+                .await
+        );
+        let listed = manifest(&rendered.ok().out)["data"].take();
+        let policies = Vec::from_iter(names.iter().map(|name| {
+            policy(name, serde_json::from_str(listed[name].as_str().unwrap()).unwrap())
+        }));
+        assert!(policies.iter().all(|it| it["spec"]["validationActions"] == json!([action])));
+        let ran = check(&policies, &[bad_pod()], &[]).await;
+        assert_eq!(ran.code, i32::from(action == "Deny"), "{}", ran.err);
+        assert_contains(&ran.out, "use an image from a.example/b");
+    }
+    for (values, cause) in [
+        ("policies.no-lates=Warn", "there is no such policy"),
+        ("policies.no-latest=Enforce", "no-latest"),
+        (
+            "policies.allowed-registries=Deny",
+            "policies.allowed-registries.variables.registries: set it",
+        ),
+        ("policies.sidecar.action=Warn,policies.sidecar.variables.imag=a", "has no variable"),
+    ] {
+        let ran = need!(render_chart(&["--set", values]).await);
+        assert_eq!(ran.code, 1, "{values}");
+        assert_contains(&ran.err, cause);
+    }
+}
+
+#[test]
+fn restricted_has_each_of_baselines_controls() {
+    let [baseline, restricted] = ["baseline", "restricted"]
+        .map(|level| shipped_object(&format!("pod-security-{level}"))["spec"].take());
+    for list in ["matchConditions", "variables", "validations"] {
+        for item in
+            baseline[list].as_array().unwrap().iter().filter(|it| it["name"] != "capabilities")
+        {
+            assert!(restricted[list].as_array().unwrap().contains(item), "{item}");
+        }
+    }
 }
 
 #[tokio::test]

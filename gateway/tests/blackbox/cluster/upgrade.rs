@@ -50,6 +50,47 @@ fn growth(api: &ApiServer) -> Load {
     })
 }
 
+/// Deployments whose Pods would be refused, each of which must still be admitted.
+fn bad_workloads(api: &ApiServer) -> Load {
+    let client = api.client.clone();
+    Load::start(1, move |_| {
+        let client = client.clone();
+        async move {
+            let path = format!("{}?dryRun=All", deployments("default"));
+            let reply =
+                client.post(&path, &deployment("web")).await.map_err(|lost| format!("{lost:?}"))?;
+            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+            expect(reply.status == 201, reply).map(|()| true)
+        }
+    })
+}
+
+/// The exit codes of `check` on a workload, on its review and on what is stored, by either release.
+#[tokio::test]
+#[ignore = "needs the last release; `make upgrade` runs it"]
+async fn check_exits_as_it_did_on_workloads() {
+    let api = need!(ApiServer::start().await);
+    let released =
+        PathBuf::from(std::env::var("USHER_RELEASED").expect("run `make upgrade`")).join("usher");
+    api.apply(&documents([deployment("web"), cron_job("weekly")])).await;
+    let of_apps = json!({"request": {"resource": {"group": "apps"}}});
+    let review = merged(review("CREATE", "deployments", deployment("web"), Value::Null), of_apps);
+    let inputs = [deployment("web"), review].map(|it| {
+        api.files.write(&format!("{}.json", it["kind"].as_str().unwrap()), it.to_string())
+    });
+    let counting = policy("counting", json!({"capacity": {"demand": "1", "limit": 0}}));
+    let mut codes = Vec::new();
+    for policy in [team_label(), counting] {
+        let policies = api.files.write("policy.json", policy.to_string());
+        for subject in [&inputs[0], &inputs[1], "--cluster"] {
+            let args = ["check", "--policies", &policies, subject];
+            codes.push(api.run(isolated(released.clone()), &args, "").await.code);
+            assert_eq!(Some(&api.usher(&args).await.code), codes.last(), "{subject} {policy}");
+        }
+    }
+    assert_eq!(codes, [1, 0, 0, 3, 0, 3]);
+}
+
 async fn upgrade_and_roll_back(shape: &str, pods: usize) {
     let Some(api) = on_a_node().await else { return };
     let released = PathBuf::from(std::env::var("USHER_RELEASED").expect("run `make upgrade`"));
@@ -80,11 +121,18 @@ async fn upgrade_and_roll_back(shape: &str, pods: usize) {
 
     let writes = api.continuous_writes();
     let growth = growth(&api);
+    let workloads = bad_workloads(&api);
     let assert_whole = async |release: &str| {
         until_pods(&api, pods, release).await;
         api.until_status(|status| status["healthy"] == true).await;
         growth.let_run(20).await;
         api.try_pod("default", &spared).await.ok();
+        let dry_run = format!("{}?dryRun=All", deployments("default"));
+        let bad_workload = api.create(&dry_run, &deployment("web")).await;
+        assert_eq!(
+            (bad_workload.status, bad_workload.header("warning").is_some()),
+            (201, release == "new")
+        );
         assert_eq!(stored(&api).await, before);
     };
     install(&settings("new")).await;
@@ -92,10 +140,11 @@ async fn upgrade_and_roll_back(shape: &str, pods: usize) {
     api.run(program("helm").unwrap(), &["rollback", "usher", "-n", "usher"], "").await.ok();
     assert_whole("old").await;
     let writes = writes.finish().await;
+    let workloads = workloads.finish().await;
     let grown = growth.finish().await;
     api.until_ledger("maps", grown as u32).await;
     say(&format!(
-        "{writes} dry runs and {grown} counted writes through an upgrade and back, all answered rightly"
+        "{writes} dry runs, {workloads} workloads and {grown} counted writes through an upgrade and back, all answered rightly"
     ));
 }
 
@@ -150,7 +199,7 @@ async fn a_pool_fills_exactly_while_its_replicas_are_replaced_and_put_back() {
     let mut maps = pool("maps");
     maps["spec"]["capacity"]["limit"] = 50.into();
     usher.api.enforce(&maps).await;
-    let new_kinds = ["gpu-budgets", "unique-ingress-hosts"].map(shipped_object);
+    let new_kinds = ["gpu-budgets", "unique-ingress-hosts", "no-latest"].map(shipped_object);
     for _ in 0..3 {
         usher.add_replicas(1).await;
         usher.until_healthy().await;
@@ -171,7 +220,7 @@ async fn a_pool_fills_exactly_while_its_replicas_are_replaced_and_put_back() {
     training["spec"]["containers"][0]["resources"] = json!({"limits": {"nvidia.com/gpu": 1}});
     usher.api.create("/api/v1/namespaces/models/pods", &training).await.ok();
     // As the manual asks before a rollback. Their ledgers are left for the old leader to find.
-    for name in ["gpu-budgets", "unique-ingress-hosts"] {
+    for name in ["gpu-budgets", "unique-ingress-hosts", "no-latest"] {
         usher.api.delete(&format!("{POLICIES}/{name}")).await.ok();
     }
     usher.replicas.clear();

@@ -168,3 +168,48 @@ pub fn disruption_budget(app: &str) -> Value {
     let spec = json!({"maxUnavailable": 1, "selector": {"matchLabels": {"app": app}}});
     json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": spec})
 }
+
+/// The path of the Deployments in a namespace.
+pub fn deployments(namespace: &str) -> String {
+    format!("/apis/apps/v1/namespaces/{namespace}/deployments")
+}
+
+/// A CronJob that is never due, with the template of `deployment`.
+pub fn cron_job(name: &str) -> Value {
+    let mut template = deployment(name)["spec"]["template"].take();
+    template["spec"]["restartPolicy"] = "Never".into();
+    let spec = json!({"schedule": "0 0 31 2 *", "jobTemplate": {"spec": {"template": template}}});
+    json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": name}, "spec": spec})
+}
+
+/// `object` with `change` merged into it.
+pub fn merged(mut object: Value, change: Value) -> Value {
+    json_patch::merge(&mut object, &change);
+    object
+}
+
+/// The time so many hours from now.
+pub fn in_hours(hours: i64) -> String {
+    format!("{:.0}", jiff::Timestamp::now() + jiff::SignedDuration::from_hours(hours))
+}
+
+/// A policy with the validations `has-team` and `has-tier`, which teams may lift for a day.
+pub fn two_labels() -> Value {
+    let check = |label: &str| {
+        let expression = format!("object.metadata.?labels.?{label}.hasValue()");
+        json!({"name": format!("has-{label}"), "expression": expression, "message": format!("no {label}")})
+    };
+    policy(
+        "labels",
+        json!({"namespacedExceptions": {"maxDuration": "24h"}, "validations": [check("team"), check("tier")]}),
+    )
+}
+
+/// A NamespacedAdmissionException to `two_labels` for an hour, but for what `spec` says.
+pub fn team_exception(namespace: &str, name: &str, spec: Value) -> Value {
+    let usual = json!({"policyNames": ["labels"], "reason": "A test", "expiresAt": in_hours(1)});
+    json!({
+        "apiVersion": "usher.dev/v1", "kind": "NamespacedAdmissionException",
+        "metadata": {"namespace": namespace, "name": name}, "spec": merged(usual, spec),
+    })
+}

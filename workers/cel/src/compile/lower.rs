@@ -20,6 +20,7 @@ const SHORT_STRING_BYTES: usize = 64;
 
 /// The memory that the constant patterns of one expression may take, once compiled.
 const MAX_PATTERN_BYTES: usize = 32 << 20;
+const MAX_UNTRUSTED_PATTERN_BYTES: usize = 64 << 10;
 
 /// The conversion functions. cel-go converts a literal when it builds the program, so a failure is
 /// a compile error.
@@ -53,7 +54,7 @@ impl<'a> Checker<'_, 'a> {
                 special_form(name, args).unwrap_or_else(|args| self.general(name, functions, args))
             }
         };
-        if !is_constant {
+        if !is_constant || self.scope.is_untrusted {
             return Ok(Typed::new(node, ty));
         }
         match self.constant_folder.eval(&node) {
@@ -88,16 +89,22 @@ impl<'a> Checker<'_, 'a> {
     ) -> Result<Option<Pattern>, CompileError> {
         let [Function { with_pattern: Some(_), .. }] = functions else { return Ok(None) };
         let Some(arg) = args.get(1) else { return Ok(None) };
-        let Node::Const(Val::Str(source)) = arg.node else { return Ok(None) };
+        let is_untrusted = self.scope.is_untrusted;
+        let max_bytes = if is_untrusted { MAX_UNTRUSTED_PATTERN_BYTES } else { MAX_PATTERN_BYTES };
+        let source = match arg.node {
+            Node::Const(Val::Str(source)) => source,
+            _ if is_untrusted => return Err(self.error(id, "the pattern must be written out here")),
+            _ => return Ok(None),
+        };
         match Pattern::new(source) {
             Ok(pattern) => {
                 self.pattern_bytes += pattern.bytes();
-                if self.pattern_bytes > MAX_PATTERN_BYTES {
+                if self.pattern_bytes > max_bytes {
                     return Err(self.error(id, "the expression's patterns are too large"));
                 }
                 Ok(Some(pattern))
             }
-            Err(why) if arg.is_literal => {
+            Err(why) if arg.is_literal || is_untrusted => {
                 Err(self.error(id, &format!("error parsing regexp: {why}")))
             }
             Err(_) => Ok(None),

@@ -10,6 +10,7 @@ use crate::{runtime::InputName, types::Shape};
 pub struct Scope {
     inputs: u8,
     pub(crate) patch_types: bool,
+    pub(crate) is_untrusted: bool,
     pub(crate) variables: Vec<Variable>,
     pub(crate) lookups: Vec<LookupDeclaration>,
 }
@@ -35,13 +36,26 @@ impl Scope {
     /// A scope with these inputs and no variables.
     pub fn new(inputs: &[InputName]) -> Scope {
         let inputs = inputs.iter().fold(0, |bits, input| bits | input.bit());
-        Scope { inputs, patch_types: false, variables: Vec::new(), lookups: Vec::new() }
+        Scope {
+            inputs,
+            patch_types: false,
+            is_untrusted: false,
+            variables: Vec::new(),
+            lookups: Vec::new(),
+        }
     }
 
     /// Adds `JSONPatch{..}`, `Object{..}` and `jsonpatch.escapeKey`.
     #[must_use]
     pub fn with_patch_types(self) -> Scope {
         Scope { patch_types: true, ..self }
+    }
+
+    /// Keeps a compiled expression about as small as its source, for an author who must not be able
+    /// to fill the memory: no call is evaluated ahead, and patterns must be constant and small.
+    #[must_use]
+    pub fn untrusted(self) -> Scope {
+        Scope { is_untrusted: true, ..self }
     }
 
     /// Adds `lookups`. [`Cluster::find`](crate::Cluster::find) is given a lookup's position here.

@@ -86,6 +86,7 @@ impl Planned {
                 code: 403,
                 message: self.describe(totals),
                 summary: "there is not enough capacity".into(),
+                validation: None,
             },
             ReserveResult::Held(totals) => Finding::RetryAfter {
                 message: format!("{HELD}: {}", self.describe(totals)),

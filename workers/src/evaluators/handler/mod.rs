@@ -177,6 +177,7 @@ fn interpret(Reply { warnings, result }: Reply, review: &Review) -> Output {
                 code: Reason::Invalid.code(),
                 message,
                 summary: "the handler denied it".into(),
+                validation: None,
             },
             Objection::NotNow(cause) => TransientError::Unavailable(cause).into(),
             Objection::Unreadable(cause) => Finding::Error(cause),

@@ -209,5 +209,6 @@ fn violation(image: &str, cause: &str) -> Finding {
         code: Reason::Forbidden.code(),
         message: format!("{image}{SEPARATOR}{cause}"),
         summary: format!("an image was refused: {cause}").into(),
+        validation: None,
     }
 }

@@ -19,6 +19,7 @@ use crate::{
     kubernetes::{
         field::{FieldError, FieldPath},
         image::Reference,
+        resources::ResourceType,
     },
     objects::Objects,
     policy::{
@@ -64,6 +65,8 @@ fn compile(
     policy.validate = Some(evaluator);
     policy.mutation_rules = Some(vec![resource_rules::for_pods()]);
     policy.follows_subresources = true;
+    policy.reads_templates_itself =
+        policy.matcher.covers_creating(&ResourceType::guess("apps/v1", "Deployment"));
     // An image that a later webhook adds must be pinned too.
     policy.enforcement.reinvocation =
         spec.reinvocation_policy.unwrap_or(ReinvocationPolicy::IfNeeded);

@@ -96,6 +96,7 @@ fn findings_of(response: AdmissionResponse) -> Vec<Finding> {
                 code: status.code.clamp(400, 599),
                 message,
                 summary: "the remote webhook denied it".into(),
+                validation: None,
             },
         });
     }

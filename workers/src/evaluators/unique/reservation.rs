@@ -104,6 +104,7 @@ impl Planned {
             code: 403,
             message: parts.join("; "),
             summary: "a key is already used".into(),
+            validation: None,
         };
         if parts.is_empty() { Ok(()) } else { Err(violation()) }
     }

@@ -44,6 +44,7 @@ struct Validations {
 
 /// One validation.
 struct Check {
+    name: Option<String>,
     expression: Expression,
     message_expression: Option<Expression>,
     message: String,
@@ -57,6 +58,7 @@ fn compile(spec: &PolicySpec, _: &CompileOptions, policy: &mut Policy) -> Result
     let checks = spec.validations.iter().enumerate();
     let checks = checks.map(|(index, check)| Check::compile(check, &scope, &at.item(index)));
     let checks = checks.collect::<Result<_, _>>()?;
+    refuse_namesakes(&spec.validations, &at)?;
     let annotations = compile_annotations(&spec.audit_annotations, &scope)?;
     let validations = Validations { scope, checks, annotations };
     policy.needs.namespace = validations.read(InputName::NamespaceObject);
@@ -64,6 +66,14 @@ fn compile(spec: &PolicySpec, _: &CompileOptions, policy: &mut Policy) -> Result
     policy.warnings.extend(warnings::about_ephemeral_containers(spec, &policy.matcher));
     policy.validate = Some(Evaluator::Pure(Arc::new(validations)));
     Ok(())
+}
+
+fn refuse_namesakes(validations: &[Validation], at: &FieldPath) -> Result<(), FieldError> {
+    let mut seen = foldhash::HashSet::default();
+    let is_repeated =
+        |check: &Validation| check.name.clone().is_some_and(|name| !seen.insert(name));
+    let repeated = validations.iter().position(is_repeated);
+    repeated.map_or(Ok(()), |index| Err(at.item(index).field("name").error("is used twice")))
 }
 
 impl Describe for Validations {}
@@ -81,13 +91,14 @@ impl Evaluate for Validations {
         let mut stage = new_stage();
         // With a budget of their own, so that a costly message cannot undo a violation.
         let mut messages = None;
-        for check in &self.checks {
+        for check in self.checks.iter().filter(|check| !check.is_lifted(input)) {
             match stage.eval(&check.expression)? {
                 Ok(value) if value.as_bool() == Some(true) => {}
                 Ok(_) => findings.push(Finding::Violation {
                     code: check.reason.code(),
                     message: check.message(messages.get_or_insert_with(new_stage))?,
                     summary: check.message.clone().into(),
+                    validation: check.name.clone(),
                 }),
                 Err(failure @ Failure::OutOfBudget) => {
                     findings.truncate(start);
@@ -107,6 +118,10 @@ impl Evaluate for Validations {
         self.checks.iter().map(|check| check.expression.source.as_str()).collect()
     }
 
+    fn validation_names(&self) -> Vec<&str> {
+        self.checks.iter().filter_map(|check| check.name.as_deref()).collect()
+    }
+
     fn explain(&self, input: &Input<'_>, context: &Context<'_>) -> Vec<FalseValidation> {
         let inputs = input.for_cel();
         let explain = |(index, Check { expression, .. }): (usize, &Check)| {
@@ -114,7 +129,8 @@ impl Evaluate for Validations {
             let is_false = stage.eval(expression).ok()?.ok()?.as_bool() != Some(true);
             is_false.then(|| FalseValidation { index, readings: stage.explain(expression) })
         };
-        self.checks.iter().enumerate().filter_map(explain).collect()
+        let in_force = self.checks.iter().enumerate().filter(|(_, check)| !check.is_lifted(input));
+        in_force.filter_map(explain).collect()
     }
 }
 
@@ -169,7 +185,13 @@ impl Check {
             message => message.to_owned(),
         };
         let reason = check.reason.unwrap_or_default();
-        Ok(Self { expression, message_expression, message, reason })
+        let is_name = check.name.as_deref().is_none_or(names::is_label_part);
+        at.field("name").require(is_name, "is not a name such as has-team")?;
+        Ok(Self { name: check.name.clone(), expression, message_expression, message, reason })
+    }
+
+    fn is_lifted(&self, input: &Input<'_>) -> bool {
+        self.name.as_ref().is_some_and(|name| input.lifted.contains(name))
     }
 
     /// The message of a violation. The plain one stands in for one that cannot be built.

@@ -2,53 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::synthetic::{
-    RANDOM_SUFFIX, UID, User, append, containers, fill, items, name_of, set, storage::job_labels,
-    text,
+use super::{WORKLOADS, Workload, account_of};
+use crate::{
+    admission::synthetic::{
+        RANDOM_SUFFIX, UID, User, append, containers, fill, items, name_of, set,
+        storage::job_labels, text,
+    },
+    kubernetes::resources::split_api_version,
 };
-use crate::kubernetes::resources::split_api_version;
 
 /// What stands for the hash of a template.
 const HASH: &str = "xxxxxxxxxx";
-
-/// A kind of workload.
-struct Workload {
-    api_version: &'static str,
-    kind: &'static str,
-    template: &'static str,
-    /// The kind of the Pod's owner, which is in the same API version.
-    owner: &'static str,
-    /// The service account that creates the Pod.
-    controller: &'static str,
-    /// Makes the controller's changes in the Pod.
-    complete: fn(pod: &mut Value, workload: &Value),
-}
-
-const fn workload(
-    api_version: &'static str,
-    kind: &'static str,
-    controller: &'static str,
-    complete: fn(&mut Value, &Value),
-) -> Workload {
-    Workload { api_version, kind, template: "spec.template", owner: kind, controller, complete }
-}
-
-const WORKLOADS: [Workload; 7] = [
-    Workload {
-        owner: "ReplicaSet",
-        ..workload("apps/v1", "Deployment", "replicaset-controller", deployment)
-    },
-    workload("apps/v1", "ReplicaSet", "replicaset-controller", |_, _| ()),
-    workload("apps/v1", "StatefulSet", "statefulset-controller", stateful_set),
-    workload("apps/v1", "DaemonSet", "daemon-set-controller", daemon_set),
-    workload("batch/v1", "Job", "job-controller", job),
-    Workload {
-        template: "spec.jobTemplate.spec.template",
-        owner: "Job",
-        ..workload("batch/v1", "CronJob", "job-controller", cron_job)
-    },
-    workload("v1", "ReplicationController", "replication-controller", |_, _| ()),
-];
 
 /// The template's path, the first Pod, and who would create it.
 pub fn pod_of(workload: &Value) -> Option<(&'static str, Value, User)> {
@@ -77,10 +41,7 @@ pub fn pod_of(workload: &Value) -> Option<(&'static str, Value, User)> {
     (kind.complete)(&mut pod, workload);
     let groups =
         ["system:serviceaccounts", "system:serviceaccounts:kube-system", "system:authenticated"];
-    let user = User {
-        name: format!("system:serviceaccount:kube-system:{}", kind.controller),
-        groups: groups.map(String::from).into(),
-    };
+    let user = User { name: account_of(kind.controller), groups: groups.map(String::from).into() };
     Some((kind.template, pod, user))
 }
 
@@ -93,12 +54,12 @@ fn label(pod: &mut Value, key: &str, value: impl Into<Value>) {
     set(pod, &["metadata", "labels", key], value);
 }
 
-fn deployment(pod: &mut Value, deployment: &Value) {
+pub(super) fn deployment(pod: &mut Value, deployment: &Value) {
     name_owner(pod, &format!("{}-{HASH}", name_of(deployment)));
     label(pod, "pod-template-hash", HASH);
 }
 
-fn stateful_set(pod: &mut Value, stateful_set: &Value) {
+pub(super) fn stateful_set(pod: &mut Value, stateful_set: &Value) {
     let spec = &stateful_set["spec"];
     let index = spec["ordinals"]["start"].as_i64().unwrap_or_default();
     let name = format!("{}-{index}", name_of(stateful_set));
@@ -120,7 +81,7 @@ fn stateful_set(pod: &mut Value, stateful_set: &Value) {
     set(pod, &["spec", "volumes"], volumes);
 }
 
-fn daemon_set(pod: &mut Value, _: &Value) {
+pub(super) fn daemon_set(pod: &mut Value, _: &Value) {
     label(pod, "controller-revision-hash", HASH);
     label(pod, "pod-template-generation", "1");
     let on_host_network = pod["spec"]["hostNetwork"] == true;
@@ -148,11 +109,11 @@ fn daemon_set(pod: &mut Value, _: &Value) {
     set(pod, &terms, json!([{"matchFields": [node]}]));
 }
 
-fn job(pod: &mut Value, job: &Value) {
+pub(super) fn job(pod: &mut Value, job: &Value) {
     job_pod(pod, &name_of(job), &job["spec"]);
 }
 
-fn cron_job(pod: &mut Value, cron_job: &Value) {
+pub(super) fn cron_job(pod: &mut Value, cron_job: &Value) {
     // The Job's name ends in the minute that it is due, counted from 1970.
     let name = format!("{}-00000000", name_of(cron_job));
     name_owner(pod, &name);
