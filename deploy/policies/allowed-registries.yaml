@@ -18,7 +18,7 @@ spec:
           object.spec[?list].orValue([]).map(c, c.?image.orValue('')) !=
           oldObject.spec[?list].orValue([]).map(c, c.?image.orValue('')))
   variables:
-    # Each is a host, or a host and a path, with no slash at the end. nginx is docker.io/library/nginx.
+    # Each is a host, or a host and a path. nginx is docker.io/library/nginx.
     - name: registries
       expression: "['registry.example.com']"
     - name: containers
@@ -33,7 +33,8 @@ spec:
       expression: |
         variables.containers.filter(c, !(c.image in variables.oldImages) && !(isImage(c.image) &&
           variables.registries.exists(allowed,
-            (image(c.image).registry() + '/' + image(c.image).repository() + '/').startsWith(allowed + '/'))))
+            (image(c.image).registry() + '/' + image(c.image).repository() + '/')
+              .startsWith(allowed.lowerAscii() + (allowed.endsWith('/') ? '' : '/')))))
           .map(c, 'container ' + c.name + ' runs ' + c.image)
   validations:
     - name: allowed-registry

@@ -1,5 +1,6 @@
 # An object labelled `usher.dev/protected: "true"` cannot be deleted until the label is removed.
 # A Namespace that holds one stays Terminating when it is deleted, so label the Namespace too.
+# Keep the label out of Pod templates, or no rollout can replace their Pods.
 apiVersion: usher.dev/v1
 kind: AdmissionPolicy
 metadata:

@@ -16,11 +16,11 @@ spec:
         object.spec.?initContainers.orValue([]) + object.spec.?containers.orValue([])
     - name: cpuRequest
       expression: |
-        object.spec.?resources.?requests.?cpu.hasValue() ? [] :
+        object.spec.?resources.?requests.?cpu.or(object.spec.?resources.?limits.?cpu).hasValue() ? [] :
         variables.containers.filter(c, !c.?resources.?requests.?cpu.hasValue()).map(c, 'container ' + c.name)
     - name: memoryRequest
       expression: |
-        object.spec.?resources.?requests.?memory.hasValue() ? [] :
+        object.spec.?resources.?requests.?memory.or(object.spec.?resources.?limits.?memory).hasValue() ? [] :
         variables.containers.filter(c, !c.?resources.?requests.?memory.hasValue()).map(c, 'container ' + c.name)
     - name: memoryLimit
       expression: |

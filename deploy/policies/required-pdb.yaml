@@ -1,5 +1,6 @@
 # A Deployment or StatefulSet with several replicas has a PodDisruptionBudget that selects its Pods.
-# Apply the budget first. See docs/lookups.md.
+# Apply the budget first. kubectl scale and autoscalers write only /scale, and are not checked.
+# See docs/lookups.md.
 apiVersion: usher.dev/v1
 kind: AdmissionPolicy
 metadata:

@@ -20,12 +20,19 @@
 {{- $spec := mergeOverwrite (fromYaml $source).spec (deepCopy (omit $settings "action" "variables")) }}
 {{- $_ := set $spec "validationActions" (list $settings.action) }}
 {{- $variables := dict }}
+{{- /* A variable can be set if it is a plain list, map or string, and only to the same. */}}
 {{- range $spec.variables }}
+{{- if regexMatch `^(\['[^']*'\]|\{'[^']*': '[^']*'\}|'[^']*')$` .expression }}
 {{- $_ := set $variables .name . }}
+{{- end }}
 {{- end }}
 {{- range $variable, $value := $settings.variables }}
 {{- if not (hasKey $variables $variable) }}
-{{- fail (printf "policies.%s.variables: the policy has no variable %q" $.name $variable) }}
+{{- fail (printf "policies.%s.variables: the policy has no variable %q to set" $.name $variable) }}
+{{- end }}
+{{- $example := (get $variables $variable).expression }}
+{{- if ne (kindOf $value) (kindOf (fromYaml (print "value: " $example)).value) }}
+{{- fail (printf "policies.%s.variables.%s: give it in the form %s" $.name $variable $example) }}
 {{- end }}
 {{- /* JSON is also CEL. */}}
 {{- $_ := set (get $variables $variable) "expression" (toJson $value) }}

@@ -20,7 +20,7 @@ spec:
         kind: Pod
         metadata: {name: web}
         spec:
-          resources: {requests: {cpu: 100m, memory: 64Mi}, limits: {memory: 64Mi}}
+          resources: {requests: {cpu: 100m}, limits: {memory: 64Mi}}
           containers:
             - {name: web, image: "shop:1"}
       expect: {allowed: true, violations: []}

@@ -8,9 +8,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use serde_json::Value;
 use tokio::time::timeout;
-use usher_cel::json::Json;
 use usher_proto::{
     crd,
     review::{AdmissionResponse, Status},
@@ -22,7 +20,7 @@ use usher_workers::{
         usher::{read_exception, read_policy},
     },
     kubernetes::field::FieldError,
-    lint::{IGNORE_ANNOTATION, Linter, unless_ignored},
+    lint::{IGNORE_ANNOTATION, Linter, may_have_lost_namespace, unless_ignored},
     objects::{ObjectQuery, index::Source},
     policy::{Exception, Policy},
 };
@@ -43,7 +41,6 @@ const LOOKUP_TIME: Duration = Duration::from_secs(1);
 /// The time allowed for reading the cluster's kinds again.
 const SCHEMA_TIME: Duration = Duration::from_secs(2);
 const MAX_QUERIES: usize = 8;
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub(super) fn is_probe(webhook: &str) -> bool {
     webhook.starts_with(PROBE) && webhook.len() <= MAX_PROBE_ID
@@ -139,26 +136,12 @@ fn compile(
     }
     let spec = spec.to_value();
     let compiled = if request.resource.name != crd::POLICY.plural {
-        Compiled::Exception(read_exception(&as_written(request.object), SystemTime::now())?.into())
+        Compiled::Exception(read_exception(&request.object.to_value(), SystemTime::now())?.into())
     } else {
         Compiled::Policy(read_policy(request.name, &spec, &policy_store.compile_options)?.into())
     };
     old_replica.map_or(Ok(()), |replica| require_first_format(&spec, replica))?;
     Ok(Some(compiled))
-}
-
-/// An exception with the namespace that its manifest had. The API server drops a cluster-scoped
-/// object's, which then shows only in what a client has recorded.
-fn as_written(stored: Json<'_>) -> Value {
-    let mut exception = stored.to_value();
-    let recorded =
-        stored.at(&["metadata", "annotations", LAST_APPLIED]).as_str().unwrap_or_default();
-    if let Ok(manifest) = serde_json::from_str::<Value>(recorded)
-        && let Some(metadata) = exception["metadata"].as_object_mut()
-    {
-        metadata.entry("namespace").or_insert_with(|| manifest["metadata"]["namespace"].clone());
-    }
-    exception
 }
 
 /// The objects that a policy would watch, as far as it names their kinds.
@@ -179,15 +162,14 @@ impl Written {
             Compiled::Policy(policy) => (linter.policy(policy), policy_store.unregistrable(policy)),
             Compiled::Exception(exception) => {
                 let others = Vec::from_iter(self.just_stored.iter().map(String::as_str));
-                (
-                    linter.exception(
-                        exception,
-                        engine.set().policies(),
-                        Some(&others),
-                        SystemTime::now(),
-                    ),
-                    None,
-                )
+                let mut found = linter.exception(
+                    exception,
+                    engine.set().policies(),
+                    Some(&others),
+                    SystemTime::now(),
+                );
+                found.extend(may_have_lost_namespace(exception));
+                (found, None)
             }
         };
         let ignored = request.object.at(&["metadata", "annotations", IGNORE_ANNOTATION]).as_str();

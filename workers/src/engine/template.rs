@@ -66,7 +66,12 @@ impl Template {
         let path = workloads::new_template(&facts.request, &options.origin)?;
         let template = Self { path, positions: facts.route.for_templates.clone() };
         template.only(|position| {
-            let matcher = &set.policies()[*position].matcher;
+            let policy = &set.policies()[*position];
+            // `usher check` reports a review's own violations, and a template's only if they count.
+            if options.origin == Origin::File && !policy.enforces_on_workloads() {
+                return false;
+            }
+            let matcher = &policy.matcher;
             let lacks_labels =
                 facts.namespace.is_none_or(Json::is_null) && matcher.reads_namespace_labels();
             lacks_labels

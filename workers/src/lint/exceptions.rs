@@ -48,6 +48,24 @@ pub(super) fn mistakes(
     warnings
 }
 
+/// The warning for a cluster-scoped exception that singles out some Pods or workloads, in every
+/// namespace. kubectl drops its `metadata.namespace`, so at admission only this shows that it had one.
+pub fn may_have_lost_namespace(exception: &Exception) -> Option<Warning> {
+    let Exception { matcher, conditions, .. } = exception;
+    let has_names =
+        matcher.match_resources.include.iter().any(|rule| !rule.resource_names.is_empty());
+    let is_suspect = exception.namespace().is_none()
+        && matcher.namespaces.is_empty()
+        && conditions.expressions().is_empty()
+        && (has_names || !matcher.objects.is_empty())
+        && (matcher.covers_writing(PODS) || exception.covers_workloads());
+    is_suspect.then(|| {
+        let message = "holds in every namespace, whatever its metadata.namespace; to confine it, \
+                       give it a namespaceSelector or make it a NamespacedAdmissionException";
+        Warning::new(Lint::IgnoredNamespace, message)
+    })
+}
+
 fn not_allowed(exception: &Exception, policy: &Policy, at: &FieldPath) -> Option<Warning> {
     let name = &policy.name;
     let end = match exception.allowed_end(policy) {

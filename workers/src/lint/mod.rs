@@ -7,6 +7,7 @@ mod rules;
 
 use std::{sync::Arc, time::SystemTime};
 
+pub use self::exceptions::may_have_lost_namespace;
 use crate::{
     kubernetes::{
         field::{FieldPath, suggest},

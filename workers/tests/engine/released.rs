@@ -64,8 +64,9 @@ fn policies_keep_their_fingerprints_and_ledger_hashes() {
 /// A replica that does not know a webhook's path runs every mutator for it, some of them twice.
 #[test]
 fn webhooks_keep_their_paths() {
-    let ids: BTreeSet<_> =
-        released_engine().set().webhooks().iter().map(|webhook| webhook.id.clone()).collect();
+    let engine = released_engine();
+    let known = engine.set().webhooks().iter().filter(|webhook| webhook.key.workloads.is_none());
+    let ids: BTreeSet<_> = known.map(|webhook| webhook.id.clone()).collect();
     assert_eq!(ids, serde_json::from_value(released("webhooks")).unwrap());
 }
 

@@ -44,7 +44,8 @@ fn mutators_keep_their_order_and_webhooks_that_fail_open_leave_a_write_its_time(
         let set = engine.set();
 
         for position in 0..resources.len() {
-            let members = set.webhooks().iter().flat_map(|webhook| &webhook.members);
+            let own = set.webhooks().iter().filter(|webhook| webhook.key.workloads.is_none());
+            let members = own.flat_map(|webhook| &webhook.members);
             let places = members.filter(|member| member.position == position).count();
             assert_eq!(places, usize::from(set.unregistrable(position).is_none()));
         }

@@ -36,7 +36,7 @@ async fn every_policy_of_the_library_can_be_installed_with_each_action() {
             .filter(|path| path.is_file())
             .map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned()),
     );
-    let own_values = "policies.allowed-registries.variables.registries={a.example/b},\
+    let own_values = "policies.allowed-registries.variables.registries={a.example/b/},\
                       policies.registry-mirror.variables.mirrors.quay\\.io=a.example,policies.sidecar.variables.image=a.example/s:1";
     for action in ["Audit", "Warn", "Deny"] {
         let actions =
@@ -53,10 +53,23 @@ async fn every_policy_of_the_library_can_be_installed_with_each_action() {
         assert!(policies.iter().all(|it| it["spec"]["validationActions"] == json!([action])));
         let ran = check(&policies, &[bad_pod()], &[]).await;
         assert_eq!(ran.code, i32::from(action == "Deny"), "{}", ran.err);
-        assert_contains(&ran.out, "use an image from a.example/b");
+        assert_contains(&ran.out, "use an image from a.example/b/");
+        let from_there = merged(
+            bad_pod(),
+            json!({"spec": {"containers": [{"name": "app", "image": "a.example/b/c:1"}]}}),
+        );
+        assert!(!check(&policies, &[from_there], &[]).await.out.contains("use an image from"));
     }
     for (values, cause) in [
         ("policies.no-lates=Warn", "there is no such policy"),
+        (
+            "policies.no-latest.action=Warn,policies.no-latest.variables.containers={a}",
+            "has no variable",
+        ),
+        (
+            "policies.required-labels.action=Warn,policies.required-labels.variables.labels=a",
+            "in the form",
+        ),
         ("policies.no-latest=Enforce", "no-latest"),
         (
             "policies.allowed-registries=Deny",

@@ -229,7 +229,7 @@ async fn many_different_conditions_take_few_calls(usher: &Installation) {
         usher.api.put(POLICIES, &policy(&format!("p{number}"), spec)).await.ok();
     }
     usher.until_healthy().await;
-    assert_eq!(usher.api.webhooks(VALIDATING).await.len(), 4);
+    assert_eq!(usher.api.webhooks(VALIDATING).await.len(), 5);
     let refusal = usher.api.try_pod("default", &pod("pod-39", json!({}))).await;
     assert_contains(&refusal.text, "denied the request: p39: no\"");
     let reviews = usher.replicas[0].metric("usher_policy_results_total").await;

@@ -53,7 +53,7 @@ async fn nothing_is_registered_until_the_gateway_is_reached_and_then_nothing_is_
     .ok();
     api.until_problem("cannot reach").await;
     assert!(usher.replicas[0].metric("usher_probe_age_seconds").await >= 1.0);
-    assert_eq!(api.webhooks(VALIDATING).await.len(), 4);
+    assert_eq!(api.webhooks(VALIDATING).await.len(), 5);
     assert_eq!(api.try_pod("default", &good_pod()).await.status, 500);
 }
 
