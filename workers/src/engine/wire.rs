@@ -128,10 +128,11 @@ impl Decision {
     /// A worker's decision. `None` if the response does not fit the admission.
     pub fn from_wire(response: JudgeResponse, admission: &Admission) -> Option<Self> {
         let position_of = |index: u32| Some(admission.candidates.get(index as usize)?.position);
-        let mut findings = Findings::default();
-        findings.patch = Patch::from_json(response.patch)?;
-        findings.changed_by =
-            response.changed_by.into_iter().map(position_of).collect::<Option<_>>()?;
+        let mut findings = Findings {
+            patch: Patch::from_json(response.patch)?,
+            changed_by: response.changed_by.into_iter().map(position_of).collect::<Option<_>>()?,
+            ..Findings::default()
+        };
         for finding in response.findings {
             findings.add(position_of(finding.policy)?, [decode(finding)?]);
         }

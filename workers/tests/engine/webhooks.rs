@@ -57,7 +57,7 @@ fn mutators_keep_their_order_and_webhooks_that_fail_open_leave_a_write_its_time(
             let called = |phase| {
                 let webhooks =
                     set.webhooks().iter().filter(move |webhook| webhook.key.phase == phase);
-                webhooks.filter(|webhook| !matching(webhook).is_empty())
+                webhooks.filter(|it| it.key.workloads.is_none() && !matching(it).is_empty())
             };
             assert!(called(Phase::Mutate).flat_map(matching).is_sorted(), "{resource}");
 

@@ -30,6 +30,7 @@ pub(super) struct Keeper {
 type Versions = (BTreeMap<String, String>, String);
 
 /// What is to be done about a ledger of amounts.
+#[expect(clippy::large_enum_variant, reason = "nearly every plan is a write")]
 pub(super) enum Plan {
     /// The count is older than the ledger.
     Wait,

@@ -47,7 +47,10 @@ pub(super) enum GroupError {
 
 /// The group of each bucket, with the Namespace that it was worked out from.
 #[derive(Default)]
-pub struct GroupCache(HashMap<Bucket, (Option<Arc<Document>>, Result<String, String>)>);
+pub struct GroupCache(HashMap<Bucket, (Option<Arc<Document>>, GroupName)>);
+
+/// A group's name, or why `groupBy` has given none.
+type GroupName = Result<String, String>;
 
 /// What the stored objects use, by group.
 #[derive(Default)]
