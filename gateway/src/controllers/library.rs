@@ -18,6 +18,8 @@ use crate::{
     text::clipped,
 };
 
+/// The name under which a policy was made. A user's copy has its labels too, and is not ours.
+const NAME_ANNOTATION: &str = "usher.dev/library-policy";
 const RETRY: Duration = Duration::from_secs(5);
 const MAX_PROBLEM_BYTES: usize = 1024;
 
@@ -103,6 +105,7 @@ fn plan(
     let is_ours = |policy: &Stored| {
         let labelled = json!({"metadata": {"labels": policy.metadata["labels"]}});
         Installation::owner_of(&labelled).as_ref() == Some(installation)
+            && policy.metadata["annotations"][NAME_ANNOTATION] == policy.metadata["name"]
     };
     let mut changes = Vec::new();
     for (name, text) in data.as_object().into_iter().flatten() {
@@ -130,7 +133,7 @@ fn plan(
 async fn make(leader: &Leader, name: &str, change: Change) -> Result<(), String> {
     let target = Target::own(&crd::POLICY);
     let policy = |spec: Value| {
-        let metadata = json!({"name": name, "labels": leader.replica.installation.labels()});
+        let metadata = json!({"name": name, "labels": leader.replica.installation.labels(), "annotations": {NAME_ANNOTATION: name}});
         json!({"apiVersion": usher_proto::API_VERSION, "kind": crd::POLICY.name, "metadata": metadata, "spec": spec})
     };
     let made = match change {

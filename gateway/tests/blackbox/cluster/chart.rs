@@ -3,7 +3,8 @@ use usher_workers::formats::document::{SourceFile, manifests};
 
 use crate::{
     harness::{
-        ApiServer, Ran, assert_contains, fixtures::*, program, project, render_chart, usher,
+        ApiServer, Installation, POLICIES, Ran, assert_contains, expect, fixtures::*, program,
+        project, render_chart, until, usher,
     },
     lookups::check,
 };
@@ -81,6 +82,38 @@ async fn every_policy_of_the_library_can_be_installed_with_each_action() {
         assert_eq!(ran.code, 1, "{values}");
         assert_contains(&ran.err, cause);
     }
+}
+
+#[tokio::test]
+async fn the_leader_keeps_the_charts_policies_and_no_others() {
+    let usher = need!(Installation::start(1, &[]).await);
+    let api = &usher.api;
+    let install = async |values: &str| {
+        let parts = ["--set", values, "-s", "templates/rbac.yaml", "-s", "templates/library.yaml"];
+        api.apply(&render_chart(&parts).await.unwrap().ok().out).await;
+    };
+    let until_actions = async |name: &str, expected: Value| {
+        until(name, async || {
+            let stored = api.get(&format!("{POLICIES}/{name}")).await.json();
+            expect(stored["spec"]["validationActions"] == expected, &stored).map(|()| stored)
+        })
+        .await
+    };
+    install("policies.no-latest=Warn").await;
+    let made = until_actions("no-latest", json!(["Warn"])).await;
+    let edit = json!({"spec": {"validationActions": ["Audit"]}});
+    api.patch(&format!("{POLICIES}/no-latest"), &edit).await.ok();
+    until_actions("no-latest", json!(["Warn"])).await;
+
+    let metadata = json!({"labels": made["metadata"]["labels"], "annotations": made["metadata"]["annotations"]});
+    api.enforce(&merged(team_label(), json!({"metadata": metadata}))).await;
+    install("policies.team-label=Audit").await;
+    api.until_problem("another policy has its name").await;
+    until_actions("no-latest", Value::Null).await;
+    install("policies.no-latest=Deny").await;
+    until_actions("no-latest", json!(["Deny"])).await;
+    usher.until_healthy().await;
+    until_actions("team-label", json!(["Deny"])).await;
 }
 
 #[test]

@@ -1,4 +1,5 @@
 //! The library's two Pod Security policies, against the API server's own Pod Security admission.
+//! `POD_SECURITY_SEED` and `POD_SECURITY_CREATES` try other Pods, and more.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 use crate::harness::{ApiServer, Installation, fixtures::*, say};
 
 const SEED: u64 = 34;
-const CREATES: usize = 450;
+const CREATES: usize = 1200;
 const STORED: usize = 30;
 const LEVELS: [&str; 2] = ["baseline", "restricted"];
 
