@@ -7,14 +7,9 @@
 //! The interpreter and the libraries know nothing of each other: the compiler looks functions up,
 //! and leaves pointers to them in the program.
 
-mod value;
-
-pub mod json;
 mod types;
 
 mod runtime;
-
-mod regex;
 
 mod program;
 
@@ -24,13 +19,16 @@ mod library;
 mod compile;
 
 pub use compile::{CompileError, Expect, Linter, Mistake, MistakeKind, fields_read, names_used};
-pub use eval::{Arena, Evaluation, Reading};
+pub use eval::{Evaluation, Reading};
 pub use program::{LookupDeclaration, Program, Scope};
-pub use regex::is_match;
-pub use runtime::{Cluster, EvalError, InputName, Inputs, Instancetypes, Selection};
+pub use runtime::{Cluster, InputName, Inputs, Instancetypes, Selection};
 pub use types::{Form, Shape};
-pub use value::{
-    Value,
-    access::{AccessCheck, AccessDecision},
-    canonical_quantity, image, same_text,
+pub use usher_eval::{
+    Arena, EvalError, json,
+    regex::is_match,
+    value::{
+        Value,
+        access::{AccessCheck, AccessDecision},
+        canonical_quantity, image, same_text,
+    },
 };

@@ -243,7 +243,7 @@ fn template(text: &IdedExpr) -> String {
 fn takes(form: &Form, literal: &LiteralValue) -> bool {
     use LiteralValue::{Boolean, Bytes, Double, Int, Null, String, UInt};
     match (form, literal) {
-        (Form::Quantity, String(text)) => crate::value::Quantity::parse(text.trim()).is_ok(),
+        (Form::Quantity, String(text)) => usher_eval::value::Quantity::parse(text.trim()).is_ok(),
         (Form::Int, Double(number)) => number.fract() == 0.0,
         (Form::Any, _)
         | (_, Null)

@@ -2,6 +2,7 @@
 
 use bumpalo::Bump;
 use cel::common::ast::{Expr, IdedExpr, LiteralValue};
+use usher_eval::value::Val;
 
 use super::{CompileError, Expect, lint::Linting, parse::Syntax};
 use crate::{
@@ -9,7 +10,6 @@ use crate::{
     program::{ExprInfo, Scope, node::Node},
     runtime::{CostMeter, Inputs},
     types::{Bindings, Type},
-    value::Val,
 };
 
 /// How deep an expression may nest, with its variables. It is above the parser's limit, which does

@@ -1,6 +1,7 @@
 //! Compiles `lookups` and `authorizer`, whose values come from the cluster and are never constant.
 
 use cel::common::ast::{Expr, IdedExpr};
+use usher_eval::value::Val;
 
 use super::{
     checker::{CheckResult, Checker, Typed},
@@ -14,7 +15,6 @@ use crate::{
     },
     runtime::InputName,
     types::Type,
-    value::Val,
 };
 
 pub(super) const LOOKUP_USAGE: &str = "a lookup is read as lookups.<name>.list(), \

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use cel::common::ast::operators as op;
+use usher_eval::value::Val;
 
 use super::{
     CompileError, Expect,
@@ -20,7 +21,6 @@ use crate::{
     },
     runtime::InputName,
     types::{Shape, Type},
-    value::Val,
 };
 
 /// How many mistakes are reported for one expression.

@@ -1,6 +1,7 @@
 //! Lists, maps and structs that are written out.
 
 use cel::common::ast::{EntryExpr, IdedExpr, ListExpr, MapExpr, StructExpr};
+use usher_eval::value::{Val, map};
 
 use super::{
     CompileError,
@@ -10,7 +11,6 @@ use super::{
 use crate::{
     program::node::{Element, Node},
     types::{Type, field_names, field_type, is_patch_type},
-    value::{Val, map},
 };
 
 /// The types seen so far among a list's items, or among a map's keys or values.

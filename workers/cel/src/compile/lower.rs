@@ -1,6 +1,7 @@
 //! Picks the node for a call whose types are known, and evaluates constant calls ahead.
 
 use cel::common::ast::operators as op;
+use usher_eval::{regex::Pattern, value::Val};
 
 use super::{
     CompileError,
@@ -9,9 +10,7 @@ use super::{
 use crate::{
     library::Function,
     program::node::{Call, Node},
-    regex::Pattern,
     types::Type,
-    value::Val,
 };
 
 /// The longest string for a [`Node::Is`]. Comparing with a string this short costs 1 in Kubernetes,

@@ -1,6 +1,7 @@
 //! Resolves identifiers, and the fields selected from them.
 
 use cel::common::ast::{Expr, IdedExpr, SelectExpr};
+use usher_eval::value::Val;
 
 use super::{
     CompileError,
@@ -12,7 +13,6 @@ use crate::{
     program::node::{Field, Node, Path, Root},
     runtime::{Cause, InputName},
     types::{Type, field_names, field_type, is_patch_type},
-    value::Val,
 };
 
 const TYPE_NAMES: [&str; 15] = [

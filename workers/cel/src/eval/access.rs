@@ -1,5 +1,7 @@
 //! Selecting fields, testing for them, and indexing.
 
+use usher_eval::value::{Val, map, same_text};
+
 use super::{
     Interpreter,
     interpreter::{BoolResult, refuses_comparison},
@@ -7,7 +9,6 @@ use super::{
 use crate::{
     program::node::{Field, Node, Path, Root},
     runtime::{Cause, Fault, NO_OVERLOAD, ValResult},
-    value::{Val, map, same_text},
 };
 
 impl<'a> Interpreter<'a> {

@@ -1,13 +1,14 @@
 //! Finds the values that gave a condition its result.
 
-use super::{Interpreter, loops::LoopRange};
-use crate::{
+use usher_eval::{
     json::Json,
-    program::{
-        Program,
-        node::{Loop, LoopKind, Node, Path, Root},
-    },
     value::{Val, json_text, map},
+};
+
+use super::{Interpreter, loops::LoopRange};
+use crate::program::{
+    Program,
+    node::{Loop, LoopKind, Node, Path, Root},
 };
 
 const MAX_READINGS: usize = 12;

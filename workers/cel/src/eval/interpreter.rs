@@ -1,6 +1,7 @@
 //! Walks a program's tree. The costs charged here are cel-go's.
 
 use bumpalo::Bump;
+use usher_eval::value::{Struct, Val, same_text};
 
 use super::trim;
 use crate::{
@@ -9,7 +10,6 @@ use crate::{
         node::{Call, Element, MAX_ARGS, Node},
     },
     runtime::{Cause, Context, CostMeter, Fault, Inputs, NO_OVERLOAD, ValResult, compare},
-    value::{Struct, Val, same_text},
 };
 
 const LIST_COST: usize = 10;

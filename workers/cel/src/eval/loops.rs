@@ -1,10 +1,11 @@
 //! The macros that bind variables. Each step costs what its expansion does in cel-go.
 
+use usher_eval::value::{Val, map::Entry};
+
 use super::{Interpreter, interpreter::BoolResult};
 use crate::{
     program::node::{Loop, LoopKind},
     runtime::{Cause, Fault, NO_OVERLOAD, ValResult, sort_by_keys},
-    value::{Val, map::Entry},
 };
 
 /// What a loop runs over.

@@ -6,40 +6,15 @@ mod interpreter;
 mod loops;
 mod trim;
 
-use bumpalo::Bump;
+use usher_eval::{Arena, EvalError, value::Value};
 
 use crate::{
     program::{Program, Scope},
-    runtime::{CostMeter, EvalError, Inputs},
-    value::Value,
+    runtime::{CostMeter, Inputs},
 };
 use explain::Explainer;
 pub use explain::Reading;
 pub(crate) use interpreter::Interpreter;
-
-/// The most memory that an arena keeps when it is reset, so that one large request does not hold
-/// memory for good.
-const RETAINED_BYTES: usize = 256 * 1024;
-
-/// Scratch memory for evaluations.
-#[derive(Debug, Default)]
-pub struct Arena(Bump);
-
-impl Arena {
-    /// Frees all values, and keeps a small amount of memory for the next evaluation.
-    pub fn reset(&mut self) {
-        if self.0.allocated_bytes() > RETAINED_BYTES {
-            self.0 = Bump::new();
-        } else {
-            self.0.reset();
-        }
-    }
-
-    /// The memory that this arena holds.
-    pub fn allocated_bytes(&self) -> usize {
-        self.0.allocated_bytes()
-    }
-}
 
 /// One stage of a policy: its expressions share a cost budget, and evaluate each variable once.
 pub struct Evaluation<'a>(Interpreter<'a>);
@@ -57,7 +32,7 @@ impl<'a> Evaluation<'a> {
         interrupt: &'a dyn Fn() -> bool,
     ) -> Self {
         Evaluation(Interpreter::new(
-            &arena.0,
+            arena.bump(),
             scope.variables(),
             inputs,
             CostMeter::new(budget, interrupt),

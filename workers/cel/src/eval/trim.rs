@@ -1,9 +1,8 @@
 //! Hides the parts of `request` and `namespaceObject` that the API server hides.
 
-use crate::{
-    runtime::{Context, Fault, InputName, ValResult},
-    value::Val,
-};
+use usher_eval::value::Val;
+
+use crate::runtime::{Context, Fault, InputName, ValResult};
 
 /// The fields of a Namespace's metadata that expressions may see.
 const NAMESPACE_METADATA: [&str; 12] = [

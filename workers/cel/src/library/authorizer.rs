@@ -1,9 +1,7 @@
 //! Kubernetes' `authorizer` library.
 
-use super::{Function, function};
-use crate::{
+use usher_eval::{
     json::Json,
-    runtime::{Cause, Context, Fault, NO_OVERLOAD, ValResult},
     value::{
         Val,
         access::{
@@ -13,6 +11,9 @@ use crate::{
         named_format::{dns1123_label, dns1123_subdomain},
     },
 };
+
+use super::{Function, function};
+use crate::runtime::{Cause, Context, Fault, NO_OVERLOAD, ValResult};
 
 /// Kubernetes' cost of one check. It lets an expression make two.
 const CHECK_COST: u64 = 350_000;

@@ -1,10 +1,9 @@
 //! Conversions between CEL's basic types, in Go's formats.
 
+use usher_eval::value::{Val, double_text, duration_text};
+
 use super::{Function, function, operators::OVERFLOW, special_form};
-use crate::{
-    runtime::{Cause, Context, Fault, NO_OVERLOAD, ValResult},
-    value::{Val, double_text, duration_text},
-};
+use crate::runtime::{Cause, Context, Fault, NO_OVERLOAD, ValResult};
 
 pub(super) static FUNCTIONS: &[Function] = &[
     special_form("dyn", &["(A) -> dyn"]),

@@ -1,13 +1,12 @@
 //! `image()`, which reads an image's name as `images` policies do.
 
-use super::{Function, conversions::text_operand, function};
-use crate::{
-    runtime::{Context, Fault, NO_OVERLOAD, ValResult},
-    value::{
-        Image, Val,
-        image::{Reference, Version},
-    },
+use usher_eval::value::{
+    Image, Val,
+    image::{Reference, Version},
 };
+
+use super::{Function, conversions::text_operand, function};
+use crate::runtime::{Context, Fault, NO_OVERLOAD, ValResult};
 
 const PART: &[&str] = &["Image.() -> string"];
 

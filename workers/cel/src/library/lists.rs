@@ -2,14 +2,13 @@
 
 use std::cmp::Ordering;
 
+use usher_eval::value::Val;
+
 use super::{
     Function, function,
     operators::{add, list_contains},
 };
-use crate::{
-    runtime::{Context, Fault, NO_OVERLOAD, ValResult, compare},
-    value::Val,
-};
+use crate::runtime::{Context, Fault, NO_OVERLOAD, ValResult, compare};
 
 const EXTREME: &[&str] =
     &["list<#>.() -> # for int uint double bool duration timestamp string bytes"];

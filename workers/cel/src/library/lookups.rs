@@ -1,10 +1,8 @@
 //! The methods of `lookups.<name>`. Each is given the lookup's position in place of a receiver.
 
-use crate::{
-    json::Json,
-    runtime::{Context, Fault, NO_OVERLOAD, Selection, ValResult},
-    value::Val,
-};
+use usher_eval::{json::Json, value::Val};
+
+use crate::runtime::{Context, Fault, NO_OVERLOAD, Selection, ValResult};
 
 /// The cost of reading one object, beside that of its size.
 const OBJECT_COST: usize = 10;
@@ -63,5 +61,5 @@ fn find<'a>(
         })
     });
     charged?;
-    found.ok_or_else(|| cx.meter.interrupt())
+    found.ok_or_else(|| cx.meter.interrupt().into())
 }

@@ -1,16 +1,15 @@
 //! `format.dns1123Label()` and the other named formats.
 
-use super::{Function, conversions::text_operand, function};
-use crate::{
-    runtime::{Context, NO_OVERLOAD, ValResult},
-    value::{
-        Val,
-        named_format::{
-            NamedFormat, completed, dns1035_label, dns1123_label, dns1123_subdomain, is_base64,
-            is_date, is_datetime, is_uuid, label_value, qualified_name, unless, uri,
-        },
+use usher_eval::value::{
+    Val,
+    named_format::{
+        NamedFormat, completed, dns1035_label, dns1123_label, dns1123_subdomain, is_base64,
+        is_date, is_datetime, is_uuid, label_value, qualified_name, unless, uri,
     },
 };
+
+use super::{Function, conversions::text_operand, function};
+use crate::runtime::{Context, NO_OVERLOAD, ValResult};
 
 /// Declares each format for `format.named`, and as a function of its own.
 macro_rules! formats {

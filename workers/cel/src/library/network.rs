@@ -2,14 +2,13 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use super::{Function, conversions::text_operand, function};
-use crate::{
-    runtime::{Context, Fault, NO_OVERLOAD, ValResult},
-    value::{
-        Val,
-        network::{Cidr, parse_ip},
-    },
+use usher_eval::value::{
+    Val,
+    network::{Cidr, parse_ip},
 };
+
+use super::{Function, conversions::text_operand, function};
+use crate::runtime::{Context, Fault, NO_OVERLOAD, ValResult};
 
 const OF_TEXT: &[&str] = &["(string) -> bool"];
 const OF_IP: &[&str] = &["IP.() -> bool"];

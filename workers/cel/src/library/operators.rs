@@ -2,11 +2,10 @@
 
 use std::cmp::Ordering;
 
+use usher_eval::value::{Val, map};
+
 use super::{Function, function, special_form};
-use crate::{
-    runtime::{Cause, Context, Fault, NO_OVERLOAD, ValResult, compare},
-    value::{Val, map},
-};
+use crate::runtime::{Cause, Context, Fault, NO_OVERLOAD, ValResult, compare};
 
 pub(super) const OVERFLOW: Fault<'static> = &Cause::Text("integer overflow");
 const UNSIGNED_OVERFLOW: Fault<'static> = &Cause::Text("unsigned integer overflow");

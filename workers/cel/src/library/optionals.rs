@@ -1,10 +1,9 @@
 //! Optional values.
 
+use usher_eval::value::Val;
+
 use super::{Function, function, special_form};
-use crate::{
-    runtime::{Cause, Context, NO_OVERLOAD, ValResult},
-    value::Val,
-};
+use crate::runtime::{Cause, Context, NO_OVERLOAD, ValResult};
 
 pub(super) static FUNCTIONS: &[Function] = &[
     special_form(

@@ -2,11 +2,10 @@
 
 use std::cmp::Ordering;
 
+use usher_eval::value::{Quantity, Val};
+
 use super::{Function, conversions::text_operand, function};
-use crate::{
-    runtime::{Cause, Context, Fault, NO_OVERLOAD, ValResult},
-    value::{Quantity, Val},
-};
+use crate::runtime::{Cause, Context, Fault, NO_OVERLOAD, ValResult};
 
 const ARITHMETIC: &[&str] = &["Quantity.(#) -> Quantity for Quantity int"];
 const TEST: &[&str] = &["Quantity.(Quantity) -> bool"];

@@ -2,12 +2,15 @@
 
 use std::{cell::RefCell, collections::VecDeque, rc::Rc};
 
+use usher_eval::{
+    regex::{self, Pattern},
+    value::Val,
+};
+
 use super::{Function, function, strings::limit};
 use crate::{
     program::RegexNative,
-    regex::{self, Pattern},
     runtime::{Context, Fault, NO_OVERLOAD, ValResult},
-    value::Val,
 };
 
 pub(super) static FUNCTIONS: &[Function] = &[

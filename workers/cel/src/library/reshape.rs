@@ -1,12 +1,10 @@
 //! Version 3 of cel-go's lists extension.
 
 use bumpalo::collections::Vec as ArenaVec;
+use usher_eval::value::{MAX_NESTING, Val};
 
 use super::{Function, function, operators::list_contains};
-use crate::{
-    runtime::{Cause, Context, Fault, NO_OVERLOAD, TOO_DEEP, ValResult, sort_by_keys},
-    value::{MAX_NESTING, Val},
-};
+use crate::runtime::{Cause, Context, Fault, NO_OVERLOAD, TOO_DEEP, ValResult, sort_by_keys};
 
 pub(super) static FUNCTIONS: &[Function] = &[
     function("slice", &["list<A>.(int, int) -> list<A>"], slice),

@@ -4,14 +4,13 @@ use std::cmp::Ordering;
 
 use ::semver::{Prerelease, Version};
 
-use super::{Function, conversions::text_operand, function};
-use crate::{
-    runtime::{Context, Fault, NO_OVERLOAD, ValResult},
-    value::{
-        Val,
-        semver::{Semver, parse_version},
-    },
+use usher_eval::value::{
+    Val,
+    semver::{Semver, parse_version},
 };
+
+use super::{Function, conversions::text_operand, function};
+use crate::runtime::{Context, Fault, NO_OVERLOAD, ValResult};
 
 const PART: &[&str] = &["Semver.() -> int"];
 const TEST: &[&str] = &["Semver.(Semver) -> bool"];

@@ -1,10 +1,9 @@
 //! CEL's string functions, and version 2 of cel-go's extension. Positions count characters.
 
+use usher_eval::value::Val;
+
 use super::{Function, function};
-use crate::{
-    runtime::{Context, Fault, NO_OVERLOAD, ValResult},
-    value::Val,
-};
+use crate::runtime::{Context, Fault, NO_OVERLOAD, ValResult};
 
 const TEST: &[&str] = &["string.(string) -> bool"];
 const CHANGE: &[&str] = &["string.() -> string"];

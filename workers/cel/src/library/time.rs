@@ -3,6 +3,10 @@
 use std::time::SystemTime;
 
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+use usher_eval::value::{
+    Val, duration,
+    time::{NANOS_PER_SECOND, Time},
+};
 
 use super::{
     Function,
@@ -10,13 +14,7 @@ use super::{
     function,
     operators::OVERFLOW,
 };
-use crate::{
-    runtime::{Cause, Context, Fault, NO_OVERLOAD, ValResult},
-    value::{
-        Val, duration,
-        time::{NANOS_PER_SECOND, Time},
-    },
-};
+use crate::runtime::{Cause, Context, Fault, NO_OVERLOAD, ValResult};
 
 const OUT_OF_RANGE: Fault<'static> = &Cause::Text("timestamp overflow");
 

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Function, conversions::text_operand, function};
-use crate::{
-    runtime::{Context, Fault, NO_OVERLOAD, ValResult},
-    value::{
-        Val,
-        url::{self, Url, check_request_uri},
-    },
+use usher_eval::value::{
+    Val,
+    url::{self, Url, check_request_uri},
 };
+
+use super::{Function, conversions::text_operand, function};
+use crate::runtime::{Context, Fault, NO_OVERLOAD, ValResult};
 
 const PART: &[&str] = &["URL.() -> string"];
 

@@ -1,10 +1,8 @@
 //! The types of the function pointers that a program calls.
 
-use crate::{
-    regex::Pattern,
-    runtime::{Context, ValResult},
-    value::Val,
-};
+use usher_eval::{regex::Pattern, value::Val};
+
+use crate::runtime::{Context, ValResult};
 
 /// The implementation of a function. It gets its receiver first, answers
 /// [`NO_OVERLOAD`](crate::runtime::NO_OVERLOAD) to arguments that it does not take, and charges the

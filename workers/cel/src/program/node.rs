@@ -1,11 +1,9 @@
 //! The tree that a program runs.
 
+use usher_eval::{regex::Pattern, value::Val};
+
 use super::{Native, RegexNative};
-use crate::{
-    regex::Pattern,
-    runtime::{Fault, InputName},
-    value::Val,
-};
+use crate::runtime::{Fault, InputName};
 
 /// The most arguments that any function takes, its receiver included.
 pub(crate) const MAX_ARGS: usize = 4;

@@ -1,6 +1,6 @@
 //! What expressions can ask about the cluster.
 
-use crate::{
+use usher_eval::{
     json::Json,
     value::access::{AccessCheck, AccessDecision},
 };

@@ -2,8 +2,9 @@
 
 use std::cmp::Ordering;
 
+use usher_eval::value::{MAX_NESTING, Val, map, same_text};
+
 use super::{Cause, CostMeter, Fault, NO_OVERLOAD, TOO_DEEP};
-use crate::value::{MAX_NESTING, Val, map, same_text};
 
 /// Deep equality. Every step is metered, since shared parts can make a small value vast.
 pub(crate) fn equal(meter: &mut CostMeter, a: &Val, b: &Val) -> Result<bool, Fault<'static>> {

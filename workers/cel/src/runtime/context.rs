@@ -4,9 +4,9 @@ use bumpalo::{
     Bump,
     collections::{String as ArenaString, Vec as ArenaVec},
 };
+use usher_eval::value::{Val, map};
 
 use super::{Cause, CostMeter, Fault, Inputs, ValResult};
-use crate::value::{Val, map};
 
 /// What a function may use: the arena, the meter and the inputs.
 pub(crate) struct Context<'a> {
@@ -92,7 +92,7 @@ impl<'a> Context<'a> {
     #[inline]
     pub(crate) fn scan(&mut self, text: &str, passes: usize) -> Result<(), Fault<'a>> {
         let length = self.length(text)?;
-        self.meter.traverse(length * passes)
+        Ok(self.meter.traverse(length * passes)?)
     }
 
     /// An error with this cause, or the meter's error if the budget has no room for it.
@@ -113,7 +113,7 @@ impl<'a> Context<'a> {
     ) -> Fault<'a> {
         match self.meter.allocate(size_of_val(values)) {
             Ok(()) => self.fault(cause(self.arena.alloc_slice_copy(values))),
-            Err(exhausted) => exhausted,
+            Err(exhausted) => exhausted.into(),
         }
     }
 }

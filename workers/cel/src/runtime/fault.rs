@@ -2,10 +2,13 @@
 
 use std::fmt;
 
-use crate::{
-    types::is_operator,
+use usher_eval::{
+    EvalError, Stop,
+    regex::SearchError,
     value::{Val, double_text},
 };
+
+use crate::types::is_operator;
 
 /// An evaluation error, as a pointer to its cause.
 pub(crate) type Fault<'a> = &'a Cause<'a>;
@@ -58,9 +61,7 @@ impl fmt::Display for Cause<'_> {
             Cause::InVariable(name, cause) => {
                 write!(f, "composited variable {name:?} fails to evaluate: {cause}")
             }
-            Cause::ExpressionLimit => {
-                f.write_str("operation cancelled: actual cost limit exceeded")
-            }
+            Cause::ExpressionLimit => Stop::ExpressionLimit.fmt(f),
             Cause::OutOfBudget => EvalError::OutOfBudget.fmt(f),
             Cause::Interrupted => EvalError::Interrupted.fmt(f),
         }
@@ -105,23 +106,25 @@ fn clip(text: &str) -> &str {
     text.get(..text.floor_char_boundary(MAX_MESSAGE_BYTES)).unwrap_or(text)
 }
 
-/// Why an expression has no value.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum EvalError {
-    /// The expression raised an error, such as a missing key.
-    #[error("{0}")]
-    Failed(String),
-    /// The expression, or a variable that it uses, passed the cost limit of a single expression.
-    #[error("{0}")]
-    TooCostly(String),
-    /// The stage's budget is spent.
-    #[error(
-        "validation failed due to running out of cost budget, no further validation rules will be run"
-    )]
-    OutOfBudget,
-    /// The caller's interrupt stopped the evaluation.
-    #[error("operation interrupted")]
-    Interrupted,
+impl From<Stop> for Fault<'_> {
+    #[cold]
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::ExpressionLimit => &Cause::ExpressionLimit,
+            Stop::OutOfBudget => &Cause::OutOfBudget,
+            Stop::Interrupted => &Cause::Interrupted,
+        }
+    }
+}
+
+impl From<SearchError> for Fault<'_> {
+    #[cold]
+    fn from(error: SearchError) -> Self {
+        match error {
+            SearchError::Stopped(stop) => stop.into(),
+            SearchError::TooLarge => &Cause::Text("regular expression is too large"),
+        }
+    }
 }
 
 impl From<Fault<'_>> for EvalError {

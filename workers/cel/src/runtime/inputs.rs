@@ -2,8 +2,9 @@
 
 use std::time::SystemTime;
 
+use usher_eval::{json::Json, value::Val};
+
 use super::Cluster;
-use crate::{json::Json, value::Val};
 
 /// The name of a variable that a request gives to expressions, such as `object`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,18 +1,15 @@
-//! What the interpreter and the libraries share: inputs, errors, the cost meter, and metered
-//! operations on values.
+//! What the interpreter and the libraries share: inputs, errors, and metered operations on values.
 
 mod cluster;
 pub(crate) mod compare;
 mod context;
 mod fault;
 mod inputs;
-mod meter;
 mod sort;
 
 pub use cluster::{Cluster, Selection};
 pub(crate) use context::Context;
-pub use fault::EvalError;
 pub(crate) use fault::{Cause, Fault, NO_OVERLOAD, TOO_DEEP, ValResult};
 pub use inputs::{InputName, Inputs, Instancetypes};
-pub(crate) use meter::CostMeter;
 pub(crate) use sort::sort_by_keys;
+pub(crate) use usher_eval::CostMeter;

@@ -2,8 +2,9 @@
 
 use std::{cmp::Ordering, mem::discriminant};
 
+use usher_eval::value::Val;
+
 use super::{Cause, Context, ValResult, compare};
-use crate::value::Val;
 
 /// Sorts `items` by the key at the same index. Items with equal keys keep their order.
 pub(crate) fn sort_by_keys<'a>(

@@ -3,11 +3,12 @@
 mod number;
 mod text;
 
+use usher_eval::value::Val;
+
 use super::{Function, function};
 use crate::{
     runtime::{Cause, Context, Fault, NO_OVERLOAD, ValResult},
     types::Type,
-    value::Val,
 };
 use text::Output;
 

@@ -1,10 +1,11 @@
 //! The `%s` clause, written to a string whose growth is metered.
 
+use usher_eval::value::{MAX_NESTING, Val, double_text, duration_text, map::Entry};
+
 use super::mismatch;
 use crate::{
     library::strings::escape_letter,
     runtime::{Cause, Context, Fault, TOO_DEEP, ValResult},
-    value::{MAX_NESTING, Val, double_text, duration_text, map::Entry},
 };
 
 type WriteResult<'a> = Result<(), Fault<'a>>;

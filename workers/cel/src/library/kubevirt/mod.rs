@@ -4,8 +4,9 @@ mod vcpus;
 mod virtual_machine; // Where each kind keeps that description.
 mod windows;
 
+use usher_eval::value::Val;
+
 use super::{Function, function};
-use crate::value::Val;
 use virtual_machine::VirtualMachine;
 
 /// The name of the only function that uses [`Instancetypes`](crate::runtime::Instancetypes).

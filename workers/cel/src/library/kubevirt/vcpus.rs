@@ -1,11 +1,12 @@
 //! Counts a guest's vCPUs as KubeVirt does, but without its 32-bit overflow.
 
-use super::VirtualMachine;
-use crate::{
+use usher_eval::{
     json::Json,
-    runtime::{Cause, Context, Fault},
     value::{Quantity, Val, double_text},
 };
+
+use super::VirtualMachine;
+use crate::runtime::{Cause, Context, Fault};
 
 const CLUSTER_WIDE: &str = "VirtualMachineClusterInstancetype";
 const NAMESPACED: &str = "VirtualMachineInstancetype";

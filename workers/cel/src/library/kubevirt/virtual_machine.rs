@@ -1,10 +1,8 @@
 //! Finds one machine in an instance, or in the templates of its parents.
 
-use crate::{
-    json::Json,
-    runtime::{Cause, Context, Fault, NO_OVERLOAD},
-    value::Val,
-};
+use usher_eval::{json::Json, value::Val};
+
+use crate::runtime::{Cause, Context, Fault, NO_OVERLOAD};
 
 const OTHER_KIND: &str = "expected a VirtualMachineInstance, VirtualMachine, VirtualMachinePool \
                           or VirtualMachineInstanceReplicaSet";

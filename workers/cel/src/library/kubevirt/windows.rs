@@ -2,11 +2,10 @@
 //!
 //! The match condition of `deploy/policies/windows-licence.yaml` lists the same signs.
 
+use usher_eval::json::Json;
+
 use super::VirtualMachine;
-use crate::{
-    json::Json,
-    runtime::{Context, Fault},
-};
+use crate::runtime::{Context, Fault};
 
 const ANNOTATIONS: [&str; 3] =
     ["vm.kubevirt.io/os", "kubevirt.io/cluster-preference-name", "kubevirt.io/preference-name"];

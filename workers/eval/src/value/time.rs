@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::{SignedDuration, civil::DateTime};
 
-pub(crate) const NANOS_PER_SECOND: i64 = 1_000_000_000;
+pub const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
 /// The first second of the year 1, and the last of 9999.
 const EARLIEST: i64 = -62_135_596_800;
@@ -17,7 +17,7 @@ const CYCLE_SECONDS: i64 = 146_097 * 86_400;
 
 /// A timestamp in the years 1 to 9999.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Time {
+pub struct Time {
     seconds: i64,
     nanos: i32,
     /// The time zone's offset, in seconds east of UTC. Only the timestamp's text shows it.
@@ -25,32 +25,32 @@ pub(crate) struct Time {
 }
 
 impl Time {
-    pub(crate) fn from_nanos(nanos: i128) -> Option<Time> {
+    pub fn from_nanos(nanos: i128) -> Option<Time> {
         let second = i128::from(NANOS_PER_SECOND);
         let seconds = i64::try_from(nanos.div_euclid(second)).ok()?;
         let time = Time { seconds, nanos: nanos.rem_euclid(second) as i32, offset: 0 };
         (EARLIEST..=LATEST).contains(&seconds).then_some(time)
     }
 
-    pub(crate) fn nanos(self) -> i128 {
+    pub fn nanos(self) -> i128 {
         i128::from(self.seconds) * i128::from(NANOS_PER_SECOND) + i128::from(self.nanos)
     }
 
-    pub(crate) fn seconds(self) -> i64 {
+    pub fn seconds(self) -> i64 {
         self.seconds
     }
 
-    pub(crate) fn is_earliest(self) -> bool {
+    pub fn is_earliest(self) -> bool {
         self.seconds == EARLIEST && self.nanos == 0
     }
 
-    pub(crate) fn plus(self, nanos: i128) -> Option<Time> {
+    pub fn plus(self, nanos: i128) -> Option<Time> {
         Some(Time { offset: self.offset, ..Time::from_nanos(self.nanos() + nanos)? })
     }
 
     /// The year, and the rest of the date and time, `offset` seconds east of UTC.
     /// The year comes apart because it may be 10000, which jiff cannot hold.
-    pub(crate) fn civil(self, offset: i64) -> (i64, DateTime) {
+    pub fn civil(self, offset: i64) -> (i64, DateTime) {
         let local = self.seconds.saturating_add(offset);
         let within_cycle = SignedDuration::new(local.rem_euclid(CYCLE_SECONDS), self.nanos);
         let civil = EPOCH.saturating_add(within_cycle);
@@ -58,7 +58,7 @@ impl Time {
     }
 
     /// Parses RFC 3339 as Go does, which allows a one-digit hour and a comma before the fraction.
-    pub(crate) fn parse(text: &str) -> Option<Time> {
+    pub fn parse(text: &str) -> Option<Time> {
         let (date, rest) = text.split_once('T')?;
         let (clock, zone) = rest.split_at(rest.find(['Z', '+', '-'])?);
         let (clock, fraction) = clock.split_once(['.', ',']).unwrap_or((clock, "0"));
@@ -87,7 +87,7 @@ impl Time {
 }
 
 /// Parses numbers of exactly these widths, with `separator` between them.
-pub(crate) fn numbers<const N: usize>(
+pub fn numbers<const N: usize>(
     text: &str,
     separator: char,
     widths: [usize; N],

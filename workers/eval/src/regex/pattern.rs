@@ -11,21 +11,28 @@ use regex_automata::{
 use regex_syntax::hir::{Dot, Hir, Look, Repetition};
 
 use super::syntax::{self, TOO_LARGE, Translated};
-use crate::runtime::{Cause, CostMeter, Fault};
+use crate::{error::Stop, meter::CostMeter};
 
 /// The most memory for one automaton: enough for `\pL{1,253}`, in either direction.
-pub(crate) const MAX_BYTES: usize = 16 << 20;
+pub const MAX_BYTES: usize = 16 << 20;
 
 /// The size of the DFA's cache, for each pattern and thread. A search that fills the cache clears
 /// it.
 const CACHE_BYTES: usize = 256 * 1024;
 
-const GAVE_UP: Fault<'static> = &Cause::Text("regular expression is too large");
+/// Why a search has no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SearchError {
+    #[error(transparent)]
+    Stopped(#[from] Stop),
+    #[error("regular expression is too large")]
+    TooLarge,
+}
 
-type SearchResult<T> = Result<Option<T>, Fault<'static>>;
+type SearchResult<T> = Result<Option<T>, SearchError>;
 
 /// A compiled regular expression.
-pub(crate) struct Pattern {
+pub struct Pattern {
     length: usize,
     syntax: Hir,
     /// The automaton that finds where the leftmost match ends.
@@ -37,11 +44,11 @@ pub(crate) struct Pattern {
 }
 
 impl Pattern {
-    pub(crate) fn new(source: &str) -> Result<Pattern, &'static str> {
+    pub fn new(source: &str) -> Result<Pattern, &'static str> {
         Pattern::build(source, &syntax::translate(source)?)
     }
 
-    pub(crate) fn build(source: &str, translated: &Translated) -> Result<Pattern, &'static str> {
+    pub fn build(source: &str, translated: &Translated) -> Result<Pattern, &'static str> {
         let mut parser = regex_syntax::ParserBuilder::new().utf8(false).build();
         let syntax = parser.parse(&translated.text).map_err(|error| match error {
             regex_syntax::Error::Translate(_) => "invalid character class range",
@@ -66,25 +73,21 @@ impl Pattern {
     }
 
     /// The length of the pattern's source, in characters.
-    pub(crate) fn length(&self) -> usize {
+    pub fn length(&self) -> usize {
         self.length
     }
 
     /// Roughly the memory that the pattern holds.
-    pub(crate) fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    pub(crate) fn is_match(
-        &self,
-        meter: &mut CostMeter,
-        text: &str,
-    ) -> Result<bool, Fault<'static>> {
+    pub fn is_match(&self, meter: &mut CostMeter, text: &str) -> Result<bool, SearchError> {
         Ok(self.forward.run(meter, None, text.bytes(), None, true)?.is_some())
     }
 
     /// The byte range of the leftmost match that starts at `from` or later.
-    pub(crate) fn find(
+    pub fn find(
         &self,
         meter: &mut CostMeter,
         text: &str,
@@ -102,7 +105,10 @@ impl Pattern {
         let (head, after) = rest.split_at_checked(end).unwrap_or_default();
         let after = after.first().copied();
         let bytes = head.iter().rev().copied();
-        let length = backward.as_ref().ok_or(GAVE_UP)?.run(meter, after, bytes, before, false)?;
+        let length = backward
+            .as_ref()
+            .ok_or(SearchError::TooLarge)?
+            .run(meter, after, bytes, before, false)?;
         Ok(length.map(|length| from + end - length..from + end))
     }
 }
@@ -142,7 +148,7 @@ impl Automaton {
         let mut borrowed = self.caches.get();
         let cache = borrowed.get_or_insert_with(|| dfa.create_cache());
         let config = start::Config::new().anchored(Anchored::Yes).look_behind(before);
-        let mut state = dfa.start_state(cache, &config).map_err(|_| GAVE_UP)?;
+        let mut state = dfa.start_state(cache, &config).map_err(|_| SearchError::TooLarge)?;
         let mut matched = None;
         meter.work(8)?;
         for (at, byte) in bytes.chain(after).enumerate() {
@@ -152,7 +158,8 @@ impl Automaton {
                 Some(next) if !next.is_unknown() => next,
                 _ => {
                     let size = cache.memory_usage();
-                    let next = dfa.next_state(cache, state, byte).map_err(|_| GAVE_UP)?;
+                    let next =
+                        dfa.next_state(cache, state, byte).map_err(|_| SearchError::TooLarge)?;
                     meter.work(self.step_work(size, cache.memory_usage(), known.is_some()))?;
                     next
                 }
@@ -163,7 +170,9 @@ impl Automaton {
                 return Ok(matched);
             }
         }
-        if after.is_none() && dfa.next_eoi_state(cache, state).map_err(|_| GAVE_UP)?.is_match() {
+        if after.is_none()
+            && dfa.next_eoi_state(cache, state).map_err(|_| SearchError::TooLarge)?.is_match()
+        {
             return Ok(Some(length));
         }
         Ok(matched)

@@ -4,11 +4,11 @@ use std::cmp::Ordering;
 
 use super::{Val, same_text};
 
-pub(crate) type Entry<'a> = (Val<'a>, Val<'a>);
+pub type Entry<'a> = (Val<'a>, Val<'a>);
 
 /// The most entries in a map that is scanned. Up to this size, a scan that mostly compares lengths
 /// beats bisection.
-pub(crate) const SCANNED: usize = 32;
+pub const SCANNED: usize = 32;
 
 /// Keys as they compare: `1`, `1u` and `1.0` are one key.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -25,6 +25,7 @@ enum Key<'a> {
     Unique,
 }
 
+#[inline]
 fn key<'a>(value: &Val<'a>) -> Key<'a> {
     match *value {
         Val::Str(text) => Key::Text(text),
@@ -52,7 +53,7 @@ fn same_key(a: &Val, b: &Val) -> bool {
 }
 
 /// Makes `entries` fit for lookup. Of entries with equal keys, only the last stays.
-pub(crate) fn arrange<'s, 'a>(entries: &'s mut [Entry<'a>]) -> &'s [Entry<'a>] {
+pub fn arrange<'s, 'a>(entries: &'s mut [Entry<'a>]) -> &'s [Entry<'a>] {
     let sorted = entries.len() > SCANNED;
     if sorted {
         entries.sort_by(|a, b| key(&a.0).cmp(&key(&b.0)));
@@ -73,7 +74,7 @@ pub(crate) fn arrange<'s, 'a>(entries: &'s mut [Entry<'a>]) -> &'s [Entry<'a>] {
 
 /// The value whose key is the string `name`.
 #[inline]
-pub(crate) fn field<'a>(entries: &'a [Entry<'a>], name: &str) -> Option<&'a Val<'a>> {
+pub fn field<'a>(entries: &'a [Entry<'a>], name: &str) -> Option<&'a Val<'a>> {
     if entries.len() > SCANNED {
         return bisect(entries, &Key::Text(name));
     }
@@ -83,7 +84,8 @@ pub(crate) fn field<'a>(entries: &'a [Entry<'a>], name: &str) -> Option<&'a Val<
         .map(|e| &e.1)
 }
 
-pub(crate) fn get<'a>(entries: &'a [Entry<'a>], wanted: &Val) -> Option<&'a Val<'a>> {
+#[inline]
+pub fn get<'a>(entries: &'a [Entry<'a>], wanted: &Val) -> Option<&'a Val<'a>> {
     match key(wanted) {
         Key::Text(name) => field(entries, name),
         Key::Unique => None,
@@ -99,6 +101,7 @@ fn bisect<'a>(entries: &'a [Entry<'a>], wanted: &Key) -> Option<&'a Val<'a>> {
 }
 
 /// The work of finding `key`, by the meter's measure.
-pub(crate) fn lookup_work(key: &Val) -> usize {
+#[inline]
+pub fn lookup_work(key: &Val) -> usize {
     if let Val::Str(text) = key { 4 + text.len() / 16 } else { 8 }
 }

@@ -4,10 +4,10 @@ use super::{time::numbers, url::check_request_uri};
 
 /// A format that strings can be validated against.
 #[derive(Debug)]
-pub(crate) struct NamedFormat {
-    pub(crate) name: &'static str,
+pub struct NamedFormat {
+    pub name: &'static str,
     /// The function that lists what is wrong with a string. The list is empty for a valid string.
-    pub(crate) problems: fn(&str) -> Vec<String>,
+    pub problems: fn(&str) -> Vec<String>,
 }
 
 const DNS1123_LABEL: &str = "a lowercase RFC 1123 label must consist of lower case alphanumeric \
@@ -29,7 +29,7 @@ const LABEL_VALUE: &str = "a valid label must be an empty string or consist of a
     '(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?')";
 
 /// A list of just `problem`, or an empty list if the rule `holds`.
-pub(crate) fn unless(holds: bool, problem: &str) -> Vec<String> {
+pub fn unless(holds: bool, problem: &str) -> Vec<String> {
     if holds { Vec::new() } else { vec![problem.to_owned()] }
 }
 
@@ -41,7 +41,7 @@ fn name(text: &str, max: usize, is_well_formed: bool, rule: &str) -> Vec<String>
 
 /// A name prefix, made into a name that can be validated. A prefix may end in a dash, and
 /// Kubernetes puts one letter in place of the dash and the byte before it.
-pub(crate) fn completed(prefix: &str) -> String {
+pub fn completed(prefix: &str) -> String {
     match prefix.strip_suffix('-').filter(|stem| !stem.is_empty()) {
         Some(stem) => stem.get(..stem.len() - 1).unwrap_or(stem).to_owned() + "a",
         None => prefix.to_owned(),
@@ -62,20 +62,20 @@ fn is_name_part(text: &str) -> bool {
     is_word(text, |c| c.is_ascii_alphanumeric(), "-_.")
 }
 
-pub(crate) fn dns1123_label(text: &str) -> Vec<String> {
+pub fn dns1123_label(text: &str) -> Vec<String> {
     let rule = if text.split('.').all(is_label) { "must not contain dots" } else { DNS1123_LABEL };
     name(text, 63, is_label(text), rule)
 }
 
-pub(crate) fn dns1123_subdomain(text: &str) -> Vec<String> {
+pub fn dns1123_subdomain(text: &str) -> Vec<String> {
     name(text, 253, text.split('.').all(is_label), DNS1123_SUBDOMAIN)
 }
 
-pub(crate) fn dns1035_label(text: &str) -> Vec<String> {
+pub fn dns1035_label(text: &str) -> Vec<String> {
     name(text, 63, is_label(text) && !text.starts_with(|c: char| c.is_ascii_digit()), DNS1035_LABEL)
 }
 
-pub(crate) fn qualified_name(text: &str) -> Vec<String> {
+pub fn qualified_name(text: &str) -> Vec<String> {
     let (prefix, last) = match text.split_once('/') {
         None => (Vec::new(), text),
         Some((_, last)) if last.contains('/') => {
@@ -93,16 +93,16 @@ pub(crate) fn qualified_name(text: &str) -> Vec<String> {
     prefix.chain(own.iter().map(|problem| format!("name part {problem}"))).collect()
 }
 
-pub(crate) fn label_value(text: &str) -> Vec<String> {
+pub fn label_value(text: &str) -> Vec<String> {
     name(text, 63, text.is_empty() || is_name_part(text), LABEL_VALUE)
 }
 
-pub(crate) fn uri(text: &str) -> Vec<String> {
+pub fn uri(text: &str) -> Vec<String> {
     check_request_uri(text).err().map(|why| format!("parse {text:?}: {why}")).into_iter().collect()
 }
 
 /// Whether `text` is a UUID. Each dash is optional.
-pub(crate) fn is_uuid(text: &str) -> bool {
+pub fn is_uuid(text: &str) -> bool {
     let rest = [8, 4, 4, 4, 12].into_iter().try_fold(text, |rest, width| {
         let rest = rest.strip_prefix('-').filter(|_| width != 8).unwrap_or(rest);
         let (group, rest) = rest.split_at_checked(width)?;
@@ -111,7 +111,7 @@ pub(crate) fn is_uuid(text: &str) -> bool {
     rest == Some("")
 }
 
-pub(crate) fn is_base64(text: &str) -> bool {
+pub fn is_base64(text: &str) -> bool {
     let digits = text.trim_end_matches('=');
     !text.is_empty()
         && text.len().is_multiple_of(4)
@@ -119,7 +119,7 @@ pub(crate) fn is_base64(text: &str) -> bool {
         && digits.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(&byte))
 }
 
-pub(crate) fn is_date(text: &str) -> bool {
+pub fn is_date(text: &str) -> bool {
     numbers(text, '-', [4, 2, 2]).is_some_and(|[year, month, day]| {
         jiff::civil::Date::new(year, month as i8, day as i8).is_ok()
     })
@@ -127,7 +127,7 @@ pub(crate) fn is_date(text: &str) -> bool {
 
 /// `Some` if `text` is a date and time. The rule is looser than RFC 3339: any character may start
 /// the fraction, and a second `T` ends the text.
-pub(crate) fn is_datetime(text: &str) -> Option<()> {
+pub fn is_datetime(text: &str) -> Option<()> {
     let mut parts = text.split(['t', 'T']);
     parts.next().filter(|date| is_date(date))?;
     let (clock, rest) = parts.next()?.split_at_checked(8)?;

@@ -3,7 +3,7 @@
 use super::time::NANOS_PER_SECOND;
 
 /// A duration's text in seconds, as in `90s`.
-pub(crate) fn duration_text(nanos: i64) -> String {
+pub fn duration_text(nanos: i64) -> String {
     let seconds = nanos / NANOS_PER_SECOND;
     let rest = nanos % NANOS_PER_SECOND;
     format!("{}s", seconds as f64 + rest as f64 / 1e9)
@@ -11,7 +11,7 @@ pub(crate) fn duration_text(nanos: i64) -> String {
 
 /// Parses a duration into nanoseconds. The syntax is Go's: a sign, then numbers with units, as in
 /// `-1h30.5m`.
-pub(crate) fn parse(text: &str) -> Option<i64> {
+pub fn parse(text: &str) -> Option<i64> {
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     if rest == "0" {
         return Some(0);

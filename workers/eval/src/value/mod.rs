@@ -1,19 +1,19 @@
-//! The values that expressions compute with. They are `Copy`, and borrow their content from a
-//! document, a program or an arena.
+//! The values that a document is made of and that CEL computes with, so that CEL reads a document
+//! without converting it. They are `Copy`, and borrow from a document, a program or an arena.
 
-pub(crate) mod access;
+pub mod access;
 mod double;
-pub(crate) mod duration;
+pub mod duration;
 mod export;
 pub mod image;
-pub(crate) mod map;
-pub(crate) mod named_format;
-pub(crate) mod network;
+pub mod map;
+pub mod named_format;
+pub mod network;
 mod quantity;
-pub(crate) mod semver;
+pub mod semver;
 mod text;
-pub(crate) mod time;
-pub(crate) mod url;
+pub mod time;
+pub mod url;
 
 use std::net::IpAddr;
 
@@ -21,22 +21,22 @@ use self::{
     access::Authorization, named_format::NamedFormat, network::Cidr, semver::Semver, time::Time,
     url::Url,
 };
-pub(crate) use double::double_text;
-pub(crate) use duration::duration_text;
+pub use double::double_text;
+pub use duration::duration_text;
 pub use export::Value;
-pub(crate) use export::json_text;
-pub(crate) use quantity::Quantity;
+pub use export::json_text;
+pub use quantity::Quantity;
 pub use quantity::canonical_quantity;
 pub use text::same_text;
 
 /// How deep equality, formatting and flattening follow a value: a whole document, and as much
 /// again.
-pub(crate) const MAX_NESTING: usize = 512;
+pub const MAX_NESTING: usize = 512;
 
 /// A CEL value.
 #[derive(Clone, Copy, Debug)]
 #[repr(u64)] // A whole-word tag keeps copies to three aligned moves.
-pub(crate) enum Val<'a> {
+pub enum Val<'a> {
     Null,
     Bool(bool),
     Int(i64),
@@ -65,28 +65,30 @@ pub(crate) enum Val<'a> {
 
 /// What `image()` makes. Either the tag or the digest is empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Image<'a> {
-    pub(crate) registry: &'a str,
-    pub(crate) repository: &'a str,
-    pub(crate) tag: &'a str,
-    pub(crate) digest: &'a str,
+pub struct Image<'a> {
+    pub registry: &'a str,
+    pub repository: &'a str,
+    pub tag: &'a str,
+    pub digest: &'a str,
 }
 
 /// What `Object{..}` and `JSONPatch{..}` make.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Struct<'a> {
-    pub(crate) name: &'a str,
-    pub(crate) fields: &'a [map::Entry<'a>],
+pub struct Struct<'a> {
+    pub name: &'a str,
+    pub fields: &'a [map::Entry<'a>],
 }
 
 impl<'a> Val<'a> {
     /// Whether this may stand between the brackets of `a[b]`.
-    pub(crate) fn is_index(&self) -> bool {
+    #[inline]
+    pub fn is_index(&self) -> bool {
         matches!(self, Val::Str(_) | Val::Int(_) | Val::Uint(_) | Val::Double(_) | Val::Bool(_))
     }
 
     /// How many bytes a comparison with this value may have to read.
-    pub(crate) fn text_len(&self) -> usize {
+    #[inline]
+    pub fn text_len(&self) -> usize {
         match self {
             Val::Str(text) => text.len(),
             Val::Bytes(bytes) => bytes.len(),
@@ -96,7 +98,7 @@ impl<'a> Val<'a> {
         }
     }
 
-    pub(crate) fn type_name(&self) -> &'a str {
+    pub fn type_name(&self) -> &'a str {
         match self {
             Val::Null => "null_type",
             Val::Bool(_) => "bool",

@@ -2,7 +2,7 @@
 
 /// A double's text, as Go's `%g` writes it: the fewest digits that read back the same, with an
 /// exponent from a million up.
-pub(crate) fn double_text(value: f64) -> String {
+pub fn double_text(value: f64) -> String {
     if value.is_infinite() {
         return if value > 0.0 { "+Inf" } else { "-Inf" }.to_owned();
     }

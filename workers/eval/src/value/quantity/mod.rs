@@ -21,7 +21,7 @@ const MAX_DIGITS: usize = 38;
 
 /// A resource quantity, whose value is `digits` times ten to the `exponent`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Quantity {
+pub struct Quantity {
     digits: i128,
     exponent: i64,
     /// Whether Kubernetes holds the quantity in 64 bits. Only such a quantity can count as an
@@ -42,7 +42,7 @@ impl From<i64> for Quantity {
 }
 
 impl Quantity {
-    pub(crate) fn parse(text: &str) -> Result<Quantity, &'static str> {
+    pub fn parse(text: &str) -> Result<Quantity, &'static str> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
         let (whole, rest) = leading_digits(unsigned);
         let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), leading_digits);
@@ -117,11 +117,11 @@ impl Quantity {
         Some(Quantity { digits, exponent, ..self })
     }
 
-    pub(crate) fn negated(self) -> Quantity {
+    pub fn negated(self) -> Quantity {
         Quantity { digits: self.digits.saturating_neg(), ..self }
     }
 
-    pub(crate) fn plus(self, other: Quantity) -> Option<Quantity> {
+    pub fn plus(self, other: Quantity) -> Option<Quantity> {
         self.sum(other)
             .or_else(|| self.without_trailing_zeros().sum(other.without_trailing_zeros()))
     }
@@ -139,7 +139,7 @@ impl Quantity {
         Some(Quantity { digits, exponent, is_compact })
     }
 
-    pub(crate) fn compare(&self, other: &Quantity) -> Ordering {
+    pub fn compare(&self, other: &Quantity) -> Ordering {
         let exponent = self.exponent.min(other.exponent);
         match (self.rounded_to(exponent), other.rounded_to(exponent)) {
             (Some(a), Some(b)) => a.digits.cmp(&b.digits),
@@ -149,18 +149,18 @@ impl Quantity {
         }
     }
 
-    pub(crate) fn sign(&self) -> i64 {
+    pub fn sign(&self) -> i64 {
         self.digits.signum() as i64
     }
 
     /// The quantity as an integer, if it counts as an integer. As in Kubernetes, `1000m` and `1.0`
     /// do not.
-    pub(crate) fn as_integer(&self) -> Option<i64> {
+    pub fn as_integer(&self) -> Option<i64> {
         let whole = self.rounded_to(0).filter(|_| self.is_compact && self.exponent >= 0)?;
         whole.digits.try_into().ok()
     }
 
-    pub(crate) fn as_double(&self) -> f64 {
+    pub fn as_double(&self) -> f64 {
         // Go's `math.Pow10`, whose rounding shows in the last digit.
         let exact = |power: i64| format!("1e{power}").parse().unwrap_or(f64::INFINITY);
         let coarse = exact(self.exponent / 32 * 32);
@@ -169,7 +169,7 @@ impl Quantity {
     }
 
     /// The quantity in thousandths, rounded away from zero as Kubernetes' `MilliValue` is.
-    pub(crate) fn millis(&self) -> Option<i128> {
+    pub fn millis(&self) -> Option<i128> {
         self.rounded_to(-3).map(|rounded| rounded.digits)
     }
 }

@@ -8,45 +8,45 @@ const BAD_ESCAPE: &str = "invalid URL escape";
 
 /// A parsed URL, as a CEL value.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Url<'a> {
+pub struct Url<'a> {
     /// The parts put together again, which is what equality compares.
-    pub(crate) text: &'a str,
-    pub(crate) scheme: &'a str,
-    pub(crate) host: &'a str,
-    pub(crate) hostname: &'a str,
-    pub(crate) port: &'a str,
-    pub(crate) path: &'a str,
-    pub(crate) query: &'a str,
+    pub text: &'a str,
+    pub scheme: &'a str,
+    pub host: &'a str,
+    pub hostname: &'a str,
+    pub port: &'a str,
+    pub path: &'a str,
+    pub query: &'a str,
 }
 
 /// The parts of a URL, as the parser finds them.
 #[derive(Default)]
-pub(crate) struct Parts<'t> {
-    pub(crate) scheme: String,
+pub struct Parts<'t> {
+    pub scheme: String,
     /// What follows the scheme when no slash does, as in `mailto:a@b`.
     opaque: &'t str,
     user: Option<String>,
     /// The host with its port, unescaped.
-    pub(crate) host: String,
+    pub host: String,
     /// The path, escaped.
-    pub(crate) path: String,
-    pub(crate) query: Option<&'t str>,
+    pub path: String,
+    pub query: Option<&'t str>,
     fragment: &'t str,
 }
 
 impl Parts<'_> {
-    pub(crate) fn joined(&self) -> String {
+    pub fn joined(&self) -> String {
         let Parts { scheme, opaque, user, host, path, query, fragment } = self;
         format!("{scheme}:{opaque}//{user:?}@{host}{path}?{query:?}#{fragment}")
     }
 }
 
 /// Checks that `text` is an absolute URL or an absolute path, which is all that Kubernetes takes.
-pub(crate) fn check_request_uri(text: &str) -> ParseResult<()> {
+pub fn check_request_uri(text: &str) -> ParseResult<()> {
     split(text, true).map(drop)
 }
 
-pub(crate) fn parse(text: &str) -> ParseResult<Parts<'_>> {
+pub fn parse(text: &str) -> ParseResult<Parts<'_>> {
     let (text, fragment) = text.split_once('#').unwrap_or((text, ""));
     unescape(fragment)?;
     Ok(Parts { fragment, ..split(text, false)? })
@@ -155,6 +155,6 @@ fn unescape(text: &str) -> ParseResult<Vec<u8>> {
     Ok(plain)
 }
 
-pub(crate) fn unescape_text(text: &str) -> ParseResult<String> {
+pub fn unescape_text(text: &str) -> ParseResult<String> {
     Ok(String::from_utf8_lossy(&unescape(text)?).into_owned())
 }

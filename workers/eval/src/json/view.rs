@@ -8,7 +8,7 @@ use crate::value::{Val, Value, map};
 
 /// One value of a [`Document`](super::Document).
 #[derive(Clone, Copy)]
-pub struct Json<'a>(pub(crate) &'a Val<'a>);
+pub struct Json<'a>(pub &'a Val<'a>);
 
 impl<'a> Json<'a> {
     pub fn null() -> Json<'a> {

@@ -29,7 +29,7 @@ pub struct AccessDecision<'a> {
 
 /// A check at one step of being built, or its decision.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Authorization<'a> {
+pub enum Authorization<'a> {
     Authorizer(AccessCheck<'a>),
     PathCheck(AccessCheck<'a>),
     GroupCheck(AccessCheck<'a>),
@@ -39,7 +39,7 @@ pub(crate) enum Authorization<'a> {
 
 impl AccessCheck<'_> {
     /// The length of all its texts together.
-    pub(crate) fn text_len(&self) -> usize {
+    pub fn text_len(&self) -> usize {
         let Self { verb, path, group, resource, subresource, namespace, name, .. } = self;
         let texts = [verb, path, group, resource, subresource, namespace, name];
         let selectors = self.field_selector.len() + self.label_selector.len();
@@ -48,7 +48,7 @@ impl AccessCheck<'_> {
 }
 
 impl Authorization<'_> {
-    pub(crate) fn type_name(&self) -> &'static str {
+    pub fn type_name(&self) -> &'static str {
         match self {
             Self::Authorizer(_) => "kubernetes.authorization.Authorizer",
             Self::PathCheck(_) => "kubernetes.authorization.PathCheck",

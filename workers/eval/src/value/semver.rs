@@ -4,13 +4,13 @@ use ::semver::Version;
 
 /// A semantic version without its build metadata, which no function reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Semver<'a> {
-    pub(crate) release: [u64; 3],
-    pub(crate) prerelease: &'a str,
+pub struct Semver<'a> {
+    pub release: [u64; 3],
+    pub prerelease: &'a str,
 }
 
 /// Parses a version. With `normalize`, forms such as `v1.02` are accepted too.
-pub(crate) fn parse_version(text: &str, normalize: bool) -> Option<Version> {
+pub fn parse_version(text: &str, normalize: bool) -> Option<Version> {
     let version = if normalize { normalized(text) } else { Version::parse(text).ok() };
     let fits = |id: &str| {
         id.is_empty() || id.contains(|c: char| !c.is_ascii_digit()) || id.parse::<u64>().is_ok()

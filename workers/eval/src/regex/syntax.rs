@@ -19,10 +19,10 @@ const MAX_WORK: usize = 40_000_000;
 pub(super) type SyntaxResult<T = ()> = Result<T, &'static str>;
 
 /// A pattern in Rust's syntax.
-pub(crate) struct Translated {
+pub struct Translated {
     pub(super) text: String,
     /// The work that compiling the pattern will take, by the meter's measure.
-    pub(crate) work: usize,
+    pub work: usize,
 }
 
 /// What a repetition would apply to.
@@ -46,7 +46,7 @@ pub(super) struct Translator<'p> {
     outer_copies: Vec<usize>,
 }
 
-pub(crate) fn translate(source: &str) -> SyntaxResult<Translated> {
+pub fn translate(source: &str) -> SyntaxResult<Translated> {
     let work = source.len().saturating_mul(BYTE_WORK).saturating_add(BASE_WORK);
     let mut translator = Translator {
         rest: source,

@@ -6,7 +6,7 @@ use super::{Quantity, Val, duration_text};
 
 /// What an expression evaluated to.
 #[derive(Clone, Copy, Debug)]
-pub struct Value<'a>(pub(crate) Val<'a>);
+pub struct Value<'a>(pub Val<'a>);
 
 impl<'a> Value<'a> {
     pub fn as_bool(&self) -> Option<bool> {
@@ -54,7 +54,7 @@ impl<'a> From<&'a str> for Value<'a> {
 }
 
 /// The string that stands for bytes, a timestamp or a duration in JSON. `None` for other types.
-pub(crate) fn json_text(value: &Val) -> Option<String> {
+pub fn json_text(value: &Val) -> Option<String> {
     match *value {
         Val::Bytes(bytes) => Some(BASE64_STANDARD.encode(bytes)),
         Val::Timestamp(time) => Some(time.to_string()),

@@ -3,7 +3,7 @@
 //! *Cost* is Kubernetes' own measure, so what passes there passes here. It misses some time and
 //! memory (comparing two nested lists costs only their length), which *work* and *bytes* cover.
 
-use super::{Cause, Fault};
+use crate::error::Stop;
 
 /// Kubernetes' cost limit for one expression, or one variable.
 const EXPRESSION_LIMIT: u64 = 1_000_000;
@@ -21,10 +21,10 @@ const BASE_WORK: u64 = 100_000;
 /// expression build.
 const MAX_BYTES: usize = 64 << 20;
 
-type MeterResult = Result<(), Fault<'static>>;
+type MeterResult = Result<(), Stop>;
 
 /// Counts a stage's cost, work and memory against their limits, and polls for an interrupt.
-pub(crate) struct CostMeter<'a> {
+pub struct CostMeter<'a> {
     cost: u64,
     /// The cost up to which no limit is passed and no poll is due.
     cost_checkpoint: u64,
@@ -38,16 +38,16 @@ pub(crate) struct CostMeter<'a> {
     bytes: usize,
     polls: u64,
     /// The error that ended the stage. Every later expression fails with it too.
-    ended: Option<Fault<'static>>,
+    ended: Option<Stop>,
     interrupt: &'a dyn Fn() -> bool,
 }
 
 /// The cost that the enclosing expression may still spend.
-pub(crate) struct RemainingCost(u64);
+pub struct RemainingCost(u64);
 
 impl<'a> CostMeter<'a> {
     #[inline]
-    pub(crate) fn new(budget: u64, interrupt: &'a dyn Fn() -> bool) -> Self {
+    pub fn new(budget: u64, interrupt: &'a dyn Fn() -> bool) -> Self {
         CostMeter {
             cost: 0,
             cost_checkpoint: budget.min(COST_PER_POLL),
@@ -63,20 +63,28 @@ impl<'a> CostMeter<'a> {
         }
     }
 
-    pub(crate) fn spent(&self) -> u64 {
+    /// A meter for a language that has no limit on a single expression.
+    #[inline]
+    pub fn without_expression_limit(budget: u64, interrupt: &'a dyn Fn() -> bool) -> Self {
+        CostMeter { cost_limit: u64::MAX, ..CostMeter::new(budget, interrupt) }
+    }
+
+    /// The cost so far.
+    #[inline]
+    pub fn spent(&self) -> u64 {
         self.cost
     }
 
     /// The cost and the work together, in units of work.
     #[inline]
-    pub(crate) fn effort(&self) -> u64 {
+    pub fn effort(&self) -> u64 {
         let busy_cost = self.cost - self.idle_cost;
         busy_cost.saturating_mul(WORK_PER_POLL / COST_PER_POLL).saturating_add(self.work)
     }
 
     /// Starts an expression with a limit of its own.
     #[inline]
-    pub(crate) fn enter(&mut self) -> Result<RemainingCost, Fault<'static>> {
+    pub fn enter(&mut self) -> Result<RemainingCost, Stop> {
         let outer = RemainingCost(self.cost_limit.saturating_sub(self.cost));
         self.cost_limit = self.cost.saturating_add(EXPRESSION_LIMIT);
         self.ended.map_or(Ok(outer), Err)
@@ -84,20 +92,20 @@ impl<'a> CostMeter<'a> {
 
     /// Returns to the enclosing expression's limit.
     #[inline]
-    pub(crate) fn leave(&mut self, outer: RemainingCost) {
+    pub fn leave(&mut self, outer: RemainingCost) {
         self.cost_limit = self.cost.saturating_add(outer.0);
         self.cost_checkpoint = self.cost_checkpoint.min(self.cost_limit);
     }
 
     /// Adds to the cost, in Kubernetes' units.
     #[inline]
-    pub(crate) fn charge(&mut self, cost: usize) -> MeterResult {
+    pub fn charge(&mut self, cost: usize) -> MeterResult {
         self.cost = self.cost.saturating_add(cost as u64);
         if self.cost > self.cost_checkpoint { self.checkpoint() } else { Ok(()) }
     }
 
     /// Adds a cost that stands for work done elsewhere, and so calls for no poll.
-    pub(crate) fn charge_idle(&mut self, cost: u64) -> MeterResult {
+    pub fn charge_idle(&mut self, cost: u64) -> MeterResult {
         let before = self.cost;
         self.cost = before.saturating_add(cost);
         self.idle_cost += self.cost - before;
@@ -106,28 +114,28 @@ impl<'a> CostMeter<'a> {
     }
 
     /// Ends the stage as an interrupt would.
-    pub(crate) fn interrupt(&mut self) -> Fault<'static> {
-        self.ended.insert(&Cause::Interrupted)
+    pub fn interrupt(&mut self) -> Stop {
+        *self.ended.insert(Stop::Interrupted)
     }
 
     /// Charges for reading `length` characters, less the 1 that every call costs anyway.
     #[inline]
-    pub(crate) fn traverse(&mut self, length: usize) -> MeterResult {
+    pub fn traverse(&mut self, length: usize) -> MeterResult {
         self.charge(length.saturating_sub(1) / 10)
     }
 
     /// Adds to the work, which is time that Kubernetes' cost misses.
     #[inline]
-    pub(crate) fn work(&mut self, units: usize) -> MeterResult {
+    pub fn work(&mut self, units: usize) -> MeterResult {
         self.work = self.work.saturating_add(units as u64);
         if self.work > self.work_checkpoint { self.checkpoint() } else { Ok(()) }
     }
 
     /// Charges for memory. It must be called before the memory is taken.
     #[inline]
-    pub(crate) fn allocate(&mut self, bytes: usize) -> MeterResult {
+    pub fn allocate(&mut self, bytes: usize) -> MeterResult {
         self.bytes = self.bytes.saturating_add(bytes);
-        if self.bytes > MAX_BYTES { self.end(&Cause::OutOfBudget) } else { self.work(bytes / 16) }
+        if self.bytes > MAX_BYTES { self.end(Stop::OutOfBudget) } else { self.work(bytes / 16) }
     }
 
     /// Checks every limit, polls the interrupt if a poll is due, and sets the next checkpoints.
@@ -135,15 +143,15 @@ impl<'a> CostMeter<'a> {
     fn checkpoint(&mut self) -> MeterResult {
         let max_work = self.budget.saturating_mul(WORK_PER_COST).saturating_add(BASE_WORK);
         if self.cost > self.budget || self.work > max_work {
-            return self.end(&Cause::OutOfBudget);
+            return self.end(Stop::OutOfBudget);
         }
         if self.cost > self.cost_limit {
-            return Err(&Cause::ExpressionLimit);
+            return Err(Stop::ExpressionLimit);
         }
         while self.polls < self.cost / COST_PER_POLL + self.work / WORK_PER_POLL {
             self.polls += 1;
             if (self.interrupt)() {
-                return self.end(&Cause::Interrupted);
+                return self.end(Stop::Interrupted);
             }
         }
         let next_poll = (self.cost / COST_PER_POLL + 1) * COST_PER_POLL;
@@ -153,8 +161,8 @@ impl<'a> CostMeter<'a> {
     }
 
     #[cold]
-    fn end(&mut self, fault: Fault<'static>) -> MeterResult {
-        self.ended = Some(fault);
-        Err(fault)
+    fn end(&mut self, stop: Stop) -> MeterResult {
+        self.ended = Some(stop);
+        Err(stop)
     }
 }

@@ -1,0 +1,1 @@
+//! Open Policy Agent's Rego, evaluated over borrowed JSON.
