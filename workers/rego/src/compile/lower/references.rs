@@ -1,0 +1,195 @@
+//! Makes steps of references. One that leads to a rule goes straight to it.
+
+use super::body::{Attempt, Lowering};
+use crate::{
+    compile::{
+        TERM_COST,
+        error::Problem,
+        goal::{Plain, Root},
+    },
+    program::{Kind, Node, Operand, RuleId, Step, Target},
+    syntax::ast::{Collection, Position},
+    value::Value,
+};
+
+/// How much code may be compiled again for constants, counted in branches and variables. Further
+/// references use the whole of a partial rule.
+const MAX_SPECIALISED_SIZE: usize = 100_000;
+
+impl<'l, 'p> Lowering<'_, 'l, '_, 'p> {
+    pub(super) fn reference(
+        &mut self,
+        at: Position,
+        root: &Root<'p>,
+        path: &'l [Plain<'p>],
+    ) -> Attempt<Operand<'p>> {
+        self.linker.cx.meter.charge(TERM_COST * path.len())?;
+        let (value, rest) = match root {
+            Root::Value(term) => (self.operand(term)?, path),
+            Root::Input => {
+                let (fields, rest) = self.leading_fields(path);
+                (self.emit(|into| Step::Input { fields, into }), rest)
+            }
+            Root::Data => match self.rule_at(path)? {
+                Some((group, rest)) => (self.rule(at, group, rest)?, rest),
+                None => return self.data(path),
+            },
+        };
+        self.follow(value, rest)
+    }
+
+    /// The keys at the start of `path` that are known strings, and the other keys.
+    fn leading_fields<'t>(&self, path: &'t [Plain<'p>]) -> (Box<[&'p str]>, &'t [Plain<'p>]) {
+        let field = |key: &Plain<'p>| match key {
+            Plain::Var(var) => match self.binding(*var)? {
+                Operand::Constant(value) => value.as_str(),
+                Operand::Slot(_) => None,
+            },
+            _ => key.as_str(),
+        };
+        let fields: Box<[_]> = path.iter().map_while(field).collect();
+        let rest = path.get(fields.len()..).unwrap_or_default();
+        (fields, rest)
+    }
+
+    fn follow(&mut self, mut of: Operand<'p>, mut path: &[Plain<'p>]) -> Attempt<Operand<'p>> {
+        loop {
+            let (fields, rest) = self.leading_fields(path);
+            if !fields.is_empty() {
+                of = self.emit(|into| Step::Select { of, fields, into });
+            }
+            let Some((key, rest)) = rest.split_first() else { return Ok(of) };
+            path = rest;
+            if self.unbound(key)?.is_none() {
+                of = self.operand(key).map(|key| self.index(of, key))?;
+            } else {
+                let (each_key, each_value) = self.each(of);
+                self.matches(key, each_key)?;
+                of = each_value;
+            }
+        }
+    }
+
+    pub(super) fn index(&mut self, of: Operand<'p>, key: Operand<'p>) -> Operand<'p> {
+        self.emit(|into| match key {
+            Operand::Constant(Value::String(field)) => {
+                Step::Select { of, fields: [field].into(), into }
+            }
+            _ => Step::Index { of, key, into },
+        })
+    }
+
+    /// Iterates over `of`, and gives each key and value.
+    pub(super) fn each(&mut self, of: Operand<'p>) -> (Operand<'p>, Operand<'p>) {
+        let key = self.new_slot();
+        (Operand::Slot(key), self.emit(|value| Step::Each { of, key, value }))
+    }
+
+    /// The group that `path` leads to and the keys after it, unless some `with` may replace it.
+    fn rule_at(&mut self, path: &'l [Plain<'p>]) -> Attempt<Option<(RuleId, &'l [Plain<'p>])>> {
+        self.linker.cx.meter.charge(self.linker.targets.len())?;
+        let found = self.linker.outline.first_rule(path.iter().map(Plain::as_str));
+        Ok(found.and_then(|(group, length)| {
+            let (prefix, rest) = path.split_at_checked(length)?;
+            let overlaps = |target: &Target| match target {
+                Target::Data(keys) => {
+                    keys.iter().zip(prefix).all(|(a, b)| a.as_str() == b.as_str())
+                }
+                _ => false,
+            };
+            (!self.linker.targets.iter().any(overlaps)).then_some((group, rest))
+        }))
+    }
+
+    fn rule(&mut self, at: Position, group: RuleId, keys: &'l [Plain<'p>]) -> Attempt<Operand<'p>> {
+        let rule = match self.linker.outline.groups.get(group.0) {
+            Some(function) if function.kind.is_function() => {
+                let message = format!("function {} is used without being called", function.name());
+                return Err(Problem::invalid(at, message).into());
+            }
+            Some(nested) if nested.kind == Kind::Nested => self.specialise(group, keys),
+            Some(flat) if flat.kind.is_partial() => {
+                self.specialise(group, keys.get(..1).unwrap_or_default())
+            }
+            _ => group,
+        };
+        self.need(rule);
+        Ok(self.emit(|into| Step::Rule { rule, into }))
+    }
+
+    /// The rule that computes only so much of `group` as can match the constants in `keys`.
+    fn specialise(&mut self, group: RuleId, keys: &'l [Plain<'p>]) -> RuleId {
+        let linker = &mut *self.linker;
+        let is_affordable = linker.specialised_size < MAX_SPECIALISED_SIZE;
+        if self.is_trial || !is_affordable || !keys.iter().any(has_constant) {
+            return group;
+        }
+        *linker.specialised.entry((group, describe(keys))).or_insert_with(|| {
+            let branches = linker.definitions.get(group.0).into_iter().flatten();
+            let variables = branches.flat_map(|it| &it.branches).map(|it| it.variables.len() + 1);
+            linker.specialised_size += variables.sum::<usize>();
+            linker.requests.push((group, keys));
+            RuleId(linker.requests.len() - 1)
+        })
+    }
+
+    /// A reference into `data` that is followed while the program runs.
+    fn data(&mut self, path: &[Plain<'p>]) -> Attempt<Operand<'p>> {
+        if !self.is_trial {
+            self.need_all(&self.linker.outline.root, path)?;
+        }
+        let mut known = Vec::new();
+        for key in path {
+            if self.unbound(key)?.is_none() {
+                known.push(self.operand(key)?);
+            } else {
+                self.linker.cx.meter.charge(TERM_COST * known.len())?;
+                let each = self.emit(|key| Step::EachDataKey { path: known.clone().into(), key });
+                self.matches(key, each)?;
+                known.push(each);
+            }
+        }
+        Ok(self.emit(|into| Step::Data { path: known.into(), into }))
+    }
+
+    /// Notes a dependency on each rule that `path` may reach from `node`.
+    fn need_all(&mut self, node: &Node<'p>, path: &[Plain<'p>]) -> Attempt {
+        self.linker.cx.meter.charge(TERM_COST)?;
+        if let Some(rule) = node.rule {
+            if !self.linker.outline.kind(rule).is_some_and(Kind::is_function) {
+                self.need(rule);
+            }
+            return Ok(());
+        }
+        let rest = path.get(1..).unwrap_or_default();
+        match path.first().and_then(Plain::as_constant) {
+            Some(key) => {
+                let child = key.as_str().and_then(|key| node.children.get(key));
+                child.map_or(Ok(()), |child| self.need_all(child, rest))
+            }
+            None => node.children.values().try_for_each(|child| self.need_all(child, rest)),
+        }
+    }
+}
+
+/// Whether `term` holds a constant, other than as the key of an object.
+fn has_constant(term: &Plain) -> bool {
+    match term {
+        Plain::Var(_) => false,
+        Plain::Constant(_) => true,
+        Plain::Composite(Collection::Object, items) => {
+            items.iter().skip(1).step_by(2).any(has_constant)
+        }
+        Plain::Composite(_, items) => items.iter().any(has_constant),
+    }
+}
+
+/// A text that is the same for terms that differ only in their variables.
+fn describe(terms: &[Plain]) -> String {
+    let describe_one = |term: &Plain| match term {
+        Plain::Var(_) => "_".to_owned(),
+        Plain::Constant(value) => format!("{value:?}"),
+        Plain::Composite(collection, items) => format!("{collection:?}({})", describe(items)),
+    };
+    Vec::from_iter(terms.iter().map(describe_one)).join(", ")
+}

@@ -1,0 +1,123 @@
+//! Computes rules and functions from their definitions.
+
+use super::machine::{Frame, Machine, Run};
+use crate::{
+    program::{Kind, Rule, RuleId, Slot},
+    syntax::ast::Collection,
+    value::{Value, equal},
+};
+
+impl<'a> Machine<'a> {
+    #[inline(never)]
+    pub(super) fn rule_step(&mut self, frame: Frame, rule: RuleId, into: Slot) -> Run<bool> {
+        let value = self.rule(rule)?;
+        Ok(self.put(frame, into, value))
+    }
+
+    /// The value of a rule, which is computed once in each scope. A function has none.
+    pub(super) fn rule(&mut self, id: RuleId) -> Run<Option<Value<'a>>> {
+        let place = self.scope.cache_start + id.0;
+        if let Some(Some(known)) = self.cache.get(place) {
+            return Ok(*known);
+        }
+        let rule = self.code.rules.get(id.0).filter(|rule| !rule.kind.is_function());
+        let Some(rule) = rule else { return Ok(None) };
+        let frame = self.spare_frame(rule.slots)?;
+        let value = self.compute(rule, frame)?;
+        // The outermost rule is seldom asked for again, so the cache does not grow for it.
+        while self.nesting > 0 && self.cache.len() <= place {
+            self.cx.meter.work(1)?;
+            self.cx.push(&mut self.cache, None)?;
+        }
+        if let Some(known) = self.cache.get_mut(place) {
+            *known = Some(value);
+        }
+        Ok(value)
+    }
+
+    /// Runs `rule` in a spare frame, which holds its arguments if it is a function.
+    #[inline]
+    pub(super) fn compute(&mut self, rule: &'a Rule<'a>, frame: Frame) -> Run<Option<Value<'a>>> {
+        self.top = frame.0 + rule.slots;
+        let value = match rule.constant {
+            Some(constant) => self.constant_value(rule, frame, constant),
+            None if rule.kind.is_partial() => self.partial_value(rule, frame).map(Some),
+            None => self.single_value(rule, frame),
+        };
+        self.top = frame.0;
+        if value.is_err() {
+            self.failed_at.get_or_insert(&rule.location);
+        }
+        value
+    }
+
+    #[inline]
+    fn constant_value(
+        &mut self,
+        rule: &'a Rule<'a>,
+        frame: Frame,
+        constant: Value<'a>,
+    ) -> Run<Option<Value<'a>>> {
+        for branches in &rule.definitions {
+            for branch in branches {
+                if self.run(frame, branch)? {
+                    return Ok(Some(constant));
+                }
+            }
+        }
+        self.default_value(rule, frame)
+    }
+
+    /// Runs each definition, as far as the first of its branches that yields.
+    #[inline]
+    fn run_definitions(&mut self, rule: &'a Rule<'a>, frame: Frame) -> Run<()> {
+        for branches in &rule.definitions {
+            let start = self.yielded.len();
+            for branch in branches {
+                self.run(frame, branch)?;
+                if self.yielded.len() > start {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn single_value(&mut self, rule: &'a Rule<'a>, frame: Frame) -> Run<Option<Value<'a>>> {
+        let start = self.yielded.len();
+        self.run_definitions(rule, frame)?;
+        let Some((&first, others)) = self.yielded.get(start..).and_then(<[_]>::split_first) else {
+            return self.default_value(rule, frame);
+        };
+        for other in others {
+            if !equal(&mut self.cx.meter, first, *other)? {
+                return Err(self.conflict(match rule.kind {
+                    Kind::Complete => "complete rules must not produce multiple outputs",
+                    _ => "functions must not produce multiple outputs for same inputs",
+                }));
+            }
+        }
+        self.yielded.truncate(start);
+        Ok(Some(first))
+    }
+
+    #[inline]
+    fn default_value(&mut self, rule: &'a Rule<'a>, frame: Frame) -> Run<Option<Value<'a>>> {
+        let Some(default) = &rule.default else { return Ok(None) };
+        let start = self.yielded.len();
+        self.run(frame, default)?;
+        let value = self.yielded.get(start).copied();
+        self.yielded.truncate(start);
+        Ok(value)
+    }
+
+    fn partial_value(&mut self, rule: &'a Rule<'a>, frame: Frame) -> Run<Value<'a>> {
+        let start = self.yielded.len();
+        self.run_definitions(rule, frame)?;
+        match rule.kind {
+            Kind::Set => self.collect(Collection::Set, start),
+            Kind::Object => self.collect(Collection::Object, start),
+            _ => self.collect_nested(start),
+        }
+    }
+}

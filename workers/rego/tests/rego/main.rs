@@ -1,0 +1,7 @@
+//! Tests of the crate through its public API.
+
+// Tells clippy that the helpers, too, may unwrap.
+#![cfg(test)]
+
+mod conformance; // OPA's own cases.
+mod support;
