@@ -8,6 +8,7 @@
 mod arena;
 mod error;
 pub mod value;
+pub mod yaml;
 
 pub mod json;
 mod meter;

@@ -138,6 +138,15 @@ impl<'a> CostMeter<'a> {
         if self.bytes > MAX_BYTES { self.end(Stop::OutOfBudget) } else { self.work(bytes / 16) }
     }
 
+    /// Checks that there is room for `bytes` of memory that the caller frees before it returns.
+    pub fn check_room(&mut self, bytes: usize) -> MeterResult {
+        if self.bytes.saturating_add(bytes) > MAX_BYTES {
+            self.end(Stop::OutOfBudget)
+        } else {
+            Ok(())
+        }
+    }
+
     /// Checks every limit, polls the interrupt if a poll is due, and sets the next checkpoints.
     #[cold]
     fn checkpoint(&mut self) -> MeterResult {

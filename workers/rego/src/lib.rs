@@ -5,8 +5,6 @@
 //!
 //! The modules are layers, listed here from the bottom up. Each imports only from those before it.
 
-#![allow(dead_code, unused_imports, reason = "the built-ins are yet to use all of the values")]
-
 mod syntax;
 mod value;
 

@@ -93,16 +93,11 @@ fn find_all<'a>(cx: &mut Context<'a>, pattern: &Pattern, args: &[Val<'a>]) -> Va
     let text = text_to_search(cx, pattern, args)?;
     let limit = limit(args.get(2..).unwrap_or_default())?;
     let mut found = cx.vec(0)?;
-    let mut from = 0;
-    let mut last_end = None;
-    while found.len() < limit && from <= text.len() {
-        let Some(span) = pattern.find(&mut cx.meter, text, from)? else { break };
-        let step = text.get(from..).and_then(|rest| rest.chars().next()).map_or(1, char::len_utf8);
-        from = span.end.max(from + step);
-        // Go skips an empty match that touches the match before it.
-        if last_end.replace(span.end) != Some(span.end) {
-            cx.push(&mut found, Val::Str(text.get(span).unwrap_or_default()))?;
-        }
+    let mut matches = pattern.matches(text);
+    while found.len() < limit
+        && let Some(span) = matches.next(&mut cx.meter)?
+    {
+        cx.push(&mut found, Val::Str(text.get(span).unwrap_or_default()))?;
     }
     Ok(Val::List(found.into_bump_slice()))
 }

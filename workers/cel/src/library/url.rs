@@ -38,15 +38,13 @@ fn to_url<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
         let template = "URL parse error during conversion from string: parse {q}: {}";
         cx.error(template, &[Val::Str(text), Val::Str(why)])
     })?;
-    let host = cx.copy(&parts.host)?;
-    let has_port = |(_, port): &(&str, &str)| port.bytes().all(|byte| byte.is_ascii_digit());
-    let (name, port) = host.rsplit_once(':').filter(has_port).unwrap_or((host, ""));
+    let (hostname, port) = parts.hostname_and_port();
     let url = Url {
         text: cx.copy(&parts.joined())?,
         scheme: cx.copy(&parts.scheme)?,
-        host,
-        hostname: name.strip_prefix('[').and_then(|name| name.strip_suffix(']')).unwrap_or(name),
-        port,
+        host: cx.copy(&parts.host)?,
+        hostname: cx.copy(hostname)?,
+        port: cx.copy(port)?,
         path: cx.copy(&parts.path)?,
         query: parts.query.unwrap_or_default(),
     };

@@ -1,16 +1,22 @@
 //! A lazy DFA, stepped here byte by byte so that a search can be metered and stopped.
 
-use std::{ops::Range, sync::OnceLock};
+use std::{
+    ops::Range,
+    sync::{
+        OnceLock,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
 
 use regex_automata::{
     Anchored, MatchKind,
     hybrid::dfa::{Cache, DFA},
-    nfa::thompson::{self, WhichCaptures},
+    nfa::thompson::{self, WhichCaptures, pikevm::PikeVM},
     util::{pool::Pool, start},
 };
 use regex_syntax::hir::{Dot, Hir, Look, Repetition};
 
-use super::syntax::{self, TOO_LARGE, Translated};
+use super::syntax::{self, TOO_DEEP, TOO_LARGE, Translated};
 use crate::{error::Stop, meter::CostMeter};
 
 /// The most memory for one automaton: enough for `\pL{1,253}`, in either direction.
@@ -34,12 +40,16 @@ type SearchResult<T> = Result<Option<T>, SearchError>;
 /// A compiled regular expression.
 pub struct Pattern {
     length: usize,
-    syntax: Hir,
+    pub(super) syntax: Hir,
+    /// The name of each capturing group, or an empty string.
+    pub(super) group_names: Box<[Box<str>]>,
     /// The automaton that finds where the leftmost match ends.
     forward: Automaton,
     /// The automaton that finds where the match starts. It is built on first use, since `matches`
     /// never needs it.
     backward: OnceLock<Option<Automaton>>,
+    /// The automaton that finds the groups within a match. It too is built on first use.
+    pub(super) capturing: OnceLock<Option<PikeVM>>,
     bytes: usize,
 }
 
@@ -52,7 +62,7 @@ impl Pattern {
         let mut parser = regex_syntax::ParserBuilder::new().utf8(false).build();
         let syntax = parser.parse(&translated.text).map_err(|error| match error {
             regex_syntax::Error::Translate(_) => "invalid character class range",
-            _ => "expression nests too deeply",
+            _ => TOO_DEEP,
         })?;
         let mut search = syntax.clone();
         if !syntax.properties().look_set_prefix().contains(Look::Start) {
@@ -68,6 +78,8 @@ impl Pattern {
             syntax,
             forward,
             backward: OnceLock::new(),
+            capturing: OnceLock::new(),
+            group_names: translated.groups.as_slice().into(),
             bytes,
         })
     }
@@ -80,6 +92,15 @@ impl Pattern {
     /// Roughly the memory that the pattern holds.
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// Roughly the memory that the pattern holds for one thread, with all that searches have added.
+    #[inline]
+    pub fn held_bytes(&self) -> usize {
+        let backward = self.backward.get().and_then(Option::as_ref);
+        let backward = backward.map_or(0, |it| self.bytes + it.largest_cache.load(Relaxed));
+        let capturing = self.capturing.get().map_or(0, |_| self.bytes);
+        self.bytes + self.forward.largest_cache.load(Relaxed) + backward + capturing
     }
 
     pub fn is_match(&self, meter: &mut CostMeter, text: &str) -> Result<bool, SearchError> {
@@ -116,6 +137,8 @@ impl Pattern {
 struct Automaton {
     dfa: DFA,
     caches: Pool<Option<Cache>>,
+    /// The most bytes that any of the caches has held.
+    largest_cache: AtomicUsize,
 }
 
 impl Automaton {
@@ -131,7 +154,7 @@ impl Automaton {
             .cache_capacity(CACHE_BYTES)
             .skip_cache_capacity_check(true);
         let dfa = DFA::builder().configure(config).build_from_nfa(nfa).ok()?;
-        Some(Automaton { dfa, caches: Pool::new(|| None) })
+        Some(Automaton { dfa, caches: Pool::new(|| None), largest_cache: AtomicUsize::new(0) })
     }
 
     /// How many of `bytes` match. `before` and `after` are their neighbours, for `^`, `$` and `\b`.
@@ -160,6 +183,9 @@ impl Automaton {
                     let size = cache.memory_usage();
                     let next =
                         dfa.next_state(cache, state, byte).map_err(|_| SearchError::TooLarge)?;
+                    if known.is_some() {
+                        self.largest_cache.fetch_max(cache.memory_usage(), Relaxed);
+                    }
                     meter.work(self.step_work(size, cache.memory_usage(), known.is_some()))?;
                     next
                 }

@@ -5,7 +5,10 @@
 
 use super::class::push_literal;
 
-pub(super) const TOO_LARGE: &str = "expression too large";
+/// The two refusals that come from a limit here, rather than from Go's syntax.
+pub const TOO_DEEP: &str = "expression nests too deeply";
+pub const TOO_LARGE: &str = "expression too large";
+
 const BAD_GROUP: &str = "invalid or unsupported Perl syntax";
 
 /// Go's limit on a count, and on the product of nested counts.
@@ -21,6 +24,8 @@ pub(super) type SyntaxResult<T = ()> = Result<T, &'static str>;
 /// A pattern in Rust's syntax.
 pub struct Translated {
     pub(super) text: String,
+    /// The name of each capturing group, or an empty string. The whole pattern is the first.
+    pub(super) groups: Vec<Box<str>>,
     /// The work that compiling the pattern will take, by the meter's measure.
     pub work: usize,
 }
@@ -50,7 +55,7 @@ pub fn translate(source: &str) -> SyntaxResult<Translated> {
     let work = source.len().saturating_mul(BYTE_WORK).saturating_add(BASE_WORK);
     let mut translator = Translator {
         rest: source,
-        out: Translated { text: String::new(), work },
+        out: Translated { text: String::new(), groups: vec![Box::default()], work },
         folds_case: false,
         last: Last::Nothing,
         copies: 1,
@@ -111,15 +116,17 @@ impl Translator<'_> {
     }
 
     fn open(&mut self) -> SyntaxResult {
+        let mut name = "";
         if self.eat("?P<") || self.eat("?<") {
             let is_word = |name: &str| name.chars().all(|c| c == '_' || c.is_ascii_alphanumeric());
             let named =
                 self.rest.split_once('>').filter(|(name, _)| !name.is_empty() && is_word(name));
-            self.rest = named.ok_or("invalid named capture")?.1;
+            (name, self.rest) = named.ok_or("invalid named capture")?;
         } else if self.eat("?") {
             return self.flags();
         }
-        self.begin_group("(?:");
+        self.out.groups.push(name.into());
+        self.begin_group("(");
         Ok(())
     }
 

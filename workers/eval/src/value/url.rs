@@ -30,13 +30,22 @@ pub struct Parts<'t> {
     pub host: String,
     /// The path, escaped.
     pub path: String,
+    /// The path as it was written, unless that is just how Go would escape it.
+    pub raw_path: Option<&'t str>,
     pub query: Option<&'t str>,
-    fragment: &'t str,
+    pub fragment: &'t str,
 }
 
 impl Parts<'_> {
+    /// The host's name, without brackets, and its port.
+    pub fn hostname_and_port(&self) -> (&str, &str) {
+        let has_port = |(_, port): &(&str, &str)| port.bytes().all(|byte| byte.is_ascii_digit());
+        let (name, port) = self.host.rsplit_once(':').filter(has_port).unwrap_or((&self.host, ""));
+        (name.strip_prefix('[').and_then(|name| name.strip_suffix(']')).unwrap_or(name), port)
+    }
+
     pub fn joined(&self) -> String {
-        let Parts { scheme, opaque, user, host, path, query, fragment } = self;
+        let Parts { scheme, opaque, user, host, path, query, fragment, .. } = self;
         format!("{scheme}:{opaque}//{user:?}@{host}{path}?{query:?}#{fragment}")
     }
 }
@@ -46,6 +55,7 @@ pub fn check_request_uri(text: &str) -> ParseResult<()> {
     split(text, true).map(drop)
 }
 
+/// Parses any URL, a relative one too.
 pub fn parse(text: &str) -> ParseResult<Parts<'_>> {
     let (text, fragment) = text.split_once('#').unwrap_or((text, ""));
     unescape(fragment)?;
@@ -55,7 +65,7 @@ pub fn parse(text: &str) -> ParseResult<Parts<'_>> {
 /// Splits a URL into its parts. A request URI has no fragment, and its `//a` is a path.
 fn split(text: &str, is_request: bool) -> ParseResult<Parts<'_>> {
     match text {
-        "" => return Err("empty url"),
+        "" if is_request => return Err("empty url"),
         "*" => return Ok(Parts { path: "*".into(), ..Parts::default() }),
         _ if text.bytes().any(|byte| byte.is_ascii_control()) => {
             return Err("net/url: invalid control character in URL");
@@ -67,8 +77,13 @@ fn split(text: &str, is_request: bool) -> ParseResult<Parts<'_>> {
     let (mut rest, query) = rest.split_once('?').map_or((rest, None), |(r, q)| (r, Some(q)));
     let mut parts = Parts { scheme: scheme.to_ascii_lowercase(), query, ..Parts::default() };
     if !rest.starts_with('/') {
-        parts.opaque = rest;
-        return if scheme.is_empty() { Err("invalid URI for request") } else { Ok(parts) };
+        if !scheme.is_empty() {
+            return Ok(Parts { opaque: rest, ..parts });
+        } else if is_request {
+            return Err("invalid URI for request");
+        } else if rest.split('/').next().is_some_and(|segment| segment.contains(':')) {
+            return Err("first path segment in URL cannot contain colon");
+        }
     }
     let may_have_host = !scheme.is_empty() || !is_request && !rest.starts_with("///");
     if let Some(tail) = rest.strip_prefix("//").filter(|_| may_have_host) {
@@ -79,7 +94,11 @@ fn split(text: &str, is_request: bool) -> ParseResult<Parts<'_>> {
         parts.user = user.map(parse_user).transpose()?;
         rest = path;
     }
-    parts.path = escaped_path(rest)?;
+    let escaped = escape_path(&unescape(rest)?);
+    parts.raw_path = Some(rest).filter(|rest| *rest != escaped);
+    // A path that is already well escaped stays as it was written.
+    let is_well_escaped = rest.bytes().all(|byte| is_unreserved_or(byte, b"!$&'()*+,;=:@[]%/"));
+    parts.path = if is_well_escaped { rest.to_owned() } else { escaped };
     Ok(parts)
 }
 
@@ -128,24 +147,19 @@ fn parse_host(host: &str) -> ParseResult<String> {
     unescape_text(host)
 }
 
-/// The path in escaped form. A path that is already well escaped stays as it was written.
-fn escaped_path(path: &str) -> ParseResult<String> {
-    let bytes = unescape(path)?;
-    if path.bytes().all(|byte| is_unreserved_or(byte, b"!$&'()*+,;=:@[]%/")) {
-        return Ok(path.to_owned());
-    }
+fn escape_path(bytes: &[u8]) -> String {
     let mut escaped = String::new();
-    for byte in bytes {
+    for &byte in bytes {
         if is_unreserved_or(byte, b"$&+,/:;=@") {
             escaped.push(byte.into());
         } else {
             escaped.push_str(&format!("%{byte:02X}"));
         }
     }
-    Ok(escaped)
+    escaped
 }
 
-fn unescape(text: &str) -> ParseResult<Vec<u8>> {
+pub fn unescape(text: &str) -> ParseResult<Vec<u8>> {
     let mut bytes = text.bytes();
     let mut plain = Vec::with_capacity(text.len());
     while let Some(byte) = bytes.next() {

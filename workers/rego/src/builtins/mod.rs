@@ -22,8 +22,19 @@ mod number;
 mod operands;
 mod table;
 
+mod collections;
+mod conversions;
+mod encoding;
+mod hashes;
+mod network;
+mod numbers;
 mod operators;
+mod patterns;
 mod strings;
+mod time;
+mod units;
+mod uuid;
+mod versions;
 
 use std::sync::LazyLock;
 
@@ -36,7 +47,27 @@ pub(crate) use self::{
 #[cfg(doc)]
 use crate::runtime::Fault;
 
-static LIBRARIES: &[&[Builtin]] = &[operators::FUNCTIONS, strings::FUNCTIONS];
+static LIBRARIES: &[&[Builtin]] = &[
+    collections::aggregates::FUNCTIONS,
+    collections::graphs::FUNCTIONS,
+    collections::objects::FUNCTIONS,
+    conversions::FUNCTIONS,
+    encoding::bytes::FUNCTIONS,
+    encoding::json::FUNCTIONS,
+    encoding::urls::FUNCTIONS,
+    encoding::yaml::FUNCTIONS,
+    hashes::FUNCTIONS,
+    network::FUNCTIONS,
+    numbers::FUNCTIONS,
+    operators::FUNCTIONS,
+    patterns::glob::FUNCTIONS,
+    patterns::regex::FUNCTIONS,
+    strings::FUNCTIONS,
+    time::FUNCTIONS,
+    units::FUNCTIONS,
+    uuid::FUNCTIONS,
+    versions::FUNCTIONS,
+];
 
 /// The functions of OPA, and Gatekeeper's `external_data`, that are refused.
 const UNSUPPORTED: &[&str] = &[

@@ -1,7 +1,7 @@
 //! Reading an operand as the type that a function needs. Positions count from 1, as in OPA.
 
 use crate::{
-    runtime::{Context, Fault},
+    runtime::{Context, Fault, ValueResult},
     value::{Array, Number, Object, Value},
 };
 
@@ -15,6 +15,30 @@ impl<'a> Value<'a> {
     #[inline]
     pub(super) fn string_operand(self, position: u8) -> Result<&'a str, Fault> {
         self.as_str().ok_or_else(|| self.mistyped(position, "string"))
+    }
+
+    /// A string, with a quick pass over it paid for, such as a search for a substring.
+    #[inline]
+    pub(super) fn scanned_operand(self, cx: &mut Context, position: u8) -> Result<&'a str, Fault> {
+        let text = self.string_operand(position)?;
+        cx.scan(text)?;
+        Ok(text)
+    }
+
+    /// A string, with some work on each of its bytes paid for.
+    #[inline]
+    pub(super) fn parsed_operand(self, cx: &mut Context, position: u8) -> Result<&'a str, Fault> {
+        let text = self.string_operand(position)?;
+        cx.meter.work(4 + text.len())?;
+        Ok(text)
+    }
+
+    /// A parsed string, with room for the few copies of it that a library makes on the heap.
+    pub(super) fn copied_operand(self, cx: &mut Context, position: u8) -> Result<&'a str, Fault> {
+        let text = self.parsed_operand(cx, position)?;
+        cx.meter.check_room(4 * text.len())?;
+        cx.meter.work(20)?;
+        Ok(text)
     }
 
     #[inline]
@@ -69,4 +93,12 @@ impl<'a> Value<'a> {
 
 pub(super) fn not_an_integer(position: u8) -> Fault {
     Fault::Operand(position, "must be integer number but got floating-point number")
+}
+
+/// The answer of a function such as `json.is_valid`: whether `attempt` has succeeded.
+pub(super) fn is_valid<'a, T>(attempt: Result<T, Fault>) -> ValueResult<'a> {
+    match attempt {
+        Err(halt @ Fault::Halt(_)) => Err(halt),
+        _ => Ok(Value::Bool(attempt.is_ok())),
+    }
 }

@@ -154,6 +154,7 @@ fn has_entry<'a>(
     wanted: Value<'a>,
     within: Value<'a>,
 ) -> ValueResult<'a> {
-    let found = within.index(&mut cx.meter, key)?;
+    // In OPA 1.17, a set has no keys for `k, v in set`, though it has for `some k, v in set`.
+    let found = within.index(&mut cx.meter, key)?.filter(|_| !matches!(within, Value::Set(_)));
     is_among(cx, wanted, found.into_iter())
 }

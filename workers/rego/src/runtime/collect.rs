@@ -1,12 +1,9 @@
-//! Sorting values, and so making sets and objects of them.
+//! Making sets and objects, which are kept in order.
 
 use usher_eval::CostMeter;
 
 use super::{ArenaVec, Context};
-use crate::value::{Entry, Halt, Value, compare, equal};
-
-/// The most items that are sorted by insertion, which needs no memory.
-const SMALL: usize = 12;
+use crate::value::{Entry, Halt, Value, compare, equal, sort};
 
 impl<'a> Context<'a> {
     /// The set of `elements`. Of equal elements, such as `1` and `1.0`, the first stays.
@@ -44,16 +41,32 @@ impl<'a> Context<'a> {
         Ok(agree.then(|| Value::Object(entries.into_bump_slice())))
     }
 
+    /// The set of `elements`.
+    pub(crate) fn set_of(
+        &mut self,
+        elements: impl IntoIterator<Item = Value<'a>>,
+    ) -> Result<Value<'a>, Halt> {
+        let elements = self.collect(elements)?;
+        self.set(elements)
+    }
+
+    /// An object with these fields.
+    pub(crate) fn record(
+        &mut self,
+        fields: impl IntoIterator<Item = (&'a str, Value<'a>)>,
+    ) -> Result<Value<'a>, Halt> {
+        let entries =
+            self.collect(fields.into_iter().map(|(name, value)| (Value::String(name), value)))?;
+        self.object(entries)
+    }
+
     /// Sorts `items` by their keys. Items with equal keys keep their order.
     pub(crate) fn sort<T: Copy>(
         &mut self,
         items: &mut [T],
         key: impl Fn(&T) -> Value<'a> + Copy,
     ) -> Result<(), Halt> {
-        if items.len() > SMALL {
-            self.meter.allocate(size_of_val(items) / 2)?;
-        }
-        merge_sort(&mut self.meter, items, &mut Vec::new(), key)
+        sort(&mut self.meter, items, |meter, a, b| compare(meter, key(a), key(b)))
     }
 
     /// Sorts `items`, and merges each into the first that has an equal key.
@@ -82,48 +95,4 @@ impl<'a> Context<'a> {
         items.truncate(last + 1);
         Ok(())
     }
-}
-
-/// The standard library's sorts cannot stop when a comparison runs out of budget.
-fn merge_sort<'a, T: Copy>(
-    meter: &mut CostMeter,
-    items: &mut [T],
-    scratch: &mut Vec<T>,
-    key: impl Fn(&T) -> Value<'a> + Copy,
-) -> Result<(), Halt> {
-    let is_after = |meter: &mut CostMeter, a: Option<&T>, b: Option<&T>| match a.zip(b) {
-        Some((a, b)) => compare(meter, key(a), key(b)).map(|order| order.is_gt()),
-        None => Ok(false),
-    };
-    if items.len() <= SMALL {
-        for mut at in 1..items.len() {
-            while at > 0 && is_after(meter, items.get(at - 1), items.get(at))? {
-                items.swap(at - 1, at);
-                at -= 1;
-            }
-        }
-        return Ok(());
-    }
-    let (left, right) = items.split_at_mut(items.len() / 2);
-    merge_sort(meter, left, scratch, key)?;
-    merge_sort(meter, right, scratch, key)?;
-    if !is_after(meter, left.last(), right.first())? {
-        return Ok(());
-    }
-    scratch.clear();
-    scratch.extend_from_slice(left);
-    let mut next_right = left.len();
-    let mut next_free = 0;
-    for item in scratch.iter() {
-        while is_after(meter, Some(item), items.get(next_right))? {
-            items.swap(next_free, next_right);
-            next_right += 1;
-            next_free += 1;
-        }
-        if let Some(free) = items.get_mut(next_free) {
-            *free = *item;
-        }
-        next_free += 1;
-    }
-    Ok(())
 }

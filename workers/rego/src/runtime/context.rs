@@ -38,6 +38,13 @@ impl<'a> Context<'a> {
         self.copy(text).map(Value::String)
     }
 
+    /// A string of formatted text.
+    pub(crate) fn format(&mut self, arguments: std::fmt::Arguments) -> Result<Value<'a>, Halt> {
+        let mut text = self.text();
+        text.write_fmt(arguments)?;
+        Ok(text.into_value())
+    }
+
     /// A number that holds a copy of `text`, which must be in JSON's syntax.
     pub(crate) fn number(&mut self, text: &str) -> Result<Value<'a>, Halt> {
         match Value::number(text) {

@@ -10,12 +10,14 @@
 //! value before it hands it to its caller.
 
 mod array;
+mod children;
 mod compare;
 mod export;
 mod limits;
 mod number;
 mod object;
 mod quote;
+mod sort;
 mod text;
 
 use usher_eval::value::{Val, map};
@@ -27,6 +29,7 @@ pub(crate) use limits::{Halt, MAX_DEPTH, deeper};
 pub(crate) use number::{Digits, Number};
 pub(crate) use object::{Entries, Entry, Object};
 pub(crate) use quote::is_printable;
+pub(crate) use sort::sort;
 pub(crate) use text::Text;
 
 /// A Rego value.

@@ -7,8 +7,8 @@ use usher_eval::CostMeter;
 
 use super::{Halt, MAX_DEPTH, Object, Value, deeper};
 
-/// The least that a text grows by. Most messages fit in it.
-const MIN_CAPACITY: usize = 128;
+/// The least that a text grows by.
+const MIN_CAPACITY: usize = 64;
 
 /// A growing string, which charges the meter before it grows.
 pub(crate) struct Text<'m, 'i, 'a> {
@@ -70,9 +70,14 @@ impl<'m, 'i, 'a> Text<'m, 'i, 'a> {
         pushed
     }
 
-    /// What has been written so far.
-    pub(crate) fn as_str(&self) -> &str {
-        &self.buffer
+    /// A separate string, which `write` fills.
+    pub(crate) fn aside(
+        &mut self,
+        write: impl FnOnce(&mut Text<'_, 'i, 'a>) -> Result<(), Halt>,
+    ) -> Result<&'a str, Halt> {
+        let mut text = Text::new(self.buffer.bump(), self.meter);
+        write(&mut text)?;
+        Ok(text.finish())
     }
 
     #[inline]

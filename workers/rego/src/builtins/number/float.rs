@@ -31,7 +31,7 @@ impl Float {
             return Ok(Float::rounded(BigInt::ZERO, 0));
         }
         let scale = digits.point - digits.len() as i64;
-        charge_bits(cx, (scale.unsigned_abs() + digits.len() as u64).saturating_mul(4))?;
+        charge_bits(&mut cx.meter, (scale.unsigned_abs() + digits.len() as u64).saturating_mul(4))?;
         let sign = if digits.negative { Sign::Minus } else { Sign::Plus };
         let whole = BigUint::parse_bytes(&Vec::from_iter(digits.bytes()), 10).unwrap_or_default();
         let whole = BigInt::from_biguint(sign, whole);
@@ -93,6 +93,11 @@ impl Float {
             .then(|| Float::ratio(&self.mantissa, &other.mantissa, exponent))
     }
 
+    /// Roughly the size of the integers that computing with this float involves.
+    pub(crate) fn bits(&self) -> u64 {
+        self.exponent.unsigned_abs() + PRECISION
+    }
+
     pub(crate) fn is_negative(&self) -> bool {
         self.mantissa.sign() == Sign::Minus
     }
@@ -111,7 +116,7 @@ impl Float {
 
     /// The float as a Rego number.
     pub(crate) fn value<'a>(&self, cx: &mut Context<'a>) -> ValueResult<'a> {
-        charge_bits(cx, (self.exponent.unsigned_abs() + PRECISION).saturating_mul(6))?;
+        charge_bits(&mut cx.meter, self.bits().saturating_mul(6))?;
         let is_whole = self.is_whole();
         if is_whole && let Ok(value) = i64::try_from(self.truncate()) {
             return Ok(Value::Int(value));

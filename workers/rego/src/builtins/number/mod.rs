@@ -7,6 +7,7 @@ mod float;
 
 pub(super) use float::Float;
 use num_bigint::BigInt;
+use usher_eval::CostMeter;
 
 use super::operands::not_an_integer;
 use crate::{
@@ -15,9 +16,9 @@ use crate::{
 };
 
 /// Charges for multiplying, dividing or printing integers of up to `bits` bits.
-pub(super) fn charge_bits(cx: &mut Context, bits: u64) -> Result<(), Halt> {
+pub(super) fn charge_bits(meter: &mut CostMeter, bits: u64) -> Result<(), Halt> {
     let words = usize::try_from(bits / 64 + 1).unwrap_or(usize::MAX);
-    Ok(cx.meter.work(words.saturating_mul(words.saturating_add(16)).saturating_add(50))?)
+    Ok(meter.work(words.saturating_mul(words.saturating_add(16)).saturating_add(50))?)
 }
 
 /// An operand that must be a whole number, of any size. OPA rounds it to 64 significant bits.
@@ -33,6 +34,6 @@ pub(super) fn whole(cx: &mut Context, number: Number) -> Result<Option<BigInt>, 
 }
 
 pub(super) fn big_value<'a>(cx: &mut Context<'a>, value: &BigInt) -> ValueResult<'a> {
-    charge_bits(cx, value.bits())?;
+    charge_bits(&mut cx.meter, value.bits())?;
     Ok(cx.number(&value.to_string())?)
 }
