@@ -131,6 +131,7 @@ impl Builtin {
 }
 
 /// A call whose pattern is compiled.
+#[derive(Clone)]
 pub(crate) struct Prepared {
     search: &'static Search,
     pattern: Arc<Pattern>,

@@ -1,6 +1,9 @@
 //! Calls functions: the program's own, and the built-in ones.
 
-use super::machine::{Frame, Machine, Run};
+use super::{
+    machine::{Frame, Machine, Run},
+    memo::Site,
+};
 use crate::{
     builtins::{Builtin, MULTIPLE_OUTPUTS, Prepared},
     program::{Callee, Operand, RuleId, Slot, Substitute},
@@ -70,8 +73,10 @@ impl<'a> Machine<'a> {
         into: Slot,
     ) -> Run<bool> {
         let Some(function) = self.code.rules.get(function.0) else { return Ok(false) };
-        let spare = self.pass(frame, args, function.slots)?;
-        let result = self.compute(function, spare)?;
+        let result = self.memoized(Site::of(function), frame, args, |machine| {
+            let spare = machine.pass(frame, args, function.slots)?;
+            machine.compute(function, spare)
+        })?;
         Ok(self.put(frame, into, result))
     }
 
@@ -83,7 +88,8 @@ impl<'a> Machine<'a> {
         args: &[Operand<'a>],
         into: Slot,
     ) -> Run<bool> {
-        let replaced = self.scope.functions;
+        let outer = self.scope;
+        let replaced = outer.functions;
         self.cx.meter.work(replaced.len())?;
         let substitute = replaced.iter().rfind(|(target, _)| *target == callee).map(|it| it.1);
         let callee = match substitute {
@@ -92,6 +98,7 @@ impl<'a> Machine<'a> {
             Some(Substitute::Function(substitute)) => {
                 // Within a replacement, as in OPA, every function is the original.
                 self.scope.functions = &[];
+                self.renew_scope();
                 substitute
             }
         };
@@ -99,7 +106,7 @@ impl<'a> Machine<'a> {
             Callee::Builtin(builtin) => self.builtin_step(frame, builtin, args, into),
             Callee::Function(function) => self.function_step(frame, function, args, into),
         };
-        self.scope.functions = replaced;
+        self.scope = outer;
         passes
     }
 }

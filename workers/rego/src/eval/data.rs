@@ -1,26 +1,17 @@
 //! Follows a path under `data` through what `with` replaces, the rules and the store.
 
 use super::{
-    Stored,
     machine::{Frame, Machine, Run},
+    memo::Site,
 };
 use crate::{
     program::{Node, Operand, Slot, Step},
     runtime::ArenaVec,
-    value::{Halt, Value},
+    value::{MAX_DEPTH, Value, deeper},
 };
 
-/// The cost of a read from the store, beyond what the store itself charges.
-const READ_COST: usize = 8;
-
-/// The bytes that the store may work through for one unit of work.
-const STORE_BYTES_PER_WORK: usize = 4;
-
-/// The most keys that the store is asked for at once. Any further keys lead into a document.
-const MAX_STORE_KEYS: usize = 16;
-
 /// What lies at a path.
-enum Found<'a> {
+pub(super) enum Found<'a> {
     Nothing,
     Value(Value<'a>),
     /// An object that has not been built, as its keys in order.
@@ -38,10 +29,13 @@ impl<'a> Machine<'a> {
     pub(super) fn data_step(
         &mut self,
         frame: Frame,
+        step: &Step,
         path: &[Operand<'a>],
         into: Slot,
     ) -> Run<bool> {
-        let value = self.with_path(frame, path, Self::document)?;
+        let value = self.memoized(Site::of(step), frame, path, |machine| {
+            machine.with_path(frame, path, Self::document)
+        })?;
         Ok(self.put(frame, into, value))
     }
 
@@ -97,12 +91,49 @@ impl<'a> Machine<'a> {
         for key in keys {
             self.cx.push(path, key)?;
             self.nest()?;
-            let value = self.document(path)?;
+            let value = self.document(path).and_then(|value| self.under_stored(path, value));
             self.nesting -= 1;
             path.pop();
-            entries.extend(value.map(|value| (key, value)));
+            entries.extend(value?.map(|value| (key, value)));
         }
         Ok(Some(Value::Object(entries.into_bump_slice())))
+    }
+
+    /// Within a larger document, what the store holds at a rule's path outranks the rule's value.
+    #[inline(never)]
+    fn under_stored(
+        &mut self,
+        path: &[Value<'a>],
+        value: Option<Value<'a>>,
+    ) -> Run<Option<Value<'a>>> {
+        let node =
+            path.iter().try_fold(&self.code.root, |node, key| node.children.get(key.as_str()?));
+        if node.is_none_or(|node| node.rule.is_none()) || !self.scope.data.is_empty() {
+            return Ok(value);
+        }
+        match self.read_store(path)? {
+            Found::Value(stored) => self.merge(stored, value, MAX_DEPTH).map(Some),
+            _ => Ok(value),
+        }
+    }
+
+    /// `upper`, with the fields of `lower` that it lacks wherever both are objects.
+    fn merge(
+        &mut self,
+        upper: Value<'a>,
+        lower: Option<Value<'a>>,
+        depth: usize,
+    ) -> Run<Value<'a>> {
+        let Some((upper, lower)) = upper.as_object().zip(lower.and_then(Value::as_object)) else {
+            return Ok(upper);
+        };
+        let mut entries = self.cx.collect(lower.unsorted())?;
+        for (key, value) in upper.unsorted() {
+            let beneath = lower.get(&mut self.cx.meter, key)?;
+            let merged = self.merge(value, beneath, deeper(depth)?)?;
+            self.cx.push(&mut entries, (key, merged))?;
+        }
+        Ok(self.cx.object(entries)?)
     }
 
     fn find(&mut self, path: &[Value<'a>]) -> Run<Found<'a>> {
@@ -153,31 +184,5 @@ impl<'a> Machine<'a> {
             value = collection.index(&mut self.cx.meter, *key)?;
         }
         Ok(value.into())
-    }
-
-    #[inline(never)]
-    fn read_store(&mut self, path: &[Value<'a>]) -> Run<Found<'a>> {
-        let Some(store) = self.store else { return Ok(Found::Nothing) };
-        let mut names = [""; MAX_STORE_KEYS];
-        let strings = path.iter().map_while(|key| key.as_str());
-        let count = names.iter_mut().zip(strings).map(|(name, key)| *name = key).count();
-        let names = names.get(..count).unwrap_or_default();
-        let meter = &mut self.cx.meter;
-        meter.charge(READ_COST + names.iter().map(|name| name.len() / 64).sum::<usize>())?;
-        let mut charged = Ok(());
-        let stored = store.read(names, &mut |bytes| {
-            charged = meter.work(bytes / STORE_BYTES_PER_WORK);
-            charged.is_ok()
-        });
-        charged?;
-        let rest = path.get(count..).unwrap_or_default();
-        match stored.ok_or(Halt::Interrupted)? {
-            Stored::Document(json) => self.descend(Some(json.into()), rest),
-            Stored::Keys(keys) if rest.is_empty() => {
-                self.cx.meter.work(keys.len())?;
-                Ok(Found::Keys(keys.into_iter().map(Value::String).collect()))
-            }
-            Stored::Keys(_) | Stored::Nothing => Ok(Found::Nothing),
-        }
     }
 }

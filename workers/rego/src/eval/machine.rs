@@ -2,7 +2,7 @@
 
 use usher_eval::{EvalError, Stop};
 
-use super::{Inputs, Store, with::Scope};
+use super::{Inputs, Store, memo::Memo, with::Scope};
 use crate::{
     program::{Code, Operand, Slot},
     runtime::{ArenaVec, Context},
@@ -52,6 +52,9 @@ pub(super) struct Machine<'a> {
     pub(super) yielded: ArenaVec<'a, Value<'a>>,
     /// For each open scope in turn, each rule's value once it is computed.
     pub(super) cache: ArenaVec<'a, Option<Option<Value<'a>>>>,
+    pub(super) memo: Memo<'a>,
+    /// How many scopes have been opened.
+    pub(super) scopes: u64,
     /// A buffer for a path under `data`.
     pub(super) spare_path: ArenaVec<'a, Value<'a>>,
     pub(super) nesting: usize,
@@ -72,6 +75,8 @@ impl<'a> Machine<'a> {
             top: 0,
             yielded: ArenaVec::new_in(cx.arena),
             cache: ArenaVec::new_in(cx.arena),
+            memo: Memo::default(),
+            scopes: 0,
             spare_path: ArenaVec::new_in(cx.arena),
             nesting: 0,
             is_strict: false,
@@ -84,9 +89,25 @@ impl<'a> Machine<'a> {
     #[inline(always)]
     pub(super) fn get(&self, frame: Frame, operand: &Operand<'a>) -> Value<'a> {
         match operand {
-            Operand::Slot(slot) => self.slots.get(frame.0 + slot).copied().unwrap_or(Value::Null),
+            Operand::Slot(slot) => self.slot(frame, *slot),
             Operand::Constant(value) => *value,
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn slot(&self, frame: Frame, slot: Slot) -> Value<'a> {
+        self.slots.get(frame.0 + slot).copied().unwrap_or(Value::Null)
+    }
+
+    /// The values of `operands`, in the arena.
+    pub(super) fn values(
+        &mut self,
+        frame: Frame,
+        operands: &[Operand<'a>],
+    ) -> Run<&'a [Value<'a>]> {
+        let mut values = self.cx.vec(operands.len())?;
+        values.extend(operands.iter().map(|operand| self.get(frame, operand)));
+        Ok(values.into_bump_slice())
     }
 
     #[inline(always)]
@@ -131,8 +152,11 @@ impl<'a> Machine<'a> {
     /// Goes one level deeper. The caller comes back by lowering `nesting`.
     #[inline]
     pub(super) fn nest(&mut self) -> Run<()> {
+        if self.nesting >= MAX_NESTING {
+            return Err(self.too_deep());
+        }
         self.nesting += 1;
-        if self.nesting > MAX_NESTING { Err(self.too_deep()) } else { Ok(()) }
+        Ok(())
     }
 
     #[cold]
@@ -156,8 +180,6 @@ impl<'a> Machine<'a> {
     /// Puts `abort` into words, and readies the machine for another rule.
     #[cold]
     pub(super) fn recover(&mut self, abort: Abort) -> EvalError {
-        self.top = 0;
-        self.nesting = 0;
         self.yielded.clear();
         let failure = std::mem::take(&mut self.failure);
         match (abort, self.failed_at.take()) {

@@ -1,9 +1,12 @@
 //! Runs compiled programs.
 
 mod calls;
+mod comprehensions;
 mod data; // Documents under `data`, from rules, the store and `with`.
 mod machine;
+mod memo;
 mod nested; // The objects of rules such as `p[a].b[c]`.
+mod rule_index;
 mod rules;
 mod steps;
 mod store;

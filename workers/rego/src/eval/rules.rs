@@ -60,7 +60,7 @@ impl<'a> Machine<'a> {
     ) -> Run<Option<Value<'a>>> {
         for branches in &rule.definitions {
             for branch in branches {
-                if self.run(frame, branch)? {
+                if self.run_branch(rule, frame, branch)? {
                     return Ok(Some(constant));
                 }
             }
@@ -74,7 +74,7 @@ impl<'a> Machine<'a> {
         for branches in &rule.definitions {
             let start = self.yielded.len();
             for branch in branches {
-                self.run(frame, branch)?;
+                self.run_branch(rule, frame, branch)?;
                 if self.yielded.len() > start {
                     break;
                 }

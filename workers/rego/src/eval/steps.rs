@@ -2,7 +2,7 @@
 
 use super::machine::{Frame, Machine, Run};
 use crate::{
-    program::{Comprehension, Operand, Slot, Step},
+    program::{Operand, Slot, Step},
     syntax::ast::Collection,
     value::{Type, Value, equal},
 };
@@ -53,7 +53,7 @@ impl<'a> Machine<'a> {
                     self.build(frame, *collection, items, *into)
                 }
                 Step::Rule { rule, into } => self.rule_step(frame, *rule, *into),
-                Step::Data { path, into } => self.data_step(frame, path, *into),
+                Step::Data { path, into } => self.data_step(frame, step, path, *into),
                 Step::Builtin { builtin, args, into } => {
                     self.builtin_step(frame, builtin, args, *into)
                 }
@@ -203,33 +203,11 @@ impl<'a> Machine<'a> {
     ) -> Run<bool> {
         Ok(!self.each(frame, self.get(frame, of), slots, body, Until::Failure)?)
     }
-
-    #[inline(never)]
-    fn comprehension(&mut self, frame: Frame, comprehension: &'a Comprehension<'a>) -> Run<bool> {
-        let start = self.yielded.len();
-        self.run(frame, &comprehension.body)?;
-        let collected = self.collect(comprehension.collection, start)?;
-        Ok(self.put(frame, comprehension.into, Some(collected)))
-    }
-
-    /// Takes what has been yielded since `start`, and makes a collection of it.
-    pub(super) fn collect(&mut self, collection: Collection, start: usize) -> Run<Value<'a>> {
-        let items = self.yielded.get(start..).unwrap_or_default();
-        let collected = if collection == Collection::Object {
-            let entries = items.as_chunks().0.iter().map(|[key, value]| (*key, *value));
-            let entries = self.cx.collect(entries)?;
-            self.cx.object_without_conflicts(entries)?
-        } else {
-            Some(collection.build(&mut self.cx, items.iter().copied())?)
-        };
-        self.yielded.truncate(start);
-        collected.ok_or_else(|| self.conflict("object keys must be unique"))
-    }
 }
 
 /// `value.name`, which for a set is the string itself if it is a member.
 #[inline(always)]
-fn field<'a>(value: Value<'a>, name: &str) -> Option<Value<'a>> {
+pub(super) fn field<'a>(value: Value<'a>, name: &str) -> Option<Value<'a>> {
     match value {
         Value::Set(elements) => member(elements, name),
         _ => value.as_object()?.field(name),

@@ -12,6 +12,8 @@ pub(super) type Override<'a> = (&'a [Value<'a>], Value<'a>);
 /// What the running expression sees of the world.
 #[derive(Clone, Copy)]
 pub(super) struct Scope<'a> {
+    /// What tells this scope's results in the memo from those of any other.
+    pub(super) id: u64,
     pub(super) input: Option<Value<'a>>,
     /// The replaced documents, of which none lies within another.
     pub(super) data: &'a [Override<'a>],
@@ -24,7 +26,7 @@ pub(super) struct Scope<'a> {
 impl<'a> Scope<'a> {
     #[inline]
     pub(super) fn new(input: Option<Value<'a>>) -> Self {
-        Scope { input, data: &[], functions: &[], cache_start: 0 }
+        Scope { id: 0, input, data: &[], functions: &[], cache_start: 0 }
     }
 }
 
@@ -40,6 +42,7 @@ impl<'a> Machine<'a> {
         let outer = self.scope;
         let start = self.yielded.len();
         self.scope.cache_start = self.cache.len();
+        self.renew_scope();
         let searched = (with.replacements.iter())
             .try_for_each(|replacement| self.replace(frame, replacement))
             .and_then(|()| self.run(frame, &with.body));
@@ -56,6 +59,12 @@ impl<'a> Machine<'a> {
             }
         }
         Ok(false)
+    }
+
+    /// Keeps the results that the memo has so far from being used.
+    pub(super) fn renew_scope(&mut self) {
+        self.scopes += 1;
+        self.scope.id = self.scopes;
     }
 
     #[inline(never)]

@@ -23,6 +23,13 @@ pub(crate) enum Operand<'p> {
     Constant(Value<'p>),
 }
 
+impl Operand<'_> {
+    pub(crate) fn slot(self) -> Option<Slot> {
+        if let Operand::Slot(slot) = self { Some(slot) } else { None }
+    }
+}
+
+#[derive(Clone)]
 pub(crate) enum Step<'p> {
     /// `input.a.b`
     Input {
@@ -118,14 +125,33 @@ pub(crate) enum Step<'p> {
     Yield(Box<[Operand<'p>]>),
 }
 
+#[derive(Clone)]
 pub(crate) struct Comprehension<'p> {
     pub(crate) collection: Collection,
     /// Yields an element, or a key and a value.
     pub(crate) body: Block<'p>,
+    /// What the body reads of the body around it.
+    pub(crate) captured: Box<[Operand<'p>]>,
+    pub(crate) index: Option<Box<Index<'p>>>,
     pub(crate) into: Slot,
 }
 
+/// A way to look up the solutions of a comprehension's first steps, rather than search for them.
+#[derive(Clone)]
+pub(crate) struct Index<'p> {
+    /// Yields a row for each solution, whatever its keys: those keys, and the values of `slots`.
+    pub(crate) rows: Block<'p>,
+    /// What `rows` reads of the body around the comprehension.
+    pub(crate) captured: Box<[Operand<'p>]>,
+    /// The keys of the rows that are wanted.
+    pub(crate) keys: Box<[Operand<'p>]>,
+    pub(crate) slots: Box<[Slot]>,
+    /// The step of the comprehension's body that follows those that the index replaces.
+    pub(crate) resume_at: usize,
+}
+
 /// An expression that runs with replacements.
+#[derive(Clone)]
 pub(crate) struct With<'p> {
     pub(crate) replacements: Box<[Replacement<'p, Operand<'p>>]>,
     /// Yields `true` and then the slots of `outputs`, for each solution.

@@ -83,9 +83,13 @@ impl<'l, 'p> Lowering<'_, 'l, '_, 'p> {
             Fetched::Ref { at, root, path } => self.reference(*at, root, path),
             Fetched::Comprehension { collection, head, body } => {
                 let collection = *collection;
+                let bound = body.all.iter().filter_map(|var| self.binding(*var));
+                let captured = bound.filter(|operand| operand.slot().is_some()).collect();
                 let body = self.nested_block(body, Some(head))?;
+                let index = self.index_for(&body);
                 Ok(self.emit(|into| {
-                    Step::Comprehension(Box::new(Comprehension { collection, body, into }))
+                    let step = Comprehension { collection, body, captured, index, into };
+                    Step::Comprehension(Box::new(step))
                 }))
             }
         }

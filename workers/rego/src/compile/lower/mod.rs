@@ -6,6 +6,7 @@
 
 mod body; // The order of goals, and their variables' slots.
 mod goals;
+mod index;
 mod references;
 mod unify;
 
@@ -126,7 +127,10 @@ impl<'l, 's, 'p> Linker<'l, 's, 'p> {
 
     fn add_parts(&self, group: RuleId, prefix: &[Plain<'p>], parts: &mut Vec<Part<'l, 's, 'p>>) {
         let definitions = self.definitions.get(group.0).into_iter().flatten();
-        parts.extend(definitions.map(|definition| (prefix.to_vec(), definition)));
+        // OPA ignores the default of a rule that lies beneath one with variable keys.
+        let counts =
+            |it: &&Definition| prefix.is_empty() || it.member.rule.kind != RuleKind::Default;
+        parts.extend(definitions.filter(counts).map(|definition| (prefix.to_vec(), definition)));
     }
 
     fn add_parts_beneath(

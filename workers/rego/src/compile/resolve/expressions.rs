@@ -96,6 +96,7 @@ impl<'s, 'p> Resolver<'_, 's, 'p> {
         fetches: &mut Vec<Fetch<'p>>,
     ) -> Compiled<Test<'p>> {
         let at = domain.at;
+        let mentioned = self.scope.own.len();
         let domain = self.term(domain, fetches)?;
         let is_reference = |last: &mut Fetch| matches!(last.source, Fetched::Ref { .. });
         let (root, mut path) =
@@ -103,7 +104,15 @@ impl<'s, 'p> Resolver<'_, 's, 'p> {
                 Some(Fetch { source: Fetched::Ref { root, path, .. }, .. }) => (root, path),
                 _ => (Root::Value(domain), Vec::new()),
             };
-        self.declare(key.iter().chain([value]), Declaration::Declared)?;
+        // As in OPA, a variable that the domain mentions is not declared anew.
+        let is_new = |pattern: &&Term| match &pattern.kind {
+            TermKind::Var(name) => self.known_variable(name).is_none_or(|var| {
+                !self.scope.own.get(mentioned..).unwrap_or_default().contains(&var)
+            }),
+            _ => true,
+        };
+        let patterns = Vec::from_iter(key.iter().chain([value]).filter(is_new));
+        self.declare(patterns, Declaration::Declared)?;
         path.push(match key {
             Some(key) => self.term(key, fetches)?,
             None => Plain::Var(self.temporary(at)),

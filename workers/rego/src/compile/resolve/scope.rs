@@ -17,7 +17,8 @@ pub(super) struct Scope<'s, 'p> {
     declares: HashSet<&'s str>,
     names: HashMap<&'s str, (Var, Declaration)>,
     pub(super) goals: Vec<Goal<'p>>,
-    own: Vec<Var>,
+    /// Each mention of a named variable, outside the bodies nested in this one.
+    pub(super) own: Vec<Var>,
     nested: Vec<Var>,
 }
 
