@@ -127,18 +127,23 @@ impl Kind {
         json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
-            // Deleting a definition would delete every policy with it.
-            "metadata": {"name": self.definition_name(), "annotations": {
-                "helm.sh/resource-policy": "keep",
-                "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
-                "kustomize.toolkit.fluxcd.io/prune": "disabled",
-            }},
+            "metadata": {"name": self.definition_name(), "annotations": keeping_annotations()},
             "spec": {
                 "group": GROUP, "scope": scope, "versions": [version],
                 "names": {"kind": self.name, "plural": self.plural, "categories": ["usher"]},
             },
         })
     }
+}
+
+/// The annotations that keep Helm, Argo CD and Flux from deleting a definition, which would delete
+/// every policy with it.
+pub fn keeping_annotations() -> Value {
+    json!({
+        "helm.sh/resource-policy": "keep",
+        "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+        "kustomize.toolkit.fluxcd.io/prune": "disabled",
+    })
 }
 
 fn schema<T: JsonSchema>() -> Value {

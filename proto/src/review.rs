@@ -91,6 +91,7 @@ pub fn reason_for(code: u16) -> &'static str {
         413 => "RequestEntityTooLarge",
         422 => "Invalid",
         429 => "TooManyRequests",
+        500 => "InternalError",
         _ => "",
     }
 }

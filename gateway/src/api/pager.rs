@@ -52,6 +52,13 @@ impl Api {
         Ok(objects)
     }
 
+    /// A kind that is not installed has no objects.
+    pub(crate) async fn list_if_served(&self, target: &Target) -> ApiResult<Vec<Value>> {
+        self.list(target)
+            .await
+            .or_else(|error| if error.code == 404 { Ok(Vec::new()) } else { Err(error) })
+    }
+
     /// The resourceVersion that a list would have now.
     pub(crate) async fn revision(&self, target: &Target) -> ApiResult<u64> {
         let first = Pages { size: 1, ..self.pages(target) }.next().await?;

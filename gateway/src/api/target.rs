@@ -36,6 +36,10 @@ impl Target {
         Self::new(usher_proto::API_VERSION, kind.plural)
     }
 
+    pub(crate) fn definitions() -> Self {
+        Self::new("apiextensions.k8s.io/v1", "customresourcedefinitions")
+    }
+
     pub(crate) fn within(self, namespace: &str) -> Self {
         Self { namespace: namespace.into(), ..self }
     }

@@ -4,12 +4,24 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use usher_proto::crd;
+use usher_workers::formats::gatekeeper::{Kind, definitions};
 
 use super::output::print;
 
-pub(super) fn run() -> Result<ExitCode> {
-    for kind in crd::KINDS {
-        print(&format!("---\n{}", serde_saphyr::to_string(&kind.definition())?))?;
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Print those of Gatekeeper's kinds instead, for a cluster that has lost them or never had them
+    #[arg(long)]
+    of_gatekeeper: bool,
+}
+
+pub(super) fn run(args: &Args) -> Result<ExitCode> {
+    let all = match args.of_gatekeeper {
+        true => Vec::from(Kind::ALL.map(definitions::of_kind)),
+        false => Vec::from(crd::KINDS.map(|kind| kind.definition())),
+    };
+    for definition in all {
+        print(&format!("---\n{}", serde_saphyr::to_string(&definition)?))?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -4,8 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use clap::{ValueEnum, builder::FalseyValueParser};
-use usher_proto::duration::GoDuration;
-use usher_workers::matching::Exemptions;
+use serde::de::DeserializeOwned;
+use usher_proto::{duration::GoDuration, matching::Operation, policy::FailurePolicy};
+use usher_workers::{evaluators::GatekeeperOptions, matching::Exemptions};
+
+use super::connection::dns_label;
+use crate::cluster::gatekeeper::Mode;
 
 #[derive(clap::Args)]
 pub(super) struct ExemptionFlags {
@@ -28,6 +32,38 @@ impl ExemptionFlags {
         }
         Ok(exemptions)
     }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Gatekeeper")]
+pub(super) struct GatekeeperFlags {
+    /// With --cluster, what becomes of Gatekeeper's objects there
+    #[arg(
+        long = "gatekeeper",
+        env = "USHER_GATEKEEPER",
+        value_name = "MODE",
+        default_value = "off"
+    )]
+    pub(super) mode: Mode,
+    /// Whether a constraint or a mutator that cannot be evaluated refuses the request: Ignore or Fail
+    #[arg(long, env = "USHER_GATEKEEPER_FAILURE_POLICY", value_name = "POLICY", default_value = "Ignore", value_parser = word::<FailurePolicy>)]
+    gatekeeper_failure_policy: FailurePolicy,
+    /// Where Gatekeeper's Config is
+    #[arg(long, env = "USHER_GATEKEEPER_NAMESPACE", value_name = "NAME", default_value = GATEKEEPER_NAMESPACE, value_parser = dns_label)]
+    pub(super) gatekeeper_namespace: String,
+}
+
+pub(super) const GATEKEEPER_NAMESPACE: &str = "gatekeeper-system";
+
+impl GatekeeperFlags {
+    pub(super) fn options(&self, operations: Vec<Operation>) -> GatekeeperOptions {
+        GatekeeperOptions { failure_policy: self.gatekeeper_failure_policy, operations }
+    }
+}
+
+/// One of the words that a field of a manifest can be.
+pub(super) fn word<T: DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
+    serde_json::from_value(text.trim().into())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -51,7 +51,7 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
         let cluster = Cluster::connect(&args.connection).await?;
         cluster.read_schemas(bundle.policies(), []).await;
         if !bundle.source.exceptions.is_empty() {
-            other_policies.extend(cluster.policy_names().await?);
+            other_policies.extend(cluster.policy_names(&bundle.source.exceptions).await?);
         }
         caches.push(cluster.published.objects);
     }

@@ -5,6 +5,7 @@ mod connection;
 mod crds;
 mod flags;
 mod lint;
+mod migrate;
 mod output;
 mod reports;
 mod serve;
@@ -44,8 +45,10 @@ enum Command {
     Lint(lint::Args),
     /// Run policies' tests
     Test(test::Args),
+    /// Say what a switch from Gatekeeper would change
+    Migrate(migrate::Args),
     /// Print the CustomResourceDefinitions
-    Crds,
+    Crds(crds::Args),
     /// Show the installation's health, and what to do about it
     Status(status::Args),
     /// Wait until the cluster's gateway has verified these images
@@ -68,7 +71,8 @@ pub fn run(handlers: impl IntoIterator<Item = Handler>) -> ExitCode {
         Command::Warm(args) => block_on(warm::run(&args)),
         Command::Suspend(args) => block_on(suspend::run(&args)),
         Command::Completions { shell } => completions(shell),
-        Command::Crds => crds::run(),
+        Command::Crds(args) => crds::run(&args),
+        Command::Migrate(args) => block_on(migrate::run(&args)),
         Command::Status(args) => block_on(status::run(&args)),
         Command::Unregister(args) => block_on(unregister::run(&args)),
         Command::Check(args) => block_on(check::run(&args, handlers)),

@@ -6,14 +6,23 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use usher_proto::crd;
 use usher_workers::{
-    engine::PolicySource, evaluators::CompileOptions, objects::Objects, policy::Policy,
+    engine::PolicySource,
+    evaluators::CompileOptions,
+    formats::gatekeeper::name_of,
+    objects::Objects,
+    policy::{Exception, Policy},
 };
 
-use super::{connection::ClusterFlags, output::note};
+use super::{
+    connection::{ClusterFlags, InstallationFlags},
+    flags::GatekeeperFlags,
+    output::note,
+};
 use crate::{
     api::{Api, Target, reflector::key, text},
     cluster::{
-        exceptions,
+        Installation, exceptions,
+        gatekeeper::{Assembly, Listings, Mode, path_of_policy},
         informers::{Informers, until_loaded},
         namespaces::Namespaces,
         policies::Stored,
@@ -47,6 +56,15 @@ impl Cluster {
         Ok(Self { namespaces: Arc::new(Namespaces::new(api.clone())), api, published })
     }
 
+    pub(super) async fn installation(&self) -> Option<Installation> {
+        InstallationFlags::default().look_for(&self.api).await.unwrap_or_else(|error| {
+            note(format!(
+                "Usher's own namespace is evaluated too, and its Secrets are not used: {error:#}"
+            ));
+            None
+        })
+    }
+
     /// Reads the schemas that these policies need, and those of more groups.
     pub(super) async fn read_schemas<'a>(
         &self,
@@ -62,9 +80,37 @@ impl Cluster {
         }
     }
 
-    pub(super) async fn policy_names(&self) -> Result<Vec<String>> {
+    /// The names of the AdmissionPolicies, and of the constraints and mutators that `exceptions` name.
+    pub(super) async fn policy_names(&self, exceptions: &[Arc<Exception>]) -> Result<Vec<String>> {
         let stored = self.list(&crd::POLICY).await?;
-        Ok(stored.iter().map(|policy| text(policy, "/metadata/name").to_owned()).collect())
+        let mut names =
+            Vec::from_iter(stored.iter().map(|it| text(it, "/metadata/name").to_owned()));
+        for path in
+            exceptions.iter().flat_map(|it| &it.policy_names).filter_map(|it| path_of_policy(it))
+        {
+            names.extend(self.api.get(&path).await?.as_ref().map(name_of));
+        }
+        Ok(names)
+    }
+
+    /// Adds the policies that Gatekeeper's objects make, if the flags ask for them.
+    pub(super) async fn add_gatekeepers(
+        &self,
+        flags: &GatekeeperFlags,
+        options: &CompileOptions,
+        policies: &mut StoredPolicies,
+    ) -> Result<()> {
+        if flags.mode == Mode::Off {
+            return Ok(());
+        }
+        let listings = Listings::read(&self.api, &flags.gatekeeper_namespace).await?;
+        let assembly = Assembly::new(&listings, flags.mode, options, None);
+        for stored in listings.all() {
+            let error = stored.error.clone().or_else(|| assembly.outcome_of(stored)?.error.clone());
+            policies.broken.extend(error.map(|error| (stored.name.clone(), error)));
+        }
+        policies.enforced.extend(assembly.policies);
+        Ok(())
     }
 
     pub(super) async fn policies(&self, options: &CompileOptions) -> Result<StoredPolicies> {
@@ -121,9 +167,6 @@ impl Cluster {
 
     /// A cluster without Usher's definitions has none of its objects.
     async fn list(&self, kind: &crd::Kind) -> Result<Vec<Value>> {
-        match self.api.list(&Target::own(kind)).await {
-            Err(error) if error.code == 404 => Ok(Vec::new()),
-            listed => Ok(listed?),
-        }
+        Ok(self.api.list_if_served(&Target::own(kind)).await?)
     }
 }

@@ -4,10 +4,10 @@ use std::{io::Write, process::ExitCode, time::Duration};
 
 use anyhow::{Result, bail};
 use clap::builder::{FalseyValueParser, NonEmptyStringValueParser};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 use usher_proto::{crd, exception::ExceptionSpec};
-use usher_workers::policy::Exception;
+use usher_workers::{formats::gatekeeper::name_of, policy::Exception};
 
 use super::{
     connection::{ClusterFlags, InstallationFlags},
@@ -15,14 +15,17 @@ use super::{
     output::{YELLOW, print},
     status::found::running,
 };
-use crate::api::{Api, Target};
+use crate::{
+    api::{Api, Target},
+    cluster::gatekeeper::path_of_policy,
+};
 
 const AUTHOR_ANNOTATION: &str = "usher.dev/suspended-by";
 const USER_TIME: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The policy's name
+    /// The policy's name; for a constraint or a mutator, Kind/name
     policy: String,
     /// For how long, such as 1h
     #[arg(long = "for", env = "USHER_FOR", value_name = "TIME", value_parser = positive_duration)]
@@ -40,7 +43,7 @@ pub(super) struct Args {
 pub(super) async fn run(
     Args { policy, duration, reason, force, cluster }: &Args,
 ) -> Result<ExitCode> {
-    let name = format!("suspend-{policy}");
+    let name = format!("suspend-{}", policy.replace('/', ".").to_lowercase());
     let until = format!("{:.0}", jiff::Timestamp::now().checked_add(*duration)?);
     let spec = ExceptionSpec {
         policy_names: vec![policy.clone()],
@@ -50,9 +53,15 @@ pub(super) async fn run(
     };
     Exception::compile("suspend", spec.clone())?;
     let api = cluster.connect().await?;
-    if !force && api.get(&Target::own(&crd::POLICY).path_of(policy)).await?.is_none() {
+    let (what, path) = match path_of_policy(policy) {
+        Some(path) => ("constraint or mutator", path),
+        None => (crd::POLICY.name, Target::own(&crd::POLICY).path_of(policy)),
+    };
+    // A constraint is found under any case of its kind, and an exception names only the right one.
+    let is_it = |found: Value| !policy.contains('/') || name_of(&found) == *policy;
+    if !force && !api.get(&path).await?.is_some_and(is_it) {
         bail!(
-            "the cluster has no AdmissionPolicy {policy:?}; for a policy from a file or a handler, add --force"
+            "the cluster has no {what} {policy:?}; for a policy from a file or a handler, add --force"
         );
     }
     let mut object = json!({"apiVersion": usher_proto::API_VERSION, "kind": crd::EXCEPTION.name, "metadata": {"name": name}, "spec": spec});

@@ -9,7 +9,9 @@ use std::{
 
 use futures_util::FutureExt;
 use tokio::time::{Instant, sleep, timeout};
-use usher_workers::{admission::Phase, engine::PolicySource, objects::Objects, policy::Policy};
+use usher_workers::{
+    admission::Phase, engine::PolicySource, objects::Objects, policy::Policy, runtime::fingerprint,
+};
 
 use super::{
     Replica, changed,
@@ -42,6 +44,9 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
     let mut files = policy_store.files();
     let mut exceptions = replica.exceptions.subscribe();
     let mut namespaced = replica.namespaced_exceptions.subscribe();
+    let mut gatekeeper = replica.gatekeeper.assembly.subscribe();
+    let mut kinds = published.generation.subscribe();
+    let mut registered_rules = String::new();
     let mut informers = Informers::new(
         replica.api.clone(),
         namespaces.objects.clone(),
@@ -53,6 +58,7 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
     _ = stored.wait_for(|stored| stored.version != 0).await;
     _ = exceptions.wait_for(Option::is_some).await;
     _ = namespaced.wait_for(Option::is_some).await;
+    _ = gatekeeper.wait_for(Option::is_some).await;
     loop {
         let mut rest = Duration::ZERO;
         let mut source = PolicySource::default();
@@ -63,6 +69,8 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
             source.policies.extend(enforced.map(|(policy, _)| policy.clone()));
             stored.version
         };
+        let assembly = gatekeeper.borrow_and_update().clone().unwrap_or_default();
+        source.policies.extend_from_slice(&assembly.policies);
         let from_files = files.borrow_and_update().clone();
         let mut source = source.and(from_files);
         for view in [&mut exceptions, &mut namespaced] {
@@ -73,7 +81,11 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
         source.exceptions.retain(|exception| !exception.has_expired(now));
         let next_expiry = source.exceptions.iter().map(|exception| exception.expires_at).min();
         let until_expiry = next_expiry.and_then(|expiry| expiry.duration_since(now).ok());
-        if loaded.as_ref().is_some_and(|loaded| is_same(loaded, &source)) {
+        kinds.mark_unchanged();
+        let rules = rules_by_kind(&source.policies, published);
+        let has_same_rules = std::mem::replace(&mut registered_rules, rules) == registered_rules;
+        if has_same_rules && loaded.as_ref().is_some_and(|loaded| is_same(loaded, &source)) {
+            membership.change(|record| record.gatekeeper.clone_from(&assembly.digest));
             // Only a status has changed. That can go with the next renewal.
             membership.own.send_if_modified(|record| {
                 record.policies = version;
@@ -96,18 +108,28 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
             let loading = still_loading(replica);
             membership.change(|record| {
                 record.policies = version;
+                record.gatekeeper.clone_from(&assembly.digest);
                 record.loading = loading;
             });
         }
         tokio::select! {
             () = changed(&mut stored) => {}
             () = changed(&mut files) => {}
+            () = changed(&mut gatekeeper) => {}
+            () = changed(&mut kinds) => {}
             () = changed(&mut exceptions) => {}
             () = sleep(rest).then(|()| changed(&mut namespaced)) => {}
             never = follow_loading(replica) => match never {},
             () = sleep(until_expiry.map_or(MAX_SLEEP, |time| time.min(MAX_SLEEP))) => {}
         }
     }
+}
+
+/// A hash of the rules that depend on which kinds the cluster serves.
+fn rules_by_kind(policies: &[Arc<Policy>], published: &Published) -> String {
+    let served = published.objects.resources.read();
+    let matchers = policies.iter().filter_map(|policy| policy.matcher.kinds.as_ref());
+    fingerprint(&Vec::from_iter(matchers.map(|kinds| kinds.rules(&served))))
 }
 
 /// Some of the policies in force whose indexes have yet to be filled.

@@ -13,7 +13,7 @@ use tokio::{
 
 use usher_workers::formats::releases::POLICY_FORMAT;
 
-use super::Installation;
+use super::{Installation, gatekeeper::Mode};
 use crate::api::{
     Api, ApiError,
     reflector::{Key, Update, reflect},
@@ -57,6 +57,9 @@ pub(crate) struct MemberInfo {
     /// Some of the policies whose indexes it is still filling.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) loading: Vec<String>,
+    /// The digest of the Gatekeeper objects that it has loaded. Empty if it reads none.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) gatekeeper: String,
     /// The newest format of policies that it compiles. The first release records none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) policy_format: Option<u32>,
@@ -104,6 +107,21 @@ pub(crate) struct Report {
     /// The fingerprints of the CAs that every stored webhook trusts. `None` if there is no webhook.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) authorities: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) gatekeeper: Option<GatekeeperReport>,
+}
+
+/// The state of Gatekeeper's objects. It is also a part of `usher status -o json`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct GatekeeperReport {
+    pub(crate) mode: Mode,
+    /// How many there are, of all kinds.
+    pub(crate) objects: usize,
+    pub(crate) ready: usize,
+    /// Whether Usher writes their status and their definitions.
+    pub(crate) writes_objects: bool,
+    pub(crate) notes: Vec<String>,
 }
 
 impl MemberInfo {

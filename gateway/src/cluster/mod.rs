@@ -3,6 +3,7 @@
 mod contact;
 pub(crate) mod events;
 pub(crate) mod exceptions;
+pub(crate) mod gatekeeper;
 pub(crate) mod informers;
 pub(crate) mod installation;
 mod loading;
@@ -23,8 +24,8 @@ use usher_proto::crd;
 
 pub(crate) use self::installation::Installation;
 use self::{
-    members::Membership, namespaces::Namespaces, policies::Policies, published::Published,
-    secret::Certificates,
+    gatekeeper::Gatekeeper, members::Membership, namespaces::Namespaces, policies::Policies,
+    published::Published, secret::Certificates,
 };
 use crate::{
     api::{Api, reflector::View},
@@ -43,6 +44,7 @@ pub(crate) struct Replica {
     pub(crate) policies: watch::Sender<Policies>,
     pub(crate) exceptions: watch::Sender<View<exceptions::Stored>>,
     pub(crate) namespaced_exceptions: watch::Sender<View<exceptions::Stored>>,
+    pub(crate) gatekeeper: Gatekeeper,
     /// The Secret as it last was when whole.
     pub(crate) certificates: watch::Sender<Option<Certificates>>,
     /// The serving certificate is the user's, and the Secret's is only for peers.
@@ -82,6 +84,11 @@ impl Replica {
             never = exceptions::follow(&self.api, &crd::EXCEPTION, &self.exceptions) => never,
             never = exceptions::follow(&self.api, &crd::NAMESPACED_EXCEPTION, &self.namespaced_exceptions) => never,
         }
+    }
+
+    /// Watches and compiles Gatekeeper's objects, if the mode asks for that.
+    pub(crate) async fn follow_gatekeeper(&self) -> Infallible {
+        self.gatekeeper.follow(&self.api, &self.policy_store.compile_options).await
     }
 
     pub(crate) async fn take_part(&self) -> Infallible {

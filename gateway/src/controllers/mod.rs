@@ -4,6 +4,7 @@ mod access;
 mod certificates;
 pub(crate) mod election;
 mod exceptions;
+mod gatekeeper;
 mod ledgers;
 mod library;
 pub(crate) mod prefetch;
@@ -19,7 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 use usher_workers::registry::Verifier;
 
 use self::registration::{Endpoint, Progress};
-pub(crate) use self::{certificates::Lifetimes, term::Term};
+pub(crate) use self::{certificates::Lifetimes, gatekeeper::RIVAL_WEBHOOK, term::Term};
 use crate::{
     cluster::{Replica, changed, rollout::Rollout},
     host::{access::AccessReviews, ledgers::Ledgers},
@@ -51,6 +52,9 @@ struct Leader {
     ledger_states: watch::Sender<ledgers::States>,
     access: watch::Sender<access::AccessState>,
     scans: watch::Sender<scan::Counts>,
+    /// The rest of the scan that `scans` has counted. It is set first.
+    audits: watch::Sender<scan::Audits>,
+    gatekeeper_readiness: watch::Sender<readiness::ByObject>,
 }
 
 pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: Term) -> Infallible {
@@ -67,6 +71,7 @@ pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: T
         never = registration::run(&leader) => never,
         never = ledgers::run(&leader) => never,
         never = exceptions::run(&leader) => never,
+        never = gatekeeper::run(&leader) => never,
         never = library::run(&leader) => never,
         never = access::run(&leader) => never,
         never = prefetch::run(&leader.replica.policy_store, &leader.settings.verifier, Some(&leader.replica)) => never,
@@ -92,6 +97,8 @@ impl Leader {
             ledger_states: watch::Sender::default(),
             access: watch::Sender::default(),
             scans: watch::Sender::default(),
+            audits: watch::Sender::default(),
+            gatekeeper_readiness: watch::Sender::default(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Evaluates what is already stored, each object as a dry run of creating it. One page is held at a time.
 
+pub(crate) mod audit;
 mod plan;
 
 use std::{

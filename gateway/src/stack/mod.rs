@@ -8,6 +8,7 @@ mod blocking; // Where long work ahead of the limit runs.
 mod buffer; // How many bytes may be held.
 mod context; // What the layers hand to one another.
 mod deadline; // How long a review may take.
+pub(crate) mod gatekeeper;
 mod limit; // How many reviews are evaluated at once.
 mod measure; // How long it all took.
 pub(crate) mod own; // Reviews that are about Usher itself.

@@ -28,7 +28,7 @@ use usher_workers::{
 use super::{BlockingLimit, answer::fit_warnings, rejection::Rejection, tenancy};
 use crate::{
     api::{Api, Target},
-    cluster::Replica,
+    cluster::{Replica, gatekeeper::path_of_policy},
     store::PolicyStore,
 };
 
@@ -184,6 +184,9 @@ impl Written {
 
 async fn stored_policies(api: &Api, exception: &Exception) -> Vec<String> {
     let if_stored = async |name: &String| {
+        if let Some(path) = path_of_policy(name) {
+            return api.get(&path).await.ok()?.map(|_| name.clone());
+        }
         let found = api.list(&Target::own(&crd::POLICY).named(name)).await.ok()?;
         found.first().map(|_| name.clone())
     };
@@ -191,7 +194,7 @@ async fn stored_policies(api: &Api, exception: &Exception) -> Vec<String> {
     timeout(LOOKUP_TIME, reads).await.unwrap_or_default().into_iter().flatten().collect()
 }
 
-fn refuse(error: &dyn Display) -> AdmissionResponse {
+pub(super) fn refuse(error: &dyn Display) -> AdmissionResponse {
     let status =
         Status { code: 422, reason: "Invalid".into(), message: error.to_string(), details: None };
     AdmissionResponse { status: Some(status), ..AdmissionResponse::default() }

@@ -68,13 +68,9 @@ fn request_info<B>(request: &Request<B>) -> Result<RequestInfo, Rejection> {
     }
     let allowance = deadline::allowance(request.uri().query()).ok_or(Rejection::Timeout)?;
     let options = Options {
-        phase,
         origin: Origin::Webhook(webhook.to_owned()),
         subject,
-        deadline: Instant::now() + allowance,
-        now: SystemTime::now(),
-        traces_changes: false,
-        given_answers: None,
+        ..Options::new(phase, Instant::now() + allowance, SystemTime::now())
     };
     let length = header(header::CONTENT_LENGTH).and_then(|value| value.parse().ok());
     Ok(RequestInfo { options, length })

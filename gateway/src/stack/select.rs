@@ -18,7 +18,7 @@ use usher_workers::{
 use super::{
     BlockingLimit, answer,
     context::{FullResponse, Outcome},
-    own,
+    gatekeeper, own,
     rejection::Rejection,
 };
 use crate::{
@@ -82,6 +82,10 @@ where
                 }
                 Some(cluster) if options.webhook() == own::OWN_KINDS => {
                     let check = own::check(&review, &shared.policies, cluster, &shared.compiler);
+                    answer_own(&review, Box::pin(check).await?)
+                }
+                Some(cluster) if options.webhook() == gatekeeper::GATEKEEPER_KINDS => {
+                    let check = gatekeeper::check(&review, cluster, &shared.compiler);
                     answer_own(&review, Box::pin(check).await?)
                 }
                 _ => {

@@ -48,7 +48,16 @@ fn stack_within<F: Future<Output = Admitted> + Send + 'static>(
 ) -> impl Stack + use<F> {
     let metrics = Arc::new(Metrics::new().unwrap());
     let config = EngineConfig::offline(Exemptions::system());
-    let policies = Arc::new(PolicyStore::new(Default::default(), config, false, metrics.clone()));
+    let guard = usher_workers::formats::gatekeeper::ignore_label_policy(&[], &Default::default());
+    let ignore_label =
+        crate::store::IgnoreLabel { guard: guard.unwrap().into(), is_enforcing: false };
+    let policies = Arc::new(PolicyStore::new(
+        Default::default(),
+        config,
+        ignore_label,
+        false,
+        metrics.clone(),
+    ));
     if let Some(fields) = fields {
         let rule = "{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}";
         let spec = format!(

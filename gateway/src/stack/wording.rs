@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use usher_proto::policy::Action;
-use usher_workers::engine::{Decision, PolicyOutcome};
+use usher_workers::{
+    engine::{Decision, PolicyOutcome},
+    policy::Policy,
+};
 
 use crate::text::{one_line, with_validation};
 
@@ -11,26 +14,32 @@ use crate::text::{one_line, with_validation};
 pub(super) const MAX_DENIAL_BYTES: usize = 32 << 10;
 
 /// The message of a denial: each violation as `policy: message [validation]`, and after a policy's
-/// last what the policy says of itself. `None` if nothing is denied.
+/// last what the policy says of itself. A constraint's violations follow, each on a line as
+/// `[name] message`. `None` if nothing is denied.
 pub(super) fn denial(decision: &Decision) -> Option<String> {
     let violations = Vec::from_iter(decision.with_action(Action::Deny));
     let is_alike = |a: &&PolicyOutcome, b: &&PolicyOutcome| {
         Arc::ptr_eq(&a.policy, &b.policy) && a.via == b.via
     };
     let mut parts = Vec::new();
+    let mut lines = Vec::new();
     let mut bytes = 0;
     for of_policy in violations.chunk_by(is_alike) {
         let mut own = Vec::new();
         for violation in of_policy {
             let message = message_of(violation);
             bytes += message.len();
-            let is_first = parts.is_empty() && own.is_empty();
+            let is_first = parts.is_empty() && lines.is_empty() && own.is_empty();
             let message = if bytes > MAX_DENIAL_BYTES && !is_first { "..." } else { &message };
-            own.push(format!("{}: {}", violation.policy.name, one_line(message)));
+            own.push(attributed(&violation.policy, &one_line(message)));
         }
         own.dedup();
-        let mut part = own.join("; ");
         let PolicyOutcome { policy, via, .. } = of_policy.first()?;
+        if policy.bracketed_name.is_some() {
+            lines.extend(own);
+            continue;
+        }
+        let mut part = own.join("; ");
         if let Some(path) = via {
             part = format!("the Pod of {path} would be refused by {part}");
         }
@@ -42,7 +51,8 @@ pub(super) fn denial(decision: &Decision) -> Option<String> {
         parts.push(part);
     }
     parts.dedup();
-    (!parts.is_empty()).then(|| parts.join("; "))
+    lines.splice(..0, (!parts.is_empty()).then(|| parts.join("; ")));
+    (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
 /// The warning for a violation that does not refuse the request, or for a policy's own warning.
@@ -57,7 +67,14 @@ pub(super) fn warning(outcome: &PolicyOutcome) -> String {
     };
     let help =
         policy.about.help_url.as_ref().map(|url| format!(" (see {url})")).unwrap_or_default();
-    format!("{subject}{}: {}{help}", policy.name, message_of(outcome))
+    format!("{subject}{}{help}", attributed(policy, &message_of(outcome)))
+}
+
+fn attributed(policy: &Policy, message: &str) -> String {
+    match &policy.bracketed_name {
+        Some(name) => format!("[{name}] {message}"),
+        None => format!("{}: {message}", policy.name),
+    }
 }
 
 fn message_of(outcome: &PolicyOutcome) -> String {

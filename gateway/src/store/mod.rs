@@ -27,7 +27,15 @@ pub(crate) struct PolicyStore {
     pub(crate) has_cluster: bool,
     pub(crate) compile_options: CompileOptions,
     config: EngineConfig,
+    ignore_label: IgnoreLabel,
     metrics: Arc<Metrics>,
+}
+
+/// The guard of Gatekeeper's ignore label. It is in force wherever that label lifts something.
+pub(crate) struct IgnoreLabel {
+    pub(crate) guard: Arc<Policy>,
+    /// Whether the cluster's constraints are enforced. Those in files always are.
+    pub(crate) is_enforcing: bool,
 }
 
 /// Whether the policies in force are the cluster's latest.
@@ -50,6 +58,7 @@ impl PolicyStore {
     pub(crate) fn new(
         compile_options: CompileOptions,
         config: EngineConfig,
+        ignore_label: IgnoreLabel,
         has_cluster: bool,
         metrics: Arc<Metrics>,
     ) -> Self {
@@ -61,6 +70,7 @@ impl PolicyStore {
             has_cluster,
             compile_options,
             config,
+            ignore_label,
             metrics,
         }
     }
@@ -110,7 +120,11 @@ impl PolicyStore {
     }
 
     /// Puts these policies in force, in place of all others.
-    pub(crate) fn publish(&self, source: PolicySource) {
+    pub(crate) fn publish(&self, mut source: PolicySource) {
+        let in_files = self.files.borrow().policies.iter().any(|it| it.matcher.kinds.is_some());
+        if in_files || self.ignore_label.is_enforcing {
+            source.policies.push(self.ignore_label.guard.clone());
+        }
         let engine = self.config.load(source);
         let policies = engine.set().policies();
         self.metrics.policies_loaded.set(policies.len() as i64);

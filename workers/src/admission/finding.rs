@@ -26,8 +26,8 @@ pub enum Finding {
     Error(String),
     /// An expression that reads nothing but the request has failed, within its budget.
     ObjectError(String),
-    /// An error that the stored object gives too. It is reported, and refuses nothing.
-    ExistingError(String),
+    /// An error that is reported and refuses nothing: the stored object gives it too, say.
+    IgnoredError(String),
     /// The policy could not be evaluated just now.
     Transient(TransientError),
     /// The policy needs something that this host lacks, such as a cluster.
@@ -61,12 +61,31 @@ pub enum Mismatch {
     NoParams,
     #[error("its matchConditions[{0}] is false")]
     Condition(usize),
+    #[error("its {0} does not match")]
+    Criterion(&'static str),
+    #[error("Gatekeeper's Config excludes the namespace")]
+    Excluded,
+    #[error("the namespace has Gatekeeper's ignore label")]
+    IgnoreLabel,
+    #[error("it has another action here, or none")]
+    EnforcementPoint,
     /// The gRPC messages carry no reason.
     #[error("a worker has found that it does not apply")]
     OnWorker,
 }
 
 impl Finding {
+    /// The violation of a mutator that goes on changing an object, pass after pass.
+    pub(crate) fn unsettled() -> Self {
+        const MESSAGE: &str = "the mutators do not settle: each pass changes the object again";
+        Self::Violation {
+            code: 500,
+            message: MESSAGE.into(),
+            summary: MESSAGE.into(),
+            validation: None,
+        }
+    }
+
     /// The text for the user.
     pub fn message(&self) -> Cow<'_, str> {
         match self {
@@ -75,7 +94,7 @@ impl Finding {
             | Self::RetryAfter { message: text, .. }
             | Self::Error(text)
             | Self::ObjectError(text)
-            | Self::ExistingError(text)
+            | Self::IgnoredError(text)
             | Self::Unsupported(text)
             | Self::Annotation { value: text, .. } => text.into(),
             Self::Transient(error) => error.to_string().into(),
@@ -90,7 +109,12 @@ impl Finding {
 
     /// Whether this is an error that trying again would repeat.
     pub fn is_error(&self) -> bool {
-        matches!(self, Self::Error(_) | Self::ObjectError(_) | Self::ExistingError(_))
+        matches!(self, Self::Error(_) | Self::ObjectError(_) | Self::IgnoredError(_))
+    }
+
+    /// Whether this is an error that its policy has asked to pass over.
+    pub fn is_ignored(&self) -> bool {
+        matches!(self, Self::IgnoredError(_))
     }
 
     /// The value of the `cause` label for a policy that has failed open with this finding.

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::SystemTime};
 
 use tokio::time::Instant;
+use usher_cel::json::Document;
 
 use super::access::GivenAnswer;
 
@@ -60,6 +61,8 @@ pub struct Options {
     pub traces_changes: bool,
     /// What a test has the authorizer answer.
     pub given_answers: Option<Arc<[GivenAnswer]>>,
+    /// The request as a gator suite has it, which may lack much that a review must have.
+    pub suite_request: Option<Arc<Document>>,
 }
 
 impl Options {
@@ -74,6 +77,7 @@ impl Options {
             now,
             traces_changes: false,
             given_answers: None,
+            suite_request: None,
         }
     }
 

@@ -17,7 +17,10 @@ use super::{
 use crate::{
     admission::{Finding, Mismatch, Options, Phase, Review, Subject},
     host::{Answer, Answers, Query},
-    policy::{Exception, Policy, input::Input},
+    policy::{
+        Exception, Policy,
+        input::{Input, Memo},
+    },
     runtime::{Slice, TransientError},
 };
 
@@ -36,6 +39,7 @@ pub struct Admission {
     /// The Pod template that the request writes, if some policy may judge it.
     pub(super) template: Option<Template>,
     pub(super) answers: Answers,
+    pub(super) memo: Memo,
 }
 
 impl Engine {
@@ -97,6 +101,7 @@ impl Admission {
             lifted: BTreeMap::new(),
             template: None,
             answers: Answers::default(),
+            memo: Memo::default(),
         }
     }
 
@@ -181,6 +186,7 @@ impl Admission {
             lifted: &[],
             host: self.engine.host(),
             answers: &self.answers,
+            memo: &self.memo,
             cluster: None,
         }
     }

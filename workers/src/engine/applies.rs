@@ -16,7 +16,10 @@ use crate::{
     admission::{Attributes, Finding, Mismatch, Options, Origin, Phase, Subject},
     host::Query,
     kubernetes::names::NAME_LABEL,
-    matching::VersionMatch,
+    matching::{
+        VersionMatch,
+        kinds::{Arrival, KindMatcher, Matchable, Point},
+    },
     policy::{
         Policy,
         cluster::ClusterView,
@@ -60,10 +63,13 @@ pub(super) struct RequestFacts<'a> {
     is_cluster_critical: bool,
     /// An API server has converted the object for the webhook that its policies have now.
     is_converted: bool,
-    is_from_file: bool,
+    point: Point,
+    is_from_suite: bool,
     is_pod_of_template: bool,
     /// The id of the rules that were last tested, and how they fit. Most policies share their rules.
     last_fit: Option<(usize, VersionMatch)>,
+    /// The object as policies that match by kind see it, once one has asked.
+    matchable: Option<Matchable<'a>>,
 }
 
 impl<'a> RequestFacts<'a> {
@@ -78,17 +84,31 @@ impl<'a> RequestFacts<'a> {
             is_exempt: set.exemptions.cover(&request),
             is_cluster_critical: set.exemptions.is_cluster_critical(&request),
             is_converted: options.origin != Origin::File && !set.is_outdated(options),
-            is_from_file: options.origin == Origin::File,
+            point: Point::of(options),
+            is_from_suite: options.suite_request.is_some(),
             is_pod_of_template: options.subject == Subject::PodOfTemplate,
             last_fit: None,
+            matchable: None,
         }
+    }
+
+    fn select_by_kind(&mut self, kinds: &KindMatcher) -> Result<(), Mismatch> {
+        let namespace = self.namespace.filter(|namespace| !namespace.is_null());
+        let object =
+            self.matchable.get_or_insert_with(|| Matchable::original(&self.request, namespace));
+        let arrival = Arrival {
+            point: self.point,
+            is_from_suite: self.is_from_suite,
+            is_cluster_critical: self.is_cluster_critical,
+        };
+        kinds.select(&self.request, object, &arrival)
     }
 
     fn fit(&mut self, policy: &Policy, rules_id: Option<usize>) -> VersionMatch {
         let fit = match self.last_fit {
             Some((last_id, fit)) if Some(last_id) == rules_id => fit,
             _ => match policy.matcher.fit(&self.request, self.is_cluster_critical) {
-                VersionMatch::No if self.is_from_file => {
+                VersionMatch::No if self.point == Point::Offline => {
                     policy.matcher.fit_as_other_event(&self.request)
                 }
                 fit => fit,
@@ -107,6 +127,11 @@ pub(super) fn match_request(
 ) -> Result<Option<Doubt>, Mismatch> {
     require(!facts.is_exempt, Mismatch::Exempt)?;
     require(policy.runs_in(facts.phase), Mismatch::Phase)?;
+    if let Some(kinds) = &policy.matcher.kinds {
+        // Only an ExpansionTemplate takes a constraint to a workload's Pod.
+        require(!facts.is_pod_of_template || kinds.mutates, Mismatch::Criterion("match.kinds"))?;
+        return facts.select_by_kind(kinds).map(|()| None);
+    }
     let version_match = facts.fit(policy, rules_id);
     require(version_match != VersionMatch::No, Mismatch::Rules)?;
     // A mutator changes the real Pod whatever it says of workloads, so it still runs.

@@ -74,9 +74,10 @@ impl EngineConfig {
         };
         let built_in = Vec::from_iter(self.built_in.iter().filter(|it| !is_replaced(it)).cloned());
         policies.extend(built_in);
+        let objects = Objects::new(caches);
         Engine {
-            set: Arc::new(PolicySet::new(policies, exceptions, self.exemptions.clone())),
-            host: (self.new_host)(Objects::new(caches)),
+            set: Arc::new(PolicySet::new(policies, exceptions, self.exemptions.clone(), &objects)),
+            host: (self.new_host)(objects),
             executor: self.executor.clone(),
             observer: None,
         }

@@ -44,7 +44,12 @@ pub(super) async fn mutate(admission: &Arc<Admission>) -> (Findings, Review) {
         revision: 0,
     };
     let mut reinvocable = Vec::new();
-    for candidate in admission.candidates.iter().copied() {
+    let repeats = |it: &Candidate| admission.policy(it.position).enforcement.repeats;
+    for together in admission.candidates.chunk_by(|a, b| repeats(a) && repeats(b)) {
+        let Some(candidate) = together.first().copied().filter(|first| !repeats(first)) else {
+            Box::pin(progress.repeat_until_settled(together)).await;
+            continue;
+        };
         let policy = admission.policy(candidate.position);
         let revision_before = progress.revision;
         if progress.take_turn(candidate).await
@@ -68,6 +73,42 @@ pub(super) async fn mutate(admission: &Arc<Admission>) -> (Findings, Review) {
 }
 
 impl Progress<'_> {
+    /// Runs mutators in turn until a whole pass leaves the object as it was.
+    async fn repeat_until_settled(&mut self, candidates: &[Candidate]) {
+        for _ in 0..=candidates.len() {
+            let before = self.written.clone();
+            let revision_before = self.revision;
+            for candidate in candidates {
+                self.findings.forget(candidate.position);
+                self.take_turn(*candidate).await;
+            }
+            if self.revision == revision_before || self.findings.refuse(self.admission) {
+                return;
+            }
+            let after = self.written.clone();
+            let compare = move |context: &Context<'_>| {
+                changed_paths(before.object(), after.object(), 1, context)
+            };
+            if self.compute(compare).await.is_ok_and(|paths| paths.is_empty()) {
+                return;
+            }
+        }
+        for Candidate { position, .. } in candidates {
+            if self.findings.changed_by.contains(position) {
+                self.findings.add(*position, [Finding::unsettled()]);
+            }
+        }
+    }
+
+    /// The review as a mutator sees it. Nothing fills in defaults between those that repeat.
+    fn review_for(&self, position: usize) -> &Review {
+        if self.admission.policy(position).enforcement.repeats {
+            &self.written
+        } else {
+            &self.review
+        }
+    }
+
     /// Runs one mutator. False if it does not apply.
     async fn take_turn(&mut self, candidate: Candidate) -> bool {
         let admission = self.admission;
@@ -104,7 +145,7 @@ impl Progress<'_> {
     }
 
     async fn run_pure(&mut self, candidate: Candidate, evaluator: Arc<dyn Evaluate>) -> Output {
-        let review = self.review.clone();
+        let review = self.review_for(candidate.position).clone();
         let work = move |admission: &Admission, context: &Context<'_>| {
             let policy = admission.policy(candidate.position);
             let input = admission.input(&review);
@@ -126,7 +167,7 @@ impl Progress<'_> {
 
     /// Goes on with a mutator's output. One without Deny changes nothing, and gets a finding instead.
     async fn take_change(&mut self, position: usize, changed: Revision) -> Option<Finding> {
-        let before = self.review.clone();
+        let before = self.review_for(position).clone();
         let written = self.review.with_object(changed.written);
         let after = written.clone();
         let compare = move |context: &Context<'_>| {
@@ -141,7 +182,8 @@ impl Progress<'_> {
             return Some(withheld(&paths));
         }
         if self.admission.options.traces_changes {
-            let patch = self.patch_between(self.review.clone(), written.clone()).await;
+            let patch =
+                self.patch_between(self.review_for(position).clone(), written.clone()).await;
             self.findings.changes.extend(patch.map(|patch| (position, patch)));
         }
         self.review = self.review.with_object(changed.decoded);

@@ -8,7 +8,9 @@ use usher_proto::worker::PolicyVersion;
 use super::exceptions::Exceptions;
 use crate::{
     admission::{Options, Phase},
+    kubernetes::resources::Resources,
     matching::{Exemptions, Index},
+    objects::Objects,
     policy::{Exception, Policy},
     webhooks::{self, Registration, Webhook},
 };
@@ -52,11 +54,14 @@ impl PolicySet {
         mut policies: Vec<Arc<Policy>>,
         exceptions: Vec<Arc<Exception>>,
         exemptions: Exemptions,
+        objects: &Objects,
     ) -> Self {
         policies.sort_by(|a, b| a.name.cmp(&b.name));
         let exceptions = Exceptions::new(exceptions, &policies);
         let registration = if exemptions.is_registered() {
-            webhooks::derive(&policies, exceptions.by_policy(), &exemptions)
+            let has_kinds = policies.iter().any(|policy| policy.matcher.kinds.is_some());
+            let served = if has_kinds { objects.resources() } else { Resources::default() };
+            webhooks::derive(&policies, exceptions.by_policy(), &exemptions, &served)
         } else {
             Registration::default()
         };

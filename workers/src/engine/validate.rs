@@ -152,7 +152,7 @@ fn allow_existing(findings: &mut Vec<Finding>, existing: Finding) {
     let Some(at) = findings.iter().position(|found| *found == existing) else { return };
     match existing {
         Finding::Violation { .. } => _ = findings.remove(at),
-        Finding::ObjectError(message) => findings[at] = Finding::ExistingError(message),
+        Finding::ObjectError(message) => findings[at] = Finding::IgnoredError(message),
         _ => {}
     }
 }

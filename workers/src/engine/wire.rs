@@ -20,7 +20,7 @@ use crate::{
     runtime::{Context, Slice, TransientError},
 };
 
-/// The label of a warning that stands for `Finding::ExistingError`. As a kind of its own, the first
+/// The label of a warning that stands for `Finding::IgnoredError`. As a kind of its own, the first
 /// release would take it for a transient error, and refuse the request.
 const FAILED_OPEN: &str = "failed-open";
 
@@ -152,7 +152,7 @@ fn encode(policy: u32, finding: Finding) -> worker::Finding {
             (Kind::Violation, message, summary.into_owned(), code.into())
         }
         Finding::Error(text) | Finding::ObjectError(text) => (Kind::Error, text, none(), 0),
-        Finding::ExistingError(text) => (Kind::Warning, text, FAILED_OPEN.into(), 0),
+        Finding::IgnoredError(text) => (Kind::Warning, text, FAILED_OPEN.into(), 0),
         Finding::Warning(text) => (Kind::Warning, text, none(), 0),
         Finding::Annotation { key, value } => (Kind::Annotation, value, key, 0),
         Finding::RetryAfter { message, seconds } => (Kind::Wait, message, none(), seconds),
@@ -181,7 +181,7 @@ fn decode(finding: worker::Finding) -> Option<Finding> {
             validation: Some(validation).filter(|name| !name.is_empty()),
         },
         Kind::Error => Finding::Error(text),
-        Kind::Warning if label == FAILED_OPEN => Finding::ExistingError(text),
+        Kind::Warning if label == FAILED_OPEN => Finding::IgnoredError(text),
         Kind::Warning => Finding::Warning(text),
         Kind::Annotation => Finding::Annotation { key: label, value: text },
         Kind::Wait => Finding::RetryAfter { message: text, seconds: number },

@@ -1,6 +1,7 @@
 //! What policies do: one folder for each evaluator.
 
 pub mod capacity;
+pub mod gatekeeper;
 pub mod handler;
 pub mod images;
 pub(crate) mod mutations;
@@ -8,7 +9,10 @@ pub(crate) mod remote;
 pub mod unique;
 pub(crate) mod validations;
 
-use usher_proto::policy::PolicySpec;
+use usher_proto::{
+    matching::Operation,
+    policy::{FailurePolicy, PolicySpec},
+};
 
 use self::handler::Handlers;
 use crate::{
@@ -31,6 +35,21 @@ pub struct CompileOptions {
     pub namespace: String,
     /// Every policy fails open, whatever it says.
     pub fail_open: bool,
+    pub gatekeeper: GatekeeperOptions,
+}
+
+/// What Gatekeeper's objects leave to the installation.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct GatekeeperOptions {
+    pub failure_policy: FailurePolicy,
+    /// The operations that constraints judge at admission. Empty means whatever is sent.
+    pub operations: Vec<Operation>,
+}
+
+impl Default for GatekeeperOptions {
+    fn default() -> Self {
+        Self { failure_policy: FailurePolicy::Ignore, operations: Vec::new() }
+    }
 }
 
 /// One body of an AdmissionPolicy, and how it becomes evaluators.

@@ -5,8 +5,9 @@ use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 use usher_proto::crd;
 
 use super::{
-    Definition, FORMATS, Loaded,
+    Definition, FORMATS, Loaded, Related,
     document::{Dialect, FileError, Located, Reader, SourceFile},
+    gatekeeper::suite::is_meant_as_suite,
     kinds::format_of,
     kubernetes::is_in_binding,
     objects,
@@ -49,6 +50,8 @@ struct Defined {
 enum Subject {
     Policy(Arc<Policy>),
     Exception(Arc<Exception>),
+    /// One of Gatekeeper's objects: the first of its policies if it makes any, and its warnings.
+    Related(Option<Arc<Policy>>, Vec<Warning>),
 }
 
 /// The documents of some files, sorted by what reads them.
@@ -72,12 +75,15 @@ impl Bundle {
             refuse_namesakes(documents)?;
             format.compile(documents, options, &mut loaded)?;
         }
-        let Loaded { policies, unbound, exceptions } = loaded;
+        let Loaded { policies, unbound, exceptions, related } = loaded;
         let mut bundle = Self::default();
         let empty = files.iter().filter(|file| file.bytes.is_empty());
         bundle.notes.extend(empty.map(|file| FileError::new(&file.name, 1, "the file is empty")));
+        let mut in_force = Vec::from_iter(policies.iter().map(|it| (it.document, &it.policy)));
+        in_force
+            .extend(related.iter().flat_map(|it| it.policies.iter().map(|one| (it.document, one))));
         let objects =
-            objects::gather(&documents.others, &policies, has_cluster, &mut bundle.notes)?;
+            objects::gather(&documents.others, &in_force, has_cluster, &mut bundle.notes)?;
         bundle.notes.dedup();
         bundle.source.caches.push(Arc::new(objects));
         for definition in policies {
@@ -88,6 +94,12 @@ impl Bundle {
             let warning = Warning::new(Lint::Unbound, "has no binding, so it is not enforced");
             definition.policy.warnings.push(warning);
             bundle.define(definition);
+        }
+        for Related { document, policies, warnings } in related {
+            let policies = Vec::from_iter(policies.into_iter().map(Arc::new));
+            let subject = Subject::Related(policies.first().cloned(), warnings);
+            bundle.source.policies.extend(policies);
+            bundle.definitions.push(Defined { subject, document: document.clone(), binding: None });
         }
         for (document, exception) in exceptions {
             let exception = Arc::new(exception);
@@ -113,6 +125,7 @@ impl Bundle {
     pub fn policies(&self) -> impl Iterator<Item = &Arc<Policy>> {
         self.definitions.iter().filter_map(|defined| match &defined.subject {
             Subject::Policy(policy) => Some(policy),
+            Subject::Related(policy, _) => policy.as_ref(),
             Subject::Exception(_) => None,
         })
     }
@@ -136,6 +149,11 @@ impl Bundle {
         for defined in &self.definitions {
             let warnings = match &defined.subject {
                 Subject::Policy(policy) => linter.policy(policy),
+                Subject::Related(policy, own) => own
+                    .iter()
+                    .cloned()
+                    .chain(policy.iter().flat_map(|it| linter.policy(it)))
+                    .collect(),
                 Subject::Exception(exception) => {
                     linter.exception(exception, &policies, other_policies, now)
                 }
@@ -179,7 +197,8 @@ impl Documents {
                 };
                 let (api_version, kind) = manifest.type_of().map_err(|it| error(&it))?;
                 let format = format_of(api_version, kind, &kinds).map_err(|it| error(&it))?;
-                if format.is_none() || kind != TEST_KIND {
+                if format.is_none() || !(kind == TEST_KIND || is_meant_as_suite(api_version, kind))
+                {
                     let list =
                         format.map_or(&mut documents.others, |at| &mut documents.by_format[at]);
                     list.push(Located::new(&file.name, manifest));

@@ -3,7 +3,13 @@
 use crate::kubernetes::field::{closest, suggest};
 
 /// The kinds of one format.
-pub(super) struct Kinds {
+pub(super) enum Kinds {
+    Listed(ListedKinds),
+    /// The types that this function takes, by apiVersion and kind. The format finds mistakes in them.
+    Open(fn(&str, &str) -> bool),
+}
+
+pub(super) struct ListedKinds {
     pub(super) group: &'static str,
     /// The preferred version first.
     pub(super) versions: &'static [&'static str],
@@ -27,10 +33,18 @@ pub(super) fn format_of(
     kind: &str,
     formats: &[Kinds],
 ) -> Result<Option<usize>, KindError> {
+    let mut listed = Vec::new();
+    for (index, kinds) in formats.iter().enumerate() {
+        match kinds {
+            Kinds::Open(takes) if takes(api_version, kind) => return Ok(Some(index)),
+            Kinds::Open(_) => {}
+            Kinds::Listed(kinds) => listed.push((index, kinds)),
+        }
+    }
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-    if let Some((index, format)) = (0..).zip(formats).find(|(_, it)| it.names.contains(&kind)) {
+    if let Some((index, format)) = listed.iter().find(|(_, it)| it.names.contains(&kind)) {
         if format.group == group && format.versions.contains(&version) {
-            return Ok(Some(index));
+            return Ok(Some(*index));
         }
         return Err(KindError::ApiVersion {
             kind: kind.into(),
@@ -38,8 +52,10 @@ pub(super) fn format_of(
             given: api_version.into(),
         });
     }
-    let Some(format) = formats.iter().find(|format| format.group == group) else { return Ok(None) };
-    let names = Vec::from_iter(formats.iter().flat_map(|format| format.names).copied());
+    let Some((_, format)) = listed.iter().find(|(_, it)| it.group == group) else {
+        return Ok(None);
+    };
+    let names = Vec::from_iter(listed.iter().flat_map(|(_, format)| format.names).copied());
     let is_misspelt = || !kind.contains("Webhook") && closest(kind, &names).is_some();
     if format.has_other_kinds && !is_misspelt() {
         return Ok(None);

@@ -12,7 +12,7 @@ use usher_proto::{
 use super::{
     Definition, Format, Loaded,
     document::{FileError, Located},
-    kinds::Kinds,
+    kinds::{Kinds, ListedKinds},
     usher::compile_policy,
 };
 use crate::{
@@ -43,12 +43,12 @@ pub(super) struct Kubernetes;
 
 impl Format for Kubernetes {
     fn kinds(&self) -> Kinds {
-        Kinds {
+        Kinds::Listed(ListedKinds {
             group: native::GROUP,
             versions: &["v1", "v1beta1", "v1alpha1"],
             names: &[VALIDATING.policy, VALIDATING.binding, MUTATING.policy, MUTATING.binding],
             has_other_kinds: true,
-        }
+        })
     }
 
     fn compile<'a>(

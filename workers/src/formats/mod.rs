@@ -2,6 +2,7 @@
 
 mod bundle;
 pub mod document;
+pub mod gatekeeper;
 mod kinds;
 mod kubernetes;
 mod objects;
@@ -10,17 +11,20 @@ mod sources;
 pub mod test;
 pub mod usher;
 
-pub use self::bundle::{Bundle, LocatedWarning};
+pub use self::{
+    bundle::{Bundle, LocatedWarning},
+    objects::unsupported_tool,
+};
 use self::{
     document::{FileError, Located},
     kinds::Kinds,
 };
 use crate::{
     evaluators::CompileOptions,
-    policy::{Exception, Policy},
+    policy::{Exception, Policy, Warning},
 };
 
-const FORMATS: [&dyn Format; 2] = [&usher::Usher, &kubernetes::Kubernetes];
+const FORMATS: [&dyn Format; 3] = [&usher::Usher, &kubernetes::Kubernetes, &gatekeeper::Gatekeeper];
 
 /// A family of kinds that describe policies.
 trait Format {
@@ -42,6 +46,14 @@ struct Loaded<'a> {
     /// The policies that compile, and that nothing puts in force.
     unbound: Vec<Definition<'a>>,
     exceptions: Vec<(&'a Located, Exception)>,
+    related: Vec<Related<'a>>,
+}
+
+/// A document whose meaning depends on others, and that makes any number of policies.
+struct Related<'a> {
+    document: &'a Located,
+    policies: Vec<Policy>,
+    warnings: Vec<Warning>,
 }
 
 /// A policy, and the documents that it is from.

@@ -6,10 +6,7 @@ use foldhash::HashSet;
 use serde_json::Value;
 use usher_cel::json::Document;
 
-use super::{
-    Definition,
-    document::{FileError, Located},
-};
+use super::document::{FileError, Located};
 use crate::{
     kubernetes::resources::{Resources, split_api_version},
     objects::{
@@ -20,17 +17,17 @@ use crate::{
 };
 
 /// The groups of other tools' policies, by how they end, with each tool's name.
-const OTHER_TOOLS: [(&str, &str); 2] = [("gatekeeper.sh", "Gatekeeper"), ("kyverno.io", "Kyverno")];
+const OTHER_TOOLS: [(&str, &str); 1] = [("kyverno.io", "Kyverno")];
 
 /// The cache of those `documents` that policies may look up. Each of the others gets a note.
 pub(super) fn gather(
     documents: &[Located],
-    policies: &[Definition<'_>],
+    policies: &[(&Located, &Policy)],
     has_cluster: bool,
     notes: &mut Vec<FileError>,
 ) -> Result<ObjectCache, FileError> {
     let described = Arc::new(ObjectCache { from_files: true, ..ObjectCache::default() });
-    let queries = policies.iter().flat_map(|it| it.policy.queries());
+    let queries = policies.iter().flat_map(|(_, policy)| policy.queries());
     let wanted = HashSet::from_iter(queries.map(|query| &query.kind));
     let mut noticed = Vec::new();
     for document in documents {
@@ -42,7 +39,7 @@ pub(super) fn gather(
         noticed.push(found);
     }
     let mut cache = ObjectCache::default();
-    for spec in policies.iter().flat_map(|it| it.policy.indexes()) {
+    for spec in policies.iter().flat_map(|(_, policy)| policy.indexes()) {
         cache.indexes.entry(spec.id.clone()).or_insert_with(|| Arc::new(Index::empty(spec)));
     }
     // An object is decoded only now, since its definition may come after it.
@@ -70,7 +67,7 @@ pub(super) fn gather(
     drop(kinds);
     let ObjectCache { stores, indexes, .. } = cache;
     let cache = ObjectCache { stores, indexes, ..Arc::into_inner(described).unwrap_or_default() };
-    for Definition { document, policy, .. } in policies.iter().filter(|_| !has_cluster) {
+    for (document, policy) in policies.iter().filter(|_| !has_cluster) {
         notes.extend(blind_spots(policy, &cache).map(|note| document.error(note)));
     }
     Ok(cache)
@@ -86,16 +83,20 @@ fn is_misspelt(source: &Source) -> bool {
 
 /// To pass over another tool's policy would admit what it refuses.
 fn refuse_other_tools(document: &Located) -> Result<(), FileError> {
-    let (group, _) = split_api_version(document.manifest.text("/apiVersion"));
+    unsupported_tool(document.manifest.text("/apiVersion"))
+        .map_or(Ok(()), |it| Err(document.error(it)))
+}
+
+/// Why an object of this apiVersion does not run, if it is the policy of a tool that Usher does not know.
+pub fn unsupported_tool(api_version: &str) -> Option<String> {
+    let (group, _) = split_api_version(api_version);
     let is_of = |domain: &str| {
         group.strip_suffix(domain).is_some_and(|it| it.is_empty() || it.ends_with('.'))
     };
-    match OTHER_TOOLS.iter().find(|(domain, _)| is_of(domain)) {
-        Some((_, tool)) => Err(document.error(format!(
-            "Usher does not run {tool}'s policies; write it as an AdmissionPolicy, or leave the file out"
-        ))),
-        None => Ok(()),
-    }
+    let (_, tool) = OTHER_TOOLS.iter().find(|(domain, _)| is_of(domain))?;
+    Some(format!(
+        "Usher does not run {tool}'s policies; write it as an AdmissionPolicy, or leave the file out"
+    ))
 }
 
 fn decode(

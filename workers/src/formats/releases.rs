@@ -38,6 +38,11 @@ pub fn require_first_format(spec: &Value, replica: &str) -> Result<(), FieldErro
         let named = spec["validations"].as_array()?.iter().position(|it| !it["name"].is_null())?;
         Some((FieldPath::spec().field("validations").item(named).field("name"), "this field"))
     });
+    let field = field.or_else(|| {
+        let mut names = spec["policyNames"].as_array()?.iter();
+        let position = names.position(|name| name.as_str().is_some_and(|it| it.contains('/')))?;
+        Some((FieldPath::spec().field("policyNames").item(position), "such a name"))
+    });
     match field.or_else(|| new_name(spec, FieldPath::spec())) {
         Some((at, what)) => Err(at.error(format!(
             "the replica {replica} is of an earlier release, which does not know {what}; apply this once the upgrade has finished"

@@ -12,7 +12,7 @@ use usher_proto::{
 use super::{
     Definition, Format, Loaded,
     document::{FileError, Located},
-    kinds::Kinds,
+    kinds::{Kinds, ListedKinds},
     sources,
 };
 use crate::{
@@ -47,7 +47,7 @@ pub(super) struct Usher;
 
 impl Format for Usher {
     fn kinds(&self) -> Kinds {
-        Kinds {
+        Kinds::Listed(ListedKinds {
             group: usher_proto::GROUP,
             versions: &["v1"],
             names: &[
@@ -57,7 +57,7 @@ impl Format for Usher {
                 TEST_KIND,
             ],
             has_other_kinds: false,
-        }
+        })
     }
 
     fn compile<'a>(
@@ -206,6 +206,7 @@ fn enforcement(spec: &PolicySpec) -> Result<Enforcement, FieldError> {
         failure_policy: spec.failure_policy.unwrap_or_default(),
         timeout,
         reinvocation: spec.reinvocation_policy.unwrap_or_default(),
+        repeats: false,
         allows_existing_violations: spec.allow_existing_violations,
     })
 }

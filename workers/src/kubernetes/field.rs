@@ -38,7 +38,7 @@ impl FieldPath {
     }
 
     pub(crate) fn error(&self, cause: impl fmt::Display) -> FieldError {
-        FieldError { path: self.clone(), cause: cause.to_string() }
+        FieldError { path: self.clone(), cause: cause.to_string(), line_in_text: 0 }
     }
 
     pub(crate) fn require(&self, holds: bool, cause: &str) -> Result<(), FieldError> {
@@ -60,14 +60,27 @@ impl fmt::Display for FieldPath {
 #[error("{path}: {cause}")]
 pub struct FieldError {
     pub(crate) path: FieldPath,
-    cause: String,
+    pub(crate) cause: String,
+    /// The line within a field that holds a program. 0 if it is about the whole field.
+    pub(crate) line_in_text: usize,
+}
+
+impl FieldError {
+    pub(crate) fn in_text(self, line: usize) -> Self {
+        Self { line_in_text: line, ..self }
+    }
 }
 
 /// Reads a resource's `spec` strictly: an ignored misspelling would switch a rule off.
 pub fn read_spec<T: DeserializeOwned>(spec: &Value) -> Result<T, FieldError> {
-    FieldPath::spec().require(spec.is_object(), "is missing, or is not a map")?;
-    serde_path_to_error::deserialize(without_nulls(spec)).map_err(|error| {
-        let path = error.path().iter().fold(FieldPath::spec(), |path, segment| match segment {
+    read_map(spec, &FieldPath::spec())
+}
+
+/// Reads the map that is at `at`, as strictly.
+pub(crate) fn read_map<T: DeserializeOwned>(map: &Value, at: &FieldPath) -> Result<T, FieldError> {
+    at.require(map.is_object(), "is missing, or is not a map")?;
+    serde_path_to_error::deserialize(without_nulls(map)).map_err(|error| {
+        let path = error.path().iter().fold(at.clone(), |path, segment| match segment {
             Segment::Seq { index } => path.item(*index),
             Segment::Map { key } => path.field(key),
             Segment::Enum { .. } | Segment::Unknown => path,

@@ -93,6 +93,12 @@ impl Selector {
     }
 }
 
+impl FromIterator<Requirement> for Selector {
+    fn from_iter<I: IntoIterator<Item = Requirement>>(requirements: I) -> Self {
+        Self(Vec::from_iter(requirements)).and(Self::default())
+    }
+}
+
 /// The form in which the API server takes a selector in a query.
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -2,6 +2,7 @@
 
 mod exceptions;
 mod expressions;
+mod kinds;
 mod lookups;
 mod rules;
 
@@ -33,6 +34,9 @@ impl Linter {
 
     /// The warnings about a policy. This compiles its expressions again.
     pub fn policy(&self, policy: &Policy) -> Vec<Warning> {
+        if let Some(matcher) = &policy.matcher.kinds {
+            return kinds::unmatched(matcher, &self.resources);
+        }
         let mut warnings = policy.warnings.clone();
         warnings.extend(rules::unmatched(&policy.matcher, &self.resources));
         warnings.extend(rules::only_deletions(policy));

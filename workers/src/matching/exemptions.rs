@@ -137,6 +137,16 @@ impl Exemptions {
         })
     }
 
+    /// The namespaces that are exempt by name.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    pub fn has_namespace(&self, namespace: &str) -> bool {
+        self.names.iter().any(|name| name == namespace)
+            || self.prefixes.iter().any(|prefix| namespace.starts_with(prefix))
+    }
+
     /// An exempt namespace's own Namespace object is exempt too.
     pub(crate) fn cover(&self, request: &Attributes<'_>) -> bool {
         let own = request.is_namespace() && request.namespace.is_empty();
@@ -146,8 +156,7 @@ impl Exemptions {
                 && [request.resource.name, "*"].contains(&own.resource)
                 && (own.names.is_empty() || own.names.iter().any(|name| name == request.name))
         };
-        self.names.iter().any(|name| name == namespace)
-            || self.prefixes.iter().any(|prefix| namespace.starts_with(prefix))
+        self.has_namespace(namespace)
             || self
                 .only_namespace
                 .as_ref()

@@ -4,7 +4,11 @@ use foldhash::HashMap;
 use usher_cel::json::Json;
 use usher_proto::matching::Operator;
 
-use super::{Matcher, split_resource};
+use super::{
+    Matcher,
+    kinds::{KindSet, Matchable},
+    split_resource,
+};
 use crate::{
     admission::Attributes,
     kubernetes::{Selector, names::NAME_LABEL},
@@ -15,6 +19,8 @@ use crate::{
 pub(crate) struct Index {
     named: HashMap<String, Bucket>,
     wildcard: Bucket,
+    /// The policies that name kinds and not resources, by kind.
+    by_kind: HashMap<String, Vec<usize>>,
 }
 
 /// A policy that requires a label is filed under that label.
@@ -35,7 +41,10 @@ impl Index {
     /// Adds the policy at `position`. `object_is_final` is false for mutators: an earlier one may
     /// add the label they select on.
     pub(crate) fn insert(&mut self, position: usize, matcher: &Matcher, object_is_final: bool) {
-        let Matcher { constraints, match_resources, .. } = matcher;
+        let Matcher { constraints, match_resources, kinds, .. } = matcher;
+        if let Some(kinds) = kinds {
+            return self.insert_by_kind(position, &kinds.kind_sets());
+        }
         // An exception has no constraints, and perhaps no rules at all.
         let rules = if constraints.include.is_empty() { match_resources } else { constraints };
         let patterns = rules.include.iter().flat_map(|rule| &rule.resources);
@@ -54,6 +63,15 @@ impl Index {
             if !filed {
                 bucket.unlabelled.push(position);
             }
+        }
+    }
+
+    fn insert_by_kind(&mut self, position: usize, sets: &[KindSet]) {
+        if sets.iter().any(KindSet::has_any_kind) {
+            return self.wildcard.unlabelled.push(position);
+        }
+        for kind in sets.iter().flat_map(|set| &set.kinds) {
+            self.by_kind.entry(kind.clone()).or_default().push(position);
         }
     }
 
@@ -77,6 +95,10 @@ impl Index {
             } else {
                 found.extend(&bucket.by_namespace_label.all);
             }
+        }
+        if !self.by_kind.is_empty() {
+            let kind = Matchable::original(request, None).gvk.kind;
+            found.extend(self.by_kind.get(kind).into_iter().flatten());
         }
         found.sort_unstable();
         found.dedup();

@@ -3,11 +3,15 @@
 mod counted;
 mod exemptions;
 mod index;
+pub mod kinds;
 mod rules;
+
+use std::sync::Arc;
 
 use usher_cel::json::Json;
 use usher_proto::matching::{MatchPolicy, MatchResources, Operation, Operator, Rule};
 
+use self::kinds::{Glob, Gvk, KindMatcher};
 pub use self::{
     counted::Counted,
     exemptions::{Exemptions, PatternError},
@@ -37,6 +41,8 @@ pub struct Matcher {
     pub objects: Selector,
     /// The second of two objectSelectors. Each may be met by the old object or by the new.
     pub(crate) more_objects: Selector,
+    /// What decides in place of all the above, for a policy of Gatekeeper's.
+    pub kinds: Option<Arc<KindMatcher>>,
 }
 
 /// The rules of a `matchConstraints` or a `matchResources`.
@@ -79,7 +85,7 @@ impl Matcher {
         let namespaces = namespaces.and(more_namespaces);
         let (objects, more_objects) =
             if objects.is_empty() { (more_objects, objects) } else { (objects, more_objects) };
-        Ok(Self { constraints, match_resources, namespaces, objects, more_objects })
+        Ok(Self { constraints, match_resources, namespaces, objects, more_objects, kinds: None })
     }
 
     /// Makes it match both creates and updates, whichever its rules name, and the resizing of a Pod.
@@ -130,6 +136,9 @@ impl Matcher {
 
     /// Whether its rules match the creation of some object of this resource, in this version.
     pub fn covers_creating(&self, resource: &ResourceType) -> bool {
+        if let Some(kinds) = &self.kinds {
+            return kinds.covers(Gvk::new(&resource.api_version(), &resource.kind));
+        }
         let sent = Resource {
             group: &resource.group,
             version: &resource.version,

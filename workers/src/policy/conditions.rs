@@ -37,11 +37,19 @@ impl Conditions {
         Self { scope: Scope::new(&[]), expressions: Vec::new() }
     }
 
+    /// Compiles a spec's `matchConditions`.
     pub(crate) fn compile(
         conditions: &[NamedExpression],
         scope: Scope,
     ) -> Result<Self, FieldError> {
-        let at = FieldPath::spec().field("matchConditions");
+        Self::compile_at(conditions, scope, &FieldPath::spec().field("matchConditions"))
+    }
+
+    pub(crate) fn compile_at(
+        conditions: &[NamedExpression],
+        scope: Scope,
+        at: &FieldPath,
+    ) -> Result<Self, FieldError> {
         at.require(conditions.len() <= MAX_CONDITIONS, "may hold at most 64 conditions")?;
         let expressions = conditions.iter().enumerate().map(|(index, condition)| {
             let at = at.item(index);

@@ -13,6 +13,8 @@ pub struct Enforcement {
     pub failure_policy: FailurePolicy,
     pub(crate) timeout: Option<Duration>,
     pub(crate) reinvocation: ReinvocationPolicy,
+    /// A mutator that runs again with its neighbours of the same sort, until the object settles.
+    pub(crate) repeats: bool,
     /// An update may keep the violations that the stored object has.
     pub(crate) allows_existing_violations: bool,
 }
@@ -41,6 +43,7 @@ impl Default for Enforcement {
             failure_policy: FailurePolicy::Fail,
             timeout: None,
             reinvocation: ReinvocationPolicy::Never,
+            repeats: false,
             allows_existing_violations: false,
         }
     }
@@ -70,7 +73,7 @@ impl Enforcement {
                 FailurePolicy::Ignore => Effect::FailedOpen,
             },
             Finding::Transient(_) if self.fails_closed() => Effect::NotNow,
-            Finding::Transient(_) | Finding::ExistingError(_) => Effect::FailedOpen,
+            Finding::Transient(_) | Finding::IgnoredError(_) => Effect::FailedOpen,
             Finding::Unsupported(_) => Effect::Skipped,
             Finding::Warning(_) => Effect::Warning,
             Finding::Annotation { .. } => Effect::Annotation,

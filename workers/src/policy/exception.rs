@@ -83,7 +83,7 @@ impl Exception {
             name = format!("{namespace}/{name}");
         }
         let named = !spec.policy_names.is_empty()
-            && spec.policy_names.iter().all(|name| names::is_subdomain(name));
+            && spec.policy_names.iter().all(|name| names::is_policy(name));
         at("policyNames").require(named, "needs the name of at least one policy, with no *")?;
         at("validationNames").require(
             spec.validation_names.as_ref().is_none_or(|names| !names.is_empty()),

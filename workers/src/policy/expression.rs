@@ -158,12 +158,14 @@ pub(crate) fn policy_scope(spec: &PolicySpec) -> Scope {
     Scope::new(&inputs).with_lookups(spec.lookups.iter().map(declare).collect())
 }
 
+/// Compiles the `variables` of the map at `parent`.
 pub(crate) fn add_variables(
     scope: &mut Scope,
     variables: &[NamedExpression],
+    parent: &FieldPath,
 ) -> Result<(), FieldError> {
     for (index, NamedExpression { name, expression }) in variables.iter().enumerate() {
-        let at = FieldPath::spec().field("variables").item(index);
+        let at = parent.field("variables").item(index);
         at.field("name").require(names::is_identifier(name), "is not a CEL identifier")?;
         scope
             .add_variable(name, expression)

@@ -1,7 +1,8 @@
 //! What an evaluator is given.
 
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use usher_cel::{
     Cluster, Inputs,
@@ -30,6 +31,7 @@ pub(crate) struct Input<'a> {
     pub(crate) lifted: &'a [String],
     pub(crate) host: &'a dyn Host,
     pub(crate) answers: &'a Answers,
+    pub(crate) memo: &'a Memo,
     /// What `lookups` and `authorizer` ask, if the policy uses either.
     pub(crate) cluster: Option<&'a (dyn Cluster + Sync)>,
 }
@@ -56,6 +58,28 @@ impl<'a> Input<'a> {
             cluster: self.cluster.map(|cluster| cluster as _),
             ..Inputs::default()
         }
+    }
+}
+
+/// What policies have worked out about one review, and need not work out again.
+#[derive(Default)]
+pub(crate) struct Memo(Mutex<Vec<(usize, Arc<dyn Any + Send + Sync>)>>);
+
+impl Memo {
+    /// What `work` has given for this `owner`, which must outlive the review.
+    pub(crate) fn get_or_try<O, T: Any + Send + Sync>(
+        &self,
+        owner: &Arc<O>,
+        work: impl FnOnce() -> Result<T, Stop>,
+    ) -> Result<Arc<T>, Stop> {
+        let key = Arc::as_ptr(owner).addr();
+        let known = self.0.lock().iter().find(|(of, _)| *of == key).map(|(_, it)| it.clone());
+        if let Some(known) = known.and_then(|known| known.downcast().ok()) {
+            return Ok(known);
+        }
+        let result = Arc::new(work()?);
+        self.0.lock().push((key, result.clone()));
+        Ok(result)
     }
 }
 

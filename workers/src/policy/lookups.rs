@@ -69,6 +69,7 @@ impl Lookup {
         let names_data = paths.iter().any(|path| path.first().is_some_and(|it| it == "data"));
         let index = IndexSpec {
             id: fingerprint(&(api_version, kind, selector, fields, keys)),
+            filter: None,
             content: if fields.is_some() { Content::Fields(mask(&paths)) } else { Content::Whole },
             hides_data: (group, kind.as_str()) == ("", "Secret") && !names_data,
             keys_of: keys_of

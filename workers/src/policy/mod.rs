@@ -13,6 +13,7 @@ pub(crate) mod lookups;
 mod needs;
 pub(crate) mod params;
 mod templates;
+pub(crate) mod validations;
 mod warning;
 
 use std::{any::Any, fmt, sync::Arc, time::Duration};
@@ -32,7 +33,7 @@ use crate::{
     admission::Phase,
     kubernetes::resources::{Resources, split_api_version},
     ledger::Terms,
-    matching::{Matcher, split_resource},
+    matching::{Matcher, kinds::Point, split_resource},
     objects::{
         LookupError, ObjectQuery, Objects,
         index::{IndexError, IndexSpec},
@@ -46,6 +47,8 @@ pub struct Policy {
     /// A hash of its source. Replicas with the same name and fingerprint evaluate it alike.
     pub(crate) fingerprint: String,
     pub about: About,
+    /// The name that its denials and warnings give in brackets, as Gatekeeper's do.
+    pub bracketed_name: Option<String>,
     pub matcher: Matcher,
     pub(crate) conditions: Conditions,
     pub(crate) params: Option<Params>,
@@ -79,6 +82,7 @@ impl Policy {
             name: name.to_owned(),
             fingerprint,
             about: About::default(),
+            bracketed_name: None,
             matcher,
             conditions: Conditions::none(),
             params: None,
@@ -145,7 +149,11 @@ impl Policy {
 
     /// Whether what it does depends on more of the request's Namespace than its name.
     pub fn reads_namespace(&self) -> bool {
-        self.matcher.reads_namespace_labels() || self.needs.namespace
+        let has_selector = match &self.matcher.kinds {
+            Some(kinds) => !kinds.criteria.namespace_labels.is_empty(),
+            None => self.matcher.reads_namespace_labels(),
+        };
+        has_selector || self.needs.namespace
     }
 
     /// The parameter objects that it refers to.
@@ -155,7 +163,8 @@ impl Policy {
 
     /// The API groups of the kinds that its expressions read. `served` says what a `*` stands for.
     pub fn groups<'a>(&'a self, served: &'a Resources) -> impl Iterator<Item = &'a str> {
-        let of_rules = self.matcher.constraints.include.iter().flat_map(|rule| {
+        let rules = self.matcher.constraints.include.iter();
+        let of_rules = rules.filter(|_| self.matcher.kinds.is_none()).flat_map(|rule| {
             let has_wildcard = rule.api_groups == ["*"];
             let is_named =
                 |plural: &str| rule.resources.iter().any(|it| split_resource(it).0 == plural);
@@ -185,6 +194,7 @@ impl Policy {
     /// Whether an object that is already stored can violate it.
     pub fn judges_stored(&self) -> bool {
         match &self.validate {
+            _ if self.matcher.kinds.as_ref().is_some_and(|it| !it.is_at(Point::Scan)) => false,
             Some(Evaluator::Commit(evaluator)) => evaluator.judges_stored(),
             other => other.is_some(),
         }
@@ -199,9 +209,9 @@ impl Policy {
         self.needs.authorizer
     }
 
-    /// The indexes of its `lookups`.
+    /// The indexes of its `lookups`, or of its inventory.
     pub fn lookups(&self) -> impl Iterator<Item = &Arc<IndexSpec>> {
-        self.needs.lookups.iter().map(|lookup| &lookup.index)
+        self.needs.lookups.iter().map(|lookup| &lookup.index).chain(&self.needs.inventory)
     }
 
     /// The indexes of the keys that stored objects hold, for a `unique` policy.
@@ -223,12 +233,13 @@ impl Policy {
         self.indexes().find_map(|spec| objects.index(spec).ok()?.keys_failure())
     }
 
-    /// A resource that the cluster lacks holds no keys. A lookup of such a kind is a mistake.
+    /// A resource that the cluster lacks holds no keys and no inventory. A lookup of such a kind is a
+    /// mistake.
     fn index_errors(&self, objects: &Objects) -> impl Iterator<Item = IndexError> {
         let error_of = |spec: &Arc<IndexSpec>| objects.index(spec).and_then(|it| it.check()).err();
-        let of_keys = self.held_keys().filter_map(error_of);
-        let of_keys = of_keys.filter(|error| !matches!(error, IndexError::NoSuchKind(_)));
-        self.lookups().filter_map(error_of).chain(of_keys)
+        let of_others = self.held_keys().chain(&self.needs.inventory).filter_map(error_of);
+        let of_others = of_others.filter(|error| !matches!(error, IndexError::NoSuchKind(_)));
+        self.needs.lookups.iter().map(|lookup| &lookup.index).filter_map(error_of).chain(of_others)
     }
 
     /// How many of its endpoints are being passed over, if it has endpoints.

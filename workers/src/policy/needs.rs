@@ -16,6 +16,8 @@ pub struct Needs {
     pub(crate) optional: Vec<ObjectQuery>,
     /// Its `lookups`, in order.
     pub(crate) lookups: Vec<Lookup>,
+    /// The indexes of the synced kinds that it reads in `data.inventory`.
+    pub(crate) inventory: Vec<Arc<IndexSpec>>,
     /// The indexes of the keys that stored objects hold.
     pub(crate) held_keys: Vec<Arc<IndexSpec>>,
     /// Whether it makes access checks.

@@ -21,6 +21,8 @@ pub enum Lint {
     ClusterCritical,
     Unbound,
     Expired,
+    NotSynced,
+    Conflict,
     UnknownWarning,
 }
 
@@ -34,7 +36,7 @@ pub struct Warning {
 }
 
 impl Lint {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 17] = [
         Self::UnknownField,
         Self::WrongType,
         Self::NeverApplies,
@@ -49,6 +51,8 @@ impl Lint {
         Self::ClusterCritical,
         Self::Unbound,
         Self::Expired,
+        Self::NotSynced,
+        Self::Conflict,
         Self::UnknownWarning,
     ];
 
@@ -81,6 +85,8 @@ impl Lint {
             Self::ClusterCritical => "cluster-critical",
             Self::Unbound => "unbound",
             Self::Expired => "expired",
+            Self::NotSynced => "not-synced",
+            Self::Conflict => "conflict",
             Self::UnknownWarning => "unknown-warning",
         }
     }

@@ -4,7 +4,7 @@
 use serde_json::json;
 use usher_proto::matching::{MatchPolicy, Operation, Operator, Requirement, Rule, RuleScope};
 
-use super::rules::covering;
+use super::{criteria, rules::covering};
 use crate::{
     kubernetes::Selector,
     matching::{
@@ -16,7 +16,7 @@ use crate::{
 
 /// Kubernetes' limit on a webhook's conditions.
 pub(super) const MAX_CONDITIONS: usize = 64;
-const NAME: &str = "request.?name.orValue('')";
+pub(super) const NAME: &str = "request.?name.orValue('')";
 const MAY_REGISTER_WEBHOOKS: &str = "authorizer.group('admissionregistration.k8s.io')\
     .resource('validatingwebhookconfigurations').check('create')";
 pub(super) const NAMESPACE: &str = "request.?namespace.orValue('')";
@@ -37,6 +37,7 @@ pub(super) fn of(policy: &Policy, rules: &[Rule], exemptions: &Exemptions) -> Ve
             ));
         }
         conditions.extend(selected_by(&policy.matcher.more_objects));
+        conditions.extend(policy.matcher.kinds.iter().flat_map(|kinds| criteria::of(kinds)));
     }
     conditions
 }
@@ -178,10 +179,10 @@ fn all_of<const N: usize>(terms: [Option<String>; N]) -> String {
         .unwrap_or_else(|| "true".into())
 }
 
-fn any_of(terms: impl Iterator<Item = String>) -> Option<String> {
+pub(super) fn any_of(terms: impl Iterator<Item = String>) -> Option<String> {
     terms.reduce(|any, term| format!("{any} || {term}"))
 }
 
-fn none_of(terms: impl Iterator<Item = String>) -> Option<String> {
+pub(super) fn none_of(terms: impl Iterator<Item = String>) -> Option<String> {
     any_of(terms).map(|any| format!("!({any})"))
 }

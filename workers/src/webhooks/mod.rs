@@ -2,6 +2,7 @@
 //! replica dead the API server refuses only what a policy that fails closed would have matched.
 
 mod conditions; // Exemptions and exclusions, as match conditions.
+mod criteria; // The `match` of a constraint, as match conditions.
 mod guards; // Which of a policy's own conditions the API server may evaluate.
 mod rules;
 mod sharing; // Which policies share a webhook.
@@ -20,7 +21,7 @@ use self::guards::Guard;
 pub use self::{guards::without_policy_names, rules::MAX_BYTES};
 use crate::{
     admission::Phase,
-    kubernetes::Selector,
+    kubernetes::{Selector, resources::Resources},
     matching::Exemptions,
     policy::{Exception, Policy},
 };
@@ -91,18 +92,22 @@ struct Need<'a> {
     is_widened: bool,
 }
 
-/// The webhooks that `policies` need. `exceptions` are those to each policy, by position.
+/// The webhooks that `policies` need. `exceptions` are those to each policy, by position, and
+/// `served` turns kinds into resources.
 pub(crate) fn derive(
     policies: &[Arc<Policy>],
     exceptions: &[Vec<Arc<Exception>>],
     exemptions: &Exemptions,
+    served: &Resources,
 ) -> Registration {
     let mut left_out = BTreeMap::new();
     let mut needs = Vec::new();
     for (position, policy) in policies.iter().enumerate() {
         let phases = [Phase::Validate, Phase::Mutate].into_iter().filter(|at| policy.runs_in(*at));
-        let own = phases
-            .map(|phase| Need::of(position, policy, phase, &exceptions[position], exemptions));
+        let own = phases.map(|phase| {
+            let rules = rules::of(policy, phase, exemptions, served)?;
+            Need::of(position, policy, phase, rules, &exceptions[position], exemptions)
+        });
         match own.collect::<Option<Vec<_>>>() {
             Some(own) => needs.extend(own.into_iter().filter(|need| !need.member.rules.is_empty())),
             None => _ = left_out.insert(position, too_wide()),
@@ -132,10 +137,10 @@ impl<'a> Need<'a> {
         position: usize,
         policy: &'a Policy,
         phase: Phase,
+        rules: Vec<Rule>,
         exceptions: &[Arc<Exception>],
         exemptions: &Exemptions,
     ) -> Option<Self> {
-        let rules = rules::of(policy, phase, exemptions)?;
         let conditions = conditions::of(policy, &rules, exemptions);
         let later_exemption = conditions::of_later_objects(&rules, exemptions);
         let taken = conditions.len() + later_exemption.iter().len();

@@ -7,7 +7,8 @@ use usher_proto::matching::{MatchPolicy, Operation, Rule, RuleScope};
 
 use crate::{
     admission::Phase,
-    matching::{Exemptions, event_groups, listed, split_resource},
+    kubernetes::resources::Resources,
+    matching::{Exemptions, event_groups, kinds::Point, listed, split_resource},
     policy::{Policy, evaluator::Evaluator},
 };
 
@@ -18,9 +19,18 @@ const SHARED_BYTES: usize = 128 << 10;
 
 /// One resource a rule, since the API server refuses a rule whose wildcards overlap. `None` if
 /// they are too many to be stored.
-pub(super) fn of(policy: &Policy, phase: Phase, exemptions: &Exemptions) -> Option<Vec<Rule>> {
+pub(super) fn of(
+    policy: &Policy,
+    phase: Phase,
+    exemptions: &Exemptions,
+    served: &Resources,
+) -> Option<Vec<Rule>> {
     let matcher = &policy.matcher;
-    let mut rules = bounded(singly(&matcher.constraints.include))?;
+    let mut rules = match &matcher.kinds {
+        Some(kinds) if kinds.is_at(Point::Admission) => bounded(kinds.rules(served).into_iter())?,
+        Some(_) => Vec::new(),
+        None => bounded(singly(&matcher.constraints.include))?,
+    };
     if !matcher.match_resources.include.is_empty() {
         rules = within(&rules, &matcher.match_resources.include, matcher.match_resources.policy)?;
     }

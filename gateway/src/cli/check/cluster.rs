@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use usher_workers::{
     admission::workloads::workload_of,
     engine::{EngineConfig, PolicySource},
+    policy::Policy,
     registry::Verifier,
 };
 
@@ -37,7 +38,9 @@ pub(super) async fn check(
     config.new_host =
         Services { namespaces, access_reviews, ..Services::standalone(verifier) }.into_new_host();
     let engine = &Arc::new(config.load(source));
-    for policy in engine.set().policies().iter().filter(|policy| !is_scanned(policy)) {
+    // Another enforcement point's part of a constraint is no gap.
+    let is_left_out = |it: &&Arc<Policy>| !is_scanned(it) && it.bracketed_name.is_none();
+    for policy in engine.set().policies().iter().filter(is_left_out) {
         report
             .gap(&policy.name, "only what validates a CREATE can be evaluated on stored objects")?;
     }

@@ -20,13 +20,13 @@ use usher_workers::{
 
 use self::report::Report;
 use super::{
-    connection::{ClusterFlags, InstallationFlags},
-    flags::{ExemptionFlags, positive},
+    connection::ClusterFlags,
+    flags::{ExemptionFlags, GatekeeperFlags, positive},
     output::note,
     reports::Format,
     stored::Cluster,
 };
-use crate::{cluster::Installation, disk, store};
+use crate::{disk, store};
 
 const REFUSED: u8 = 1;
 const SKIPPED: u8 = 3;
@@ -86,6 +86,8 @@ pub(super) struct Args {
     scan_rate: usize,
     #[command(flatten)]
     connection: ClusterFlags,
+    #[command(flatten)]
+    gatekeeper: GatekeeperFlags,
 }
 
 pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
@@ -104,7 +106,7 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     );
     let cluster = if args.cluster { Some(Cluster::connect(&args.connection).await?) } else { None };
     let installed = match &cluster {
-        Some(cluster) => installation(cluster).await,
+        Some(cluster) => cluster.installation().await,
         None => None,
     };
     let mut exemptions = args.exemptions.exemptions()?;
@@ -115,7 +117,8 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
         exemptions.simulate_installation();
     }
     let namespace = installed.map(|installation| installation.namespace).unwrap_or_default();
-    let options = CompileOptions { handlers, namespace, ..CompileOptions::default() };
+    let gatekeeper = args.gatekeeper.options(Vec::new());
+    let options = CompileOptions { handlers, namespace, gatekeeper, ..CompileOptions::default() };
     let config = EngineConfig {
         built_in: built_in_policies(&options)?,
         ..EngineConfig::offline(exemptions)
@@ -139,15 +142,6 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     })
 }
 
-async fn installation(cluster: &Cluster) -> Option<Installation> {
-    InstallationFlags::default().look_for(&cluster.api).await.unwrap_or_else(|error| {
-        note(format!(
-            "Usher's own namespace is evaluated too, and its Secrets are not used: {error:#}"
-        ));
-        None
-    })
-}
-
 /// The policies to check against, with all that they look up.
 async fn policies(
     args: &Args,
@@ -161,7 +155,8 @@ async fn policies(
     if let Some(cluster) = cluster {
         // A program's own handlers are what it checks stored objects against, unless told more.
         if args.policies.is_empty() && (options.handlers.is_empty() || !args.files.is_empty()) {
-            let stored = cluster.policies(options).await?;
+            let mut stored = cluster.policies(options).await?;
+            cluster.add_gatekeepers(&args.gatekeeper, options, &mut stored).await?;
             source.policies = stored.enforced;
             broken = stored.broken;
         }
@@ -177,7 +172,8 @@ async fn policies(
     ensure!(
         !source.policies.is_empty() || !options.handlers.is_empty() || !broken.is_empty(),
         match args.policies.is_empty() {
-            true => "the cluster has no AdmissionPolicy; give --policies PATH",
+            true =>
+                "the cluster has no AdmissionPolicy; give --policies PATH, or --gatekeeper enforce",
             false => "none of the files of --policies holds a policy",
         }
     );

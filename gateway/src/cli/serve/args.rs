@@ -5,11 +5,15 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use clap::builder::FalseyValueParser;
 use http::Uri;
 use tracing::level_filters::LevelFilter;
+use usher_proto::matching::Operation;
+use usher_workers::matching::kinds::Glob;
 
 use crate::{
     cli::{
         connection::{ClusterFlags, dns_label},
-        flags::{ExemptionFlags, bytes, duration, positive, positive_duration},
+        flags::{
+            ExemptionFlags, GatekeeperFlags, bytes, duration, positive, positive_duration, word,
+        },
     },
     cluster::members::Role,
     stack::Limits,
@@ -49,9 +53,37 @@ pub(crate) struct Args {
     #[command(flatten)]
     pub(super) cluster: MembershipFlags,
     #[command(flatten)]
+    pub(super) gatekeeper: GatekeeperFlags,
+    #[command(flatten)]
+    pub(super) constraints: ConstraintFlags,
+    #[command(flatten)]
     pub(super) tls: TlsFlags,
     #[command(flatten)]
     pub(super) limits: LimitFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Gatekeeper")]
+pub(super) struct ConstraintFlags {
+    /// The operations that constraints judge [default: CREATE,UPDATE; without --cluster, any]
+    #[arg(long, env = "USHER_GATEKEEPER_OPERATIONS", value_name = "OPERATIONS", value_delimiter = ',', value_parser = word::<Operation>)]
+    gatekeeper_operations: Vec<Operation>,
+    /// The namespaces that may take the ignore label, beside Gatekeeper's; * at an end is any text
+    #[arg(long, env = "USHER_GATEKEEPER_EXEMPT_NAMESPACES", value_name = "NAMES", value_delimiter = ',', value_parser = word::<Glob>)]
+    pub(super) gatekeeper_exempt_namespaces: Vec<Glob>,
+}
+
+impl ConstraintFlags {
+    /// The operations, each once and with no wildcard. Empty means whatever is sent.
+    pub(super) fn operations(&self, has_cluster: bool) -> Vec<Operation> {
+        use Operation::{Any, Connect, Create, Delete, Update};
+        let given = match &self.gatekeeper_operations[..] {
+            [] if has_cluster => &[Create, Update],
+            given => given,
+        };
+        let is_given = |operation: &Operation| given.contains(operation) || given.contains(&Any);
+        [Create, Update, Delete, Connect].into_iter().filter(is_given).collect()
+    }
 }
 
 #[derive(clap::Args)]

@@ -12,6 +12,7 @@ use crate::{
     cluster::{
         Installation, Replica,
         events::Events,
+        gatekeeper::Gatekeeper,
         members::{Membership, Role},
         namespaces::Namespaces,
         published::Published,
@@ -129,6 +130,10 @@ impl Joining {
             policies: watch::Sender::default(),
             exceptions: watch::Sender::default(),
             namespaced_exceptions: watch::Sender::default(),
+            gatekeeper: Gatekeeper::new(
+                args.gatekeeper.mode,
+                args.gatekeeper.gatekeeper_namespace.clone(),
+            ),
             certificates: self.certificates,
             own_certificate: parts.tls.is_ready(),
             in_touch_since: Default::default(),
@@ -217,6 +222,7 @@ impl Joined {
             let ledgers = &self.settings.ledgers;
             spawn(&mut tasks, replica, |replica| async move { replica.follow_policies().await });
             spawn(&mut tasks, replica, |replica| async move { replica.follow_exceptions().await });
+            spawn(&mut tasks, replica, |replica| async move { replica.follow_gatekeeper().await });
             spawn(&mut tasks, replica, |replica| async move { replica.take_part().await });
             spawn(&mut tasks, ledgers, |ledgers| async move { ledgers.follow().await });
             spawn(&mut tasks, replica, |replica| async move {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use usher_workers::{
     engine::{EngineConfig, PolicySource},
     evaluators::{CompileOptions, handler::Handlers},
-    formats::usher::built_in_policies,
+    formats::{gatekeeper::ignore_label_policy, usher::built_in_policies},
     matching::Exemptions,
     registry::Verifier,
     runtime::Executor,
@@ -20,10 +20,10 @@ use usher_workers::{
 pub(super) use self::args::Args;
 use self::clustered::Joining;
 use crate::{
-    cluster::{Installation, members::Role},
+    cluster::{Installation, gatekeeper::Mode, members::Role},
     host::{Services, images},
     server::Lifecycle,
-    store::{PolicyStore, files},
+    store::{IgnoreLabel, PolicyStore, files},
     telemetry::{Metrics, logs, traces},
     tls::Tls,
 };
@@ -49,6 +49,10 @@ pub(super) fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
         "--role needs --cluster, and does not go with --dev"
     );
     ensure!(flags.cluster || !flags.events, "--events needs --cluster");
+    ensure!(
+        reads_cluster || args.gatekeeper.mode == Mode::Off,
+        "--gatekeeper needs --cluster, and does not go with --dev; --policies loads Gatekeeper's files without it"
+    );
     let _logs = logs::start(args.log_format, args.log_level)?;
     let runtime = tokio::runtime::Runtime::new()?;
     let tracer = traces::start(runtime.handle().clone())?;
@@ -89,6 +93,7 @@ impl Parts {
             handlers,
             namespace: namespace.cloned().unwrap_or_default(),
             fail_open: args.cluster.dev,
+            gatekeeper: args.gatekeeper.options(args.constraints.operations(joining.is_some())),
         };
         let services = match joining {
             Some(joining) => joining.services(&metrics),
@@ -102,8 +107,15 @@ impl Parts {
             executor: Executor::for_all_cores(),
             new_host: services.into_new_host(),
         };
-        let policy_store =
-            Arc::new(PolicyStore::new(compile_options, config, joining.is_some(), metrics.clone()));
+        let ignore_label = ignore_label(args, &compile_options)?;
+        let has_cluster = joining.is_some();
+        let policy_store = Arc::new(PolicyStore::new(
+            compile_options,
+            config,
+            ignore_label,
+            has_cluster,
+            metrics.clone(),
+        ));
         if args.policies.is_empty() {
             policy_store.set_files(PolicySource::default());
         } else {
@@ -117,6 +129,17 @@ impl Parts {
             metrics,
         })
     }
+}
+
+fn ignore_label(args: &Args, options: &CompileOptions) -> Result<IgnoreLabel> {
+    let mut allowed = args.constraints.gatekeeper_exempt_namespaces.clone();
+    allowed.push(args.gatekeeper.gatekeeper_namespace.clone().try_into()?);
+    Ok(IgnoreLabel {
+        guard: ignore_label_policy(&allowed, options)
+            .context("--gatekeeper-exempt-namespaces")?
+            .into(),
+        is_enforcing: args.gatekeeper.mode == Mode::Enforce,
+    })
 }
 
 fn exemptions(

@@ -17,7 +17,10 @@ use super::{
     flags::Output,
     output::{GREEN, RED, print},
 };
-use crate::text::{count, one_line};
+use crate::{
+    cluster::members::GatekeeperReport,
+    text::{count, one_line},
+};
 
 const MAX_SHOWN_GROUPS: usize = 50;
 
@@ -77,6 +80,9 @@ fn describe(summary: &Summary) -> String {
     );
     let ready = summary.policies.iter().filter(|policy| policy.ready).count();
     row("Policies", format!("{ready} of {} ready", summary.policies.len()));
+    if let Some(GatekeeperReport { mode, objects, ready, .. }) = &summary.gatekeeper {
+        row("Gatekeeper", format!("{mode:?}, {ready} of {objects} objects ready").to_lowercase());
+    }
     for (index, line) in exceptions::lines(&summary.exceptions).into_iter().enumerate() {
         row(if index == 0 { "Exceptions" } else { "" }, line);
     }

@@ -11,7 +11,7 @@ use crate::{
     api::text,
     cluster::{
         Installation,
-        members::{MemberInfo, Role, StaleView},
+        members::{GatekeeperReport, MemberInfo, Role, StaleView},
     },
     controllers::registration::webhooks::stored_in,
 };
@@ -27,6 +27,8 @@ pub(super) struct Summary {
     /// The earliest among the replicas.
     pub(super) certificate_expiry: Option<Timestamp>,
     pub(super) policies: Vec<Policy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) gatekeeper: Option<GatekeeperReport>,
     pub(super) exceptions: Vec<Exception>,
     pub(super) capacity: Vec<Pool>,
     pub(super) problems: Vec<String>,
@@ -85,8 +87,9 @@ impl Summary {
             _ => None,
         };
         let policies = found.policies.iter().flatten().map(|object| Policy::of(object, overriding));
-        let mut reported =
-            leader.and_then(|(_, record)| record.report.clone()).unwrap_or_default().problems;
+        let report = leader.and_then(|(_, record)| record.report.clone()).unwrap_or_default();
+        let mut reported = report.problems;
+        let of_gatekeeper = report.gatekeeper.iter().flat_map(|it| it.notes.clone());
         let mut summary = Self {
             installation,
             healthy: false,
@@ -97,7 +100,8 @@ impl Summary {
             policies: policies.collect(),
             exceptions: found.exceptions.iter().map(|it| Exception::of(it, now)).collect(),
             capacity: Pool::all(&found.ledgers),
-            notes: reported.remove("exclusions").into_iter().collect(),
+            notes: reported.remove("exclusions").into_iter().chain(of_gatekeeper).collect(),
+            gatekeeper: report.gatekeeper,
             problems: reported.into_values().collect(),
         };
         summary.add_problems_of_replicas(found, now);

@@ -1,9 +1,10 @@
-//! `usher test`: runs PolicyTests.
+//! `usher test`: runs PolicyTests, and gator's suites.
 
 mod case;
 mod coverage;
 mod discovery;
 mod expectation;
+mod gator;
 mod report;
 mod suite;
 
@@ -14,6 +15,7 @@ use usher_workers::evaluators::{CompileOptions, handler::Handlers};
 
 use self::{
     coverage::Coverage,
+    discovery::Test,
     report::{CaseResult, Report},
     suite::Suite,
 };
@@ -39,15 +41,21 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     let options = CompileOptions { handlers, ..CompileOptions::default() };
     let exemptions = args.exemptions.exemptions()?;
     let tests = discovery::find(&args.paths)?;
-    ensure!(!tests.is_empty(), "found no PolicyTest");
+    ensure!(!tests.is_empty(), "found no PolicyTest and no Suite");
     // Results are held back, so that bad input never leaves half a report.
     let mut results = Vec::new();
     let mut coverage = Coverage::default();
     let mut guesses = GuessNotes::default();
-    for found in tests {
-        let suite = Suite::load(found, &options, exemptions.clone())?;
-        results.extend(suite.run(&mut coverage, &mut guesses).await?);
+    for test in tests {
+        results.extend(match test {
+            Test::Own(found) => {
+                let suite = Suite::load(found, &options, exemptions.clone())?;
+                suite.run(&mut coverage, &mut guesses).await?
+            }
+            Test::Gator(path, suite) => gator::run(&path, &suite).await?,
+        });
     }
+    ensure!(!results.is_empty(), "the tests have no case");
     guesses.notes().for_each(note);
     Report { format: args.output, results: &results, coverage: &coverage }.print()?;
     Ok(ExitCode::from(u8::from(results.iter().any(CaseResult::fails_the_run))))

@@ -1,22 +1,26 @@
 //! Runs the cases of one PolicyTest.
 
-use std::path::{Path, PathBuf};
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use usher_workers::{
     engine::EngineConfig,
     evaluators::CompileOptions,
     formats::{
         Bundle,
-        document::{Dialect, Reader, SourceFile},
+        document::SourceFile,
         test::{Case, Expectation},
         usher::built_in_policies,
     },
     matching::Exemptions,
 };
 
-use super::{case, coverage::Coverage, discovery::Found, expectation, report::CaseResult};
+use super::{
+    case,
+    coverage::Coverage,
+    discovery::{Found, beside, only_object},
+    expectation,
+    report::CaseResult,
+};
 use crate::{
     cli::{output::note, reports::State},
     disk,
@@ -107,15 +111,7 @@ impl Suite {
     /// The object that a case gives, or the one object in the file that it names.
     fn object(&self, given: &Value) -> Result<Value> {
         let Some(path) = given.as_str() else { return Ok(given.clone()) };
-        let file = disk::read_one(&beside(&self.found.path, path))?;
-        let mut manifests = Reader::new(Dialect::Kubectl).all(&file)?;
-        match manifests.pop() {
-            Some(only) if manifests.is_empty() => Ok(only.value),
-            Some(_) => {
-                bail!("{} holds several objects; give each a file and a case of its own", file.name)
-            }
-            None => bail!("{} holds no object", file.name),
-        }
+        only_object(&beside(&self.found.path, path))
     }
 }
 
@@ -151,10 +147,4 @@ fn simulator(
     let settings =
         Settings { fills_defaults: true, explains: true, has_cluster: true, stores_writes: false };
     Ok(Simulator::new(engine, settings))
-}
-
-/// A path that is relative to the test's file. It never stands for standard input.
-fn beside(test: &Path, path: &str) -> PathBuf {
-    let folder = test.parent().filter(|folder| !folder.as_os_str().is_empty());
-    folder.unwrap_or(Path::new(".")).join(path)
 }

@@ -40,9 +40,27 @@ pub(super) struct Facts<'a> {
 }
 
 /// A condition's reason and message.
-pub(super) type Unready = (&'static str, String);
+pub(in crate::controllers) type Unready = (&'static str, String);
 
-const PENDING: &str = "Pending";
+pub(in crate::controllers) const PENDING: &str = "Pending";
+
+/// The compiled version of an object, if that is its stored one.
+pub(super) fn in_force<'a, T>(
+    compiled: &'a Option<T>,
+    error: &Option<String>,
+) -> Result<&'a T, Unready> {
+    match (compiled, error.as_deref()) {
+        (Some(compiled), None) => Ok(compiled),
+        (Some(_), Some(error)) => {
+            Err(("Outdated", format!("{error}; the last version that compiled is still enforced")))
+        }
+        (None, error) => Err(not_enforced(error.unwrap_or_default())),
+    }
+}
+
+pub(super) fn not_enforced(error: &str) -> Unready {
+    ("NotEnforced", format!("{error}; the policy is not enforced"))
+}
 
 impl<'a> Facts<'a> {
     pub(super) fn new(
@@ -63,32 +81,36 @@ impl<'a> Facts<'a> {
     }
 
     pub(super) fn of_stored(&self, stored: &Stored) -> Result<(), Unready> {
-        let policy = match (&stored.enforced, &stored.error) {
-            (Some((policy, _)), None) => policy,
-            (Some(_), Some(error)) => {
-                let message = format!("{error}; the last version that compiled is still enforced");
-                return Err(("Outdated", message));
-            }
-            (None, error) => {
-                let error = error.as_deref().unwrap_or_default();
-                return Err(("NotEnforced", format!("{error}; the policy is not enforced")));
-            }
-        };
+        let (policy, _) = in_force(&stored.enforced, &stored.error)?;
         self.of_compiled(policy)?;
-        let replica_that = |lacks: &dyn Fn(&MemberInfo) -> bool| {
-            self.serving.iter().find(|(_, record)| lacks(record)).map(|(name, _)| name)
-        };
-        if let Some(replica) = replica_that(&|record| record.uncompiled.contains(&policy.name)) {
+        if let Some(replica) = self.replica_that(&|record| record.uncompiled.contains(&policy.name))
+        {
             return Err((PENDING, format!("the replica {replica} cannot compile it; see its log")));
         }
         // A change to another policy, or a new leader, is no reason to doubt it.
         if stored.status.is_ready_at(stored.generation) {
             return Ok(());
         }
-        if let Some(replica) = replica_that(&|record| record.policies < stored.since) {
-            return Err((PENDING, format!("the replica {replica} has not loaded it yet")));
-        }
-        if let Some(replica) = replica_that(&|record| record.loading.contains(&policy.name)) {
+        self.is_loaded_unless(&|record| record.policies < stored.since)?;
+        self.is_serving(policy)
+    }
+
+    /// Fails if some replica `lacks` the version of a policy.
+    pub(super) fn is_loaded_unless(
+        &self,
+        lacks: &dyn Fn(&MemberInfo) -> bool,
+    ) -> Result<(), Unready> {
+        let Some(replica) = self.replica_that(lacks) else { return Ok(()) };
+        Err((PENDING, format!("the replica {replica} has not loaded it yet")))
+    }
+
+    fn replica_that(&self, lacks: &dyn Fn(&MemberInfo) -> bool) -> Option<&String> {
+        self.serving.iter().find(|(_, record)| lacks(record)).map(|(name, _)| *name)
+    }
+
+    /// Fails while a policy that every replica has loaded is still on its way to being enforced.
+    pub(super) fn is_serving(&self, policy: &Arc<Policy>) -> Result<(), Unready> {
+        if let Some(replica) = self.replica_that(&|record| record.loading.contains(&policy.name)) {
             return Err((
                 PENDING,
                 format!("the replica {replica} is still reading the objects that it needs"),

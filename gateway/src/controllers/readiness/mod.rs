@@ -2,6 +2,7 @@
 
 mod condition;
 mod facts;
+mod gatekeeper;
 mod warnings;
 
 use std::{
@@ -16,6 +17,10 @@ use tokio::time::{Instant, sleep};
 use usher_proto::crd;
 
 use self::{facts::Facts, warnings::Warnings};
+pub(super) use self::{
+    facts::{PENDING, Unready},
+    gatekeeper::ByObject,
+};
 use super::{Leader, TICK};
 use crate::{
     api::{Target, WATCH_LAG, text},
@@ -54,6 +59,7 @@ pub(super) async fn run(leader: &Leader) -> Infallible {
     let mut access = leader.access.subscribe();
     let mut scans = leader.scans.subscribe();
     let mut kinds = leader.replica.published.generation.subscribe();
+    let mut assembly = leader.replica.gatekeeper.assembly.subscribe();
     let mut warnings = Warnings::default();
     let mut sent = Sent::new();
     let mut exported = HashSet::new();
@@ -82,6 +88,7 @@ pub(super) async fn run(leader: &Leader) -> Infallible {
             () = changed(&mut access) => {}
             () = changed(&mut scans) => {}
             () = changed(&mut kinds) => {}
+            () = changed(&mut assembly) => {}
             () = changed(&mut registration) => {}
             () = sleep(if is_unfinished { Duration::ZERO } else { 2 * TICK }) => {}
         }
@@ -119,7 +126,10 @@ fn survey(leader: &Leader, sent: &Sent, warnings: &mut Warnings) -> Survey {
             survey.changes.extend(condition::change(stored, readiness, &scans));
         }
     }
-    let is_stored = |name: &String| policies.all.contains_key(&(String::new(), name.clone()));
+    let gatekeepers = survey_gatekeeper(leader, &facts, &mut survey);
+    let is_stored = |name: &String| {
+        policies.all.contains_key(&(String::new(), name.clone())) || gatekeepers.contains(name)
+    };
     for policy in engine.set().policies().iter().filter(|policy| !is_stored(&policy.name)) {
         let Err((reason, message)) = facts.of_compiled(policy) else { continue };
         survey.unready.insert((policy.name.clone(), reason));
@@ -128,6 +138,26 @@ fn survey(leader: &Leader, sent: &Sent, warnings: &mut Warnings) -> Survey {
         }
     }
     survey
+}
+
+/// Tells the controller for Gatekeeper's objects of their readiness, and returns their names.
+fn survey_gatekeeper(leader: &Leader, facts: &Facts<'_>, survey: &mut Survey) -> HashSet<String> {
+    let objects = &leader.replica.gatekeeper;
+    let listings = objects.listings.borrow().clone();
+    let assembly = objects.assembly.borrow().clone().unwrap_or_default();
+    let readiness =
+        gatekeeper::survey(facts, &listings, &assembly, &leader.gatekeeper_readiness.borrow());
+    for stored in listings.all() {
+        if let Some(Err((reason, _))) = readiness.get(&stored.source) {
+            survey.unready.insert((stored.name.clone(), reason));
+        }
+    }
+    // What may not be read may hold any constraint.
+    survey
+        .unready
+        .extend(listings.refusals().next().map(|_| ("gatekeeper".to_owned(), "MissingObjects")));
+    leader.gatekeeper_readiness.send_if_modified(|it| std::mem::replace(it, readiness) != *it);
+    listings.all().map(|stored| stored.name.clone()).collect()
 }
 
 fn export(leader: &Leader, before: &HashSet<(String, &str)>, now: &HashSet<(String, &str)>) {

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     api::text,
     cluster::installation::{MAX_PARTS, PHASES},
-    stack::own::OWN_KINDS,
+    stack::{gatekeeper::GATEKEEPER_KINDS, own::OWN_KINDS},
 };
 
 #[derive(Default)]
@@ -80,8 +80,7 @@ impl Planner<'_> {
         for phase in PHASES {
             self.add_webhooks(phase, stored, &mut plan);
         }
-        let own_kinds = (!self.template.installation.dev).then(|| self.template.own_kinds());
-        plan.drafts.entry(FIRST).or_default().webhooks.extend(own_kinds);
+        plan.drafts.entry(FIRST).or_default().webhooks.extend(self.template.for_policy_kinds());
         for (place, draft) in &mut plan.drafts {
             draft.webhooks =
                 self.template.with_probe(place.phase, std::mem::take(&mut draft.webhooks));
@@ -128,7 +127,8 @@ impl Planner<'_> {
 }
 
 fn policy_webhook_names(webhooks: &[Value]) -> BTreeSet<&str> {
-    let webhooks = webhooks.iter().skip(1).filter(|webhook| id_of(webhook) != OWN_KINDS);
+    let webhooks =
+        webhooks.iter().skip(1).filter(|it| ![OWN_KINDS, GATEKEEPER_KINDS].contains(&id_of(it)));
     webhooks.map(|webhook| text(webhook, "/name")).collect()
 }
 

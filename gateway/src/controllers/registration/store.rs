@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     api::{ApiError, text},
+    cluster::gatekeeper::Mode,
     cluster::installation::configurations,
     controllers::Leader,
 };
@@ -276,6 +277,7 @@ impl<'a> Configurations<'a> {
 
 fn template<'a>(leader: &'a Leader, bundle: &'a str, refused: &'a [String]) -> Template<'a> {
     Template {
+        checks_gatekeeper: leader.replica.gatekeeper.mode == Mode::Enforce,
         installation: &leader.replica.installation,
         endpoint: &leader.settings.endpoint,
         bundle,

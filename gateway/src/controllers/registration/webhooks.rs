@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use usher_proto::crd;
 use usher_workers::{
     admission::Phase,
+    formats::gatekeeper::{CONSTRAINTS_GROUP, Kind},
     kubernetes::names::NAME_LABEL,
     runtime::fingerprint,
     webhooks::{Member, Webhook, without_policy_names},
@@ -18,6 +19,7 @@ use crate::{
     cluster::Installation,
     stack::{
         WORKLOADS,
+        gatekeeper::GATEKEEPER_KINDS,
         own::{OWN_KINDS, PROBE},
     },
 };
@@ -25,6 +27,7 @@ use crate::{
 pub(super) const PROBE_LABEL: &str = "usher.dev/probe";
 pub(super) const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 const OWN_KINDS_TIMEOUT: Duration = Duration::from_secs(3);
+const GATEKEEPER_KINDS_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How the API server reaches Usher.
 #[derive(Clone, Debug)]
@@ -55,6 +58,8 @@ pub(super) struct Template<'a> {
     pub(super) endpoint: &'a Endpoint,
     pub(super) bundle: &'a str,
     pub(super) timeout: Duration,
+    /// Whether Gatekeeper's objects are enforced, and so are checked when they are written.
+    pub(super) checks_gatekeeper: bool,
     /// Conditions to leave out.
     pub(super) refused: &'a [String],
 }
@@ -146,7 +151,26 @@ impl Template<'_> {
         webhook
     }
 
-    pub(super) fn own_kinds(&self) -> Value {
+    /// The webhooks that check policies when they are written.
+    pub(super) fn for_policy_kinds(&self) -> Vec<Value> {
+        let own = (!self.installation.dev).then(|| self.own_kinds());
+        own.into_iter().chain(self.checks_gatekeeper.then(|| self.gatekeeper_kinds())).collect()
+    }
+
+    fn gatekeeper_kinds(&self) -> Value {
+        let path = path_of(Phase::Validate, GATEKEEPER_KINDS);
+        let mut webhook =
+            self.bare(Phase::Validate, GATEKEEPER_KINDS, &path, GATEKEEPER_KINDS_TIMEOUT);
+        let groups = BTreeSet::from_iter(
+            Kind::ALL.map(|kind| kind.group).into_iter().chain([CONSTRAINTS_GROUP]),
+        );
+        webhook["rules"] = json!([{
+            "apiGroups": groups, "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": ["*"], "scope": "*",
+        }]);
+        webhook
+    }
+
+    fn own_kinds(&self) -> Value {
         let mut webhook = self.bare(
             Phase::Validate,
             OWN_KINDS,

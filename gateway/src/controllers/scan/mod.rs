@@ -17,7 +17,7 @@ use super::Leader;
 use crate::{
     api::ApiResult,
     cluster::{changed, informers::until_loaded},
-    scan::{Gap, Scanner},
+    scan::{Gap, Scanner, audit::Audit},
 };
 
 /// The wait after a change, so that applying many policies starts one scan.
@@ -27,6 +27,9 @@ const LOADING_TIME: Duration = Duration::from_mins(2);
 const RETRY: Duration = Duration::from_secs(30);
 
 pub(super) type Counts = HashMap<PolicyVersion, ScanStatus>;
+
+/// The violations of each constraint that has any, by its policy's name.
+pub(super) type Audits = HashMap<String, Audit>;
 
 pub(super) async fn run(leader: &Leader) -> Infallible {
     let settings = &leader.settings;
@@ -56,6 +59,7 @@ async fn scan(leader: &Leader, engine: &Arc<Engine>) -> ApiResult<()> {
     until_loaded(set.policies(), engine.host().objects(), LOADING_TIME).await;
     let mut reports = Reports::default();
     let mut by_name = HashMap::<String, ScanStatus>::new();
+    let mut audits = Audits::new();
     let scanner = Scanner {
         api: &replica.api,
         engine,
@@ -64,6 +68,9 @@ async fn scan(leader: &Leader, engine: &Arc<Engine>) -> ApiResult<()> {
     };
     let gaps = scanner.run(|scanned| {
         reports.add(&scanned);
+        for (policy, violation) in scanned.constraint_violations() {
+            audits.entry(policy.to_owned()).or_default().add(violation);
+        }
         for skipped in scanned.decision.with_effect(Effect::Skipped) {
             let counts = by_name.entry(skipped.policy.name.clone()).or_default();
             counts.message.get_or_insert_with(|| {
@@ -104,6 +111,7 @@ async fn scan(leader: &Leader, engine: &Arc<Engine>) -> ApiResult<()> {
             }
             (policy.version(), counts)
         });
+    leader.audits.send_replace(audits);
     leader.scans.send_replace(counts.collect());
     metrics.scan_dropped.inc_by(reports.dropped);
     let written = reports.write(leader).await;

@@ -52,7 +52,7 @@ pub(super) fn of(
         // From a size that is not known, any change may be a shrink.
         (Err(error), _) | (_, Err(error)) if !is_counted => return Ok(Err(unchecked(&error))),
         (Ok(new), old) => (new, old.unwrap_or_default()),
-        (Err(error), Err(_)) => return Ok(Err(Finding::ExistingError(error.to_string()))),
+        (Err(error), Err(_)) => return Ok(Err(Finding::IgnoredError(error.to_string()))),
         (Err(error), Ok(_)) => return Ok(Err(Finding::Error(error.to_string()))),
     };
     let group_of = |object: Json<'_>| match &capacity.grouping {

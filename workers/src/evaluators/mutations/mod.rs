@@ -44,7 +44,7 @@ struct Step {
 
 fn compile(spec: &PolicySpec, _: &CompileOptions, policy: &mut Policy) -> Result<(), FieldError> {
     let mut scope = policy_scope(spec).with_patch_types();
-    add_variables(&mut scope, &spec.variables)?;
+    add_variables(&mut scope, &spec.variables, &FieldPath::spec())?;
     let at = FieldPath::spec().field("mutations");
     let steps = spec.mutations.iter().enumerate();
     let steps = steps.map(|(index, mutation)| Step::compile(mutation, &scope, &at.item(index)));

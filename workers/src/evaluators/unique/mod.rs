@@ -104,6 +104,7 @@ impl Unique {
             false => Ok(Vec::new()),
         };
         IndexSpec {
+            filter: None,
             id: fingerprint(&(&self.hash, resource.name())),
             source: Source::Resource(resource),
             content: Content::Nothing,
@@ -140,7 +141,7 @@ impl Commit for Unique {
                 let new = BTreeMap::from_iter(new.map(|key| (hash_of(&key), key)));
                 return Ok((!new.is_empty()).then(|| Box::new(Planned::new(self, new)) as _));
             }
-            (Err(error), Err(_)) => Finding::ExistingError(error.to_string()),
+            (Err(error), Err(_)) => Finding::IgnoredError(error.to_string()),
             (Err(error), Ok(_)) => Finding::Error(error.to_string()),
         };
         output.findings.push(finding);

@@ -37,22 +37,31 @@ impl Located {
 
     /// An error at the line of its field.
     pub(crate) fn field_error(&self, error: FieldError) -> FileError {
-        self.error_at(self.manifest.line_of(&error.path), error)
+        // A program is nearly always a block, whose text starts on the line after its key.
+        self.error_at(self.manifest.line_of(&error.path) + error.line_in_text, error)
     }
 
     /// Reads the spec strictly: a misspelt or repeated field would switch a rule off.
     pub(crate) fn spec<T: DeserializeOwned>(&self) -> Result<T, FileError> {
-        if let Some((line, key)) = self.manifest.duplicates.first() {
-            let cause = format!("{key:?} is given twice, which would drop the first");
-            return Err(self.error_at(*line, cause));
-        }
+        self.check_shape()?;
+        read_spec(self.manifest.value.get("spec").unwrap_or(&Value::Null))
+            .map_err(|error| self.field_error(error))
+    }
+
+    pub(crate) fn refuse_duplicates(&self) -> Result<(), FileError> {
+        let Some((line, key)) = self.manifest.duplicates.first() else { return Ok(()) };
+        Err(self.error_at(*line, format!("{key:?} is given twice, which would drop the first")))
+    }
+
+    /// Refuses a repeated key, and an unknown field beside the spec.
+    pub(crate) fn check_shape(&self) -> Result<(), FileError> {
+        self.refuse_duplicates()?;
         let mut keys = self.manifest.value.as_object().into_iter().flat_map(|fields| fields.keys());
         if let Some(key) = keys.find(|key| !TOP_LEVEL_FIELDS.contains(&key.as_str())) {
             let cause = format!("unknown field {key:?}; {}", suggest(key, &TOP_LEVEL_FIELDS));
             return Err(self.field_error(FieldPath::default().field(key).error(cause)));
         }
-        read_spec(self.manifest.value.get("spec").unwrap_or(&Value::Null))
-            .map_err(|error| self.field_error(error))
+        Ok(())
     }
 
     pub(crate) fn error_at(&self, line: usize, cause: impl fmt::Display) -> FileError {

@@ -48,23 +48,23 @@ impl<'a, 'c> Editor<'a, 'c> {
     }
 
     /// A copy of a default. It is accounted for afterwards, being no larger than the object.
-    pub(super) fn import(&self, value: &serde_json::Value) -> Result<Json<'a>, MutationError> {
+    pub(crate) fn import(&self, value: &serde_json::Value) -> Result<Json<'a>, MutationError> {
         let imported = self.builder.import(value);
         self.allocate((1 + 2 * imported.len()) * VALUE_BYTES + value.as_str().map_or(0, str::len))?;
         Ok(imported)
     }
 
-    pub(super) fn text(&self, text: &str) -> Result<&'a str, MutationError> {
+    pub(crate) fn text(&self, text: &str) -> Result<&'a str, MutationError> {
         self.allocate(text.len())?;
         Ok(self.builder.text(text))
     }
 
-    pub(super) fn list(&self, items: &[Json<'a>]) -> Result<Json<'a>, MutationError> {
+    pub(crate) fn list(&self, items: &[Json<'a>]) -> Result<Json<'a>, MutationError> {
         self.allocate((1 + items.len()) * VALUE_BYTES)?;
         Ok(self.builder.list(items))
     }
 
-    pub(super) fn object(&self, fields: &[(&'a str, Json<'a>)]) -> Result<Json<'a>, MutationError> {
+    pub(crate) fn object(&self, fields: &[(&'a str, Json<'a>)]) -> Result<Json<'a>, MutationError> {
         self.allocate((1 + 2 * fields.len()) * VALUE_BYTES)?;
         Ok(self.builder.object(fields))
     }
@@ -106,7 +106,7 @@ impl<'a, 'c> Editor<'a, 'c> {
     }
 
     /// Accounts for work that is about to be done.
-    pub(super) fn charge(&self, units: usize) -> Result<(), MutationError> {
+    pub(crate) fn charge(&self, units: usize) -> Result<(), MutationError> {
         self.work.set(self.work.get().saturating_add(units));
         if self.work.get() > MAX_WORK {
             return Err(MutationError::TooMuchWork);

@@ -44,6 +44,8 @@ pub enum MutationError {
     ApplyConfiguration(#[from] FieldError),
     #[error("a mutation may not change the object's kind or apiVersion")]
     ChangedKind,
+    #[error("{path} is not {expected}, so the location cannot be set")]
+    WrongShape { path: String, expected: &'static str },
     #[error("a mutation gave {0} the wrong type")]
     WrongType(String),
     #[error("a mutation added the unknown field {pointer}{}", did_you_mean(.meant.as_deref()))]

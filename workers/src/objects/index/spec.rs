@@ -19,11 +19,15 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// The function that gives an object's keys, or says why it has none.
 pub(crate) type KeysOf = Box<dyn Fn(Json<'_>) -> Result<Vec<String>, String> + Send + Sync>;
 
+pub(crate) type Filter = Box<dyn Fn(Json<'_>) -> bool + Send + Sync>;
+
 /// The specification of an index.
 pub struct IndexSpec {
     /// A hash of the rest. Policies whose specifications have the same id share one index.
     pub id: String,
     pub source: Source,
+    /// What else an object must satisfy.
+    pub(crate) filter: Option<Filter>,
     pub(crate) content: Content,
     /// Whether the objects are Secrets whose data no one has asked for.
     pub(crate) hides_data: bool,
@@ -47,10 +51,11 @@ pub(crate) enum Content {
 
 impl IndexSpec {
     pub(super) fn selects(&self, object: Json<'_>) -> bool {
-        match &self.source {
+        let has_labels = match &self.source {
             Source::Kind(query) => query.labels.matches_object(object),
             Source::Resource(_) => true,
-        }
+        };
+        has_labels && self.filter.as_ref().is_none_or(|filter| filter(object))
     }
 
     /// The JSON that is kept of an object, and its keys.

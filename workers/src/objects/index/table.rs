@@ -35,6 +35,15 @@ impl Table {
         from.take_while(move |(id, _)| id.starts_with(&prefix)).map(|(_, entry)| entry)
     }
 
+    pub(crate) fn first_of_each_namespace(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        std::iter::successors(self.all().next(), |entry| {
+            // `0` follows `/`, so this is past every id in the entry's namespace.
+            let past = format!("{}0", entry.place().0);
+            let later = (Bound::Included(past.as_str()), Bound::Unbounded);
+            self.by_id.range::<str, _>(later).map(|(_, entry)| entry).next()
+        })
+    }
+
     pub(crate) fn get(&self, namespace: &str, name: &str) -> Option<&Arc<Entry>> {
         self.by_id.get(id_of(namespace, name).as_str())
     }
