@@ -12,21 +12,6 @@ pub fn duration_text(nanos: i64) -> String {
 /// Parses a duration into nanoseconds. The syntax is Go's: a sign, then numbers with units, as in
 /// `-1h30.5m`.
 pub fn parse(text: &str) -> Option<i64> {
-    parse_with(text, unit_nanos)
-}
-
-/// Parses a duration that may also have days, weeks and years of 365 days, as in OPA.
-pub fn parse_with_days(text: &str) -> Option<i64> {
-    let day = 86_400 * NANOS_PER_SECOND;
-    parse_with(text, |unit| match unit {
-        "d" => Some(day),
-        "w" => Some(7 * day),
-        "y" => Some(365 * day),
-        _ => unit_nanos(unit),
-    })
-}
-
-fn parse_with(text: &str, unit_nanos: impl Fn(&str) -> Option<i64>) -> Option<i64> {
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     if rest == "0" {
         return Some(0);

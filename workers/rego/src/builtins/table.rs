@@ -1,6 +1,6 @@
 //! One row of the table of built-in functions.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use usher_eval::regex::Pattern;
 
@@ -17,6 +17,9 @@ type General = for<'a> fn(&mut Context<'a>, &[Value<'a>]) -> ValueResult<'a>;
 /// The fault of a call with the wrong number of operands, which the compiler refuses.
 pub(super) const ARITY: Fault = Fault::Failed("wrong number of operands");
 
+/// A pattern that matches no text.
+static NOTHING: LazyLock<Option<Pattern>> = LazyLock::new(|| Pattern::new("a^").ok());
+
 /// A function that compiles some of its operands to a pattern, and then searches with it.
 pub(super) struct Search {
     pub(super) arity: usize,
@@ -24,6 +27,19 @@ pub(super) struct Search {
     pub(super) pattern_operands: &'static [usize],
     pub(super) compile: for<'a> fn(&mut Context<'a>, &[Value<'a>]) -> Result<Arc<Pattern>, Fault>,
     pub(super) run: for<'a> fn(&mut Context<'a>, &Pattern, &[Value<'a>]) -> ValueResult<'a>,
+}
+
+impl Search {
+    fn call<'a>(&self, cx: &mut Context<'a>, operands: &[Value<'a>]) -> ValueResult<'a> {
+        match (self.compile)(cx, operands) {
+            Ok(pattern) => (self.run)(cx, &pattern, operands),
+            // OPA reports an operand of the wrong type before a bad pattern, and `run` checks those.
+            Err(invalid @ Fault::Failed(_)) => {
+                (self.run)(cx, NOTHING.as_ref().ok_or(invalid)?, operands).and(Err(invalid))
+            }
+            Err(fault) => Err(fault),
+        }
+    }
 }
 
 enum Native {
@@ -103,10 +119,7 @@ impl Builtin {
             (Native::Binary(function), &[a, b]) => function(cx, a, b),
             (Native::Ternary(function), &[a, b, c]) => function(cx, a, b, c),
             (Native::General(_, function), _) => function(cx, operands),
-            (Native::Search(search), _) => {
-                let pattern = (search.compile)(cx, operands)?;
-                (search.run)(cx, &pattern, operands)
-            }
+            (Native::Search(search), _) => search.call(cx, operands),
             _ => Err(ARITY),
         }
     }
@@ -123,7 +136,7 @@ impl Builtin {
         if !search.pattern_operands.iter().all(|at| matches!(constants.get(*at), Some(Some(_)))) {
             return None;
         }
-        let operands = Vec::from_iter(constants.iter().map(|it| it.unwrap_or(Value::String(""))));
+        let operands = Vec::from_iter(constants.iter().map(|it| it.unwrap_or(Value::Null)));
         let pattern = (search.compile)(cx, &operands).ok()?;
         cx.meter.allocate(pattern.bytes()).ok()?;
         Some(Prepared { search, pattern })

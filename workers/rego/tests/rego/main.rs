@@ -3,5 +3,6 @@
 // Tells clippy that the helpers, too, may unwrap.
 #![cfg(test)]
 
+mod builtins;
 mod conformance; // OPA's own cases.
 mod support;

@@ -27,7 +27,7 @@ pub(super) fn patch<'a>(
 
 fn apply<'a>(cx: &mut Context<'a>, target: Value<'a>, operation: Value<'a>) -> ValueResult<'a> {
     cx.meter.work(20)?;
-    let operation = operation.object_operand(2)?;
+    let operation = operation.as_object().ok_or(Fault::Failed("an operation is no object"))?;
     let field =
         |name| operation.field(name).ok_or(Fault::Failed("an operation lacks an attribute"));
     let path = segments(cx, field("path")?)?;

@@ -34,10 +34,9 @@ fn run<'a>(cx: &mut Context<'a>, pattern: &Pattern, operands: &[Value<'a>]) -> V
 }
 
 fn translate<'a>(cx: &mut Context<'a>, operands: &[Value<'a>]) -> Result<Arc<Pattern>, Fault> {
-    let [glob, delimiters, text] = *operands else { return Err(ARITY) };
+    let [glob, delimiters, _] = *operands else { return Err(ARITY) };
     let mut chars = glob.string_operand(1)?.chars();
     let undelimited = any_but(cx, delimiters)?;
-    text.string_operand(3)?;
     let mut source = cx.text();
     source.push("(?s)^")?;
     let mut open_braces = 0;

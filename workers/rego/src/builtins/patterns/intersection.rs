@@ -130,6 +130,13 @@ fn absorb(
     depth: usize,
 ) -> Result<bool, Halt> {
     let mut may_stop = repeated.repeat == Repeat::Star;
+    // A repeated element of `other` may absorb the one text that a `+` needs, and go on.
+    if let Some(first) = other.first().filter(|first| !may_stop && first.repeat != Repeat::Once)
+        && overlap(meter, first, repeated)?
+        && intersect(meter, after, other, depth)?
+    {
+        return Ok(true);
+    }
     while let [element, rest @ ..] = other {
         if let Some(next) = after.first().filter(|_| may_stop)
             && overlap(meter, element, next)?

@@ -34,7 +34,7 @@ pub(crate) static FUNCTIONS: &[Builtin] = &[
         "regex.template_match",
         Search { arity: 4, pattern_operands: &[0, 2, 3], compile: template, run: is_match },
     ),
-    unary("regex.is_valid", |cx, source| is_valid(first(cx, &[source, Value::String("")]))),
+    unary("regex.is_valid", |cx, source| is_valid(first(cx, &[source]))),
     binary("regex.globs_match", globs_match),
 ];
 
@@ -46,24 +46,18 @@ const fn of_first(arity: usize, run: Run) -> Search {
 }
 
 fn first<'a>(cx: &mut Context<'a>, operands: &[Value<'a>]) -> Result<Arc<Pattern>, Fault> {
-    let [source, text, ..] = *operands else { return Err(ARITY) };
-    let source = source.string_operand(1)?;
-    text.string_operand(2)?;
-    compile(cx, source)
+    compile(cx, operands.first().ok_or(ARITY)?.string_operand(1)?)
 }
 
 fn second<'a>(cx: &mut Context<'a>, operands: &[Value<'a>]) -> Result<Arc<Pattern>, Fault> {
-    let [text, source, replacement] = *operands else { return Err(ARITY) };
-    text.string_operand(1).and(source.string_operand(2)).and(replacement.string_operand(3))?;
-    compile(cx, source.string_operand(2)?)
+    compile(cx, operands.get(1).ok_or(ARITY)?.string_operand(2)?)
 }
 
 /// Compiles a text that is literal but for the patterns between two delimiters.
 fn template<'a>(cx: &mut Context<'a>, operands: &[Value<'a>]) -> Result<Arc<Pattern>, Fault> {
     const UNBALANCED: Fault = Fault::Failed("unbalanced braces");
-    let [template, text, open, close] = *operands else { return Err(ARITY) };
+    let [template, _, open, close] = *operands else { return Err(ARITY) };
     let template = template.parsed_operand(cx, 1)?;
-    text.string_operand(2)?;
     let (&[open], &[close]) =
         (open.string_operand(3)?.as_bytes(), close.string_operand(4)?.as_bytes())
     else {

@@ -22,10 +22,7 @@ pub(super) static FUNCTIONS: &[Builtin] = &[
     general("time.now_ns", Some(0), |cx, _| now(cx.now)),
     binary("time.parse_ns", parse),
     unary("time.parse_rfc3339_ns", |cx, text| parse(cx, Value::String("RFC3339"), text)),
-    unary("time.parse_duration_ns", |cx, text| {
-        let nanos = duration::parse_with_days(text.parsed_operand(cx, 1)?);
-        nanos.map(Value::Int).ok_or(Fault::Failed("invalid duration"))
-    }),
+    unary("time.parse_duration_ns", parse_duration),
     unary("time.format", |cx, time| {
         let time = Time::of(cx, time)?;
         format::format(cx, &time)
@@ -107,6 +104,27 @@ fn parse<'a>(cx: &mut Context<'a>, layout: Value<'a>, text: Value<'a>) -> ValueR
     nanos_value(
         parse::parse(layout, text).ok_or(Fault::Failed("the time does not fit the layout"))?,
     )
+}
+
+/// Parses Go's durations, and days, weeks and years too.
+fn parse_duration<'a>(cx: &mut Context<'a>, text: Value<'a>) -> ValueResult<'a> {
+    const INVALID: Fault = Fault::Failed("invalid duration");
+    let text = text.parsed_operand(cx, 1)?;
+    let mut in_hours = cx.text();
+    for piece in text.split_inclusive(['d', 'w', 'y']) {
+        in_hours.meter.work(40)?;
+        let units = [('d', 24.0), ('w', 7.0 * 24.0), ('y', 365.0 * 24.0)];
+        let long = units.iter().find_map(|(unit, hours)| Some((piece.strip_suffix(*unit)?, hours)));
+        let Some((before, hours)) = long else {
+            in_hours.push(piece)?;
+            break;
+        };
+        let head = before.trim_end_matches(|c: char| c == '.' || c.is_ascii_digit());
+        // OPA multiplies doubles, and the last nanosecond depends on that.
+        let number: f64 = before.get(head.len()..).and_then(|it| it.parse().ok()).ok_or(INVALID)?;
+        write!(in_hours, "{head}{}h", number * hours)?;
+    }
+    duration::parse(in_hours.finish()).map(Value::Int).ok_or(INVALID)
 }
 
 /// Adds years, months and days. A day that its month lacks runs over into the next month.

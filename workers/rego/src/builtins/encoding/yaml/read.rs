@@ -113,7 +113,9 @@ impl<'a> Reader<'_, 'a> {
             if text == "<<" {
                 return Ok(None);
             }
-            if let Some(name) = yaml::float_key(text) {
+            let is_not_finite = yaml::typed(text, true, None).is_err();
+            let not_finite = is_not_finite.then(|| text.trim_start_matches('+').to_lowercase());
+            if let Some(name) = not_finite.or_else(|| yaml::float_key(text)) {
                 return Ok(Some(self.cx.string(&name)?));
             }
         }
