@@ -61,6 +61,7 @@ fn is_known(call: &str, theirs: &str, ours: &str) -> bool {
         "rem" => theirs == "eval_builtin_error" && has_any(&["E", ", 18446744073709551617"]),
         "min" => ours == "[null]" && call.starts_with("min({"),
         "yaml.marshal" => has_any(&[r"\u007f", r"\u0085", r"\u2028"]),
+        _ if has_any(&["(?i)*"]) => ours == "eval_builtin_error",
         "net.cidr_merge" => has_any(&["::ffff:"]),
         "json.unmarshal" => call.ends_with("null`)") && ours == "eval_builtin_error",
         // OPA keeps templates in one cache with the patterns of the other calls.

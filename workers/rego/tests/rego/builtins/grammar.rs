@@ -40,7 +40,7 @@ impl Grammar {
         operands.map(mistype).collect()
     }
 
-    fn expand(&self, rng: &mut Rng, kind: &str) -> String {
+    pub(super) fn expand(&self, rng: &mut Rng, kind: &str) -> String {
         let mut rest = *rng.choice(&self.kinds[kind]).unwrap();
         let mut source = String::new();
         while let Some((literal, after)) = rest.split_once('<')

@@ -4,7 +4,8 @@ use serde_json::json;
 use usher_eval::json::Document;
 use usher_rego::{Arena, EvalError, Evaluation, Inputs, Version};
 
-use crate::support::{BUDGET, compile};
+use super::grammar::Grammar;
+use crate::support::{BUDGET, Outcome, compile, run};
 
 /// The engine's budget would allow a call that is charged as it goes half a second.
 const SMALL_BUDGET: u64 = 20_000;
@@ -139,5 +140,24 @@ fn a_value_is_followed_to_300_levels_and_no_further() {
             None,
             "{call}"
         );
+    }
+}
+
+#[test]
+fn an_extreme_operand_gives_a_value_or_none_or_ends_the_budget() {
+    let grammar = Grammar::new();
+    let mut rng = fastrand::Rng::with_seed(0);
+    let rounds = std::env::var("USHER_REGO_CALLS").map_or(1, |count| count.parse().unwrap());
+    for (name, kinds) in grammar.signatures.repeat(10 * rounds) {
+        let mut operands = grammar.operands(&mut rng, kinds);
+        for _ in 0..rng.usize(1..=2) {
+            let at = rng.usize(..operands.len());
+            operands[at] = grammar.expand(&mut rng, "extreme");
+        }
+        let call = format!("{name}({}, x)", operands.join(", "));
+        match run(Version::V0, &format!("p = count([1 | {call}])"), &json!(null)) {
+            Outcome::Value(_) | Outcome::Error(EvalError::OutOfBudget) => {}
+            other => panic!("{call}: {other:?}"),
+        }
     }
 }

@@ -39,7 +39,7 @@ fn each_function_of_opa_is_there_or_is_refused_by_name() {
             compile(version, &format!("{head} {{ {name}({}) }}", vec!["input"; arity].join(", ")))
         };
         if REFUSED.iter().any(|start| name.starts_with(start)) {
-            let error = load(Version::V0, arity).err().expect(name);
+            let error = load(Version::V0, arity).expect_err(name);
             assert_eq!(error.kind, CompileErrorKind::UnknownFunction(name.to_owned()));
             assert!(error.message.contains("not supported"), "{error}");
         } else if !["assign", "eq"].contains(&name) {

@@ -10,6 +10,9 @@ use crate::{
     value::Value,
 };
 
+/// What a message's arguments usually add to its format.
+const ARGUMENT_BYTES: usize = 128;
+
 pub(super) fn sprintf<'a>(
     cx: &mut Context<'a>,
     format: Value<'a>,
@@ -17,6 +20,8 @@ pub(super) fn sprintf<'a>(
 ) -> ValueResult<'a> {
     let mut reader = Reader::new(format.scanned_operand(cx, 1)?, arguments.array_operand(2)?);
     let mut out = cx.text();
+    // Room for most messages, which then need not be moved as they grow.
+    out.reserve(reader.rest.len() + ARGUMENT_BYTES)?;
     while let Some((literal, rest)) = reader.rest.split_once('%') {
         out.meter.work(4)?;
         out.push(literal)?;
