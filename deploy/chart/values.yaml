@@ -44,6 +44,18 @@ policies: {}
 #     action: Warn
 #     variables: {registries: [ghcr.io/my-team]}
 
+# Gatekeeper's templates, constraints and mutators in the cluster. See docs/migrating.md.
+gatekeeper:
+  mode: "off" # shadow only audits them; enforce also writes their status and their definitions.
+  failurePolicy: Ignore
+  operations: [CREATE, UPDATE]
+  # Where the Config is.
+  namespace: gatekeeper-system
+  # The other namespaces that may take the label admission.gatekeeper.sh/ignore.
+  exemptNamespaces: []
+  # Installs those of Gatekeeper's CustomResourceDefinitions that the cluster lacks.
+  installDefinitions: false
+
 # Records an Event on a workload whose Pods are refused.
 events:
   enabled: false

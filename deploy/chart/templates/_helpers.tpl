@@ -28,3 +28,9 @@ metadata:
 {{- define "usher.webhookPort" -}}
 {{ ternary .Values.ports.hostWebhook .Values.ports.webhook .Values.hostNetwork }}
 {{- end }}
+
+{{/* Empty if it is off, as it is in the values of a release that did not have it. */}}
+{{- define "usher.gatekeeperMode" -}}
+{{- $mode := (.Values.gatekeeper).mode | default "off" }}
+{{- if ne $mode "off" }}{{ $mode }}{{ end }}
+{{- end }}

@@ -48,6 +48,21 @@ containers:
       {{- if ($values.events).enabled }}
       - --events
       {{- end }}
+      {{- with include "usher.gatekeeperMode" .root }}
+      - --gatekeeper={{ . }}
+      {{- with $values.gatekeeper.failurePolicy }}
+      - --gatekeeper-failure-policy={{ . }}
+      {{- end }}
+      {{- with $values.gatekeeper.operations }}
+      - --gatekeeper-operations={{ join "," . }}
+      {{- end }}
+      {{- with $values.gatekeeper.namespace }}
+      - --gatekeeper-namespace={{ . }}
+      {{- end }}
+      {{- with $values.gatekeeper.exemptNamespaces }}
+      - --gatekeeper-exempt-namespaces={{ join "," . }}
+      {{- end }}
+      {{- end }}
       {{- with $values.exemptNamespaces }}
       - --exempt-namespaces={{ join "," . }}
       {{- end }}

@@ -68,6 +68,20 @@ rules:
     # The further ones exist only while the webhooks do not fit in the first.
     resourceNames: [{{ $name }}{{ range untilStep 1 32 1 }}, {{ printf "%s.part-%02d" $name . }}{{ end }}]
     verbs: [update, delete]
+  {{- with include "usher.gatekeeperMode" . }}
+  - {apiGroups: [templates.gatekeeper.sh], resources: [constrainttemplates], verbs: [list, watch]}
+  - {apiGroups: [constraints.gatekeeper.sh], resources: ["*"], verbs: [get, list, watch]}
+  - {apiGroups: [mutations.gatekeeper.sh], resources: [assign, assignmetadata, modifyset, assignimage], verbs: [get, list, watch]}
+  - {apiGroups: [expansion.gatekeeper.sh], resources: [expansiontemplate], verbs: [list, watch]}
+  - {apiGroups: [config.gatekeeper.sh], resources: [configs], verbs: [list, watch]}
+  - {apiGroups: [syncset.gatekeeper.sh], resources: [syncsets], verbs: [list, watch]}
+  {{- if eq . "enforce" }}
+  - {apiGroups: [templates.gatekeeper.sh], resources: [constrainttemplates/status], verbs: [update]}
+  - {apiGroups: [constraints.gatekeeper.sh, mutations.gatekeeper.sh, expansion.gatekeeper.sh], resources: ["*/status"], verbs: [update]}
+  # One for each template. RBAC cannot narrow this to a group.
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [create, update, delete]}
+  {{- end }}
+  {{- end }}
   {{- with .Values.rbac.extraRules }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

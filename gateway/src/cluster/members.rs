@@ -121,6 +121,9 @@ pub(crate) struct GatekeeperReport {
     pub(crate) ready: usize,
     /// Whether Usher writes their status and their definitions.
     pub(crate) writes_objects: bool,
+    /// One of those that are on their way to being ready, and what it waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) pending: Option<String>,
     pub(crate) notes: Vec<String>,
 }
 

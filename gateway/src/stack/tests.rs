@@ -48,9 +48,10 @@ fn stack_within<F: Future<Output = Admitted> + Send + 'static>(
 ) -> impl Stack + use<F> {
     let metrics = Arc::new(Metrics::new().unwrap());
     let config = EngineConfig::offline(Exemptions::system());
-    let guard = usher_workers::formats::gatekeeper::ignore_label_policy(&[], &Default::default());
+    let label_guard =
+        usher_workers::formats::gatekeeper::ignore_label_policy(&[], &Default::default());
     let ignore_label =
-        crate::store::IgnoreLabel { guard: guard.unwrap().into(), is_enforcing: false };
+        crate::store::IgnoreLabel { guard: label_guard.unwrap().into(), is_enforcing: false };
     let policies = Arc::new(PolicyStore::new(
         Default::default(),
         config,

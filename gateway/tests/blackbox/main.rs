@@ -14,6 +14,7 @@ mod decoding;
 mod differential;
 mod exceptions;
 mod explain;
+mod gatekeeper;
 mod handlers;
 mod images;
 mod k6;

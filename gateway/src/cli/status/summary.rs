@@ -106,6 +106,7 @@ impl Summary {
         };
         summary.add_problems_of_replicas(found, now);
         summary.add_problems_of_policies(found, overriding.map(|(_, message)| message));
+        summary.problems.extend(summary.gatekeeper.as_ref().and_then(|it| it.pending.clone()));
         summary.problems.dedup();
         summary.healthy = summary.problems.is_empty();
         summary

@@ -3,7 +3,7 @@
 use super::RIVAL_WEBHOOK;
 use crate::{
     cluster::{gatekeeper::Listings, members::GatekeeperReport},
-    controllers::Leader,
+    controllers::{Leader, readiness::PENDING},
     text::clipped,
 };
 
@@ -21,16 +21,20 @@ pub(super) fn report(
     let gatekeeper = &leader.replica.gatekeeper;
     let readiness = leader.gatekeeper_readiness.borrow().clone();
     let blocker = leader.registration.borrow().blocker.clone();
-    let unready = objects.all().filter_map(|stored| {
-        let (_, message) = readiness.get(&stored.source)?.as_ref().err()?;
-        (blocker.as_ref() != Some(message))
-            .then(|| format!("{} is not ready: {message}", stored.name))
-    });
+    let unready = |is_pending: bool| {
+        let all =
+            objects.all().filter_map(|it| Some((it, readiness.get(&it.source)?.as_ref().err()?)));
+        let blocker = blocker.as_ref();
+        all.filter(move |(_, (reason, message))| {
+            (*reason == PENDING) == is_pending && blocker != Some(message)
+        })
+        .map(|(stored, (_, message))| format!("{} is not ready: {message}", stored.name))
+    };
     let refusal = objects
         .refusals()
         .next()
         .map(|it| format!("some of Gatekeeper's objects cannot be read: {it}"));
-    let problems = bounded(refusal.into_iter().chain(failures).chain(unready));
+    let problems = bounded(refusal.into_iter().chain(failures).chain(unready(false)));
     leader.report("gatekeeper", (!problems.is_empty()).then(|| problems.join(". ")));
 
     let assembly = gatekeeper.assembly.borrow().clone().unwrap_or_default();
@@ -50,6 +54,7 @@ pub(super) fn report(
             .filter(|it| readiness.get(&it.source).is_some_and(Result::is_ok))
             .count(),
         writes_objects: has_rival == Some(false),
+        pending: unready(true).next(),
         notes: bounded(beside_rival.into_iter().chain(warnings)),
     };
     leader.replica.membership.change(|record| {

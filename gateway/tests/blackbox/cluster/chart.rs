@@ -11,11 +11,29 @@ use crate::{
 
 #[tokio::test]
 async fn the_charts_definitions_are_the_programs() {
-    let stored = std::fs::read_to_string(project("deploy/chart/files/crds.yaml")).unwrap();
-    assert!(
-        stored == usher(&["crds"], "").await.ok().out,
-        "run: usher crds > deploy/chart/files/crds.yaml"
-    );
+    for (args, file) in [(&["crds"][..], "crds"), (&["crds", "--of-gatekeeper"], "gatekeeper-crds")]
+    {
+        let path = format!("deploy/chart/files/{file}.yaml");
+        let stored = std::fs::read_to_string(project(&path)).unwrap();
+        assert!(stored == usher(args, "").await.ok().out, "run: usher {} > {path}", args.join(" "));
+    }
+}
+
+#[tokio::test]
+async fn gatekeepers_objects_may_be_read_and_written_only_as_the_mode_asks() {
+    let render =
+        async |mode: &str| render_chart(&["--set", &format!("gatekeeper.mode={mode}")]).await;
+    let off = need!(render("off").await).ok().out;
+    assert!(!off.contains("gatekeeper"));
+    assert_eq!(need!(render("false").await).ok().out, off);
+    let shadow = need!(render("shadow").await).ok().out;
+    let enforce = need!(render("enforce").await).ok().out;
+    assert_contains(&shadow, "--gatekeeper=shadow");
+    assert_contains(&shadow, "constrainttemplates]");
+    for right in ["*/status", "constrainttemplates/status", "[create, update, delete]"] {
+        assert!(!shadow.contains(right) && enforce.contains(right), "{right}");
+    }
+    assert_contains(&need!(render("audit").await).err, "mode");
 }
 
 #[tokio::test]

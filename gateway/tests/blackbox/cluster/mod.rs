@@ -6,6 +6,7 @@ mod capacity;
 mod certificates;
 mod chart;
 mod election;
+mod gatekeeper;
 mod groups;
 mod kubevirt;
 mod lookups;

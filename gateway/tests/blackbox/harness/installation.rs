@@ -41,6 +41,15 @@ pub async fn render_chart(args: &[&str]) -> Result<Ran, String> {
 impl Installation {
     /// With no replica yet.
     pub async fn prepare(api: ApiServer, flags: &[&str]) -> Result<Self, String> {
+        Self::prepare_with(api, flags, &[]).await
+    }
+
+    /// `chart` has more arguments for rendering the chart.
+    pub async fn prepare_with(
+        api: ApiServer,
+        flags: &[&str],
+        chart: &[&str],
+    ) -> Result<Self, String> {
         let parts = [
             "-s",
             "templates/crds.yaml",
@@ -49,7 +58,7 @@ impl Installation {
             "-s",
             "templates/flowschema.yaml",
         ];
-        let manifests = render_chart(&parts).await?.ok().out;
+        let manifests = render_chart(&[&parts, chart].concat()).await?.ok().out;
         api.create_namespace("usher", json!({})).await;
         api.apply(&manifests).await;
         until("the definitions", async || expect(api.get(POLICIES).await.is_success(), "absent"))
