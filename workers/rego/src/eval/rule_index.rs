@@ -4,9 +4,11 @@
 //! wherever in the body they stand. So an error on an earlier line does not show. Such a body has
 //! no solution either way, so here it is enough to look at those tests once an error has happened.
 
+use foldhash::HashMap;
+
 use super::{
     machine::{Abort, Frame, Machine, Run},
-    steps::field,
+    steps::select,
 };
 use crate::{
     program::{Kind, Operand, Rule, Slot, Step},
@@ -37,27 +39,37 @@ impl<'a> Machine<'a> {
     fn forgive(&mut self, rule: &Rule, frame: Frame, steps: &[Step<'a>]) -> Run<bool> {
         self.cx.meter.charge(steps.len())?;
         let arity = if let Kind::Function { arity } = rule.kind { arity } else { 0 };
-        let mut known = Vec::from_iter((0..arity).map(|slot| (slot, self.slot(frame, slot))));
-        for (at, step) in steps.iter().enumerate() {
+        let arguments = (0..arity).map(|slot| (slot, self.slot(frame, slot)));
+        let mut known = HashMap::from_iter(arguments);
+        let mut rest = steps;
+        while let Some((step, after)) = rest.split_first() {
+            rest = after;
             let fails = match step {
                 Step::Input { fields, into } => {
-                    let input = self.scope.input;
-                    let found = fields.iter().fold(input, |value, name| field(value?, name));
-                    known.extend(found.map(|value| (*into, value)));
-                    found.is_none() && is_indexed(*into, steps.get(at + 1..).unwrap_or_default())
+                    let mut slot = *into;
+                    let mut found = select(self.scope.input, fields);
+                    // The rest of a reference such as `input.items[0].name`.
+                    while let [Step::Index { of, key: Operand::Constant(key), into }, after @ ..] = rest
+                        && of.slot() == Some(slot)
+                    {
+                        found = found.map_or(Ok(None), |it| it.index(&mut self.cx.meter, *key))?;
+                        (slot, rest) = (*into, after);
+                        if let [Step::Select { of, fields, into }, after @ ..] = rest
+                            && of.slot() == Some(slot)
+                        {
+                            found = select(found, fields);
+                            (slot, rest) = (*into, after);
+                        }
+                    }
+                    known.extend(found.map(|value| (slot, value)));
+                    found.is_none() && !has_variable_key(slot, rest)
                 }
                 Step::Equal(Operand::Slot(slot), Operand::Constant(wanted))
                 | Step::Equal(Operand::Constant(wanted), Operand::Slot(slot))
                     if wanted.type_of() <= Type::Array =>
                 {
-                    match known
-                        .binary_search_by_key(slot, |it| it.0)
-                        .ok()
-                        .and_then(|at| known.get(at))
-                    {
-                        Some((_, value)) => !equal(&mut self.cx.meter, *value, *wanted)?,
-                        None => false,
-                    }
+                    let is_equal = known.get(slot).map(|it| equal(&mut self.cx.meter, *it, *wanted));
+                    is_equal.transpose()? == Some(false)
                 }
                 _ => false,
             };
@@ -70,10 +82,7 @@ impl<'a> Machine<'a> {
     }
 }
 
-/// Whether OPA's index holds the reference in `slot`, going by the steps right after it.
-fn is_indexed(slot: Slot, after: &[Step]) -> bool {
-    match after {
-        [Step::Each { of, .. } | Step::Index { of, .. }, ..] => of.slot() != Some(slot),
-        _ => true,
-    }
+/// Whether the reference in `slot` goes on with a key that is no constant. OPA's index omits it then.
+fn has_variable_key(slot: Slot, after: &[Step]) -> bool {
+    matches!(after, [Step::Each { of, .. } | Step::Index { of, .. }, ..] if of.slot() == Some(slot))
 }

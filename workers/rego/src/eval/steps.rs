@@ -92,8 +92,7 @@ impl<'a> Machine<'a> {
         into: Slot,
     ) -> Run<bool> {
         self.cx.meter.charge(fields.len())?;
-        let found = of.and_then(|of| fields.iter().try_fold(of, |value, name| field(value, name)));
-        Ok(self.put(frame, into, found))
+        Ok(self.put(frame, into, select(of, fields)))
     }
 
     #[inline]
@@ -205,9 +204,15 @@ impl<'a> Machine<'a> {
     }
 }
 
+/// `of.a.b`
+#[inline(always)]
+pub(super) fn select<'a>(of: Option<Value<'a>>, fields: &[&str]) -> Option<Value<'a>> {
+    fields.iter().try_fold(of?, |value, name| field(value, name))
+}
+
 /// `value.name`, which for a set is the string itself if it is a member.
 #[inline(always)]
-pub(super) fn field<'a>(value: Value<'a>, name: &str) -> Option<Value<'a>> {
+fn field<'a>(value: Value<'a>, name: &str) -> Option<Value<'a>> {
     match value {
         Value::Set(elements) => member(elements, name),
         _ => value.as_object()?.field(name),

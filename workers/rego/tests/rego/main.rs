@@ -5,4 +5,6 @@
 
 mod builtins;
 mod conformance; // OPA's own cases.
+mod differential; // Generated programs, beside the real OPA.
+mod generator;
 mod support;
