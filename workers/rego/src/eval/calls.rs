@@ -11,7 +11,7 @@ use crate::{
 };
 
 impl<'a> Machine<'a> {
-    #[inline]
+    #[inline(never)]
     pub(super) fn builtin_step(
         &mut self,
         frame: Frame,
@@ -19,9 +19,25 @@ impl<'a> Machine<'a> {
         args: &[Operand<'a>],
         into: Slot,
     ) -> Run<bool> {
-        let spare = self.pass(frame, args, 0)?;
-        let operands = self.slots.get(spare.0..spare.0 + args.len()).unwrap_or_default();
-        let result = builtin.call(&mut self.cx, operands);
+        let get = |operand| self.get(frame, operand);
+        let result = match args {
+            [a] => {
+                let operands = [get(a)];
+                builtin.call(&mut self.cx, &operands)
+            }
+            [a, b] => {
+                let operands = [get(a), get(b)];
+                builtin.call(&mut self.cx, &operands)
+            }
+            [a, b, c] => {
+                let operands = [get(a), get(b), get(c)];
+                builtin.call(&mut self.cx, &operands)
+            }
+            _ => {
+                let operands = self.values(frame, args)?;
+                builtin.call(&mut self.cx, operands)
+            }
+        };
         self.put_result(frame, into, builtin.name, result)
     }
 
@@ -73,6 +89,7 @@ impl<'a> Machine<'a> {
         into: Slot,
     ) -> Run<bool> {
         let Some(function) = self.code.rules.get(function.0) else { return Ok(false) };
+        self.cx.meter.charge(1 + args.len() / 4)?;
         let result = self.memoized(Site::of(function), frame, args, |machine| {
             let spare = machine.pass(frame, args, function.slots)?;
             machine.compute(function, spare)

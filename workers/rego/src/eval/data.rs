@@ -1,11 +1,12 @@
 //! Follows a path under `data` through what `with` replaces, the rules and the store.
 
 use super::{
+    loops::{Loop, Until},
     machine::{Frame, Machine, Run},
     memo::Site,
 };
 use crate::{
-    program::{Node, Operand, Slot, Step},
+    program::{Node, Operand, Order, Slot, Step},
     runtime::ArenaVec,
     value::{MAX_DEPTH, Value, deeper},
 };
@@ -47,18 +48,13 @@ impl<'a> Machine<'a> {
         key: Slot,
         rest: &'a [Step<'a>],
     ) -> Run<bool> {
-        let keys = match self.with_path(frame, path, |machine, path| machine.find(path))? {
-            Found::Nothing => Vec::new(),
-            Found::Keys(keys) => keys,
-            Found::Value(of) => return self.each_key(frame, of, key, rest),
-        };
-        for each in keys {
-            self.set(frame, key, each);
-            if self.run(frame, rest)? {
-                return Ok(true);
-            }
+        let each =
+            Loop { key, value: key, order: Order::Sorted, body: rest, until: Until::Solution };
+        match self.with_path(frame, path, |machine, path| machine.find(path))? {
+            Found::Nothing => Ok(false),
+            Found::Keys(keys) => self.each_entry(frame, keys.into_iter().map(|it| (it, it)), &each),
+            Found::Value(of) => self.each(frame, of, &each),
         }
-        Ok(false)
     }
 
     /// Calls `read` with the values of `path`, in a buffer that is used again.

@@ -128,7 +128,7 @@ impl<'a> Machine<'a> {
 
     #[inline(never)]
     fn grow_slots(&mut self, needed: usize) -> Run<()> {
-        let len = needed.max(2 * self.slots.len()).max(32);
+        let len = needed.max(2 * self.slots.len()).max(24);
         self.cx.meter.allocate(len * size_of::<Value>())?;
         self.slots.resize(len, Value::Null);
         Ok(())

@@ -1,8 +1,10 @@
 //! Runs compiled programs.
 
+mod access; // Selecting fields and indexing.
 mod calls;
 mod comprehensions;
 mod data; // Documents under `data`, from rules, the store and `with`.
+mod loops;
 mod machine;
 mod memo;
 mod nested; // The objects of rules such as `p[a].b[c]`.

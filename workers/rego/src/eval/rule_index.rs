@@ -7,8 +7,8 @@
 use foldhash::HashMap;
 
 use super::{
+    access::select,
     machine::{Abort, Frame, Machine, Run},
-    steps::select,
 };
 use crate::{
     program::{Kind, Operand, Rule, Slot, Step},
@@ -45,11 +45,12 @@ impl<'a> Machine<'a> {
         while let Some((step, after)) = rest.split_first() {
             rest = after;
             let fails = match step {
-                Step::Input { fields, into } => {
+                Step::Input { fields, into, .. } => {
                     let mut slot = *into;
-                    let mut found = select(self.scope.input, fields);
+                    let mut found = select(self.scope.input, &fields.names);
                     // The rest of a reference such as `input.items[0].name`.
-                    while let [Step::Index { of, key: Operand::Constant(key), into }, after @ ..] = rest
+                    while let [Step::Index { of, key: Operand::Constant(key), into }, after @ ..] =
+                        rest
                         && of.slot() == Some(slot)
                     {
                         found = found.map_or(Ok(None), |it| it.index(&mut self.cx.meter, *key))?;
@@ -57,7 +58,7 @@ impl<'a> Machine<'a> {
                         if let [Step::Select { of, fields, into }, after @ ..] = rest
                             && of.slot() == Some(slot)
                         {
-                            found = select(found, fields);
+                            found = select(found, &fields.names);
                             (slot, rest) = (*into, after);
                         }
                     }
@@ -68,7 +69,8 @@ impl<'a> Machine<'a> {
                 | Step::Equal(Operand::Constant(wanted), Operand::Slot(slot))
                     if wanted.type_of() <= Type::Array =>
                 {
-                    let is_equal = known.get(slot).map(|it| equal(&mut self.cx.meter, *it, *wanted));
+                    let is_equal =
+                        known.get(slot).map(|it| equal(&mut self.cx.meter, *it, *wanted));
                     is_equal.transpose()? == Some(false)
                 }
                 _ => false,

@@ -2,7 +2,7 @@
 
 use super::machine::{Frame, Machine, Run};
 use crate::{
-    program::{Kind, Rule, RuleId, Slot},
+    program::{Kind, Rule, RuleId, Slot, Step},
     syntax::ast::Collection,
     value::{Value, equal},
 };
@@ -36,7 +36,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Runs `rule` in a spare frame, which holds its arguments if it is a function.
-    #[inline]
+    #[inline(always)]
     pub(super) fn compute(&mut self, rule: &'a Rule<'a>, frame: Frame) -> Run<Option<Value<'a>>> {
         self.top = frame.0 + rule.slots;
         let value = match rule.constant {
@@ -51,7 +51,7 @@ impl<'a> Machine<'a> {
         value
     }
 
-    #[inline]
+    #[inline(always)]
     fn constant_value(
         &mut self,
         rule: &'a Rule<'a>,
@@ -65,11 +65,11 @@ impl<'a> Machine<'a> {
                 }
             }
         }
-        self.default_value(rule, frame)
+        rule.default.as_ref().map_or(Ok(None), |default| self.default_value(frame, default))
     }
 
     /// Runs each definition, as far as the first of its branches that yields.
-    #[inline]
+    #[inline(always)]
     fn run_definitions(&mut self, rule: &'a Rule<'a>, frame: Frame) -> Run<()> {
         for branches in &rule.definitions {
             let start = self.yielded.len();
@@ -83,11 +83,12 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
+    #[inline(never)]
     fn single_value(&mut self, rule: &'a Rule<'a>, frame: Frame) -> Run<Option<Value<'a>>> {
         let start = self.yielded.len();
         self.run_definitions(rule, frame)?;
         let Some((&first, others)) = self.yielded.get(start..).and_then(<[_]>::split_first) else {
-            return self.default_value(rule, frame);
+            return rule.default.as_ref().map_or(Ok(None), |it| self.default_value(frame, it));
         };
         for other in others {
             if !equal(&mut self.cx.meter, first, *other)? {
@@ -101,9 +102,8 @@ impl<'a> Machine<'a> {
         Ok(Some(first))
     }
 
-    #[inline]
-    fn default_value(&mut self, rule: &'a Rule<'a>, frame: Frame) -> Run<Option<Value<'a>>> {
-        let Some(default) = &rule.default else { return Ok(None) };
+    #[inline(never)]
+    fn default_value(&mut self, frame: Frame, default: &'a [Step<'a>]) -> Run<Option<Value<'a>>> {
         let start = self.yielded.len();
         self.run(frame, default)?;
         let value = self.yielded.get(start).copied();
@@ -111,6 +111,7 @@ impl<'a> Machine<'a> {
         Ok(value)
     }
 
+    #[inline(never)]
     fn partial_value(&mut self, rule: &'a Rule<'a>, frame: Frame) -> Run<Value<'a>> {
         let start = self.yielded.len();
         self.run_definitions(rule, frame)?;

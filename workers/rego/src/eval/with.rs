@@ -15,6 +15,8 @@ pub(super) struct Scope<'a> {
     /// What tells this scope's results in the memo from those of any other.
     pub(super) id: u64,
     pub(super) input: Option<Value<'a>>,
+    /// The latest long path under `input`, by its number, and what lies there.
+    pub(super) input_parent: Option<(usize, Option<Value<'a>>)>,
     /// The replaced documents, of which none lies within another.
     pub(super) data: &'a [Override<'a>],
     /// The replaced functions, the latest last.
@@ -26,7 +28,7 @@ pub(super) struct Scope<'a> {
 impl<'a> Scope<'a> {
     #[inline]
     pub(super) fn new(input: Option<Value<'a>>) -> Self {
-        Scope { id: 0, input, data: &[], functions: &[], cache_start: 0 }
+        Scope { id: 0, input, input_parent: None, data: &[], functions: &[], cache_start: 0 }
     }
 }
 
@@ -77,6 +79,7 @@ impl<'a> Machine<'a> {
         match (replacement.target, substitute) {
             (Target::Input(path), Substitute::Value(value)) => {
                 self.scope.input = Some(self.upsert(self.scope.input, path, value)?);
+                self.scope.input_parent = None;
             }
             (Target::Data(path), Substitute::Value(value)) => self.override_data(path, value)?,
             (Target::Function(callee), _) => {

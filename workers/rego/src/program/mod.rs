@@ -8,7 +8,8 @@ use bumpalo::Bump;
 use self_cell::{MutBorrow, self_cell};
 
 pub(crate) use self::step::{
-    Block, Callee, Comprehension, Index, Operand, Replacement, Slot, Step, Substitute, Target, With,
+    Block, Callee, Comprehension, Fields, Index, Operand, Order, Replacement, Slot, Step,
+    Substitute, Target, With,
 };
 use crate::value::Value;
 

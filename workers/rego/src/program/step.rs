@@ -29,17 +29,42 @@ impl Operand<'_> {
     }
 }
 
+/// Constant keys that are looked up in turn.
 #[derive(Clone)]
+pub(crate) struct Fields<'p> {
+    pub(crate) names: Box<[&'p str]>,
+    pub(crate) cost: usize,
+}
+
+impl<'p> From<Vec<&'p str>> for Fields<'p> {
+    fn from(names: Vec<&'p str>) -> Self {
+        Fields { cost: names.iter().map(|name| 1 + name.len() / 32).sum(), names: names.into() }
+    }
+}
+
+/// The order in which a loop visits an object's entries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Order {
+    /// That of the keys, as in OPA.
+    Sorted,
+    /// That of the document, which saves sorting where the result is a set anyway.
+    Any,
+}
+
+#[derive(Clone)]
+#[repr(u8)] // A tag of its own is quicker to dispatch on than one hidden in an operand.
 pub(crate) enum Step<'p> {
     /// `input.a.b`
     Input {
-        fields: Box<[&'p str]>,
+        /// For a long path, a number that stands for all its fields but the last.
+        parent: Option<usize>,
+        fields: Fields<'p>,
         into: Slot,
     },
     /// `of.a.b`
     Select {
         of: Operand<'p>,
-        fields: Box<[&'p str]>,
+        fields: Fields<'p>,
         into: Slot,
     },
     /// `of[key]`, where the key is known.
@@ -53,6 +78,7 @@ pub(crate) enum Step<'p> {
         of: Operand<'p>,
         key: Slot,
         value: Slot,
+        order: Order,
     },
     /// The value of a rule that is not a function.
     Rule {

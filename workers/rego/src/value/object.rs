@@ -71,10 +71,7 @@ impl<'a> Object<'a> {
             && order.len() > 1
         {
             meter.work(entries.iter().map(|entry| 4 + entry.0.text_len() / 16).sum())?;
-            order.sort_unstable_by_key(|at| match entries.get(usize::from(*at)) {
-                Some((Val::Str(key), _)) => *key,
-                _ => "",
-            });
+            sort_keys(entries, order);
         }
         Ok(sorted)
     }
@@ -84,6 +81,26 @@ impl<'a> Object<'a> {
     pub(crate) fn unsorted(self) -> Entries<'a> {
         Entries { object: self, next: 0, order: std::array::from_fn(|at| at as u8) }
     }
+}
+
+/// Sorts `order`, the indexes of a few JSON `entries`, by their keys. Most keys differ in their first
+/// three bytes, which are compared without a call.
+fn sort_keys(entries: &[map::Entry], order: &mut [u8]) {
+    let key = |at: u8| match entries.get(usize::from(at)) {
+        Some((Val::Str(key), _)) => key.as_bytes(),
+        _ => &[],
+    };
+    let mut tagged = [0_u32; map::SCANNED];
+    let tagged = tagged.get_mut(..order.len()).unwrap_or_default();
+    for (tag, &at) in tagged.iter_mut().zip(order.iter()) {
+        let byte = |place: usize| key(at).get(place).copied().unwrap_or(0);
+        *tag = u32::from_be_bytes([byte(0), byte(1), byte(2), at]);
+    }
+    tagged.sort_unstable();
+    for run in tagged.chunk_by_mut(|a, b| a >> 8 == b >> 8).filter(|run| run.len() > 1) {
+        run.sort_unstable_by_key(|tag| key(*tag as u8));
+    }
+    order.iter_mut().zip(tagged).for_each(|(at, tag)| *at = *tag as u8);
 }
 
 #[inline(never)]

@@ -40,14 +40,23 @@ fn compare(test: &str, version: Version) {
     let seeds = Vec::from_iter(first..first + setting("REGO_PROGRAMS", 100));
     let mut counts = BTreeMap::<&str, usize>::new();
     let mut wrong = Vec::new();
-    for seeds in seeds.chunks(BATCH) {
-        let programs = seeds.iter().map(|seed| (format!("p{seed}"), generate(*seed, version)));
+    let mut batches = Vec::from_iter(seeds.chunks(BATCH));
+    while let Some(batch) = batches.pop() {
+        let programs = batch.iter().map(|seed| (format!("p{seed}"), generate(*seed, version)));
         let programs = BTreeMap::from_iter(programs);
-        let answers = Answers::of_opa(&programs, version);
+        let Some(answers) = Answers::of_opa(&programs, version) else {
+            match batch.len() {
+                1 => *counts.entry("crashes OPA").or_default() += 1,
+                len => batches.extend(batch.chunks(len.div_ceil(4))),
+            }
+            continue;
+        };
         for (package, program) in &programs {
             match answers.check(package, program, version) {
                 Ok(sorts) => sorts.into_iter().for_each(|it| *counts.entry(it).or_default() += 1),
-                Err(why) => wrong.push(format!("{package}: {why}\n{}\n{}", program.text, program.input)),
+                Err(why) => {
+                    wrong.push(format!("{package}: {why}\n{}\n{}", program.text, program.input))
+                }
             }
         }
     }
@@ -69,7 +78,8 @@ struct Answers {
 }
 
 impl Answers {
-    fn of_opa(programs: &BTreeMap<String, Generated>, version: Version) -> Answers {
+    /// `None` if one of the programs crashes OPA, or gives an error that names no file.
+    fn of_opa(programs: &BTreeMap<String, Generated>, version: Version) -> Option<Answers> {
         let directory = tempfile::tempdir().unwrap();
         let file = |package: &str| directory.path().join(format!("{package}.rego"));
         for (package, program) in programs {
@@ -78,10 +88,10 @@ impl Answers {
         let mut answers = Answers::default();
         // The compiler stops after the first of its stages that finds errors.
         while let Some(errors) =
-            run_opa(&["check", "--max-errors=-1"], version, directory.path())["errors"].as_array()
+            run_opa(&["check", "--max-errors=-1"], version, directory.path())?["errors"].as_array()
         {
             for error in errors {
-                let path = Path::new(error["location"]["file"].as_str().unwrap());
+                let path = Path::new(error["location"]["file"].as_str()?);
                 let package = path.file_stem().unwrap().to_str().unwrap();
                 answers.refusals.entry(package.to_owned()).or_insert_with(|| {
                     fs::remove_file(file(package)).unwrap();
@@ -91,7 +101,8 @@ impl Answers {
         }
         // Unlike a query, a run of tests goes on after an error.
         let mut tests = "package tests\nimport rego.v1\n".to_owned();
-        for (package, program) in programs.iter().filter(|it| !answers.refusals.contains_key(it.0)) {
+        for (package, program) in programs.iter().filter(|it| !answers.refusals.contains_key(it.0))
+        {
             for rule in &program.outputs {
                 let value = format!("data.{package}.{rule} with input as {}", program.input);
                 tests += &format!("test_{package}_{rule} if {{ x := {value}; print(x) }}\n");
@@ -99,14 +110,18 @@ impl Answers {
         }
         fs::write(file("tests"), tests).unwrap();
         fs::write(directory.path().join("data.json"), data().to_string()).unwrap();
-        for test in run_opa(&["test", "--timeout=1m"], version, directory.path()).as_array().unwrap() {
+        for test in
+            run_opa(&["test", "--timeout=1m"], version, directory.path())?.as_array().unwrap()
+        {
             let result = match test["output"].as_str() {
-                Some(output) => Ok(String::from_utf8(BASE64_STANDARD.decode(output).unwrap()).unwrap()),
+                Some(output) => {
+                    Ok(String::from_utf8(BASE64_STANDARD.decode(output).unwrap()).unwrap())
+                }
                 None => Err(test["error"]["message"].as_str().unwrap().to_owned()),
             };
             answers.results.insert(test["name"].as_str().unwrap().to_owned(), result);
         }
-        answers
+        Some(answers)
     }
 
     /// The sorts of answer on which Usher agrees, or how it differs.
@@ -125,7 +140,8 @@ impl Answers {
         let input = Document::from_value(&generated.input).unwrap();
         let data = Document::from_value(&data()).unwrap();
         let store = data.root();
-        let inputs = Inputs { input: Some(input.root().into()), data: Some(&store), ..Inputs::default() };
+        let inputs =
+            Inputs { input: Some(input.root().into()), data: Some(&store), ..Inputs::default() };
         let check_rule = |rule: &String| {
             let arena = Arena::default();
             let mut evaluation = Evaluation::new(&arena, &program, inputs, BUDGET, &|| false);
@@ -135,7 +151,9 @@ impl Answers {
                     let is_empty = ["[]", "[set()]", "[{}]"].contains(&theirs.trim_end());
                     Ok(if is_empty { "empty" } else { "value" })
                 }
-                (Err(theirs), Outcome::Error(EvalError::Failed(ours))) if ours.ends_with(theirs) => {
+                (Err(theirs), Outcome::Error(EvalError::Failed(ours)))
+                    if ours.ends_with(theirs) =>
+                {
                     Ok("error")
                 }
                 (Err(theirs), _) if theirs.contains("must") => Ok(ERROR_ORDER),
@@ -150,21 +168,27 @@ impl Answers {
 fn check_refusal(theirs: &Json, ours: Option<CompileError>) -> Result<&'static str, String> {
     let message = theirs["message"].as_str().unwrap();
     let is_only_checked_by_opa = theirs["code"] == "rego_type_error"
-        || ["unused", "is undeclared", "expression is unsafe"].iter().any(|end| message.ends_with(end));
+        || ["unused", "is undeclared", "expression is unsafe"]
+            .iter()
+            .any(|end| message.ends_with(end));
     match ours {
         Some(_) => Ok("refused"),
         None if is_only_checked_by_opa => Ok("refused by OPA only"),
-        None => Err(format!("it loads, but OPA says {message} on line {}", theirs["location"]["row"])),
+        None => {
+            Err(format!("it loads, but OPA says {message} on line {}", theirs["location"]["row"]))
+        }
     }
 }
 
-/// What OPA prints, which is null if it prints nothing.
-fn run_opa(arguments: &[&str], version: Version, directory: &Path) -> Json {
+/// What OPA prints, which is null if it prints nothing. `None` if it crashes.
+fn run_opa(arguments: &[&str], version: Version, directory: &Path) -> Option<Json> {
     let mut command = Command::new("opa");
     command.args(arguments).arg("--format=json").arg(directory);
-    let output = command.args((version == Version::V0).then_some("--v0-compatible")).output().unwrap();
+    let output =
+        command.args((version == Version::V0).then_some("--v0-compatible")).output().unwrap();
     match String::from_utf8([output.stdout, output.stderr].concat()).unwrap().trim() {
-        "" => Json::Null,
+        "" => Some(Json::Null),
+        text if text.starts_with("panic: ") => None,
         text => serde_json::from_str(text).unwrap_or_else(|_| panic!("OPA printed {text:.2000}")),
     }
 }

@@ -9,6 +9,7 @@ use crate::{
     program::{
         Callee, Comprehension, Operand, Replacement, RuleId, Step, Substitute, Target, With,
     },
+    syntax::ast::Collection,
     value::Value,
 };
 
@@ -85,7 +86,10 @@ impl<'l, 'p> Lowering<'_, 'l, '_, 'p> {
                 let collection = *collection;
                 let bound = body.all.iter().filter_map(|var| self.binding(*var));
                 let captured = bound.filter(|operand| operand.slot().is_some()).collect();
-                let body = self.nested_block(body, Some(head))?;
+                let mut body = self.nested_block(body, Some(head))?;
+                if collection == Collection::Set {
+                    super::forgo_order(&mut body);
+                }
                 let index = self.index_for(&body);
                 Ok(self.emit(|into| {
                     let step = Comprehension { collection, body, captured, index, into };

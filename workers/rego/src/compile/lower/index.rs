@@ -5,7 +5,7 @@
 //! solutions can be looked up by what it would have compared.
 
 use super::body::Lowering;
-use crate::program::{Index, Operand, Slot, Step};
+use crate::program::{Index, Operand, Order, Slot, Step};
 
 /// The most steps that an index replaces, which keeps its rows short.
 const MAX_STEPS: usize = 64;
@@ -30,7 +30,7 @@ impl<'p> Lowering<'_, '_, '_, 'p> {
                     // No step of the body has a slot this far on.
                     let found = self.linker.slots;
                     self.linker.slots += 1;
-                    plan.steps.push(Step::Each { of, key: found, value: into });
+                    plan.steps.push(Step::Each { of, key: found, value: into, order: Order::Any });
                     plan.slots.push(into);
                     plan.joins.push((key, Operand::Slot(found)));
                 }
@@ -89,7 +89,7 @@ fn operands<'p>(step: &Step<'p>) -> Option<(Vec<Operand<'p>>, Vec<Slot>)> {
         Step::Input { into, .. } | Step::Rule { into, .. } => (vec![], vec![*into]),
         Step::Select { of, into, .. } => (vec![*of], vec![*into]),
         Step::Index { of, key, into } => (vec![*of, *key], vec![*into]),
-        Step::Each { of, key, value } => (vec![*of], vec![*key, *value]),
+        Step::Each { of, key, value, .. } => (vec![*of], vec![*key, *value]),
         Step::Equal(a, b) => (vec![*a, *b], vec![]),
         Step::Holds(of) | Step::HasShape { of, .. } => (vec![*of], vec![]),
         Step::Data { path: reads, into }

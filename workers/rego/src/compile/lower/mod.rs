@@ -21,7 +21,7 @@ use super::{
     recursion::Dependencies,
 };
 use crate::{
-    program::{Block, Kind, Leaf, Node, Rule, RuleId, Target},
+    program::{Block, Kind, Leaf, Node, Order, Rule, RuleId, Step, Target},
     runtime::Context,
     syntax::ast::{Collection, RuleKind},
     value::Value,
@@ -46,6 +46,8 @@ struct Linker<'l, 's, 'p> {
     /// The rules that are compiled for constants, by their group and the text of the constants.
     specialised: HashMap<(RuleId, String), RuleId>,
     specialised_size: usize,
+    /// The numbers that stand for paths under `input`.
+    input_parents: HashMap<Vec<&'p str>, usize>,
     /// What the rule that is being compiled needs.
     needed: Vec<RuleId>,
     /// How many slots that rule needs.
@@ -67,6 +69,7 @@ pub(super) fn lower<'s, 'p>(
         requests: (0..outline.groups.len()).map(|group| (RuleId(group), [].as_slice())).collect(),
         specialised: HashMap::new(),
         specialised_size: 0,
+        input_parents: HashMap::new(),
         needed: Vec::new(),
         slots: 0,
     };
@@ -177,7 +180,11 @@ impl<'l, 's, 'p> Linker<'l, 's, 'p> {
             }
             _ => keys.into_iter().chain([value]).collect(),
         };
-        lowering.block(&branch.body, head.yields.then_some(&yielded)).map(Some)
+        let mut block = lowering.block(&branch.body, head.yields.then_some(&yielded))?;
+        if head.kind == Kind::Set {
+            forgo_order(&mut block);
+        }
+        Ok(Some(block))
     }
 }
 
@@ -188,6 +195,15 @@ struct Head<'h, 's, 'p> {
     definition: &'h Definition<'s, 'p>,
     wanted: &'h [Plain<'p>],
     yields: bool,
+}
+
+/// Lets the loops of a block whose solutions make a set run in any order.
+fn forgo_order(block: &mut [Step]) {
+    for step in block {
+        if let Step::Each { order, .. } = step {
+            *order = Order::Any;
+        }
+    }
 }
 
 /// The constant that is the value of every branch, if there is one.

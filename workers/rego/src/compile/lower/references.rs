@@ -7,7 +7,7 @@ use crate::{
         error::Problem,
         goal::{Plain, Root},
     },
-    program::{Kind, Node, Operand, RuleId, Step, Target},
+    program::{Kind, Node, Operand, Order, RuleId, Step, Target},
     syntax::ast::{Collection, Position},
     value::Value,
 };
@@ -15,6 +15,10 @@ use crate::{
 /// How much code may be compiled again for constants, counted in branches and variables. Further
 /// references use the whole of a partial rule.
 const MAX_SPECIALISED_SIZE: usize = 100_000;
+
+/// The shortest path under `input` that is worth remembering for the next reference: policies read
+/// one field of `input.review.object.spec` after another.
+const MIN_SHARED_PARENT: usize = 3;
 
 impl<'l, 'p> Lowering<'_, 'l, '_, 'p> {
     pub(super) fn reference(
@@ -28,7 +32,7 @@ impl<'l, 'p> Lowering<'_, 'l, '_, 'p> {
             Root::Value(term) => (self.operand(term)?, path),
             Root::Input => {
                 let (fields, rest) = self.leading_fields(path);
-                (self.emit(|into| Step::Input { fields, into }), rest)
+                (self.input(fields), rest)
             }
             Root::Data => match self.rule_at(path)? {
                 Some((group, rest)) => (self.rule(at, group, rest)?, rest),
@@ -38,8 +42,16 @@ impl<'l, 'p> Lowering<'_, 'l, '_, 'p> {
         self.follow(value, rest)
     }
 
+    fn input(&mut self, fields: Vec<&'p str>) -> Operand<'p> {
+        let parents = &mut self.linker.input_parents;
+        let parent = fields.split_last().filter(|(_, parent)| parent.len() >= MIN_SHARED_PARENT);
+        let next = parents.len();
+        let parent = parent.map(|(_, parent)| *parents.entry(parent.to_vec()).or_insert(next));
+        self.emit(|into| Step::Input { parent, fields: fields.into(), into })
+    }
+
     /// The keys at the start of `path` that are known strings, and the other keys.
-    fn leading_fields<'t>(&self, path: &'t [Plain<'p>]) -> (Box<[&'p str]>, &'t [Plain<'p>]) {
+    fn leading_fields<'t>(&self, path: &'t [Plain<'p>]) -> (Vec<&'p str>, &'t [Plain<'p>]) {
         let field = |key: &Plain<'p>| match key {
             Plain::Var(var) => match self.binding(*var)? {
                 Operand::Constant(value) => value.as_str(),
@@ -47,7 +59,7 @@ impl<'l, 'p> Lowering<'_, 'l, '_, 'p> {
             },
             _ => key.as_str(),
         };
-        let fields: Box<[_]> = path.iter().map_while(field).collect();
+        let fields: Vec<_> = path.iter().map_while(field).collect();
         let rest = path.get(fields.len()..).unwrap_or_default();
         (fields, rest)
     }
@@ -56,7 +68,7 @@ impl<'l, 'p> Lowering<'_, 'l, '_, 'p> {
         loop {
             let (fields, rest) = self.leading_fields(path);
             if !fields.is_empty() {
-                of = self.emit(|into| Step::Select { of, fields, into });
+                of = self.emit(|into| Step::Select { of, fields: fields.into(), into });
             }
             let Some((key, rest)) = rest.split_first() else { return Ok(of) };
             path = rest;
@@ -73,7 +85,7 @@ impl<'l, 'p> Lowering<'_, 'l, '_, 'p> {
     pub(super) fn index(&mut self, of: Operand<'p>, key: Operand<'p>) -> Operand<'p> {
         self.emit(|into| match key {
             Operand::Constant(Value::String(field)) => {
-                Step::Select { of, fields: [field].into(), into }
+                Step::Select { of, fields: vec![field].into(), into }
             }
             _ => Step::Index { of, key, into },
         })
@@ -82,7 +94,7 @@ impl<'l, 'p> Lowering<'_, 'l, '_, 'p> {
     /// Iterates over `of`, and gives each key and value.
     pub(super) fn each(&mut self, of: Operand<'p>) -> (Operand<'p>, Operand<'p>) {
         let key = self.new_slot();
-        (Operand::Slot(key), self.emit(|value| Step::Each { of, key, value }))
+        (Operand::Slot(key), self.emit(|value| Step::Each { of, key, value, order: Order::Sorted }))
     }
 
     /// The group that `path` leads to and the keys after it, unless some `with` may replace it.

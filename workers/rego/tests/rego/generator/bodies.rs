@@ -57,7 +57,11 @@ impl Generator {
             0 => (self.term(Type::Set), Type::Number, Type::Number),
             1 => (self.term(Type::Map), Type::Text, Type::Number),
             2 | 3 => ("input.items".to_owned(), Type::Number, Type::Item),
-            4 => (self.pick(&["data.inventory.x", "data.inventory[_]"]).into(), Type::Text, Type::Item),
+            4 => (
+                self.pick(&["data.inventory.x", "data.inventory[_]"]).into(),
+                Type::Text,
+                Type::Item,
+            ),
             _ => (self.term(Type::List), Type::Number, Type::Number),
         }
     }
@@ -133,7 +137,10 @@ impl Generator {
                 inner.used = used;
                 let key = inner.declare(key);
                 let value = inner.declare(value);
-                format!("every {key}, {value} in {domain} {{ [{key}, {value}]; {} }}", inner.body("; "))
+                format!(
+                    "every {key}, {value} in {domain} {{ [{key}, {value}]; {} }}",
+                    inner.body("; ")
+                )
             });
         }
         if self.one_in(10) {
@@ -159,7 +166,9 @@ impl Generator {
         });
         let predicate = self.rng.choice(Vec::from_iter(predicates));
         match self.rng.u8(..12) {
-            0..=2 if let Some((name, argument)) = predicate => format!("{name}({})", self.term(argument)),
+            0..=2 if let Some((name, argument)) = predicate => {
+                format!("{name}({})", self.term(argument))
+            }
             3 if let Some(rule) = self.rule_of(Shape::Condition) => rule,
             4 => format!("{}[{}]", self.term(Type::Set), self.number()),
             5 => self.pick(&["input.flag", "input.absent", "input.none", "thing.ports"]).into(),

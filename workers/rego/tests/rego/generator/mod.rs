@@ -181,7 +181,11 @@ impl Generator {
             }
             Shape::Nested => {
                 let first = self.term(Type::Text);
-                return format!("{name}[{first}][{}] := {} {body}", self.term(Type::Text), self.number());
+                return format!(
+                    "{name}[{first}][{}] := {} {body}",
+                    self.term(Type::Text),
+                    self.number()
+                );
             }
             Shape::Condition | Shape::Predicate(_) => {
                 self.variables = parameters;
