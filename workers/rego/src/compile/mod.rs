@@ -30,7 +30,7 @@ use crate::{
 };
 
 /// What compiling may cost, in the meter's units. Visiting a term costs [`TERM_COST`].
-const BUDGET: u64 = 100_000_000;
+const BUDGET: u64 = 50_000_000;
 const TERM_COST: usize = 10;
 
 /// The text of a module.

@@ -1,7 +1,7 @@
 //! Runs comprehensions, with an index where a loop runs one for key after key.
 
 use super::{
-    machine::{Frame, Machine, Run},
+    machine::{Abort, Frame, Machine, Run},
     memo::{COSTLY, Site},
 };
 use crate::{
@@ -62,7 +62,9 @@ impl<'a> Machine<'a> {
         self.run(frame, &step.body)?;
         if self.cx.meter.effort() - start >= COSTLY {
             let state = match runs + 1 {
-                RUNS_BEFORE_INDEX => self.build_index(frame, index)?,
+                RUNS_BEFORE_INDEX => {
+                    self.build_index(frame, index)?.unwrap_or(Value::Int(runs + 1))
+                }
                 runs => Value::Int(runs),
             };
             self.remember(site, frame, &index.captured, Some(state))?;
@@ -70,16 +72,23 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    /// The index's rows, as arrays in the order of their keys.
+    /// The index's rows, as arrays in the order of their keys. There is no index if a row raises an
+    /// error, since its key may never be wanted.
     #[inline(never)]
-    fn build_index(&mut self, frame: Frame, index: &'a Index<'a>) -> Run<Value<'a>> {
+    fn build_index(&mut self, frame: Frame, index: &'a Index<'a>) -> Run<Option<Value<'a>>> {
         let start = self.yielded.len();
-        self.run(frame, &index.rows)?;
+        match self.run(frame, &index.rows) {
+            Err(Abort::Failed) => {
+                self.drop_error(start);
+                return Ok(None);
+            }
+            searched => searched?,
+        };
         let cells = self.cx.collect(self.yielded.drain(start..))?.into_bump_slice();
         let width = index.keys.len() + index.slots.len();
         let mut rows = self.cx.collect(cells.chunks(width.max(1)).map(Value::Array))?;
         self.cx.sort(&mut rows, |row| split_row(*row, index).0)?;
-        Ok(Value::Array(rows.into_bump_slice()))
+        Ok(Some(Value::Array(rows.into_bump_slice())))
     }
 
     /// Runs the rest of the body for each row that has the wanted keys.

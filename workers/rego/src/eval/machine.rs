@@ -177,6 +177,12 @@ impl<'a> Machine<'a> {
         self.fail("eval_conflict_error", message)
     }
 
+    /// Goes on after an [`Abort::Failed`], without what has been yielded since `start`.
+    pub(super) fn drop_error(&mut self, start: usize) {
+        self.yielded.truncate(start);
+        self.failed_at = None;
+    }
+
     /// Puts `abort` into words, and readies the machine for another rule.
     #[cold]
     pub(super) fn recover(&mut self, abort: Abort) -> EvalError {

@@ -43,7 +43,7 @@ impl Default for Inputs<'_> {
     }
 }
 
-/// One run of a program. Its rules share a budget, and each is computed at most once.
+/// One run of a program. Its rules share a budget, and the values of the rules that they use.
 pub struct Evaluation<'a>(Machine<'a>);
 
 impl<'a> Evaluation<'a> {

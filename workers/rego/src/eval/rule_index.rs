@@ -26,17 +26,17 @@ impl<'a> Machine<'a> {
     ) -> Run<bool> {
         let start = self.yielded.len();
         match self.run(frame, steps) {
-            Err(Abort::Failed) => {
-                self.yielded.truncate(start);
-                self.forgive(rule, frame, steps)
+            Err(Abort::Failed) if self.is_skipped(rule, frame, steps)? => {
+                self.drop_error(start);
+                Ok(false)
             }
             result => result,
         }
     }
 
-    /// Drops the error that `steps` raised, if OPA would not have run them.
+    /// Whether OPA's index would keep `steps` from running.
     #[cold]
-    fn forgive(&mut self, rule: &Rule, frame: Frame, steps: &[Step<'a>]) -> Run<bool> {
+    fn is_skipped(&mut self, rule: &Rule, frame: Frame, steps: &[Step<'a>]) -> Run<bool> {
         self.cx.meter.charge(steps.len())?;
         let arity = if let Kind::Function { arity } = rule.kind { arity } else { 0 };
         let arguments = (0..arity).map(|slot| (slot, self.slot(frame, slot)));
@@ -76,11 +76,10 @@ impl<'a> Machine<'a> {
                 _ => false,
             };
             if fails {
-                self.failed_at = None;
-                return Ok(false);
+                return Ok(true);
             }
         }
-        Err(Abort::Failed)
+        Ok(false)
     }
 }
 

@@ -11,6 +11,9 @@ use super::{
 /// documents that they nest.
 pub(super) const MAX_SEGMENTS: usize = 32;
 
+/// The longest name of a package or an import. Every rule and every use repeats it.
+const MAX_PATH_BYTES: usize = 1024;
+
 impl Parser<'_> {
     pub(super) fn module(mut self) -> Parsed<Module> {
         if !self.eat_keyword("package")? {
@@ -32,9 +35,14 @@ impl Parser<'_> {
     fn path(&mut self, description: &str) -> Parsed<Vec<String>> {
         let name = self.variable(description)?;
         let at = name.at;
-        let path = self.postfix(name)?.dotted_name().filter(|path| path.len() <= MAX_SEGMENTS);
-        path.ok_or_else(|| {
-            let message = format!("{description} must be at most {MAX_SEGMENTS} names or strings");
+        let fits = |path: &Vec<String>| {
+            path.len() <= MAX_SEGMENTS && path.concat().len() <= MAX_PATH_BYTES
+        };
+        self.postfix(name)?.dotted_name().filter(fits).ok_or_else(|| {
+            let message = format!(
+                "{description} must be names or strings: at most {MAX_SEGMENTS}, and of at most \
+                 {MAX_PATH_BYTES} bytes together"
+            );
             SyntaxError::new(at, message)
         })
     }

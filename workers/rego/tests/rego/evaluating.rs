@@ -1,4 +1,4 @@
-//! Corners of evaluation that OPA's cases leave out. Each answer here is the real OPA's.
+//! Corners of evaluation that OPA's cases leave out.
 
 use serde_json::{Value as Json, json};
 use usher_rego::{
@@ -6,7 +6,7 @@ use usher_rego::{
     Version::{V0, V1},
 };
 
-use crate::support::{BUDGET, Outcome, compile, run};
+use crate::support::{BUDGET, Outcome, check, compile, run};
 
 fn input() -> Json {
     json!({"list": [1, 2, 3], "kind": "Pod", "object": {"b": 1, "a": 2}})
@@ -14,7 +14,7 @@ fn input() -> Json {
 
 #[track_caller]
 fn gives(rules: &str, expected: Json) {
-    assert_eq!(run(V1, rules, &input()), Outcome::Value(expected), "{rules}");
+    check(V1, rules, &input(), expected);
 }
 
 #[test]
@@ -55,8 +55,7 @@ fn the_newer_not_covers_arguments_and_bodies() {
 
 #[test]
 fn in_v0_the_newer_keywords_are_names() {
-    let outcome = run(V0, "in[x] { x := every }\nevery = 3\np = in", &input());
-    assert_eq!(outcome, Outcome::Value(json!([3])));
+    check(V0, "in[x] { x := every }\nevery = 3\np = in", &input(), json!([3]));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 use usher_eval::json::Document;
 use usher_rego::{Arena, EvalError, Evaluation, Inputs, Module, Program, Store, Stored, Version};
 
-use crate::support::{BUDGET, Outcome, compile, corpus};
+use crate::support::{BUDGET, Outcome, check, compile, corpus};
 
 const OBJECTS: usize = 5000;
 
@@ -75,6 +75,7 @@ fn a_scan_for_a_unique_host_takes_a_small_part_of_the_budget() {
     let (outcome, cost) = Inventory::new().evaluate(&program, "violation", &input);
     let message = "ingress host conflicts with an existing ingress <host-7>";
     assert_eq!(outcome, Outcome::Value(json!([{"msg": message}])));
+    println!("the scan costs {cost}");
     assert!(cost < BUDGET / 40, "{cost}");
 }
 
@@ -126,7 +127,7 @@ fn an_indexed_comprehension_keeps_its_order() {
         p := [group | some key in numbers.range(0, 7); group := [r[1] | some r in rows; r[0] == key]]";
     let group = |key| Vec::from_iter((1..=700).rev().filter(|n| n % 7 == key));
     let expected = json!(Vec::from_iter((0..=7).map(group)));
-    assert_eq!(crate::support::run(Version::V1, rules, &json!({})), Outcome::Value(expected));
+    check(Version::V1, rules, &json!({}), expected);
 }
 
 #[test]

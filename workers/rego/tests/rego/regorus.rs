@@ -1,13 +1,13 @@
-//! Where the regorus crate differs from OPA. Each answer here is the real OPA's.
+//! Where the regorus crate differs from OPA.
 
 use serde_json::{Value as Json, json};
 use usher_rego::{CompileErrorKind, Version::V0};
 
-use crate::support::{Outcome, compile, run};
+use crate::support::{check, compile};
 
 #[track_caller]
 fn gives(rules: &str, expected: Json) {
-    assert_eq!(run(V0, rules, &json!({"n": 1, "text": "x"})), Outcome::Value(expected));
+    check(V0, rules, &json!({"n": 1, "text": "x"}), expected);
 }
 
 #[test]
@@ -86,5 +86,5 @@ fn print_holds_whatever_it_is_given() {
 
 #[test]
 fn a_rule_may_have_a_constant_key() {
-    gives(r#"p["a"] := 1 { true }  p["b"] := 2 { input.absent }"#, json!({"a": 1}));
+    gives(r#"deny["a"] := 1 { true }  deny["b"] := 2 { input.absent }  p = deny"#, json!({"a": 1}));
 }

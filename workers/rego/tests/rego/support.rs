@@ -1,6 +1,6 @@
 //! Compiles and evaluates one module, and finds outside data and the real OPA.
 
-use std::{io::Write, path::PathBuf, process::Command};
+use std::{fs, io::Write, path::PathBuf, process::Command, sync::LazyLock, thread};
 
 use serde_json::Value as Json;
 use usher_eval::json::Document;
@@ -49,6 +49,21 @@ impl From<Result<Option<usher_rego::Value<'_>>, EvalError>> for Outcome {
     }
 }
 
+/// Checks the value of the rule `p`. Where the real OPA is at hand, it must give that value too.
+#[track_caller]
+pub(crate) fn check(version: Version, rules: &str, input: &Json, expected: Json) {
+    assert_eq!(run(version, rules, input), Outcome::Value(expected.clone()), "{rules}");
+    let Some(mut opa) = opa(thread::current().name().unwrap_or_default()) else { return };
+    let module = tempfile::Builder::new().suffix(".rego").tempfile().unwrap();
+    fs::write(&module, format!("package test\n{rules}")).unwrap();
+    opa.args(["eval", &format!("x := data.test.p with input as {input}")]);
+    opa.args((version == Version::V0).then_some("--v0-compatible"))
+        .arg("--data")
+        .arg(module.path());
+    let answer: Json = serde_json::from_slice(&opa.output().unwrap().stdout).unwrap();
+    assert_eq!(answer["result"][0]["bindings"]["x"], expected, "OPA, on {rules}: {answer}");
+}
+
 /// The path of outside data, which lives beside the workspace. Reports a skip if it is absent.
 pub(crate) fn corpus(test: &str, path: &str) -> Option<PathBuf> {
     let found = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(path);
@@ -60,7 +75,9 @@ pub(crate) fn corpus(test: &str, path: &str) -> Option<PathBuf> {
 
 /// A command that runs the real OPA. Reports a skip if there is none.
 pub(crate) fn opa(test: &str) -> Option<Command> {
-    if Command::new("opa").arg("help").output().is_err() {
+    static IS_ABSENT: LazyLock<bool> =
+        LazyLock::new(|| Command::new("opa").arg("help").output().is_err());
+    if *IS_ABSENT {
         return skip(test, "opa is not on the PATH");
     }
     Some(Command::new("opa"))

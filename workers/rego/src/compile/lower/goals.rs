@@ -15,7 +15,7 @@ use crate::{
 
 impl<'l, 'p> Lowering<'_, 'l, '_, 'p> {
     pub(super) fn goal(&mut self, goal: &'l Goal<'p>) -> Attempt {
-        self.linker.cx.meter.charge(TERM_COST)?;
+        self.linker.cx.meter.charge(TERM_COST * (1 + goal.with.len()))?;
         if goal.with.is_empty() {
             return self.fetch_and_test(&goal.fetches, &goal.test);
         }

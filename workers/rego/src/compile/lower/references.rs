@@ -119,9 +119,9 @@ impl<'l, 'p> Lowering<'_, 'l, '_, 'p> {
                 let message = format!("function {} is used without being called", function.name());
                 return Err(Problem::invalid(at, message).into());
             }
-            Some(nested) if nested.kind == Kind::Nested => self.specialise(group, keys),
+            Some(nested) if nested.kind == Kind::Nested => self.specialise(group, keys)?,
             Some(flat) if flat.kind.is_partial() => {
-                self.specialise(group, keys.get(..1).unwrap_or_default())
+                self.specialise(group, keys.get(..1).unwrap_or_default())?
             }
             _ => group,
         };
@@ -130,19 +130,21 @@ impl<'l, 'p> Lowering<'_, 'l, '_, 'p> {
     }
 
     /// The rule that computes only so much of `group` as can match the constants in `keys`.
-    fn specialise(&mut self, group: RuleId, keys: &'l [Plain<'p>]) -> RuleId {
+    fn specialise(&mut self, group: RuleId, keys: &'l [Plain<'p>]) -> Attempt<RuleId> {
         let linker = &mut *self.linker;
         let is_affordable = linker.specialised_size < MAX_SPECIALISED_SIZE;
         if self.is_trial || !is_affordable || !keys.iter().any(has_constant) {
-            return group;
+            return Ok(group);
         }
-        *linker.specialised.entry((group, describe(keys))).or_insert_with(|| {
+        let description = describe(keys);
+        linker.cx.meter.charge(description.len())?;
+        Ok(*linker.specialised.entry((group, description)).or_insert_with(|| {
             let branches = linker.definitions.get(group.0).into_iter().flatten();
             let variables = branches.flat_map(|it| &it.branches).map(|it| it.variables.len() + 1);
             linker.specialised_size += variables.sum::<usize>();
             linker.requests.push((group, keys));
             RuleId(linker.requests.len() - 1)
-        })
+        }))
     }
 
     /// A reference into `data` that is followed while the program runs.

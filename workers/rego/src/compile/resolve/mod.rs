@@ -6,6 +6,8 @@ mod scope; // Which variable a name stands for.
 mod terms;
 mod with;
 
+use std::collections::hash_map::Entry;
+
 use foldhash::{HashMap, HashMapExt};
 
 use self::scope::{Declaration, Scope};
@@ -63,9 +65,15 @@ pub(super) fn resolve<'s, 'p>(
     let mut globals_by_module = HashMap::new();
     let mut resolve_member = |member: Member<'s>, definitions: &mut Vec<_>| -> Compiled<()> {
         let Member { source, rule, keys } = member;
-        let globals = globals_by_module.entry(std::ptr::from_ref(source)).or_insert_with(|| {
-            globals(source, rule_names.get(source.syntax.package.as_slice()).into_iter().flatten())
-        });
+        let globals = match globals_by_module.entry(std::ptr::from_ref(source)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(vacant) => {
+                let package = source.syntax.package.as_slice();
+                let names = rule_names.get(package).map_or([].as_slice(), Vec::as_slice);
+                cx.meter.allocate(names.len() * (package.len() + 6) * size_of::<&str>())?;
+                vacant.insert(globals(source, names))
+            }
+        };
         if !rule.args.is_empty() && !keys.is_empty() {
             return Err(Problem::invalid(rule.at, "a function's name must be constant strings"));
         }
@@ -105,12 +113,10 @@ pub(super) fn resolve<'s, 'p>(
     Ok(groups)
 }
 
-fn globals<'n, 's: 'n>(
-    source: &'s Source<'s>,
-    rule_names: impl Iterator<Item = &'n &'s str>,
-) -> Globals<'s> {
+fn globals<'s>(source: &'s Source<'s>, rule_names: &[&'s str]) -> Globals<'s> {
     let package = source.syntax.package.iter().map(String::as_str);
     let rules = rule_names
+        .iter()
         .map(|name| (*name, ["data"].into_iter().chain(package.clone()).chain([*name]).collect()));
     let imports = source
         .syntax
