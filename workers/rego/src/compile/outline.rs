@@ -170,11 +170,11 @@ impl Member<'_> {
         }
     }
 
-    pub(super) fn error(&self, problem: Box<Problem>) -> CompileError {
-        self.source.error(self.rule, *problem)
+    pub(super) fn error(&self, problem: Problem) -> CompileError {
+        self.source.error(self.rule, problem)
     }
 
     fn conflict(&self, message: String) -> CompileError {
-        self.error(Problem::new(self.rule.at, CompileErrorKind::Conflict, message))
+        self.error(*Problem::new(self.rule.at, CompileErrorKind::Conflict, message))
     }
 }

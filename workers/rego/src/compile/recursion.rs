@@ -49,7 +49,7 @@ pub(super) fn check(outline: &Outline, rules: &[Dependencies]) -> Result<(), Com
                 let names = Vec::from_iter(groups.iter().chain([first]).map(|group| group.name()));
                 let message = format!("rule {} is recursive: {}", first.name(), names.join(" -> "));
                 let at = first.first.rule.at;
-                return Err(first.first.error(Problem::new(
+                return Err(first.first.error(*Problem::new(
                     at,
                     CompileErrorKind::Recursion,
                     message,

@@ -11,7 +11,7 @@ use crate::{
 
 /// How deep loops, nested bodies and rules may run within one another. It fits a stack of 2 MiB in
 /// an unoptimised build, with room left to compare the deepest values.
-const MAX_NESTING: usize = 300;
+const MAX_NESTING: usize = 200;
 
 /// Why an evaluation ends. It fits a register, so an error's words are kept in the [`Machine`].
 #[derive(Clone, Copy)]

@@ -91,7 +91,7 @@ fn the_deepest_evaluation_fits_the_stack() {
         "r#(_) if t#.u\nt#.u.v if r@(1)",
     ] {
         let mut endings = Vec::new();
-        for length in [70, 99, 149, 298, 2000] {
+        for length in [45, 65, 98, 197, 400] {
             let link = |at: usize, next: usize| {
                 link.replace('#', &at.to_string()).replace('@', &next.to_string())
             };
@@ -99,7 +99,7 @@ fn the_deepest_evaluation_fits_the_stack() {
             endings.push(match run(V1, &rules, &json!(1)) {
                 Outcome::Value(_) => true,
                 Outcome::Error(EvalError::Failed(message)) => {
-                    assert!(message.ends_with("loops and rules nest more than 300 levels deep"));
+                    assert!(message.ends_with("loops and rules nest more than 200 levels deep"));
                     false
                 }
                 other => panic!("{other:?}"),

@@ -110,7 +110,7 @@ impl<'l, 's, 'p> Linker<'l, 's, 'p> {
             let head = Head { kind, prefix, definition, wanted, yields };
             let blocks = definition.branches.iter().map(|branch| self.branch(&head, branch));
             let blocks = blocks.filter_map(Result::transpose).collect::<Compiled<Box<[_]>>>();
-            blocks.map_err(|problem| definition.member.error(problem))
+            blocks.map_err(|problem| definition.member.error(*problem))
         };
         let mut definitions = Vec::new();
         for part in &parts {

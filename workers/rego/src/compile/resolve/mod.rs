@@ -102,7 +102,7 @@ pub(super) fn resolve<'s, 'p>(
     for group in &outline.groups {
         let mut definitions = Vec::new();
         for member in &group.members {
-            resolve_member(*member, &mut definitions).map_err(|problem| member.error(problem))?;
+            resolve_member(*member, &mut definitions).map_err(|problem| member.error(*problem))?;
         }
         groups.push(definitions);
     }

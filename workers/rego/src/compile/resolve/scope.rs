@@ -6,7 +6,7 @@ use super::Resolver;
 use crate::{
     compile::{
         error::{Compiled, Problem},
-        goal::{Body, Goal, Origin, Replacements, Var, Variable},
+        goal::{Body, Goal, Origin, Var, Variable},
     },
     syntax::ast::{Expr, ExprKind, Position, Term, TermKind},
 };
@@ -173,7 +173,7 @@ impl<'r, 's, 'p> Resolver<'r, 's, 'p> {
     ) -> Compiled<(Body<'p>, T)> {
         let outer = std::mem::replace(&mut self.scope, Scope::new(body));
         self.outer_scopes.push(outer);
-        let with = std::mem::replace(&mut self.with, Replacements::default());
+        let with = std::mem::take(&mut self.with);
         let resolved = resolve(self)?;
         self.with = with;
         let outer = self.outer_scopes.pop().unwrap_or_else(|| Scope::new(&[]));
