@@ -66,6 +66,10 @@ fn run(case: &Json) -> Outcome {
 fn is_expected(case: &Json, outcome: &Outcome) -> bool {
     match (outcome, case["want_error_code"].as_str()) {
         (Outcome::Error(EvalError::Failed(message)), Some(code)) => message.contains(code),
+        // A few cases expect a built-in function to fail, and name no code.
+        (_, None) if case["strict_error"] == true && case["want_result"].is_null() => {
+            matches!(outcome, Outcome::Error(EvalError::Failed(_)))
+        }
         (Outcome::Value(answers), None) => {
             let sorts = case["sort_bindings"] == true;
             normal_answers(answers, sorts) == normal_answers(&case["want_result"], sorts)
