@@ -85,11 +85,13 @@ impl Pattern {
     }
 
     /// The length of the pattern's source, in characters.
+    #[inline]
     pub fn length(&self) -> usize {
         self.length
     }
 
     /// Roughly the memory that the pattern holds.
+    #[inline]
     pub fn bytes(&self) -> usize {
         self.bytes
     }
@@ -103,6 +105,7 @@ impl Pattern {
         self.bytes + self.forward.largest_cache.load(Relaxed) + backward + capturing
     }
 
+    #[inline]
     pub fn is_match(&self, meter: &mut CostMeter, text: &str) -> Result<bool, SearchError> {
         Ok(self.forward.run(meter, None, text.bytes(), None, true)?.is_some())
     }
@@ -158,6 +161,7 @@ impl Automaton {
     }
 
     /// How many of `bytes` match. `before` and `after` are their neighbours, for `^`, `$` and `\b`.
+    #[inline]
     fn run(
         &self,
         meter: &mut CostMeter,

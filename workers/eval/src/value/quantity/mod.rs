@@ -42,6 +42,7 @@ impl From<i64> for Quantity {
 }
 
 impl Quantity {
+    #[inline]
     pub fn parse(text: &str) -> Result<Quantity, &'static str> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
         let (whole, rest) = leading_digits(unsigned);
@@ -59,6 +60,7 @@ impl Quantity {
         Ok(if text.starts_with('-') { magnitude.negated() } else { magnitude })
     }
 
+    #[inline]
     fn from_parts(whole: &str, fraction: &str, suffix: Suffix) -> Quantity {
         let mut significant = whole.bytes().chain(fraction.bytes()).skip_while(|d| *d == b'0');
         let kept = significant.by_ref().take(MAX_DIGITS);
@@ -117,6 +119,7 @@ impl Quantity {
         Some(Quantity { digits, exponent, ..self })
     }
 
+    #[inline]
     pub fn negated(self) -> Quantity {
         Quantity { digits: self.digits.saturating_neg(), ..self }
     }
@@ -126,6 +129,7 @@ impl Quantity {
             .or_else(|| self.without_trailing_zeros().sum(other.without_trailing_zeros()))
     }
 
+    #[inline]
     fn sum(self, other: Quantity) -> Option<Quantity> {
         let is_compact = self.is_compact && other.is_compact;
         if self.digits == 0 || other.digits == 0 {
@@ -139,6 +143,7 @@ impl Quantity {
         Some(Quantity { digits, exponent, is_compact })
     }
 
+    #[inline]
     pub fn compare(&self, other: &Quantity) -> Ordering {
         let exponent = self.exponent.min(other.exponent);
         match (self.rounded_to(exponent), other.rounded_to(exponent)) {
@@ -149,6 +154,7 @@ impl Quantity {
         }
     }
 
+    #[inline]
     pub fn sign(&self) -> i64 {
         self.digits.signum() as i64
     }
@@ -175,6 +181,7 @@ impl Quantity {
 }
 
 impl Suffix {
+    #[inline]
     fn parse(text: &str) -> Option<Suffix> {
         if let Some(step) = DECIMAL_SUFFIXES.iter().position(|known| *known == text) {
             return Some(Suffix::PowerOfTen(NANO + 3 * step as i64));
@@ -188,6 +195,7 @@ impl Suffix {
     }
 }
 
+#[inline]
 fn leading_digits(text: &str) -> (&str, &str) {
     text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
 }
