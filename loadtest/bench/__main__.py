@@ -24,6 +24,7 @@ PARTS = [
     "images",
     "capacity",
     "lookups",
+    "gatekeeper",
     "scan",
     "check",
 ]

@@ -3,6 +3,7 @@
 import re
 import ssl
 from dataclasses import dataclass
+from pathlib import Path
 
 from client import Client, Json, Reply
 from processes import Process, free_port, require
@@ -125,7 +126,7 @@ def start_floor(run: Run) -> Server:
     return floor
 
 
-def start_opa(run: Run) -> Server:
+def start_opa(run: Run, rego: list[Path], *flags: str) -> Server:
     port, certificate = free_port(), run.certificate
     process = run.box.start(
         "opa",
@@ -133,7 +134,8 @@ def start_opa(run: Run) -> Server:
         f"--addr=127.0.0.1:{port}",
         f"--tls-cert-file={certificate.path}",
         f"--tls-private-key-file={certificate.key}",
-        *map(str, run.workload.rego),
+        *flags,
+        *map(str, rego),
     )
     opa = Server("OPA", process, port, "/", certificate.trust)
     process.until("OPA", lambda: opa.client().get("/health").status == 200)

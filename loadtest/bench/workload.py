@@ -30,8 +30,8 @@ class Workload:
         require(bool(files), f"{folder} has no policies.yaml or policies.txt")
         violations = folder / "violations.json"
         return Workload(
-            objects=_read_yaml(files),
-            pod=_read_yaml([folder / "pod.yaml"])[0],
+            objects=read_yaml(files),
+            pod=read_yaml([folder / "pod.yaml"])[0],
             review=json.loads((folder / "review.json").read_text()),
             rego=sorted(folder.glob("*.rego")),
             violations=json.loads(violations.read_text())
@@ -108,7 +108,7 @@ def documents(objects: list[Json]) -> str:
     return "".join(f"---\n{json.dumps(item)}\n" for item in objects)
 
 
-def _read_yaml(files: list[Path]) -> list[Json]:
+def read_yaml(files: list[Path]) -> list[Json]:
     # Python has no YAML parser; an empty local patch makes kubectl one.
     with Sandbox() as box:
         text = box.output(

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::builder::FalseyValueParser;
 use usher_proto::crd;
 use usher_workers::formats::gatekeeper::{Kind, definitions};
 
@@ -11,7 +12,7 @@ use super::output::print;
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Print those of Gatekeeper's kinds instead, for a cluster that has lost them or never had them
-    #[arg(long)]
+    #[arg(long, env = "USHER_OF_GATEKEEPER", value_parser = FalseyValueParser::new())]
     of_gatekeeper: bool,
 }
 

@@ -64,7 +64,7 @@ def latency_against_load(run: Run, servers: list[Server], full: list[Sample]) ->
 def measure(run: Run) -> None:
     workload = run.workload
     usher = start_usher(run, workload.objects)
-    peers = [start_opa(run)] if workload.rego else []
+    peers = [start_opa(run, workload.rego)] if workload.rego else []
     if not peers:
         note("OPA is left out: this workload has no Rego.")
     baselines = []
