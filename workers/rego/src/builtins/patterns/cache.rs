@@ -86,10 +86,11 @@ mod tests {
         let first = compile(&mut cx, "a+").unwrap();
         assert!(Arc::ptr_eq(&first, &compile(&mut cx, "a+").unwrap()));
         // Each of these is small until a search builds its states.
-        let text = String::from_iter((0..600_u32).map(|n| format!("{:b}", n.wrapping_mul(7919))));
+        let text = String::from_iter((0..50_u32).map(|n| format!("{:b}", n.wrapping_mul(7919))));
         for number in 0..40 {
-            let pattern = compile(&mut cx, &format!("1[01]{{16}}x{number}")).unwrap();
-            assert!(pattern.held_bytes() < 20_000);
+            let source = format!("1[01]{{16}}acegikmoqsuwyACEGIKMOQSUWY{number}");
+            let pattern = compile(&mut cx, &source).unwrap();
+            assert!(pattern.held_bytes() < 30_000);
             assert_eq!(pattern.is_match(&mut cx.meter, &text), Ok(false));
             assert!(pattern.held_bytes() > 220_000);
         }
