@@ -16,6 +16,7 @@ use usher_workers::{
 use super::{
     Replica, changed,
     exceptions::usable,
+    gatekeeper::Assembly,
     informers::{Informers, LOADING_PAUSE, until_loaded},
     policies::Policies,
     published::Published,
@@ -62,14 +63,14 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
     loop {
         let mut rest = Duration::ZERO;
         let mut source = PolicySource::default();
+        let assembly = gatekeeper.borrow_and_update().clone().unwrap_or_default();
         let version = {
             let stored = stored.borrow_and_update();
-            report_broken(&stored, replica);
+            report_broken(&stored, &assembly, replica);
             let enforced = stored.all.values().filter_map(|policy| policy.enforced.as_ref());
             source.policies.extend(enforced.map(|(policy, _)| policy.clone()));
             stored.version
         };
-        let assembly = gatekeeper.borrow_and_update().clone().unwrap_or_default();
         source.policies.extend_from_slice(&assembly.policies);
         let from_files = files.borrow_and_update().clone();
         let mut source = source.and(from_files);
@@ -165,10 +166,11 @@ async fn read_new_schemas(
 }
 
 /// Shows the policies that do not compile, in a metric and in this replica's Lease.
-fn report_broken(stored: &Policies, replica: &Replica) {
+fn report_broken(stored: &Policies, gatekeeper: &Assembly, replica: &Replica) {
     let broken = || stored.all.iter().filter(|(_, policy)| policy.error.is_some());
     for (state, is_enforced) in [("outdated", true), ("unenforced", false)] {
-        let count = broken().filter(|(_, policy)| policy.enforced.is_some() == is_enforced).count();
+        let own = broken().map(|(_, policy)| policy.enforced.is_some());
+        let count = own.chain(gatekeeper.broken.clone()).filter(|it| *it == is_enforced).count();
         replica.metrics.policies_broken.with_label_values(&[state]).set(count as i64);
     }
     let names = broken().map(|((_, name), _)| name.clone()).take(MAX_LISTED_POLICIES).collect();

@@ -16,6 +16,8 @@ pub(crate) struct Assembly {
     /// The digest of the objects that it is made from.
     pub(crate) digest: String,
     pub(crate) policies: Vec<Arc<Policy>>,
+    /// For each object that does not run as it is stored, whether an earlier version of it does.
+    pub(crate) broken: Vec<bool>,
     /// The outcome of each object that has been read, by its `source`.
     outcomes: HashMap<String, Outcome>,
 }
@@ -55,7 +57,11 @@ impl Assembly {
                 Outcome { policies: own.policies, warnings, error: error.map(|it| it.to_string()) };
             this.outcomes.insert(source.clone(), outcome);
         }
-        this
+        let state_of = |stored: &Arc<Stored>| {
+            let runs = this.outcome_of(stored).is_some_and(|outcome| outcome.error.is_none());
+            (!runs || stored.error.is_some()).then_some(runs)
+        };
+        Self { broken: listings.all().filter_map(state_of).collect(), ..this }
     }
 
     /// `None` if the object is newer than this assembly, or has never been read.

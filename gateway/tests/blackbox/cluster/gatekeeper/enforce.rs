@@ -227,5 +227,6 @@ async fn an_outage_refuses_only_what_matches_and_the_last_good_version_survives_
         "the last version that compiled is still enforced",
     );
     api.until_problem("ConstraintTemplate/labels is not ready").await;
+    assert_eq!(usher.replicas[0].metric(r#"usher_policies_broken{state="outdated"}"#).await, 1.0);
     assert_contains(&api.until_pod_gets(403, "default", &bad_pod()).await.text, "[team] no team");
 }
