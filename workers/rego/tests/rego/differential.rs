@@ -134,7 +134,7 @@ impl Answers {
         let text = format!("package {package}\n{}", generated.text);
         let compiled = Program::compile(&[Module { name: package, text: &text }], version);
         if let Some(refusal) = self.refusals.get(package) {
-            return check_refusal(refusal, compiled.err()).map(|sort| vec![sort]);
+            return check_refusal(refusal, &text, compiled.err()).map(|sort| vec![sort]);
         }
         let program = compiled.map_err(|error| format!("OPA loads it, but {error}"))?;
         let input = Document::from_value(&generated.input).unwrap();
@@ -156,21 +156,27 @@ impl Answers {
                 {
                     Ok("error")
                 }
-                (Err(theirs), _) if theirs.contains("must") => Ok(ERROR_ORDER),
-                (_, Outcome::Error(error)) if error.to_string().contains("must") => Ok(ERROR_ORDER),
-                (theirs, ours) => Err(format!("{rule} is {theirs:?} in OPA, but {ours:?}")),
+                (theirs, ours) => {
+                    let difference = format!("{rule} is {theirs:?} in OPA, but {ours:?}");
+                    println!("{package}: {difference}");
+                    if difference.contains(" must ") { Ok(ERROR_ORDER) } else { Err(difference) }
+                }
             }
         };
         generated.outputs.iter().map(check_rule).collect()
     }
 }
 
-fn check_refusal(theirs: &Json, ours: Option<CompileError>) -> Result<&'static str, String> {
+fn check_refusal(
+    theirs: &Json,
+    text: &str,
+    ours: Option<CompileError>,
+) -> Result<&'static str, String> {
     let message = theirs["message"].as_str().unwrap();
+    // With the newer `not`, OPA finds variables unsafe that have values.
     let is_only_checked_by_opa = theirs["code"] == "rego_type_error"
-        || ["unused", "is undeclared", "expression is unsafe"]
-            .iter()
-            .any(|end| message.ends_with(end));
+        || text.contains("future.keywords.not") && message.ends_with("is unsafe")
+        || ["unused", "is undeclared"].iter().any(|end| message.ends_with(end));
     match ours {
         Some(_) => Ok("refused"),
         None if is_only_checked_by_opa => Ok("refused by OPA only"),

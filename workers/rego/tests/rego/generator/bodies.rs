@@ -35,6 +35,8 @@ impl Generator {
         }
         if is_shuffled {
             self.rng.shuffle(&mut lines);
+            // OPA may run an `every` before a later line has bound its domain, and it then fails.
+            lines.sort_by_key(|line| line.starts_with("every"));
         }
         lines.join(separator)
     }
