@@ -1,11 +1,14 @@
 //! Computes rules and functions from their definitions.
 
-use super::machine::{Frame, Machine, Run};
+use super::machine::{Abort, Frame, Machine, Run};
 use crate::{
-    program::{Kind, Rule, RuleId, Slot, Step},
+    program::{Kind, Operand, Rule, RuleId, Slot, Step},
     syntax::ast::Collection,
     value::{Value, equal},
 };
+
+/// How many keys of a partial rule are computed one by one.
+const LOOKUPS_BEFORE_WHOLE: i64 = 3;
 
 impl<'a> Machine<'a> {
     #[inline(never)]
@@ -16,23 +19,60 @@ impl<'a> Machine<'a> {
 
     /// The value of a rule, which is computed once in each scope. A function has none.
     pub(super) fn rule(&mut self, id: RuleId) -> Run<Option<Value<'a>>> {
-        let place = self.scope.cache_start + id.0;
-        if let Some(Some(known)) = self.cache.get(place) {
-            return Ok(*known);
+        if let Some(known) = self.cached(id) {
+            return Ok(known);
         }
         let rule = self.code.rules.get(id.0).filter(|rule| !rule.kind.is_function());
         let Some(rule) = rule else { return Ok(None) };
         let frame = self.spare_frame(rule.slots)?;
         let value = self.compute(rule, frame)?;
         // The outermost rule is seldom asked for again, so the cache does not grow for it.
-        while self.nesting > 0 && self.cache.len() <= place {
+        if self.nesting > 0 {
+            self.keep(id, value)?;
+        }
+        Ok(value)
+    }
+
+    fn cached(&self, rule: RuleId) -> Option<Option<Value<'a>>> {
+        self.cache.get(self.scope.cache_start + rule.0).copied().flatten()
+    }
+
+    fn keep(&mut self, rule: RuleId, value: Option<Value<'a>>) -> Run<()> {
+        let place = self.scope.cache_start + rule.0;
+        while self.cache.len() <= place {
             self.cx.meter.work(1)?;
             self.cx.push(&mut self.cache, None)?;
         }
         if let Some(known) = self.cache.get_mut(place) {
             *known = Some(value);
         }
-        Ok(value)
+        Ok(())
+    }
+
+    /// Computes a partial rule key by key, as OPA does, until it seems cheaper to compute the whole.
+    /// Meanwhile the part's place in the cache counts the lookups.
+    #[inline(never)]
+    pub(super) fn part_step(
+        &mut self,
+        frame: Frame,
+        [whole, part]: [RuleId; 2],
+        args: &[Operand<'a>],
+        into: Slot,
+    ) -> Run<bool> {
+        if let Some(known) = self.cached(whole) {
+            return Ok(self.put(frame, into, known));
+        }
+        let lookups = if let Some(Some(Value::Int(count))) = self.cached(part) { count } else { 0 };
+        self.keep(part, Some(Value::Int(lookups + 1)))?;
+        if lookups == LOOKUPS_BEFORE_WHOLE {
+            let start = self.yielded.len();
+            match self.rule_step(frame, whole, into) {
+                // The error may belong to a key that is never wanted.
+                Err(Abort::Failed) => self.drop_error(start),
+                passes => return passes,
+            }
+        }
+        self.function_step(frame, part, args, into)
     }
 
     /// Runs `rule` in a spare frame, which holds its arguments if it is a function.

@@ -60,6 +60,9 @@ impl<'a> Machine<'a> {
                     self.build(frame, *collection, items, *into)
                 }
                 Step::Rule { rule, into } => self.rule_step(frame, *rule, *into),
+                Step::Part { whole, part, args, into } => {
+                    self.part_step(frame, [*whole, *part], args, *into)
+                }
                 Step::Data { path, into } => self.data_step(frame, step, path, *into),
                 Step::Builtin { builtin, args, into } => {
                     self.builtin_step(frame, builtin, args, *into)

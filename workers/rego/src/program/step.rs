@@ -85,6 +85,13 @@ pub(crate) enum Step<'p> {
         rule: RuleId,
         into: Slot,
     },
+    /// The value of the partial rule `whole`, or at least its `part` for the keys in `args`.
+    Part {
+        whole: RuleId,
+        part: RuleId,
+        args: Box<[Operand<'p>]>,
+        into: Slot,
+    },
     /// The document at a path under `data`, whether rules, the store or `with` provide it.
     Data {
         path: Box<[Operand<'p>]>,

@@ -84,6 +84,13 @@ fn a_constant_key_does_not_reach_another_keys_conflict() {
 }
 
 #[test]
+fn a_variable_key_does_not_reach_another_keys_conflict() {
+    let rules = r#"q[item.key] := item.value if some item in [{"key": k % 9, "value": k} | some k in numbers.range(0, 9)]
+        p := [q[k] | some k in numbers.range(1, 8)]"#;
+    gives(rules, json!([1, 2, 3, 4, 5, 6, 7, 8]));
+}
+
+#[test]
 fn a_body_that_opas_index_skips_raises_no_error() {
     let with = |test: &str| format!("{CONFLICT}p contains 1 if {{ f(2); {test} }}");
     for test in [r#"input.kind == "Service""#, "input.absent > 1", "input.list[7] == 1"] {

@@ -122,6 +122,27 @@ fn comprehensions_within_loops_are_not_quadratic() {
 }
 
 #[test]
+fn a_partial_rule_is_computed_for_one_key_or_for_all_as_is_cheaper() {
+    let inventory = Inventory::new();
+    let common = "all := [o | o := data.inventory.namespace[_][_].Ingress[_]]";
+    let one_key = r#"rivals[name] contains b.metadata.name if {
+            some a in all
+            name := a.metadata.name
+            some b in all
+            a.spec == b.spec
+        }
+        p := count(rivals[input])"#;
+    let all_keys = "names contains o.metadata.name if some o in all
+        p := count([o | some o in all; names[o.metadata.name]])";
+    for (rules, expected) in [(one_key, 2), (all_keys, OBJECTS)] {
+        let program = compile(Version::V1, &format!("{common}\n{rules}")).unwrap();
+        let (outcome, cost) = inventory.evaluate(&program, "p", &json!("ingress-7"));
+        assert_eq!(outcome, Outcome::Value(json!(expected)), "{rules}");
+        assert!(cost < BUDGET / 20, "{rules}: {cost}");
+    }
+}
+
+#[test]
 fn an_indexed_comprehension_keeps_its_order() {
     let rules = "rows := [[n % 7, n] | some n in numbers.range(700, 1)]
         p := [group | some key in numbers.range(0, 7); group := [r[1] | some r in rows; r[0] == key]]";

@@ -58,7 +58,8 @@ impl<'l, 'p> Lowering<'_, 'l, '_, 'p> {
         let start = self.mark();
         for fetch in fetches {
             let value = self.fetch(&fetch.source)?;
-            self.bind(fetch.into, value);
+            // A reference to this rule may have given the head's term a value already.
+            self.matches(&Plain::Var(fetch.into), value)?;
         }
         match test {
             Test::Holds(term) => self.operand(term).map(|value| self.holds(value)),

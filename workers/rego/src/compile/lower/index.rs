@@ -97,6 +97,7 @@ fn operands<'p>(step: &Step<'p>) -> Option<(Vec<Operand<'p>>, Vec<Slot>)> {
         | Step::Build { items: reads, into, .. }
         | Step::Builtin { args: reads, into, .. }
         | Step::Prepared { args: reads, into, .. }
+        | Step::Part { args: reads, into, .. }
         | Step::Function { args: reads, into, .. }
         | Step::Replaceable { args: reads, into, .. } => {
             (Some(reads).filter(|reads| reads.len() <= MAX_STEPS)?.to_vec(), vec![*into])

@@ -1,18 +1,15 @@
 //! Makes steps of goals.
-//!
-//! A partial rule is compiled whole, and again for each set of constants that references to it
-//! hold. For `violations[{"field": "containers", "msg": msg}]`, as in OPA, the bodies then start
-//! with their `field` bound, and do not compute what the reference would discard.
 
 mod body; // The order of goals, and their variables' slots.
 mod goals;
 mod index;
+mod partial;
 mod references;
 mod unify;
 
 use foldhash::{HashMap, HashMapExt};
 
-use self::body::Lowering;
+use self::{body::Lowering, partial::Request};
 use super::{
     CompileError,
     error::Compiled,
@@ -41,9 +38,9 @@ struct Linker<'l, 's, 'p> {
     outline: &'l Outline<'s, 'p>,
     definitions: &'l [Vec<Definition<'s, 'p>>],
     targets: &'l [Target<'p>],
-    /// The rules to compile, indexed by [`RuleId`]: a group, and the keys that are asked of it.
-    requests: Vec<(RuleId, &'l [Plain<'p>])>,
-    /// The rules that are compiled for constants, by their group and the text of the constants.
+    /// The rules to compile, indexed by [`RuleId`].
+    requests: Vec<Request<'p>>,
+    /// The rules that are compiled for known keys, by their group and a text of the keys.
     specialised: HashMap<(RuleId, String), RuleId>,
     specialised_size: usize,
     /// The numbers that stand for paths under `input`.
@@ -66,7 +63,9 @@ pub(super) fn lower<'s, 'p>(
         outline,
         definitions,
         targets,
-        requests: (0..outline.groups.len()).map(|group| (RuleId(group), [].as_slice())).collect(),
+        requests: (0..outline.groups.len())
+            .map(|group| Request { group: RuleId(group), keys: Vec::new(), arguments: 0 })
+            .collect(),
         specialised: HashMap::new(),
         specialised_size: 0,
         input_parents: HashMap::new(),
@@ -74,12 +73,12 @@ pub(super) fn lower<'s, 'p>(
         slots: 0,
     };
     let mut lowered = Lowered { rules: Vec::new(), dependencies: Vec::new() };
-    while let Some(&(id, wanted)) = linker.requests.get(lowered.rules.len())
-        && let Some(group) = outline.groups.get(id.0)
+    while let Some(request) = linker.requests.get(lowered.rules.len()).cloned()
+        && let Some(group) = outline.groups.get(request.group.0)
     {
-        lowered.rules.push(linker.rule(id, group, wanted)?);
+        lowered.rules.push(linker.rule(&request, group)?);
         let rules = std::mem::take(&mut linker.needed);
-        lowered.dependencies.push(Dependencies { group: id, rules });
+        lowered.dependencies.push(Dependencies { group: request.group, rules });
     }
     Ok(lowered)
 }
@@ -88,15 +87,10 @@ pub(super) fn lower<'s, 'p>(
 type Part<'l, 's, 'p> = (Vec<Plain<'p>>, &'l Definition<'s, 'p>);
 
 impl<'l, 's, 'p> Linker<'l, 's, 'p> {
-    fn rule(
-        &mut self,
-        id: RuleId,
-        group: &Group,
-        wanted: &[Plain<'p>],
-    ) -> Result<Rule<'p>, CompileError> {
+    fn rule(&mut self, request: &Request<'p>, group: &Group) -> Result<Rule<'p>, CompileError> {
         let kind = group.kind;
         let mut parts = Vec::new();
-        self.add_parts(id, &[], &mut parts);
+        self.add_parts(request.group, &[], &mut parts);
         if let Some(node) = self.outline.root.find(group.path.iter().copied())
             && kind == Kind::Nested
         {
@@ -107,7 +101,7 @@ impl<'l, 's, 'p> Linker<'l, 's, 'p> {
         let (defaults, parts): (Vec<_>, Vec<_>) = parts.into_iter().partition(is_default);
         let constant = common_constant(&parts).filter(|_| !kind.is_partial());
         let mut lower_part = |(prefix, definition): &Part<'l, 's, 'p>, yields: bool| {
-            let head = Head { kind, prefix, definition, wanted, yields };
+            let head = Head { kind, prefix, definition, request, yields };
             let blocks = definition.branches.iter().map(|branch| self.branch(&head, branch));
             let blocks = blocks.filter_map(Result::transpose).collect::<Compiled<Box<[_]>>>();
             blocks.map_err(|problem| definition.member.error(*problem))
@@ -168,8 +162,11 @@ impl<'l, 's, 'p> Linker<'l, 's, 'p> {
             RuleKind::Default => Leaf::Default,
         };
         let mut lowering = Lowering::new(self, branch)?;
+        for _ in 0..head.request.arguments {
+            lowering.new_slot();
+        }
         let offered = keys.iter().chain((leaf == Leaf::Member).then_some(&value));
-        for (offered, wanted) in offered.zip(head.wanted) {
+        for (offered, wanted) in offered.zip(&head.request.keys) {
             if !lowering.assume(offered, wanted)? {
                 return Ok(None);
             }
@@ -180,7 +177,8 @@ impl<'l, 's, 'p> Linker<'l, 's, 'p> {
             }
             _ => keys.into_iter().chain([value]).collect(),
         };
-        let mut block = lowering.block(&branch.body, head.yields.then_some(&yielded))?;
+        let body = lowering.block(&branch.body, head.yields.then_some(&yielded))?;
+        let mut block: Block = lowering.steps.into_iter().chain(body).collect();
         if head.kind == Kind::Set {
             forgo_order(&mut block);
         }
@@ -193,7 +191,7 @@ struct Head<'h, 's, 'p> {
     kind: Kind,
     prefix: &'h [Plain<'p>],
     definition: &'h Definition<'s, 'p>,
-    wanted: &'h [Plain<'p>],
+    request: &'h Request<'p>,
     yields: bool,
 }
 

@@ -8,13 +8,9 @@ use crate::{
         goal::{Plain, Root},
     },
     program::{Kind, Node, Operand, Order, RuleId, Step, Target},
-    syntax::ast::{Collection, Position},
+    syntax::ast::Position,
     value::Value,
 };
-
-/// How much code may be compiled again for constants, counted in branches and variables. Further
-/// references use the whole of a partial rule.
-const MAX_SPECIALISED_SIZE: usize = 100_000;
 
 /// The shortest path under `input` that is worth remembering for the next reference: policies read
 /// one field of `input.review.object.spec` after another.
@@ -113,38 +109,21 @@ impl<'l, 'p> Lowering<'_, 'l, '_, 'p> {
         }))
     }
 
-    fn rule(&mut self, at: Position, group: RuleId, keys: &'l [Plain<'p>]) -> Attempt<Operand<'p>> {
-        let rule = match self.linker.outline.groups.get(group.0) {
+    fn rule(&mut self, at: Position, rule: RuleId, keys: &[Plain<'p>]) -> Attempt<Operand<'p>> {
+        match self.linker.outline.groups.get(rule.0) {
             Some(function) if function.kind.is_function() => {
                 let message = format!("function {} is used without being called", function.name());
-                return Err(Problem::invalid(at, message).into());
+                Err(Problem::invalid(at, message).into())
             }
-            Some(nested) if nested.kind == Kind::Nested => self.specialise(group, keys)?,
+            Some(nested) if nested.kind == Kind::Nested => self.partial(rule, keys),
             Some(flat) if flat.kind.is_partial() => {
-                self.specialise(group, keys.get(..1).unwrap_or_default())?
+                self.partial(rule, keys.get(..1).unwrap_or_default())
             }
-            _ => group,
-        };
-        self.need(rule);
-        Ok(self.emit(|into| Step::Rule { rule, into }))
-    }
-
-    /// The rule that computes only so much of `group` as can match the constants in `keys`.
-    fn specialise(&mut self, group: RuleId, keys: &'l [Plain<'p>]) -> Attempt<RuleId> {
-        let linker = &mut *self.linker;
-        let is_affordable = linker.specialised_size < MAX_SPECIALISED_SIZE;
-        if self.is_trial || !is_affordable || !keys.iter().any(has_constant) {
-            return Ok(group);
+            _ => {
+                self.need(rule);
+                Ok(self.emit(|into| Step::Rule { rule, into }))
+            }
         }
-        let description = describe(keys);
-        linker.cx.meter.charge(description.len())?;
-        Ok(*linker.specialised.entry((group, description)).or_insert_with(|| {
-            let branches = linker.definitions.get(group.0).into_iter().flatten();
-            let variables = branches.flat_map(|it| &it.branches).map(|it| it.variables.len() + 1);
-            linker.specialised_size += variables.sum::<usize>();
-            linker.requests.push((group, keys));
-            RuleId(linker.requests.len() - 1)
-        }))
     }
 
     /// A reference into `data` that is followed while the program runs.
@@ -184,26 +163,4 @@ impl<'l, 'p> Lowering<'_, 'l, '_, 'p> {
             None => node.children.values().try_for_each(|child| self.need_all(child, rest)),
         }
     }
-}
-
-/// Whether `term` holds a constant, other than as the key of an object.
-fn has_constant(term: &Plain) -> bool {
-    match term {
-        Plain::Var(_) => false,
-        Plain::Constant(_) => true,
-        Plain::Composite(Collection::Object, items) => {
-            items.iter().skip(1).step_by(2).any(has_constant)
-        }
-        Plain::Composite(_, items) => items.iter().any(has_constant),
-    }
-}
-
-/// A text that is the same for terms that differ only in their variables.
-fn describe(terms: &[Plain]) -> String {
-    let describe_one = |term: &Plain| match term {
-        Plain::Var(_) => "_".to_owned(),
-        Plain::Constant(value) => format!("{value:?}"),
-        Plain::Composite(collection, items) => format!("{collection:?}({})", describe(items)),
-    };
-    Vec::from_iter(terms.iter().map(describe_one)).join(", ")
 }

@@ -2,10 +2,7 @@
 
 use super::body::{Attempt, Lowering, Stuck};
 use crate::{
-    compile::{
-        error::Compiled,
-        goal::{Plain, Var},
-    },
+    compile::goal::{Plain, Var},
     program::{Operand, Step},
     syntax::ast::Collection,
     value::{Type, Value},
@@ -97,38 +94,10 @@ impl<'p> Lowering<'_, '_, '_, 'p> {
         }
         Ok(())
     }
-
-    /// Binds the variables of a head's term to the constants in the key that a reference wants.
-    /// Returns false if the two cannot match. The variables of `wanted` are another rule's.
-    pub(super) fn assume(&mut self, offered: &Plain<'p>, wanted: &Plain<'p>) -> Compiled<bool> {
-        self.linker.cx.meter.charge(1)?;
-        match (offered, wanted) {
-            (Plain::Constant(offered), Plain::Constant(wanted)) => return Ok(offered == wanted),
-            (Plain::Var(var), Plain::Constant(value)) if self.binding(*var).is_none() => {
-                self.bind(*var, Operand::Constant(*value));
-            }
-            (Plain::Composite(collection, items), Plain::Constant(value)) => {
-                for (key, item) in keyed_items(*collection, items) {
-                    let part = value.index(&mut self.linker.cx.meter, key)?;
-                    if !part.map_or(Ok(false), |part| self.assume(item, &Plain::Constant(part)))? {
-                        return Ok(false);
-                    }
-                }
-            }
-            _ => {
-                for (offered, wanted) in paired_items(offered, wanted).unwrap_or_default() {
-                    if !self.assume(offered, wanted)? {
-                        return Ok(false);
-                    }
-                }
-            }
-        }
-        Ok(true)
-    }
 }
 
 /// The items of an array, or those of an object whose keys are constants, each with its key.
-fn keyed_items<'t, 'p>(
+pub(super) fn keyed_items<'t, 'p>(
     collection: Collection,
     items: &'t [Plain<'p>],
 ) -> Vec<(Value<'p>, &'t Plain<'p>)> {
