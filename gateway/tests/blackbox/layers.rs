@@ -49,7 +49,9 @@ fn code_of(folder: &Path, module: &str) -> String {
 
 #[test]
 fn a_module_imports_only_from_the_rows_before_its_own() {
-    for source in ["gateway/src", "workers/src", "workers/cel/src", "workers/rego/src"].map(project)
+    for source in
+        ["gateway/src", "workers/src", "workers/eval/src", "workers/cel/src", "workers/rego/src"]
+            .map(project)
     {
         let lib = std::fs::read_to_string(source.join("lib.rs")).unwrap();
         let rows = rows(&lib);

@@ -3,7 +3,6 @@
 mod json;
 mod located;
 mod pieces;
-mod scalar;
 mod spelling;
 mod text;
 mod tree;

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use granit_parser::{BufferedInput, Event, Parser, ScalarStyle, StructureStyle};
+use granit_parser::{BufferedInput, Event, Parser, ScalarStyle, StructureStyle, Tag};
 use serde_json::{Map, Value};
+use usher_eval::yaml as scalar;
 
 use super::{
     Dialect, Sink, SyntaxError,
     pieces::Piece,
-    scalar,
     spelling::{self, Separators},
     tree::{Lines, Manifest},
 };
@@ -184,6 +184,7 @@ impl<Chars: Iterator<Item = char>> Reader<'_, '_, Chars> {
                 if self.is_for_kubectl && is_plain && self.flow_depth > 0 {
                     spelling::check_flow_scalar(&value, tag.is_some(), line)?;
                 }
+                let tag = tag.as_deref().map(tag_name);
                 let value = scalar::typed(&spelling::restored(value), is_plain, tag.as_deref());
                 Node::new(value.map_err(|cause| SyntaxError::new(line, cause))?, line)
             }
@@ -307,8 +308,12 @@ impl<Chars: Iterator<Item = char>> Reader<'_, '_, Chars> {
     }
 }
 
+fn tag_name(tag: &Tag) -> String {
+    [tag.handle(), tag.suffix()].concat()
+}
+
 fn is_merge_key(key: &Event<'_>) -> bool {
-    match (key.scalar(), key.tag().map(scalar::tag_name).as_deref()) {
+    match (key.scalar(), key.tag().map(tag_name).as_deref()) {
         (Some(("<<", style)), None) => matches!(style, ScalarStyle::Plain { .. }),
         (Some(("<<", _)), Some("!" | "tag:yaml.org,2002:merge")) => true,
         _ => false,
