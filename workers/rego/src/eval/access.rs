@@ -9,7 +9,7 @@ use crate::{
 };
 
 impl<'a> Machine<'a> {
-    #[inline]
+    #[inline(never)]
     pub(super) fn input(
         &mut self,
         frame: Frame,
@@ -28,7 +28,7 @@ impl<'a> Machine<'a> {
         Ok(self.put(frame, into, of.and_then(|of| field(of, last))))
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn select(
         &mut self,
         frame: Frame,
@@ -55,7 +55,7 @@ impl<'a> Machine<'a> {
 }
 
 /// `of.a.b`
-#[inline]
+#[inline(always)]
 pub(super) fn select<'a>(of: Option<Value<'a>>, fields: &[&str]) -> Option<Value<'a>> {
     let mut value = of?;
     for name in fields {

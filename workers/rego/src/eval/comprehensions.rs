@@ -30,6 +30,9 @@ impl<'a> Machine<'a> {
     /// Takes what has been yielded since `start`, and makes a collection of it.
     pub(super) fn collect(&mut self, collection: Collection, start: usize) -> Run<Value<'a>> {
         let items = self.yielded.get(start..).unwrap_or_default();
+        if items.is_empty() && collection == Collection::Set {
+            return Ok(Value::Set(&[]));
+        }
         let collected = if collection == Collection::Object {
             let entries = items.as_chunks().0.iter().map(|[key, value]| (*key, *value));
             let entries = self.cx.collect(entries)?;

@@ -33,7 +33,7 @@ impl<'m, 'i, 'a> Text<'m, 'i, 'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, text: &str) -> Result<(), Halt> {
         self.meter.work(1)?;
         self.reserve(text.len())?;
@@ -41,7 +41,7 @@ impl<'m, 'i, 'a> Text<'m, 'i, 'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push_char(&mut self, c: char) -> Result<(), Halt> {
         self.push(c.encode_utf8(&mut [0; 4]))
     }

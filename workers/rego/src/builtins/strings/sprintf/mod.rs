@@ -22,7 +22,7 @@ pub(super) fn sprintf<'a>(
     let mut out = cx.text();
     // Room for most messages, which then need not be moved as they grow.
     out.reserve(reader.rest.len() + ARGUMENT_BYTES)?;
-    while let Some((literal, rest)) = reader.rest.split_once('%') {
+    while let Some((literal, rest)) = split_at_percent(reader.rest) {
         out.meter.work(4)?;
         out.push(literal)?;
         reader.rest = rest;
@@ -49,4 +49,10 @@ pub(super) fn sprintf<'a>(
         }
     }
     Ok(out.into_value())
+}
+
+/// `split_once('%')`, which is slow to start for texts as short as those between verbs.
+fn split_at_percent(format: &str) -> Option<(&str, &str)> {
+    let at = format.bytes().position(|byte| byte == b'%')?;
+    format.get(..at).zip(format.get(at + 1..))
 }
