@@ -56,8 +56,17 @@ pub(super) struct GatekeeperFlags {
 pub(super) const GATEKEEPER_NAMESPACE: &str = "gatekeeper-system";
 
 impl GatekeeperFlags {
-    pub(super) fn options(&self, operations: Vec<Operation>) -> GatekeeperOptions {
-        GatekeeperOptions { failure_policy: self.gatekeeper_failure_policy, operations }
+    pub(super) fn options(
+        &self,
+        operations: Vec<Operation>,
+        has_cluster: bool,
+    ) -> GatekeeperOptions {
+        let own_namespace = has_cluster.then(|| self.gatekeeper_namespace.clone());
+        GatekeeperOptions {
+            failure_policy: self.gatekeeper_failure_policy,
+            operations,
+            own_namespace,
+        }
     }
 }
 

@@ -9,7 +9,6 @@ use usher_proto::review::AdmissionResponse;
 use usher_workers::{
     admission::Review,
     formats::gatekeeper::{Kind, Object, Settings, Strictness, assemble},
-    kubernetes::field::FieldError,
     lint::{IGNORE_ANNOTATION, Linter, unless_ignored},
 };
 
@@ -21,7 +20,7 @@ use super::{
 };
 use crate::{
     api::{Api, Target},
-    cluster::Replica,
+    cluster::{Replica, gatekeeper::keeps_kind},
 };
 
 pub(crate) const GATEKEEPER_KINDS: &str = "gatekeeper-kinds";
@@ -63,10 +62,14 @@ pub(super) async fn check(
 }
 
 /// Reads the object, and assembles it with the others that it depends on.
-fn compile(review: &Review, replica: &Replica) -> Result<Checked, FieldError> {
+fn compile(review: &Review, replica: &Replica) -> Result<Checked, String> {
     let request = review.attributes();
-    let written = Object::read(&request.object.to_value(), Strictness::Strict)?;
+    let object = request.object.to_value();
+    let written = Object::read(&object, Strictness::Strict).map_err(|error| error.to_string())?;
     let listings = replica.gatekeeper.listings.borrow().clone();
+    let is_same = |stored: &Value| stored["metadata"]["uid"] == object["metadata"]["uid"];
+    let known = listings.all().find(|stored| is_same(&stored.object));
+    keeps_kind(&request.old_object.to_value(), &object["spec"], known.map(Arc::as_ref))?;
     let others =
         listings.all().filter(|stored| stored.name != written.name && !stored.is_constraint());
     let others = others.filter_map(|stored| Some(stored.accepted.as_ref()?.0.as_ref()));

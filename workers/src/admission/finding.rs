@@ -63,8 +63,10 @@ pub enum Mismatch {
     Condition(usize),
     #[error("its {0} does not match")]
     Criterion(&'static str),
-    #[error("Gatekeeper's Config excludes the namespace")]
+    #[error("the namespace is Gatekeeper's own, or its Config excludes it")]
     Excluded,
+    #[error("Gatekeeper leaves its own writes and objects alone")]
+    SelfManagement,
     #[error("the namespace has Gatekeeper's ignore label")]
     IgnoreLabel,
     #[error("it has another action here, or none")]

@@ -44,11 +44,14 @@ pub struct GatekeeperOptions {
     pub failure_policy: FailurePolicy,
     /// The operations that constraints judge at admission. Empty means whatever is sent.
     pub operations: Vec<Operation>,
+    /// Gatekeeper's namespace, which is left alone at admission, as is its account. `None` without
+    /// a cluster.
+    pub own_namespace: Option<String>,
 }
 
 impl Default for GatekeeperOptions {
     fn default() -> Self {
-        Self { failure_policy: FailurePolicy::Ignore, operations: Vec::new() }
+        Self { failure_policy: FailurePolicy::Ignore, operations: Vec::new(), own_namespace: None }
     }
 }
 

@@ -1,8 +1,10 @@
 //! What rules and selectors cannot say of a constraint's or a mutator's `match`. Only one that fails
 //! closed needs it said, so that an outage refuses nothing else.
 
+use serde_json::json;
+
 use super::conditions::{NAME, NAMESPACE, any_of, none_of};
-use crate::matching::kinds::{Glob, KindMatcher};
+use crate::matching::kinds::{GROUP_SUFFIX, Glob, KindMatcher};
 
 /// The conditions, none of which can fail.
 pub(super) fn of(kinds: &KindMatcher) -> impl Iterator<Item = String> {
@@ -16,5 +18,16 @@ pub(super) fn of(kinds: &KindMatcher) -> impl Iterator<Item = String> {
     // A generated object has another name, and a name that is yet to be generated may match.
     let name = criteria.name.as_ref().filter(|_| kinds.generators.is_empty());
     let named = name.map(|glob| format!("{NAME} == '' || {}", glob.in_cel(NAME)));
-    [listed, unlisted].into_iter().flatten().map(unless_cluster_scoped).chain(named)
+    let conditions = [listed, unlisted].into_iter().flatten().map(unless_cluster_scoped);
+    conditions.chain(named).chain(self_management(kinds))
+}
+
+/// What a match of every kind must leave out, so that Gatekeeper can be put back while Usher is down,
+/// and a mutator can be mended.
+fn self_management(kinds: &KindMatcher) -> Option<String> {
+    let account = kinds.own_account.as_ref().filter(|_| kinds.has_wildcard())?;
+    let by_account = format!("request.?userInfo.?username.orValue('') == {}", json!(account));
+    let own_kind =
+        kinds.mutates.then(|| format!("request.resource.group.endsWith('{GROUP_SUFFIX}')"));
+    none_of([by_account].into_iter().chain(own_kind))
 }

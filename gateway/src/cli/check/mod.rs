@@ -117,7 +117,7 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
         exemptions.simulate_installation();
     }
     let namespace = installed.map(|installation| installation.namespace).unwrap_or_default();
-    let gatekeeper = args.gatekeeper.options(Vec::new());
+    let gatekeeper = args.gatekeeper.options(Vec::new(), args.cluster);
     let options = CompileOptions { handlers, namespace, gatekeeper, ..CompileOptions::default() };
     let config = EngineConfig {
         built_in: built_in_policies(&options)?,

@@ -72,7 +72,8 @@ pub(super) async fn run(args: &Args) -> Result<ExitCode> {
 
 fn of_files(args: &Args, options: &CompileOptions) -> Result<Report> {
     let known = Objects::default();
-    let objects = objects::in_files(&disk::read(&args.paths)?, options, &known)?;
+    let objects =
+        objects::in_files(&disk::read(&args.paths)?, &args.gatekeeper_namespace, options, &known)?;
     ensure!(!objects.is_empty(), "the files hold none of Gatekeeper's or Kyverno's objects");
     Ok(Report {
         changes: changes::of_objects(&objects, &args.exemptions.exemptions()?),

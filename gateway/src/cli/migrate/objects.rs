@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use serde::Serialize;
+use serde_json::Value;
 use usher_workers::{
     evaluators::CompileOptions,
     formats::{
@@ -53,6 +54,7 @@ struct Found {
 /// Files are read as strictly as `kubectl apply` would be answered.
 pub(super) fn in_files(
     files: &[SourceFile],
+    gatekeeper_namespace: &str,
     options: &CompileOptions,
     known: &Objects,
 ) -> Result<Vec<Verdict>> {
@@ -68,6 +70,9 @@ pub(super) fn in_files(
                 {
                     continue;
                 }
+                None if is_misplaced_config(&manifest.value, gatekeeper_namespace) => Err(format!(
+                    "a cluster reads only the Config in {gatekeeper_namespace}; see --gatekeeper-namespace"
+                )),
                 None => {
                     Object::read(&manifest.value, Strictness::Strict).map_err(|it| it.to_string())
                 }
@@ -77,6 +82,12 @@ pub(super) fn in_files(
         }
     }
     Ok(judge(found, Settings { options, is_shadow: false, strictness: Strictness::Strict }, known))
+}
+
+/// A Config without a namespace gets one when it is applied.
+fn is_misplaced_config(object: &Value, gatekeeper_namespace: &str) -> bool {
+    let namespace = object["metadata"]["namespace"].as_str();
+    object["kind"] == Kind::CONFIG.name && namespace.is_some_and(|it| it != gatekeeper_namespace)
 }
 
 pub(super) async fn in_cluster(

@@ -89,11 +89,14 @@ impl Parts {
     ) -> Result<Self> {
         let installation = joining.map(|joining| &joining.installation);
         let namespace = installation.map(|own| &own.namespace).or(args.cluster.namespace.as_ref());
+        let has_cluster = joining.is_some();
         let compile_options = CompileOptions {
             handlers,
             namespace: namespace.cloned().unwrap_or_default(),
             fail_open: args.cluster.dev,
-            gatekeeper: args.gatekeeper.options(args.constraints.operations(joining.is_some())),
+            gatekeeper: args
+                .gatekeeper
+                .options(args.constraints.operations(has_cluster), has_cluster),
         };
         let services = match joining {
             Some(joining) => joining.services(&metrics),
@@ -108,7 +111,6 @@ impl Parts {
             new_host: services.into_new_host(),
         };
         let ignore_label = ignore_label(args, &compile_options)?;
-        let has_cluster = joining.is_some();
         let policy_store = Arc::new(PolicyStore::new(
             compile_options,
             config,

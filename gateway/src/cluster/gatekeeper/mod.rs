@@ -19,7 +19,7 @@ use usher_workers::{
 
 pub(crate) use self::{
     assembly::Assembly,
-    stored::{ACCEPTED_SPEC, Stored},
+    stored::{ACCEPTED_SPEC, Stored, keeps_kind},
     watches::Listings,
 };
 use super::changed;
@@ -72,8 +72,11 @@ impl Gatekeeper {
             let began = Instant::now();
             let current = listings.borrow_and_update().clone();
             let earlier = self.assembly.borrow().clone();
-            // Once something is in force, a new template's constraints need not be waited for.
-            if (earlier.is_some() || current.are_read())
+            // A replica that is to enforce must not serve without some of the objects. Once something
+            // is in force, a new template's constraints need not be waited for.
+            let may_start =
+                if self.mode == Mode::Shadow { current.are_answered() } else { current.are_read() };
+            if (earlier.is_some() || may_start)
                 && earlier.as_ref().is_none_or(|it| it.digest != current.digest())
             {
                 let assemble = || Assembly::new(&current, self.mode, options, earlier.as_deref());

@@ -43,7 +43,7 @@ impl Stored {
         };
         let (accepted, error) = match known {
             Some(known) if known.source == source => (known.accepted.clone(), known.error.clone()),
-            _ => match read(spec) {
+            _ => match keeps_kind(&object, &spec, known).and_then(|()| read(spec)) {
                 Ok(accepted) => (Some(accepted), None),
                 Err(error) => {
                     tracing::error!(policy = name_of(&object), error, "a policy does not compile");
@@ -51,10 +51,7 @@ impl Stored {
                 }
             },
         };
-        let recorded = || {
-            let mut entries = object["status"]["byPod"].as_array()?.iter();
-            read(entries.find_map(|entry| entry.get(ACCEPTED_SPEC))?.clone()).ok()
-        };
+        let recorded = || read(recorded_spec(&object)?.clone()).ok();
         Self { name: name_of(&object), source, accepted: accepted.or_else(recorded), error, object }
     }
 
@@ -64,5 +61,27 @@ impl Stored {
 
     pub(crate) fn is_constraint(&self) -> bool {
         self.group() == CONSTRAINTS_GROUP
+    }
+}
+
+/// The last good spec, as an object's status has it.
+fn recorded_spec(object: &Value) -> Option<&Value> {
+    object["status"]["byPod"].as_array()?.iter().find_map(|entry| entry.get(ACCEPTED_SPEC))
+}
+
+/// Fails if `spec` gives a template another kind than is in force. A definition's kind cannot change,
+/// so its constraints would lose their template.
+pub(crate) fn keeps_kind(
+    object: &Value,
+    spec: &Value,
+    known: Option<&Stored>,
+) -> Result<(), String> {
+    const KIND: &str = "/crd/spec/names/kind";
+    let accepted = known.and_then(|it| Some(it.accepted.as_ref()?.1.as_ref()));
+    match accepted.or_else(|| recorded_spec(object)).map(|it| text(it, KIND)) {
+        Some(kind) if kind != text(spec, KIND) => {
+            Err(format!("spec.crd.spec.names.kind: must stay {kind:?}, which its constraints have"))
+        }
+        _ => Ok(()),
     }
 }

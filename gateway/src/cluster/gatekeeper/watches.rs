@@ -33,6 +33,7 @@ pub(crate) struct Listings(BTreeMap<String, Listing>);
 struct Listing {
     target: Target,
     objects: BTreeMap<Key, Arc<Stored>>,
+    is_read: bool,
     /// Why Usher may not read them. Those that it has read stay in force.
     refusal: Option<String>,
 }
@@ -74,6 +75,11 @@ impl Listings {
     }
 
     pub(crate) fn are_read(&self) -> bool {
+        self.targets("").iter().all(|it| self.0.get(&it.resource()).is_some_and(|it| it.is_read))
+    }
+
+    /// Whether each resource has been read, or refused.
+    pub(super) fn are_answered(&self) -> bool {
         self.targets("").iter().all(|target| self.0.contains_key(&target.resource()))
     }
 
@@ -86,6 +92,7 @@ impl Listings {
             }
             _ => None,
         };
+        listing.is_read |= listing.refusal.is_none();
         update.apply_to(&mut listing.objects);
     }
 

@@ -30,6 +30,7 @@ async fn a_mistake_is_refused_with_its_field_and_its_cause() {
         ]
     };
     let constrained = |spec: Value| vec![refusing("T"), constraint("T", "c", spec)];
+    let typed = |schema: Value| vec![with_schema(refusing("T"), schema)];
     let provider = json!({"apiVersion": "externaldata.gatekeeper.sh/v1beta1", "kind": "Provider", "metadata": {"name": "p"}});
     let external = json!({"assign": {"externalData": {"provider": "p"}}});
     let cases = [
@@ -60,6 +61,15 @@ async fn a_mistake_is_refused_with_its_field_and_its_cause() {
             vec![with_schema(refusing("T"), json!({"properties": {}}))],
             "openAPIV3Schema: needs a type",
         ),
+        (typed(json!({"type": "string", "required": true})), "required: must be a list of names"),
+        (typed(json!({"type": "array", "uniqueItems": true})), "uniqueItems: cannot be true"),
+        (
+            typed(
+                json!({"type": "object", "additionalProperties": false, "properties": {"a": {}}}),
+            ),
+            "additionalProperties: cannot stand beside properties",
+        ),
+        (vec![refusing("T"), constraint("T", &"c".repeat(64), json!({}))], "at most 63 characters"),
         (vec![cel_template("T", json!({"validation": []}))], r#"did you mean "validations"?"#),
         (
             vec![cel_template("T", json!({"validations": [{"expression": "authorizer"}]}))],

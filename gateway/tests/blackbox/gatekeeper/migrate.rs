@@ -37,14 +37,15 @@ async fn it_says_what_will_run_what_changes_and_which_rights_to_add() {
         saying("Asks", "external_data({})"),
         constraint("Asks", "c", json!({})),
         kyverno,
+        within("other", config(json!({}))),
     ]);
     let ran = usher(&["migrate", "-ojson", "-"], documents(objects)).await;
     assert_eq!(ran.code, 1);
     let report: Value = serde_json::from_str(&ran.out).unwrap();
     let failing = report["objects"].as_array().unwrap().iter().filter(|it| it["runs"] == false);
     let names = Vec::from_iter(failing.map(|it| it["name"].as_str().unwrap()));
-    assert_eq!(names, ["Asks/c", "ClusterPolicy/k", "ConstraintTemplate/asks"]);
-    assert_contains(report["objects"][2]["reason"].as_str().unwrap(), "external_data");
+    assert_eq!(names, ["Asks/c", "ClusterPolicy/k", "Config/config", "ConstraintTemplate/asks"]);
+    assert_contains(report["objects"][3]["reason"].as_str().unwrap(), "external_data");
     assert_eq!(usher(&["migrate", "-"], good_pod().to_string()).await.code, 2);
 }
 

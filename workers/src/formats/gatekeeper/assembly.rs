@@ -181,6 +181,9 @@ impl<'a> Assembly<'a> {
 
     /// A matcher with these criteria, and nothing else yet.
     fn matcher(&self, criteria: &Criteria, process: Process) -> KindMatcher {
+        let own_namespace = self.settings.options.gatekeeper.own_namespace.as_ref();
+        let mut excluded = self.excluded_from(process);
+        excluded.extend(own_namespace.and_then(|name| Glob::try_from(name.clone()).ok()));
         KindMatcher {
             criteria: criteria.clone(),
             mutates: false,
@@ -190,7 +193,9 @@ impl<'a> Assembly<'a> {
             points: Point::ALL.into(),
             registered_operations: Vec::new(),
             operations: Vec::new(),
-            excluded: self.excluded_from(process),
+            excluded,
+            own_account: own_namespace
+                .map(|it| format!("system:serviceaccount:{it}:gatekeeper-admin")),
             excluded_from_scan: self.excluded_from(Process::Audit),
         }
     }

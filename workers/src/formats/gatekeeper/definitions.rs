@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{
-    CONSTRAINTS_GROUP, Kind, object::CONSTRAINT_VERSIONS, schema::PRESERVES, template::Template,
+    CONSTRAINTS_GROUP, Kind,
+    object::{CONSTRAINT_VERSIONS, MAX_CONSTRAINT_NAME},
+    schema::PRESERVES,
+    template::Template,
 };
 
 /// The label of a definition of constraints.
@@ -50,7 +53,7 @@ pub(super) fn of_constraints(template: &Template) -> Value {
         "match": match_schema(), "parameters": template.schema,
         "enforcementAction": {"type": "string", "default": "deny"}, "scopedEnforcementActions": list(scoped),
     }));
-    let metadata = map(json!({"name": {"type": "string", "maxLength": 63}}));
+    let metadata = map(json!({"name": {"type": "string", "maxLength": MAX_CONSTRAINT_NAME}}));
     let schema = map(json!({"metadata": metadata, "spec": spec, "status": open_map()}));
     let columns = json!([
         {"name": "enforcement-action", "type": "string", "jsonPath": ".spec.enforcementAction"},

@@ -19,12 +19,13 @@ use crate::{
         names,
         resources::split_api_version,
     },
-    policy::Warning,
+    policy::{Lint, Warning},
     runtime::fingerprint,
 };
 
 pub const CONSTRAINTS_GROUP: &str = "constraints.gatekeeper.sh";
 pub(super) const CONSTRAINT_VERSIONS: [&str; 2] = ["v1beta1", "v1alpha1"];
+pub(super) const MAX_CONSTRAINT_NAME: usize = 63;
 const MUTATIONS_GROUP: &str = "mutations.gatekeeper.sh";
 const ALL_VERSIONS: &[&str] = &["v1", "v1beta1", "v1alpha1"];
 
@@ -165,6 +166,9 @@ impl Object {
         at.require(!name.is_empty(), "is missing")?;
         at.require(names::is_policy(&name_of(object)), "may hold only letters, digits, - and .")?;
         let mut reading = Reading::new(strictness);
+        if kind.is_none() && name.len() > MAX_CONSTRAINT_NAME {
+            reading.tolerate(Lint::WrongType, at.error("may have at most 63 characters"))?;
+        }
         let part = match kind {
             None => Part::Constraint(ConstraintSpec::read(object, &mut reading)?),
             Some(&Kind::TEMPLATE) => Part::Template(Template::read(object, &mut reading)?),

@@ -61,6 +61,10 @@ pub(super) fn read(
     let mut kept = Map::new();
     for (keyword, value) in given {
         let at = at.field(keyword);
+        if let Some(cause) = why_refused(keyword, value, given) {
+            reading.tolerate(Lint::WrongType, at.error(cause))?;
+            continue;
+        }
         let value = match (keyword.as_str(), value) {
             ("items", _) | ("additionalProperties", Value::Object(_)) => {
                 read(value, is_legacy, &at, reading)?
@@ -97,6 +101,22 @@ pub(super) fn read(
         kept.insert(keyword.clone(), value);
     }
     complete(kept.into(), is_legacy, at, reading)
+}
+
+/// Why Kubernetes refuses this use of one of its keywords, if it does.
+fn why_refused(keyword: &str, value: &Value, schema: &Map<String, Value>) -> Option<&'static str> {
+    let has_properties =
+        schema.get("properties").and_then(Value::as_object).is_some_and(|it| !it.is_empty());
+    match keyword {
+        "required" if !value.is_array() && !value.is_null() => {
+            Some("must be a list of names, beside the properties that they name")
+        }
+        "uniqueItems" if value == true => Some("cannot be true; use x-kubernetes-list-type: set"),
+        "additionalProperties" if has_properties && value != true => {
+            Some("cannot stand beside properties")
+        }
+        _ => None,
+    }
 }
 
 /// Adds what a schema lacks to be structural.

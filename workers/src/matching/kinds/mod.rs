@@ -19,6 +19,11 @@ use crate::admission::{Attributes, Mismatch, Options, Origin};
 /// The label that exempts a namespace from constraints and mutators, but not from the scan.
 pub const IGNORE_LABEL: &str = "admission.gatekeeper.sh/ignore";
 
+/// How the names of Gatekeeper's API groups end.
+pub(crate) const GROUP_SUFFIX: &str = ".gatekeeper.sh";
+/// How the names of the definitions of constraints end.
+const DEFINITION_SUFFIX: &str = ".constraints.gatekeeper.sh";
+
 /// The subresources that Gatekeeper's webhooks take, as (group, resource, subresource).
 const SUBRESOURCES: [(&str, &str, &str); 16] = [
     ("", "pods", "ephemeralcontainers"),
@@ -64,9 +69,11 @@ pub struct KindMatcher {
     pub(crate) registered_operations: Vec<Operation>,
     /// The operations that it is written for. Empty means all.
     pub(crate) operations: Vec<Operation>,
-    /// The namespaces that the Config excludes from admission.
+    /// The namespaces that the Config excludes from admission, and Gatekeeper's own.
     pub(crate) excluded: Vec<Glob>,
     pub(crate) excluded_from_scan: Vec<Glob>,
+    /// The user that Gatekeeper writes as, in a cluster.
+    pub(crate) own_account: Option<String>,
 }
 
 /// What is known of a request when its policies are selected.
@@ -172,6 +179,7 @@ impl KindMatcher {
         } else if !arrival.is_from_suite {
             self.test_operation(request, arrival.point)?;
             self.test_exemptions(object, arrival.point)?;
+            self.test_self_management(request, arrival.point)?;
         }
         if self.expands(object.gvk) {
             return Ok(());
@@ -201,6 +209,19 @@ impl KindMatcher {
         let is_taken = resource.subresource.is_empty()
             || SUBRESOURCES.contains(&(resource.group, resource.name, resource.subresource));
         if is_sent && is_wanted && is_taken { Ok(()) } else { Err(Mismatch::Rules) }
+    }
+
+    /// Gatekeeper judges none of its own writes, and mutates none of its own kinds. Of those writes,
+    /// Usher has taken over the definitions of constraints.
+    fn test_self_management(&self, request: &Attributes<'_>, point: Point) -> Result<(), Mismatch> {
+        let is_own_kind = self.mutates && request.resource.group.ends_with(GROUP_SUFFIX);
+        let is_own_write = point == Point::Admission
+            && self.own_account.as_ref().is_some_and(|account| {
+                let is_definition = request.resource.name == "customresourcedefinitions";
+                request.user() == account
+                    || (is_definition && request.name.ends_with(DEFINITION_SUFFIX))
+            });
+        if is_own_kind || is_own_write { Err(Mismatch::SelfManagement) } else { Ok(()) }
     }
 
     fn test_exemptions(&self, it: &Matchable<'_>, point: Point) -> Result<(), Mismatch> {

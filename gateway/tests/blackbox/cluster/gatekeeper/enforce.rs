@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     gatekeeper::*,
-    harness::{MUTATING, VALIDATING, assert_contains, fixtures::*},
+    harness::{MUTATING, VALIDATING, assert_contains, command, fixtures::*, render_chart},
 };
 
 const FLAGS: [&str; 3] = [
@@ -22,6 +22,7 @@ async fn usher_stands_in_for_gatekeeper() {
     only_matched_resources_are_registered(&usher.api).await;
     the_inventory_follows_the_cluster_and_tells_of_missing_rights(&usher).await;
     only_listed_namespaces_take_the_ignore_label(&usher.api).await;
+    gatekeepers_own_writes_and_objects_are_left_alone(&usher.api).await;
     an_outage_refuses_only_what_matches_and_the_last_good_version_survives_it(&mut usher).await;
 }
 
@@ -86,6 +87,7 @@ async fn a_broken_object_is_refused_at_apply(api: &ApiServer) {
         json!({"type": "object", "properties": {"n": {"type": "integer", "default": "one"}}});
     for (object, cause) in [
         (template("Labels", "violation[x] {"), "spec.targets[0].rego: line 2"),
+        (refusing("LABELS"), r#"must stay \"Labels\""#),
         (saying("Asks", "external_data({})"), "with remote"),
         (with_schema(refusing("Typed"), wrong_default), "its schema is not valid"),
         (constraint("Labels", "c", json!({"parameters": {"label": 1}})), "label"),
@@ -194,6 +196,46 @@ async fn only_listed_namespaces_take_the_ignore_label(api: &ApiServer) {
     api.until_pod_gets(201, "shop", &bad_pod()).await;
     api.delete(&path_of(&everywhere)).await.ok();
     api.delete(&path_of(&config(json!({})))).await.ok();
+}
+
+async fn gatekeepers_own_writes_and_objects_are_left_alone(api: &ApiServer) {
+    let on_all =
+        json!({"match": {"kinds": [{"apiGroups": ["", "apiextensions.k8s.io"], "kinds": ["*"]}]}});
+    let label = assign("label", "metadata.labels.seen", json!("yes"));
+    let objects = [refusing("All"), label, constraint("All", "all", on_all)];
+    enforce(api, &objects).await;
+    store(api, &refusing("Later")).await;
+    let status = until_status(api, &refusing("Later"), |_| true).await;
+    assert_eq!(status["created"], true, "{status}");
+    assert_eq!(api.get(&path_of(&refusing("Later"))).await.ok()["metadata"]["labels"], Value::Null);
+
+    let create = async |namespace: &str, user: &str| {
+        let args = ["create", "configmap", "a", "--dry-run=server", "--as-group=system:masters"];
+        api.kubectl(&[&args[..], &["--as", user, "-n", namespace]].concat(), "").await
+    };
+    assert_contains(&create("default", "alice").await.err, "[all] ConfigMap a");
+    create("gatekeeper-system", "alice").await.ok();
+    create("default", "system:serviceaccount:gatekeeper-system:gatekeeper-admin").await.ok();
+    for object in [&objects[0], &objects[1], &refusing("Later")] {
+        api.delete(&path_of(object)).await.ok();
+    }
+}
+
+#[tokio::test]
+async fn a_replica_that_may_not_read_the_objects_is_not_ready() {
+    let usher = need!(prepare("shadow", &["--gatekeeper=enforce"]).await);
+    let rights = |args: &'static [&'static str]| async move {
+        render_chart(&[args, &["-s", "templates/rbac.yaml"]].concat()).await.unwrap().ok().out
+    };
+    usher.api.apply(&rights(&[]).await).await;
+    let replica = usher.launch(command(), &[]).await;
+    usher.api.until_problem("some of Gatekeeper's objects cannot be read").await;
+    assert_eq!(replica.admin.get("/readyz").await.unwrap().status, 503);
+    usher.api.apply(&rights(&["--set", "gatekeeper.mode=enforce"]).await).await;
+    until("readiness", async || {
+        expect(replica.admin.get("/readyz").await.unwrap().is_success(), "503")
+    })
+    .await;
 }
 
 async fn an_outage_refuses_only_what_matches_and_the_last_good_version_survives_it(
