@@ -1,4 +1,4 @@
-//! Kubernetes' dialect of CEL, evaluated over borrowed JSON.
+//! Kubernetes' dialect of CEL, and Kyverno's, evaluated over borrowed JSON.
 //!
 //! A [`Scope`] compiles expressions once, into [`Program`]s. For each request, an [`Evaluation`]
 //! runs them against [`Inputs`] that borrow from a [`json::Document`].
@@ -20,8 +20,8 @@ mod compile;
 
 pub use compile::{CompileError, Expect, Linter, Mistake, MistakeKind, fields_read, names_used};
 pub use eval::{Evaluation, Reading};
-pub use program::{LookupDeclaration, Program, Scope};
-pub use runtime::{Cluster, InputName, Inputs, Instancetypes, Selection};
+pub use program::{LookupDeclaration, Program, Reach, ResourceRead, Scope};
+pub use runtime::{Cluster, InputName, Inputs, Instancetypes, ResourceQuery, Selection};
 pub use types::{Form, Shape};
 pub use usher_eval::{
     Arena, EvalError, json,

@@ -51,9 +51,17 @@ impl<'s, 'a> Checker<'s, 'a> {
         let Some(prefix) = dotted_name(target) else {
             return self.function(id, name, Some(target), args);
         };
+        if self.is_kyverno_object(&prefix) {
+            return match self.is_local(&prefix) {
+                true => self.function(id, name, Some(target), args),
+                false => self.kyverno_method(id, &prefix, name, args),
+            };
+        }
         let qualified = format!("{prefix}.{name}");
-        let is_namespace = library::is_namespace(&prefix) && !self.is_local(&prefix);
-        if is_namespace || self.overloads(&qualified).next().is_some() {
+        let is_namespace =
+            library::is_namespace(&prefix, self.scope.kyverno) && !self.is_local(&prefix);
+        let is_bind = self.scope.kyverno.is_some() && qualified == "cel.bind";
+        if is_namespace || is_bind || self.overloads(&qualified).next().is_some() {
             return self.function(id, &qualified, None, args);
         }
         self.function(id, name, Some(target), args)
@@ -63,19 +71,23 @@ impl<'s, 'a> Checker<'s, 'a> {
         self.locals.iter().any(|local| local.0 == name)
     }
 
-    fn function(
+    pub(super) fn function(
         &mut self,
         id: u64,
         name: &str,
         target: Option<&'s IdedExpr>,
         args: &'s [IdedExpr],
     ) -> CheckResult<'a> {
+        if let Some(checked) = self.kyverno_function(id, name, target, args) {
+            return checked;
+        }
         let mut checked = Vec::new();
         if let Some(target) = target {
             checked.push(self.check(target)?);
         }
         if self.overloads(name).next().is_none() {
-            let known = library::names().chain(macros::names()).map(|known| -> &str { known });
+            let known = library::names(self.scope.kyverno).chain(macros::names());
+            let known = known.map(|known| -> &str { known });
             let message = format!("undeclared reference to '{name}'{}", suggestion(name, known));
             return Err(self.error_before(id, name.len(), &message));
         }
@@ -117,8 +129,7 @@ impl<'s, 'a> Checker<'s, 'a> {
     /// The overloads of `name` that this scope may use.
     fn overloads(&self, name: &str) -> impl Iterator<Item = &'static Overload> + use<> {
         let patch_types = self.scope.patch_types;
-        library::overloads(name)
-            .iter()
+        library::overloads(name, self.scope.kyverno)
             .filter(move |o| patch_types || o.availability != Availability::MutationsOnly)
     }
 
@@ -156,7 +167,7 @@ impl<'s, 'a> Checker<'s, 'a> {
             }
             _ => return Err(self.no_overload(id, name, is_method, &types)),
         };
-        self.info.reads_clock |= name == "now";
+        self.info.reads_clock |= matches!(name, "now" | "time.now");
         self.lower(id, name, &functions, args, result)
     }
 

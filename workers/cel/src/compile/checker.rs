@@ -4,7 +4,7 @@ use bumpalo::Bump;
 use cel::common::ast::{Expr, IdedExpr, LiteralValue};
 use usher_eval::value::Val;
 
-use super::{CompileError, Expect, lint::Linting, parse::Syntax};
+use super::{CompileError, Expect, kyverno::KyvernoState, lint::Linting, parse::Syntax};
 use crate::{
     eval::Interpreter,
     program::{ExprInfo, Scope, node::Node},
@@ -60,7 +60,9 @@ pub(super) struct Checker<'s, 'a> {
     pub(super) pattern_bytes: usize,
     /// `None` unless the expression is being linted.
     pub(super) linting: Option<Linting>,
-    depth: usize,
+    pub(super) kyverno: KyvernoState<'a>,
+    /// How deep the part that is being checked lies in the expression.
+    pub(super) depth: usize,
 }
 
 impl<'s, 'a> Checker<'s, 'a> {
@@ -77,6 +79,7 @@ impl<'s, 'a> Checker<'s, 'a> {
             info: ExprInfo { portable: !syntax.quotes_fields, ..ExprInfo::default() },
             pattern_bytes: 0,
             linting: None,
+            kyverno: KyvernoState::default(),
             depth: 0,
         }
     }

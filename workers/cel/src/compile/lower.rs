@@ -37,8 +37,9 @@ impl<'a> Checker<'_, 'a> {
         ty: Type,
     ) -> CheckResult<'a> {
         let is_literal = CONVERSIONS.contains(&name) && args.iter().all(|arg| arg.is_literal);
-        let is_constant =
-            !args.is_empty() && args.iter().all(|arg| matches!(arg.node, Node::Const(_)));
+        let is_constant = !args.is_empty()
+            && functions.iter().all(|function| function.is_foldable)
+            && args.iter().all(|arg| matches!(arg.node, Node::Const(_)));
         if let (op::INDEX | op::OPT_INDEX, [_, Typed { node: Node::Const(key), .. }]) =
             (name, &*args)
         {
@@ -58,11 +59,17 @@ impl<'a> Checker<'_, 'a> {
         }
         match self.constant_folder.eval(&node) {
             Ok(value) => Ok(Typed { is_literal, ..Typed::literal(value, ty) }),
-            Err(fault) if is_literal && !fault.is_fatal() => {
+            Err(fault) if is_literal && self.refuses_bad_literals() && !fault.is_fatal() => {
                 Err(self.error_before(id, name.len(), &format!("invalid {name} argument: {fault}")))
             }
             Err(_) => Ok(Typed::new(node, ty)),
         }
+    }
+
+    /// Whether a literal that is no valid pattern, duration or the like is a compile error. In
+    /// Kyverno it fails only when it is evaluated.
+    fn refuses_bad_literals(&self) -> bool {
+        self.scope.kyverno.is_none()
     }
 
     fn general(
@@ -103,7 +110,7 @@ impl<'a> Checker<'_, 'a> {
                 }
                 Ok(Some(pattern))
             }
-            Err(why) if arg.is_literal || is_untrusted => {
+            Err(why) if (arg.is_literal && self.refuses_bad_literals()) || is_untrusted => {
                 Err(self.error(id, &format!("error parsing regexp: {why}")))
             }
             Err(_) => Ok(None),

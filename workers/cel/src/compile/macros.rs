@@ -91,7 +91,12 @@ impl<'s, 'a> Checker<'s, 'a> {
         Ok(Typed::new(membership(each), ty))
     }
 
-    fn declare(&mut self, arg: &'s IdedExpr, ty: Type, slot: usize) -> Result<(), CompileError> {
+    pub(super) fn declare(
+        &mut self,
+        arg: &'s IdedExpr,
+        ty: Type,
+        slot: usize,
+    ) -> Result<(), CompileError> {
         let Expr::Ident(name) = &arg.expr else {
             return Err(self.error(arg.id, "argument must be a simple name"));
         };

@@ -5,6 +5,7 @@ mod changes; // Linting what a mutation writes.
 mod checker; // One pass over the syntax, which the other modules extend.
 mod cluster; // `lookups` and `authorizer`.
 mod error;
+mod kyverno; // The calls that only Kyverno's dialect has.
 mod lint;
 mod literals; // Lists, maps and structs.
 mod lower; // The cheapest node for a call.
@@ -13,6 +14,8 @@ mod names; // Identifiers and fields.
 mod parse;
 mod presence; // Whether a condition can fail.
 mod uses; // Which fields and names an expression uses.
+
+use bumpalo::Bump;
 
 use crate::{
     program::{Program, Scope, Variable},
@@ -66,9 +69,21 @@ impl Scope {
         parse::on_deep_stack(|| {
             let syntax = parse::parse(source)?;
             Program::build(
-                |arena| Checker::new(self, &syntax, arena).finish(expect),
+                |arena| {
+                    let (root, mut info) = Checker::new(self, &syntax, arena).finish(expect)?;
+                    if self.kyverno.is_some() && info.portable {
+                        // Kyverno's dialect accepts more than Kubernetes' does.
+                        info.portable = is_portable(&self.of_kubernetes(), &syntax);
+                    }
+                    Ok((root, info))
+                },
                 || presence::required_fields(&syntax.root),
             )
         })
     }
+}
+
+fn is_portable(scope: &Scope, syntax: &parse::Syntax) -> bool {
+    let arena = Bump::new();
+    Checker::new(scope, syntax, &arena).finish(Expect::Bool).is_ok_and(|(_, info)| info.portable)
 }

@@ -57,7 +57,9 @@ impl<'s, 'a> Checker<'s, 'a> {
     pub(super) fn identifier(&mut self, id: u64, name: &str) -> CheckResult<'a> {
         let name = name.trim_start_matches('.');
         if let Some((slot, ty)) = self.local(name) {
-            return Ok(Typed::new(Node::at(Root::Local(slot)), ty.clone()));
+            let ty = ty.clone();
+            let node = self.bound_name(id, slot)?.unwrap_or(Node::at(Root::Local(slot)));
+            return Ok(Typed::new(node, ty));
         }
         match self.scope.inputs().find(|input| input.name() == name) {
             Some(InputName::Authorizer) => Ok(self.authorizer()),
@@ -79,9 +81,14 @@ impl<'s, 'a> Checker<'s, 'a> {
         let name = match input {
             InputName::Request => "AdmissionRequest",
             InputName::NamespaceObject => "Namespace",
+            InputName::Exceptions => "Exceptions",
             _ => return Typed::new(Node::at(Root::InputName(input)), self.type_of_input(input)),
         };
-        Typed::new(Node::Trimmed(input), Type::Named(name.into()))
+        // Kyverno hides nothing, so as a whole the input is not what Kubernetes would give.
+        let is_whole = self.scope.kyverno.is_some();
+        self.info.portable &= !is_whole;
+        let node = if is_whole { Node::at(Root::InputName(input)) } else { Node::Trimmed(input) };
+        Typed::new(node, Type::Named(name.into()))
     }
 
     fn type_named(&mut self, name: &str) -> Option<Typed<'a>> {
@@ -92,14 +99,20 @@ impl<'s, 'a> Checker<'s, 'a> {
     }
 
     fn undeclared(&self, name: &str) -> String {
+        let is_in_dialect =
+            |input: &InputName| *input != InputName::Exceptions || self.scope.kyverno.is_some();
         match name {
             "variables" => "'variables' must be followed by the name of a variable".into(),
-            _ if InputName::ALL.iter().any(|input| input.name() == name) => {
+            _ if self.is_kyverno_object(name) => {
+                format!("'{name}' must be followed by a call of one of its functions")
+            }
+            _ if InputName::ALL.into_iter().filter(is_in_dialect).any(|it| it.name() == name) => {
                 format!("undeclared reference to '{name}': it is not available here")
             }
             _ => {
                 let inputs = self.scope.inputs().map(|input| -> &str { input.name() });
-                let known = self.locals.iter().map(|local| local.0).chain(inputs);
+                let known = self.locals.iter().map(|local| local.0).filter(|name| !name.is_empty());
+                let known = known.chain(inputs);
                 let hint = suggestion(name, known.chain(["variables"]));
                 format!("undeclared reference to '{name}'{hint}")
             }
@@ -138,7 +151,12 @@ impl<'s, 'a> Checker<'s, 'a> {
         {
             return Ok(self.request_resource());
         }
+        let was_portable = self.info.portable;
         let Typed { node, ty: container, .. } = self.check(of)?;
+        if self.is_input(of, InputName::Request) {
+            // Its declared fields are the same in every dialect.
+            self.info.portable = was_portable;
+        }
         let (ty, is_optional) = match &container {
             Type::Optional(inner) => (self.type_of_field(id, inner, name)?, true),
             plain => (self.type_of_field(id, plain, name)?, access == Access::Optional),
@@ -192,6 +210,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         let info = &variable.program.info;
         self.record_depth(id, info.depth)?;
         self.info.reads |= info.reads;
+        self.info.cluster_reads.extend(&info.cluster_reads);
         self.info.resolves_instancetypes |= info.resolves_instancetypes;
         self.info.reads_clock |= info.reads_clock;
         self.info.portable = false;

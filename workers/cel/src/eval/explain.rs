@@ -88,6 +88,11 @@ impl<'i, 'a> Explainer<'i, 'a> {
             Node::List(items) => items.iter().for_each(|item| self.node(&item.value)),
             Node::Map(_, entries) => entries.iter().for_each(|(_, it)| self.node(&it.value)),
             Node::Loop(each) => self.steps(each),
+            Node::Bind(slot, body) => {
+                self.interpreter.forget(*slot);
+                self.node(body);
+            }
+            Node::Bound(_, value) => self.node(value),
         }
     }
 
@@ -172,6 +177,7 @@ impl<'i, 'a> Explainer<'i, 'a> {
         match node {
             Node::Path(path) => self.text_of(path),
             Node::Trimmed(input) => Some(input.name().into()),
+            Node::Bound(_, value) => self.path_of(value),
             Node::Otherwise { operands, .. } => self.path_of(&operands[0]),
             Node::Index { operands, .. } => {
                 let container = self.path_of(&operands[0])?;

@@ -44,6 +44,12 @@ impl<'a> Interpreter<'a> {
         }
     }
 
+    /// The cost and the work so far, in units of work.
+    #[inline]
+    pub(crate) fn effort(&self) -> u64 {
+        self.cx.meter.effort()
+    }
+
     /// Evaluates a whole program, under the cost limit of a single expression.
     pub(super) fn run(&mut self, program: &'a Program) -> ValResult<'a> {
         let remaining = self.cx.meter.enter()?;
@@ -101,6 +107,8 @@ impl<'a> Interpreter<'a> {
             Node::List(elements) => self.list(elements),
             Node::Map(name, entries) => self.map(*name, entries),
             Node::Loop(each) => self.run_loop(each),
+            Node::Bind(slot, body) => self.with_binding(*slot, body),
+            Node::Bound(slot, value) => self.bound_value(*slot, value),
             Node::Has(..)
             | Node::Not(_)
             | Node::Logic { .. }

@@ -62,7 +62,7 @@ impl<'a> Interpreter<'a> {
     }
 
     #[inline(always)]
-    fn set(&mut self, slot: usize, value: Val<'a>) {
+    pub(super) fn set(&mut self, slot: usize, value: Val<'a>) {
         if let Some(local) = self.locals.get_mut(slot) {
             *local = value;
         }

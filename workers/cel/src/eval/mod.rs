@@ -1,6 +1,7 @@
 //! Runs compiled programs.
 
 mod access; // Selecting fields and indexing.
+mod bind; // `cel.bind`.
 mod explain;
 mod interpreter;
 mod loops;
@@ -54,7 +55,7 @@ impl<'a> Evaluation<'a> {
     /// Roughly the time that this stage has taken so far, in units of about 5 ns.
     #[inline]
     pub fn work(&self) -> u64 {
-        self.0.cx.meter.effort()
+        self.0.effort()
     }
 
     /// What this stage has cost so far, in Kubernetes' units.

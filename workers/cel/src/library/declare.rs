@@ -1,7 +1,7 @@
 //! How a library declares its functions.
 
 use crate::{
-    program::{Native, RegexNative},
+    program::{Native, Reach, RegexNative},
     runtime::NO_OVERLOAD,
 };
 
@@ -11,9 +11,27 @@ pub(crate) enum Availability {
     /// Available in Usher, and in any expression that Kubernetes 1.34 admits.
     Everywhere,
     /// Available in Usher, but not in what is newly written to Kubernetes 1.34.
+    Newer,
+    /// Usher's own, which Kyverno's dialect does not have.
     UsherOnly,
     /// Available only in a scope with the patch types.
     MutationsOnly,
+    /// Available only in Kyverno's dialect.
+    Kyverno,
+    /// Available only in Kyverno's dialect, and there only with this reach.
+    KyvernoWith(Reach),
+}
+
+impl Availability {
+    /// Whether a dialect has the functions. `kyverno` is `None` for Kubernetes' dialect.
+    pub(super) fn is_in(self, kyverno: Option<Reach>) -> bool {
+        match self {
+            Availability::Everywhere | Availability::Newer | Availability::MutationsOnly => true,
+            Availability::UsherOnly => kyverno.is_none(),
+            Availability::Kyverno => kyverno.is_some(),
+            Availability::KyvernoWith(reach) => kyverno == Some(reach),
+        }
+    }
 }
 
 /// A function's name, signatures and implementation.
@@ -24,6 +42,8 @@ pub(crate) struct Function {
     pub(crate) native: Native,
     /// The implementation for a constant pattern, which is compiled ahead.
     pub(crate) with_pattern: Option<RegexNative>,
+    /// Whether a call with constant arguments may be evaluated ahead.
+    pub(crate) is_foldable: bool,
 }
 
 pub(super) const fn function(
@@ -31,7 +51,7 @@ pub(super) const fn function(
     signatures: &'static [&'static str],
     native: Native,
 ) -> Function {
-    Function { name, signatures, native, with_pattern: None }
+    Function { name, signatures, native, with_pattern: None, is_foldable: true }
 }
 
 /// A function that is checked like any other, and then compiled to a node of its own.
@@ -43,6 +63,11 @@ pub(super) const fn special_form(
 }
 
 impl Function {
+    /// Keeps the compiler from evaluating a call ahead, since its arguments do not decide its result.
+    pub(super) const fn never_folded(self) -> Function {
+        Function { is_foldable: false, ..self }
+    }
+
     /// Lets the compiler prepare a constant pattern, and call `native` with it.
     pub(super) const fn or_compiled(self, native: RegexNative) -> Function {
         Function { with_pattern: Some(native), ..self }

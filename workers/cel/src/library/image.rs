@@ -8,7 +8,7 @@ use usher_eval::value::{
 use super::{Function, conversions::text_operand, function};
 use crate::runtime::{Context, Fault, NO_OVERLOAD, ValResult};
 
-const PART: &[&str] = &["Image.() -> string"];
+pub(super) const PART: &[&str] = &["Image.() -> string"];
 
 pub(super) static FUNCTIONS: &[Function] = &[
     function("image", &["(string) -> Image"], to_image),
@@ -21,7 +21,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function("digest", PART, |_, args| Ok(Val::Str(receiver(args)?.digest))),
 ];
 
-fn receiver<'a>(args: &[Val<'a>]) -> Result<&'a Image<'a>, Fault<'a>> {
+pub(super) fn receiver<'a>(args: &[Val<'a>]) -> Result<&'a Image<'a>, Fault<'a>> {
     if let [Val::Image(image)] = *args { Ok(image) } else { Err(NO_OVERLOAD) }
 }
 

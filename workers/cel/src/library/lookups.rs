@@ -2,7 +2,7 @@
 
 use usher_eval::{json::Json, value::Val};
 
-use crate::runtime::{Context, Fault, NO_OVERLOAD, Selection, ValResult};
+use crate::runtime::{Cluster, Context, Fault, NO_OVERLOAD, Selection, ValResult};
 
 /// The cost of reading one object, beside that of its size.
 const OBJECT_COST: usize = 10;
@@ -38,7 +38,6 @@ pub(crate) fn get<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     Ok(Val::Optional(found.first().map(|object| object.0)))
 }
 
-/// An object costs the same whether or not it has been parsed before, so that all replicas agree.
 fn find<'a>(
     cx: &mut Context<'a>,
     lookup: Val<'a>,
@@ -50,16 +49,25 @@ fn find<'a>(
         Selection::Namespace(text) | Selection::Key(text) => text.len(),
         Selection::Name { namespace, name } => namespace.map_or(0, str::len) + name.len(),
     })?;
+    ask(cx, |cluster, charge| cluster.find(lookup as usize, selection, charge))
+}
+
+/// Puts a question to the cluster, and charges for each object whose size the cluster reports. An
+/// object costs the same whether or not it has been parsed before, so that all replicas agree.
+pub(super) fn ask<'a, T>(
+    cx: &mut Context<'a>,
+    question: impl FnOnce(&'a dyn Cluster, &mut dyn FnMut(usize) -> bool) -> Option<T>,
+) -> Result<T, Fault<'a>> {
     cx.meter.charge(OBJECT_COST)?;
     let meter = &mut cx.meter;
     let mut charged = Ok(());
-    let found = cx.inputs.cluster.and_then(|cluster| {
-        cluster.find(lookup as usize, selection, &mut |bytes| {
+    let answer = cx.inputs.cluster.and_then(|cluster| {
+        question(cluster, &mut |bytes| {
             charged = (meter.charge(OBJECT_COST + bytes / BYTES_PER_COST))
                 .and_then(|()| meter.allocate(bytes * MEMORY_PER_BYTE));
             charged.is_ok()
         })
     });
     charged?;
-    found.ok_or_else(|| cx.meter.interrupt().into())
+    answer.ok_or_else(|| cx.meter.interrupt().into())
 }

@@ -6,6 +6,7 @@ mod declare;
 mod format; // `'%s'.format([..])`.
 mod image;
 mod kubevirt;
+pub(crate) mod kyverno;
 mod lists;
 pub(crate) mod lookups;
 mod named_formats; // `format.dns1123Label()` and its kin.
@@ -21,6 +22,7 @@ mod strings;
 mod time;
 mod url;
 
+use crate::program::Reach;
 pub(crate) use declare::{Availability, Function};
 use declare::{function, special_form};
 pub(crate) use format::check_template;
@@ -45,9 +47,16 @@ static LIBRARIES: &[(&[Function], Availability)] = &[
     (semver::FUNCTIONS, Availability::Everywhere),
     (authorizer::FUNCTIONS, Availability::Everywhere),
     (strings::JSON_PATCH, Availability::MutationsOnly),
-    (reshape::FUNCTIONS, Availability::UsherOnly),
-    (lists::NEWER, Availability::UsherOnly),
+    (reshape::FUNCTIONS, Availability::Newer),
+    (lists::NEWER, Availability::Newer),
     (time::NOW, Availability::UsherOnly),
     (image::FUNCTIONS, Availability::UsherOnly),
     (kubevirt::FUNCTIONS, Availability::UsherOnly),
+    (kyverno::image::FUNCTIONS, Availability::Kyverno),
+    (kyverno::image::METADATA, Availability::KyvernoWith(Reach::Cluster)),
+    (kyverno::resource::TO_GVR, Availability::Kyverno),
+    (kyverno::resource::IN_CLUSTER, Availability::KyvernoWith(Reach::Cluster)),
+    (kyverno::resource::IN_NAMESPACE, Availability::KyvernoWith(Reach::Namespace)),
+    (kyverno::time::FUNCTIONS, Availability::Kyverno),
+    (kyverno::user::FUNCTIONS, Availability::Kyverno),
 ];

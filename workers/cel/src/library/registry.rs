@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use super::{Availability, Function, LIBRARIES};
-use crate::types::{Signature, is_operator};
+use crate::{
+    program::Reach,
+    types::{Signature, is_operator},
+};
 
 /// One signature of a function.
 pub(crate) struct Overload {
@@ -25,16 +28,23 @@ static OVERLOADS: LazyLock<BTreeMap<&str, Vec<Overload>>> = LazyLock::new(|| {
     by_name
 });
 
-pub(crate) fn overloads(name: &str) -> &'static [Overload] {
-    OVERLOADS.get(name).map_or(&[], Vec::as_slice)
+/// The overloads of `name` in a dialect. `kyverno` is `None` for Kubernetes' dialect.
+pub(crate) fn overloads(
+    name: &str,
+    kyverno: Option<Reach>,
+) -> impl Iterator<Item = &'static Overload> + use<> {
+    let all = OVERLOADS.get(name).into_iter().flatten();
+    all.filter(move |overload| overload.availability.is_in(kyverno))
 }
 
-/// The names of all functions other than operators.
-pub(crate) fn names() -> impl Iterator<Item = &'static str> {
-    OVERLOADS.keys().copied().filter(|name| !is_operator(name))
+/// The names of a dialect's functions, other than operators.
+pub(crate) fn names(kyverno: Option<Reach>) -> impl Iterator<Item = &'static str> {
+    let all = OVERLOADS.keys().copied().filter(|name| !is_operator(name));
+    all.filter(move |name| overloads(name, kyverno).next().is_some())
 }
 
 /// Whether some function is called `<prefix>.<something>`.
-pub(crate) fn is_namespace(prefix: &str) -> bool {
-    names().any(|name| name.rsplit_once('.').is_some_and(|(namespace, _)| namespace == prefix))
+pub(crate) fn is_namespace(prefix: &str, kyverno: Option<Reach>) -> bool {
+    names(kyverno)
+        .any(|name| name.rsplit_once('.').is_some_and(|(namespace, _)| namespace == prefix))
 }

@@ -59,15 +59,17 @@ pub(super) static FUNCTIONS: &[Function] = &[
 
 /// The `now` function. A call without arguments is never folded, so the time is read for each
 /// evaluation.
-pub(super) static NOW: &[Function] = &[function("now", &["() -> timestamp"], |cx, _| {
+pub(super) static NOW: &[Function] = &[function("now", &["() -> timestamp"], now)];
+
+pub(super) fn now<'a>(cx: &mut Context<'a>, _: &[Val<'a>]) -> ValResult<'a> {
     let nanos = match cx.inputs.now.duration_since(SystemTime::UNIX_EPOCH) {
         Ok(since) => since.as_nanos() as i128,
         Err(before) => -(before.duration().as_nanos() as i128),
     };
     in_range(Time::from_nanos(nanos))
-})];
+}
 
-fn in_range<'a>(time: Option<Time>) -> ValResult<'a> {
+pub(super) fn in_range<'a>(time: Option<Time>) -> ValResult<'a> {
     time.map(Val::Timestamp).ok_or(OUT_OF_RANGE)
 }
 

@@ -2,6 +2,7 @@
 
 mod native;
 pub(crate) mod node;
+mod reads;
 mod scope;
 
 use std::{collections::BTreeSet, fmt, sync::Arc};
@@ -12,8 +13,10 @@ use self_cell::{MutBorrow, self_cell};
 use crate::{runtime::InputName, types::Type};
 pub(crate) use native::{Native, RegexNative};
 use node::Node;
+pub(crate) use reads::ClusterReads;
+pub use reads::ResourceRead;
 pub(crate) use scope::Variable;
-pub use scope::{LookupDeclaration, Scope};
+pub use scope::{LookupDeclaration, Reach, Scope};
 
 self_cell!(
     struct Tree {
@@ -29,7 +32,8 @@ pub(crate) struct ExprInfo {
     /// The type of the expression's value.
     pub(crate) result: Type,
     /// The inputs that the expression reads, as a set of [`InputName::bit`].
-    pub(crate) reads: u8,
+    pub(crate) reads: u16,
+    pub(crate) cluster_reads: ClusterReads,
     pub(crate) portable: bool,
     pub(crate) resolves_instancetypes: bool,
     pub(crate) reads_clock: bool,
@@ -44,6 +48,7 @@ impl Default for ExprInfo {
         ExprInfo {
             result: Type::Dyn,
             reads: 0,
+            cluster_reads: ClusterReads::default(),
             portable: true,
             resolves_instancetypes: false,
             reads_clock: false,
@@ -94,9 +99,26 @@ impl Program {
         self.info.resolves_instancetypes
     }
 
-    /// Whether the expression, or a variable that it uses, calls `now`.
+    /// Whether the expression, or a variable that it uses, calls `now` or `time.now`.
     pub fn reads_clock(&self) -> bool {
         self.info.reads_clock
+    }
+
+    /// The resources that the expression, or a variable that it uses, names with constants in
+    /// `resource.Get` and `resource.List`. They are sorted and distinct.
+    pub fn resources_read(&self) -> &[ResourceRead] {
+        self.info.cluster_reads.resources()
+    }
+
+    /// Whether the expression, or a variable that it uses, reads a resource that
+    /// [`Program::resources_read`] does not list, as when only a request reveals its name.
+    pub fn reads_unnamed_resource(&self) -> bool {
+        self.info.cluster_reads.has_unnamed_resource
+    }
+
+    /// Whether the expression, or a variable that it uses, calls `image.GetMetadata`.
+    pub fn reads_image_metadata(&self) -> bool {
+        self.info.cluster_reads.has_image_metadata
     }
 
     /// The fields, such as `request.name`, whose presence ensures that this portable condition does

@@ -1,5 +1,7 @@
 //! The tree that a program runs.
 
+use std::sync::Arc;
+
 use usher_eval::{regex::Pattern, value::Val};
 
 use super::{Native, RegexNative};
@@ -52,6 +54,11 @@ pub(crate) enum Node<'a> {
     /// A map, or a struct of this name.
     Map(Option<&'a str>, Box<[(Node<'a>, Element<'a>)]>),
     Loop(Box<Loop<'a>>),
+    /// The body of a `cel.bind`, with the slot of the local that will remember the bound value.
+    Bind(usize, Box<Node<'a>>),
+    /// A use of a name that `cel.bind` has bound: its slot, and the expression that the first use
+    /// evaluates.
+    Bound(usize, Arc<Node<'a>>),
 }
 
 /// A value and the fields selected from it, walked without copying.

@@ -8,11 +8,22 @@ use crate::{runtime::InputName, types::Shape};
 /// The names that expressions may use.
 #[derive(Clone, Debug)]
 pub struct Scope {
-    inputs: u8,
+    inputs: u16,
+    /// `Some` in Kyverno's dialect.
+    pub(crate) kyverno: Option<Reach>,
     pub(crate) patch_types: bool,
     pub(crate) is_untrusted: bool,
     pub(crate) variables: Vec<Variable>,
     pub(crate) lookups: Vec<LookupDeclaration>,
+}
+
+/// Where a Kyverno policy may read other objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Cluster,
+    /// Only in its own namespace: `resource.*` takes no namespace, and `image.GetMetadata` is
+    /// refused.
+    Namespace,
 }
 
 /// A set of objects, which expressions read as `lookups.<name>`.
@@ -38,11 +49,18 @@ impl Scope {
         let inputs = inputs.iter().fold(0, |bits, input| bits | input.bit());
         Scope {
             inputs,
+            kyverno: None,
             patch_types: false,
             is_untrusted: false,
             variables: Vec::new(),
             lookups: Vec::new(),
         }
+    }
+
+    /// Switches to Kyverno's dialect, which has Kyverno's libraries in place of Usher's own.
+    #[must_use]
+    pub fn kyverno(self, reach: Reach) -> Scope {
+        Scope { kyverno: Some(reach), ..self }
     }
 
     /// Adds `JSONPatch{..}`, `Object{..}` and `jsonpatch.escapeKey`.
@@ -62,6 +80,11 @@ impl Scope {
     #[must_use]
     pub fn with_lookups(self, lookups: Vec<LookupDeclaration>) -> Scope {
         Scope { inputs: self.inputs | InputName::Lookups.bit(), lookups, ..self }
+    }
+
+    /// A scope with the same inputs, in Kubernetes' dialect and without variables.
+    pub(crate) fn of_kubernetes(&self) -> Scope {
+        Scope { inputs: self.inputs, is_untrusted: self.is_untrusted, ..Scope::new(&[]) }
     }
 
     pub(crate) fn variables(&self) -> &[Variable] {

@@ -17,10 +17,11 @@ pub enum InputName {
     Node,
     Authorizer,
     Lookups,
+    Exceptions,
 }
 
 impl InputName {
-    pub(crate) const ALL: [InputName; 8] = [
+    pub(crate) const ALL: [InputName; 9] = [
         InputName::Object,
         InputName::OldObject,
         InputName::Request,
@@ -29,6 +30,7 @@ impl InputName {
         InputName::Node,
         InputName::Authorizer,
         InputName::Lookups,
+        InputName::Exceptions,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -41,12 +43,13 @@ impl InputName {
             InputName::Node => "node",
             InputName::Authorizer => "authorizer",
             InputName::Lookups => "lookups",
+            InputName::Exceptions => "exceptions",
         }
     }
 
     /// This input's bit in a set of inputs.
-    pub(crate) fn bit(self) -> u8 {
-        1 << self as u8
+    pub(crate) fn bit(self) -> u16 {
+        1 << self as u16
     }
 }
 
@@ -61,12 +64,15 @@ pub struct Inputs<'a> {
     /// A whole Namespace.
     pub namespace_object: Json<'a>,
     pub node: Json<'a>,
-    /// The time that `now()` gives.
+    /// Kyverno's `exceptions`: a map with `allowedImages` and `allowedValues`, both lists of strings.
+    pub exceptions: Json<'a>,
+    /// The time that `now()` and `time.now()` give.
     pub now: SystemTime,
     /// The instancetypes for `kubevirt.vcpus`. Without them, it fails on a machine that names an
     /// instancetype.
     pub instancetypes: Option<&'a dyn Instancetypes>,
-    /// What `lookups` and `authorizer` ask. Without it, they interrupt the evaluation.
+    /// What `lookups`, `authorizer`, `resource` and `image.GetMetadata` ask. Without it, they
+    /// interrupt the evaluation.
     pub cluster: Option<&'a dyn Cluster>,
 }
 
@@ -81,6 +87,7 @@ impl Default for Inputs<'_> {
             params: null,
             namespace_object: null,
             node: null,
+            exceptions: null,
             now: SystemTime::UNIX_EPOCH,
             instancetypes: None,
             cluster: None,
@@ -98,6 +105,7 @@ impl<'a> Inputs<'a> {
             InputName::Params => self.params.0,
             InputName::NamespaceObject => self.namespace_object.0,
             InputName::Node => self.node.0,
+            InputName::Exceptions => self.exceptions.0,
             // The compiler turns each use of these into a call.
             InputName::Authorizer | InputName::Lookups => &Val::Null,
         }

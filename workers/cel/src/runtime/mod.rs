@@ -7,7 +7,7 @@ mod fault;
 mod inputs;
 mod sort;
 
-pub use cluster::{Cluster, Selection};
+pub use cluster::{Cluster, ResourceQuery, Selection};
 pub(crate) use context::Context;
 pub(crate) use fault::{Cause, Fault, NO_OVERLOAD, TOO_DEEP, ValResult};
 pub use inputs::{InputName, Inputs, Instancetypes};

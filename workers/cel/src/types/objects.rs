@@ -1,4 +1,4 @@
-//! The types whose fields Kubernetes declares.
+//! The types whose fields Kubernetes or Kyverno declares.
 
 use super::{Type, signature::parse_type};
 
@@ -60,6 +60,8 @@ fn fields(object: &str) -> &'static [(&'static str, &'static str)] {
             ("message", "string"),
             ("reason", "string"),
         ],
+        "Exceptions" => &[("allowedImages", "list<string>"), ("allowedValues", "list<string>")],
+        "ServiceAccount" => &[("Name", "string"), ("Namespace", "string")],
         JSON_PATCH => &[("op", "string"), ("from", "string"), ("path", "string"), ("value", "dyn")],
         _ => &[],
     }

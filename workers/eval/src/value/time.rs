@@ -40,6 +40,16 @@ impl Time {
         self.seconds
     }
 
+    /// The time zone's offset, in seconds east of UTC.
+    pub fn offset(self) -> i64 {
+        self.offset.into()
+    }
+
+    /// The nanoseconds since the start of the year 1, which is Go's zero time.
+    pub fn nanos_since_earliest(self) -> i128 {
+        self.nanos() - i128::from(EARLIEST) * i128::from(NANOS_PER_SECOND)
+    }
+
     pub fn is_earliest(self) -> bool {
         self.seconds == EARLIEST && self.nanos == 0
     }
