@@ -8,12 +8,12 @@
 mod arena;
 mod error;
 pub mod value;
-pub mod yaml;
 
 pub mod json;
 mod meter;
 
 pub mod regex;
+pub mod yaml;
 
 pub use arena::Arena;
 pub use error::{EvalError, Stop};

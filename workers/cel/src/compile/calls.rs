@@ -60,8 +60,10 @@ impl<'s, 'a> Checker<'s, 'a> {
         let qualified = format!("{prefix}.{name}");
         let is_namespace =
             library::is_namespace(&prefix, self.scope.kyverno) && !self.is_local(&prefix);
-        let is_bind = self.scope.kyverno.is_some() && qualified == "cel.bind";
-        if is_namespace || is_bind || self.overloads(&qualified).next().is_some() {
+        if is_namespace
+            || self.is_kyverno_form(&qualified)
+            || self.overloads(&qualified).next().is_some()
+        {
             return self.function(id, &qualified, None, args);
         }
         self.function(id, name, Some(target), args)

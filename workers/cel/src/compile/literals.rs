@@ -25,10 +25,19 @@ struct ElementTypes {
 
 impl<'s, 'a> Checker<'s, 'a> {
     pub(super) fn list(&mut self, list: &'s ListExpr) -> CheckResult<'a> {
+        self.list_of(&list.elements, &list.optional_indices)
+    }
+
+    /// Checks a list of `items`, of which those at the sorted `optional_indices` are optional.
+    pub(super) fn list_of(
+        &mut self,
+        items: &'s [IdedExpr],
+        optional_indices: &[usize],
+    ) -> CheckResult<'a> {
         let mut seen = ElementTypes::default();
         let mut elements = Vec::new();
-        for (at, item) in list.elements.iter().enumerate() {
-            let optional = list.optional_indices.binary_search(&at).is_ok();
+        for (at, item) in items.iter().enumerate() {
+            let optional = optional_indices.binary_search(&at).is_ok();
             elements.push(self.element(item, optional, &mut seen)?);
         }
         let node = match elements.iter().map(constant).collect::<Option<Vec<_>>>() {

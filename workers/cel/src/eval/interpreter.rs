@@ -37,7 +37,7 @@ impl<'a> Interpreter<'a> {
         meter: CostMeter<'a>,
     ) -> Self {
         Interpreter {
-            cx: Context { arena, meter, inputs },
+            cx: Context::new(arena, meter, inputs),
             locals: &mut [],
             variables,
             variable_results: arena.alloc_slice_fill_copy(variables.len(), None),

@@ -37,15 +37,27 @@ thread_local! {
     static RECENT: RefCell<VecDeque<(String, Rc<Pattern>)>> = const { RefCell::new(VecDeque::new()) };
 }
 
-/// Compiles the pattern in `args`, unless this thread has kept it, and calls `search` with it.
-fn compile_then<'a>(cx: &mut Context<'a>, args: &[Val<'a>], search: RegexNative) -> ValResult<'a> {
+/// Compiles the pattern in `args`, and calls `search` with it.
+pub(super) fn compile_then<'a>(
+    cx: &mut Context<'a>,
+    args: &[Val<'a>],
+    search: RegexNative,
+) -> ValResult<'a> {
     let [Val::Str(_), Val::Str(source), ..] = *args else { return Err(NO_OVERLOAD) };
+    let pattern = compiled(cx, source)?;
+    search(cx, &pattern, args)
+}
+
+/// Compiles a pattern, unless this thread has kept it.
+pub(super) fn compiled<'a>(
+    cx: &mut Context<'a>,
+    source: &'a str,
+) -> Result<Rc<Pattern>, Fault<'a>> {
     cx.meter.work(KEPT_PATTERNS + source.len())?;
     let kept = RECENT.with_borrow(|recent| {
         recent.iter().find(|(known, _)| known == source).map(|(_, pattern)| Rc::clone(pattern))
     });
-    let pattern = kept.map_or_else(|| compile(cx, source), Ok)?;
-    search(cx, &pattern, args)
+    kept.map_or_else(|| compile(cx, source), Ok)
 }
 
 fn compile<'a>(cx: &mut Context<'a>, source: &'a str) -> Result<Rc<Pattern>, Fault<'a>> {
@@ -67,7 +79,7 @@ fn compile<'a>(cx: &mut Context<'a>, source: &'a str) -> Result<Rc<Pattern>, Fau
 }
 
 /// The text to search, with Kubernetes' cost of the search charged.
-fn text_to_search<'a>(
+pub(super) fn text_to_search<'a>(
     cx: &mut Context<'a>,
     pattern: &Pattern,
     args: &[Val<'a>],

@@ -1,5 +1,7 @@
 //! Metered ways to build values. Each charges before it allocates.
 
+use std::{cell::Cell, iter};
+
 use bumpalo::{
     Bump,
     collections::{String as ArenaString, Vec as ArenaVec},
@@ -13,9 +15,36 @@ pub(crate) struct Context<'a> {
     pub(crate) arena: &'a Bump,
     pub(crate) meter: CostMeter<'a>,
     pub(crate) inputs: &'a Inputs<'a>,
+    call_counts: Option<&'a CallCount<'a>>,
+}
+
+/// How often an evaluation has made one call of `random`. They form a list in the arena.
+struct CallCount<'a> {
+    call: u64,
+    count: Cell<u64>,
+    next: Option<&'a CallCount<'a>>,
 }
 
 impl<'a> Context<'a> {
+    #[inline]
+    pub(crate) fn new(arena: &'a Bump, meter: CostMeter<'a>, inputs: &'a Inputs<'a>) -> Self {
+        Context { arena, meter, inputs, call_counts: None }
+    }
+
+    /// Counts the call that has this number, and says how often it was made before.
+    pub(crate) fn count_call(&mut self, call: u64) -> Result<u64, Fault<'a>> {
+        for known in iter::successors(self.call_counts, |known| known.next) {
+            self.meter.work(1)?;
+            if known.call == call {
+                return Ok(known.count.replace(known.count.get() + 1));
+            }
+        }
+        self.meter.allocate(size_of::<CallCount>())?;
+        let first = CallCount { call, count: Cell::new(1), next: self.call_counts };
+        self.call_counts = Some(self.arena.alloc(first));
+        Ok(0)
+    }
+
     /// Moves `value` into the arena.
     pub(crate) fn keep<T: Copy>(&mut self, value: T) -> Result<&'a T, Fault<'a>> {
         self.meter.allocate(size_of::<T>())?;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs};
 
-use usher_cel::{Expect, Inputs, Scope};
+use usher_cel::{Expect, Inputs, Reach, Scope};
 
 use crate::{
     support::{Outcome, corpus, run},
@@ -45,7 +45,7 @@ fn the_suite_passes() {
             for test in section.all("test") {
                 let name = format!("{file}/{}/{}", field(section, "name"), field(test, "name"));
                 let departs = DEPARTURES.lines().any(|line| line == name);
-                let group = match (left_out(test), check(test)) {
+                let group = match (left_out(test), check(test, &Scope::new(&[]))) {
                     (Some(why), _) => why,
                     (_, Ok(())) if !departs => "passed",
                     (_, Err(_)) if departs => "departure",
@@ -70,6 +70,24 @@ fn the_suite_passes() {
     assert_eq!(Vec::from_iter(counts), expected);
 }
 
+#[test]
+fn the_extensions_of_kyvernos_dialect_pass() {
+    let test = "the_extensions_of_kyvernos_dialect_pass";
+    let Some(directory) = corpus(test, "corpora/cel-spec/testdata") else { return };
+    let scope = Scope::new(&[]).kyverno(Reach::Cluster);
+    let mut count = 0;
+    for file in ["bindings_ext", "encoders_ext", "math_ext"] {
+        let text = fs::read_to_string(directory.join(format!("{file}.textproto"))).unwrap();
+        let suite = Item::parse(&text);
+        let tests = suite.all("section").flat_map(|section| section.all("test"));
+        for test in tests.filter(|test| left_out(test).is_none()) {
+            assert_eq!(check(test, &scope), Ok(()), "{}", field(test, "expr"));
+            count += 1;
+        }
+    }
+    assert_eq!(count, 209);
+}
+
 fn field<'i>(item: &'i Item, name: &'i str) -> &'i str {
     item.get(name).map_or("", Item::text)
 }
@@ -86,7 +104,7 @@ fn left_out(test: &Item) -> Option<&'static str> {
 }
 
 /// The API has no way to declare a variable or to see a value's exact type, so CEL does both.
-fn check(test: &Item) -> Result<(), Outcome> {
+fn check(test: &Item, scope: &Scope) -> Result<(), Outcome> {
     let mut source = format!("({}\n)", field(test, "expr"));
     let is_name = |binding: &&Item| !matches!(field(binding, "key"), "true" | "false" | "null");
     for binding in test.all("bindings").filter(is_name) {
@@ -102,7 +120,7 @@ fn check(test: &Item) -> Result<(), Outcome> {
         };
         source = format!("[dyn({source})].all(it, {same})");
     }
-    match run(&Scope::new(&[]), &source, Expect::Any, &Inputs::default()) {
+    match run(scope, &source, Expect::Any, &Inputs::default()) {
         Outcome::Error(_) | Outcome::Invalid(_) if expects_error => Ok(()),
         Outcome::Error(_) if test.mentions("check_only") => Ok(()),
         Outcome::Value(value) if value == true && !expects_error => Ok(()),

@@ -10,6 +10,7 @@ mod documents;
 mod evaluating;
 mod generated; // Random expressions and objects.
 mod kubevirt;
+mod kyverno;
 mod limits;
 mod support;
 mod textproto;

@@ -70,8 +70,12 @@ pub(crate) fn corpus(test: &str, path: &str) -> Option<PathBuf> {
     if found.exists() {
         return Some(found);
     }
-    // `eprintln!` would be captured, and the skip would pass unseen.
-    let notice = format!("SKIPPED {test}: ../shared/{path} is absent\n");
-    std::io::stderr().write_all(notice.as_bytes()).unwrap();
+    report_skip(test, &format!("../shared/{path} is absent"));
     None
+}
+
+pub(crate) fn report_skip(test: &str, why: &str) {
+    // `eprintln!` would be captured, and the skip would pass unseen.
+    let notice = format!("SKIPPED {test}: {why}\n");
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
 }

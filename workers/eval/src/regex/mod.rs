@@ -3,10 +3,12 @@
 mod class; // Escapes and character classes.
 mod matches; // Successive matches, and their groups.
 mod pattern; // Searching within the budget.
+mod sample; // Making up a text that matches.
 mod syntax; // From Go's syntax to Rust's.
 
 pub use matches::{Groups, Matches};
 pub use pattern::{MAX_BYTES, Pattern, SearchError};
+pub use sample::SampleError;
 pub use syntax::{TOO_DEEP, TOO_LARGE, Translated, translate};
 
 /// Whether a pattern in Go's syntax matches some part of `text`. The error says why it is no pattern.

@@ -1,9 +1,16 @@
 //! The libraries of Kyverno's dialect: Kyverno's own, and those of cel-go that Kubernetes lacks.
 
+pub(super) mod documents; // JSON and YAML.
+pub(super) mod encodings; // Base64, gzip and hashes.
 pub(super) mod image;
+pub(super) mod math;
+pub(crate) mod random;
+pub(super) mod regex;
 pub(crate) mod resource;
 pub(super) mod time;
+pub(super) mod transform;
 pub(super) mod user;
+pub(super) mod x509;
 
 use usher_eval::value::{Struct, Val, map::Entry};
 

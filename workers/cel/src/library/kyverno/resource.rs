@@ -73,13 +73,13 @@ type Split<'v, 'a> = Option<(ResourceQuery<'a>, &'v [Val<'a>])>;
 /// Reads the resource, which is either two strings or what `resource.ToGVR` gave.
 pub(crate) fn split_resource<'v, 'a>(args: &'v [Val<'a>]) -> Split<'v, 'a> {
     let (api_version, resource, is_kind, rest) = match args {
-        [Val::Str(api_version), Val::Str(plural), rest @ ..] => (api_version, plural, false, rest),
-        [Val::Struct(Struct { name: GVR, fields }), rest @ ..] => match fields {
-            [(_, Val::Str(api_version)), (_, Val::Str(kind))] => (api_version, kind, true, rest),
-            _ => return None,
-        },
+        [api_version @ Val::Str(_), plural, rest @ ..] => (api_version, plural, false, rest),
+        [Val::Struct(Struct { name: GVR, fields: [(_, api_version), (_, kind)] }), rest @ ..] => {
+            (api_version, kind, true, rest)
+        }
         _ => return None,
     };
+    let (Val::Str(api_version), Val::Str(resource)) = (api_version, resource) else { return None };
     let labels = Json::null();
     let query =
         ResourceQuery { api_version, resource, is_kind, namespace: None, name: None, labels };

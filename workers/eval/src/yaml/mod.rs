@@ -1,7 +1,11 @@
-//! What a YAML scalar means to kubectl and to OPA, which read YAML 1.1.
+//! What YAML means to kubectl, OPA and Kyverno, which read YAML 1.1. This file has its scalars.
+
+mod read;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Number, Value};
+
+pub use read::{ReadError, read};
 
 /// Why a YAML scalar has no value.
 #[derive(Debug, thiserror::Error)]
