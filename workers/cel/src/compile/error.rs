@@ -11,13 +11,23 @@ pub struct CompileError {
     line: usize,
     column: usize,
     message: String,
+    is_unsupported: bool,
 }
 
 impl CompileError {
     pub(super) fn new(line: usize, column: usize, message: &str) -> CompileError {
         let one_line = message.chars().map(|c| if c.is_control() { ' ' } else { c });
         let message = one_line.take(MAX_MESSAGE_CHARS).collect();
-        CompileError { line: line.max(1), column: column.max(1), message }
+        CompileError { line: line.max(1), column: column.max(1), message, is_unsupported: false }
+    }
+
+    pub(super) fn unsupported_if(self, is_unsupported: bool) -> CompileError {
+        CompileError { is_unsupported, ..self }
+    }
+
+    /// Whether the expression is right in its dialect, and calls something that Usher does not have.
+    pub fn is_unsupported(&self) -> bool {
+        self.is_unsupported
     }
 
     pub(super) fn message(&self) -> &str {

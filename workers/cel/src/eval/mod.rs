@@ -47,6 +47,11 @@ impl<'a> Evaluation<'a> {
         self.0.run(program).map(Value).map_err(EvalError::from)
     }
 
+    /// Goes on with other inputs. A variable that has been evaluated keeps its value.
+    pub fn change_inputs(&mut self, inputs: &'a Inputs<'a>) {
+        self.0.cx.inputs = inputs;
+    }
+
     /// The values that give a condition its result, as far as the budget lasts.
     pub fn explain(&mut self, program: &'a Program) -> Vec<Reading> {
         Explainer::explain(&mut self.0, program)

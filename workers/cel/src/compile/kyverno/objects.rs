@@ -27,7 +27,8 @@ impl<'s, 'a> Checker<'s, 'a> {
         let (first, rest) = method.split_at_checked(1).unwrap_or(("", method));
         let name = format!("{object}.{}{rest}", first.to_ascii_uppercase());
         if let Some(reason) = self.refusal(object, &name) {
-            return Err(self.error_before(id, name.len(), &format!("{object}.{method} {reason}")));
+            let error = self.error_before(id, name.len(), &format!("{object}.{method} {reason}"));
+            return Err(error.unsupported_if(object != "image"));
         }
         self.info.reads |= InputName::Lookups.bit();
         self.info.cluster_reads.has_image_metadata |= name == "image.GetMetadata";
