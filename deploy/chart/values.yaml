@@ -56,6 +56,22 @@ gatekeeper:
   # Installs those of Gatekeeper's CustomResourceDefinitions that the cluster lacks.
   installDefinitions: false
 
+# Kyverno's CEL policies in the cluster. See docs/migrating.md.
+kyverno:
+  mode: "off" # shadow only audits them; enforce also writes their status.
+  # Kyverno's own, which its policies leave alone.
+  namespace: kyverno
+  # Where PolicyExceptions count, or "*". Whoever may create one there can lift any of these policies.
+  exceptionNamespace: ""
+  # What a namespaced policy may match and read, each as plural.group. Null keeps the default list.
+  namespacedResources:
+  # What no policy judges, each as a plural. Null keeps Kyverno's default filters.
+  ignoredResources:
+  # Secrets in this namespace, for image.GetMetadata.
+  imagePullSecrets: []
+  # Installs those definitions of the five kinds that the cluster lacks.
+  installDefinitions: false
+
 # Records an Event on a workload whose Pods are refused.
 events:
   enabled: false

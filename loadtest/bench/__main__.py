@@ -25,6 +25,7 @@ PARTS = [
     "capacity",
     "lookups",
     "gatekeeper",
+    "kyverno",
     "scan",
     "check",
 ]

@@ -10,6 +10,7 @@ from client import Json, encode
 from processes import Sandbox, require
 
 POLICY = "ValidatingAdmissionPolicy"
+SHARED = Path(__file__).resolve().parents[2].parent / "shared"
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,8 @@ metadata:
 {{ ternary .Values.ports.hostWebhook .Values.ports.webhook .Values.hostNetwork }}
 {{- end }}
 
-{{/* Empty if it is off, as it is in the values of a release that did not have it. */}}
-{{- define "usher.gatekeeperMode" -}}
-{{- $mode := (.Values.gatekeeper).mode | default "off" }}
+{{/* Another tool's mode, given its values. Empty if it is off, as it is in the values of a release that did not have it. */}}
+{{- define "usher.mode" -}}
+{{- $mode := .mode | default "off" }}
 {{- if ne $mode "off" }}{{ $mode }}{{ end }}
 {{- end }}

@@ -48,7 +48,7 @@ containers:
       {{- if ($values.events).enabled }}
       - --events
       {{- end }}
-      {{- with include "usher.gatekeeperMode" .root }}
+      {{- with include "usher.mode" ($values.gatekeeper | default dict) }}
       - --gatekeeper={{ . }}
       {{- with $values.gatekeeper.failurePolicy }}
       - --gatekeeper-failure-policy={{ . }}
@@ -61,6 +61,20 @@ containers:
       {{- end }}
       {{- with $values.gatekeeper.exemptNamespaces }}
       - --gatekeeper-exempt-namespaces={{ join "," . }}
+      {{- end }}
+      {{- end }}
+      {{- with include "usher.mode" ($values.kyverno | default dict) }}
+      - --kyverno={{ . }}
+      {{- with $values.kyverno.namespace }}
+      - --kyverno-namespace={{ . }}
+      {{- end }}
+      {{- with $values.kyverno.exceptionNamespace }}
+      - --kyverno-exception-namespace={{ . }}
+      {{- end }}
+      {{- range $key, $flag := dict "namespacedResources" "namespaced-resources" "ignoredResources" "ignored-resources" "imagePullSecrets" "image-pull-secrets" }}
+      {{- if kindIs "slice" (get $values.kyverno $key) }}
+      - --kyverno-{{ $flag }}={{ join "," (get $values.kyverno $key) }}
+      {{- end }}
       {{- end }}
       {{- end }}
       {{- with $values.exemptNamespaces }}

@@ -68,7 +68,7 @@ rules:
     # The further ones exist only while the webhooks do not fit in the first.
     resourceNames: [{{ $name }}{{ range untilStep 1 32 1 }}, {{ printf "%s.part-%02d" $name . }}{{ end }}]
     verbs: [update, delete]
-  {{- with include "usher.gatekeeperMode" . }}
+  {{- with include "usher.mode" (.Values.gatekeeper | default dict) }}
   - {apiGroups: [templates.gatekeeper.sh], resources: [constrainttemplates], verbs: [list, watch]}
   - {apiGroups: [constraints.gatekeeper.sh], resources: ["*"], verbs: [get, list, watch]}
   - {apiGroups: [mutations.gatekeeper.sh], resources: [assign, assignmetadata, modifyset, assignimage], verbs: [get, list, watch]}
@@ -80,6 +80,18 @@ rules:
   - {apiGroups: [constraints.gatekeeper.sh, mutations.gatekeeper.sh, expansion.gatekeeper.sh], resources: ["*/status"], verbs: [update]}
   # One for each template. RBAC cannot narrow this to a group.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [create, update, delete]}
+  {{- end }}
+  {{- end }}
+  {{- with include "usher.mode" (.Values.kyverno | default dict) }}
+  - {apiGroups: [policies.kyverno.io], resources: ["*"], verbs: [get, list, watch]}
+  # Usher does not run these, and reports that.
+  - apiGroups: [kyverno.io]
+    resources: [clusterpolicies, policies, policyexceptions, cleanuppolicies, clustercleanuppolicies]
+    verbs: [list, watch]
+  {{- if eq . "enforce" }}
+  - apiGroups: [policies.kyverno.io]
+    resources: [validatingpolicies/status, mutatingpolicies/status, namespacedvalidatingpolicies/status, namespacedmutatingpolicies/status]
+    verbs: [update]
   {{- end }}
   {{- end }}
   {{- with .Values.rbac.extraRules }}

@@ -1,15 +1,18 @@
 //! Flags and value formats that subcommands share.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
 use clap::{ValueEnum, builder::FalseyValueParser};
 use serde::de::DeserializeOwned;
 use usher_proto::{duration::GoDuration, matching::Operation, policy::FailurePolicy};
-use usher_workers::{evaluators::GatekeeperOptions, matching::Exemptions};
+use usher_workers::{
+    evaluators::{GatekeeperOptions, KyvernoOptions},
+    matching::Exemptions,
+};
 
 use super::connection::dns_label;
-use crate::cluster::gatekeeper::Mode;
+use crate::cluster::tools::{Mode, Reader};
 
 #[derive(clap::Args)]
 pub(super) struct ExemptionFlags {
@@ -56,6 +59,10 @@ pub(super) struct GatekeeperFlags {
 pub(super) const GATEKEEPER_NAMESPACE: &str = "gatekeeper-system";
 
 impl GatekeeperFlags {
+    pub(super) fn reader(&self) -> Reader {
+        Reader::Gatekeeper(self.gatekeeper_namespace.clone())
+    }
+
     pub(super) fn options(
         &self,
         operations: Vec<Operation>,
@@ -68,6 +75,90 @@ impl GatekeeperFlags {
             own_namespace,
         }
     }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Kyverno")]
+pub(super) struct KyvernoFlags {
+    /// With --cluster, what becomes of Kyverno's policies there
+    #[arg(
+        id = "kyverno",
+        long = "kyverno",
+        env = "USHER_KYVERNO",
+        value_name = "MODE",
+        default_value = "off"
+    )]
+    pub(super) mode: Mode,
+    #[command(flatten)]
+    pub(super) settings: KyvernoSettings,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Kyverno")]
+pub(super) struct KyvernoSettings {
+    /// Kyverno's namespace, which its policies leave alone in a cluster
+    #[arg(long, env = "USHER_KYVERNO_NAMESPACE", value_name = "NAME", default_value = "kyverno", value_parser = dns_label)]
+    pub(super) kyverno_namespace: String,
+    /// The namespace whose PolicyExceptions count, or * [default: none; without a cluster, *]
+    #[arg(long, env = "USHER_KYVERNO_EXCEPTION_NAMESPACE", value_name = "NAME", value_parser = namespace_or_any)]
+    kyverno_exception_namespace: Option<String>,
+    /// What a namespaced policy may match and read, each as plural.group
+    #[arg(long, env = "USHER_KYVERNO_NAMESPACED_RESOURCES", value_name = "RESOURCES", value_delimiter = ',', default_value = KyvernoOptions::NAMESPACED_RESOURCES, value_parser = resource)]
+    kyverno_namespaced_resources: Vec<String>,
+    /// The resources that Kyverno's policies leave alone in a cluster, each as a plural
+    #[arg(long, env = "USHER_KYVERNO_IGNORED_RESOURCES", value_name = "RESOURCES", value_delimiter = ',', default_value = KyvernoOptions::IGNORED_RESOURCES, value_parser = plural)]
+    kyverno_ignored_resources: Vec<String>,
+    /// The Secrets, in Usher's namespace, with which image.GetMetadata logs in
+    #[arg(
+        long,
+        env = "USHER_KYVERNO_IMAGE_PULL_SECRETS",
+        value_name = "NAMES",
+        value_delimiter = ','
+    )]
+    kyverno_image_pull_secrets: Vec<String>,
+}
+
+impl KyvernoSettings {
+    pub(super) fn options(&self, has_cluster: bool) -> KyvernoOptions {
+        // An empty value is how a list is emptied.
+        let listed =
+            |all: &[String]| Vec::from_iter(all.iter().filter(|it| !it.is_empty()).cloned());
+        let in_files = (!has_cluster).then(|| "*".to_owned());
+        KyvernoOptions {
+            own_namespace: has_cluster.then(|| self.kyverno_namespace.clone()),
+            ignored_resources: listed(if has_cluster {
+                &self.kyverno_ignored_resources
+            } else {
+                &[]
+            }),
+            namespaced_resources: Some(listed(&self.kyverno_namespaced_resources)),
+            exception_namespace: self.kyverno_exception_namespace.clone().or(in_files),
+            image_pull_secrets: listed(&self.kyverno_image_pull_secrets),
+        }
+    }
+
+    pub(super) fn reader(&self) -> Reader {
+        Reader::Kyverno(Arc::new(self.options(true)))
+    }
+}
+
+fn namespace_or_any(text: &str) -> Result<String, String> {
+    if text == "*" { Ok(text.into()) } else { dns_label(text).map_err(|cause| cause.to_string()) }
+}
+
+fn resource(text: &str) -> Result<String, &'static str> {
+    lower_case_name(text, '.')
+        .ok_or("must be a lower-case plural with its group, such as pods or deployments.apps")
+}
+
+fn plural(text: &str) -> Result<String, &'static str> {
+    lower_case_name(text, '/')
+        .ok_or("must be a lower-case plural with no group, such as nodes or pods/binding")
+}
+
+fn lower_case_name(text: &str, separator: char) -> Option<String> {
+    let fits = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == separator;
+    text.trim().chars().all(fits).then(|| text.trim().to_owned())
 }
 
 /// One of the words that a field of a manifest can be.

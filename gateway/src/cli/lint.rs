@@ -14,6 +14,7 @@ use usher_workers::{
 
 use super::{
     connection::ClusterFlags,
+    flags::KyvernoSettings,
     output::{YELLOW, note, print},
     reports::{CiReport, Finding, Format, Level, State, Subject},
     stored::Cluster,
@@ -37,11 +38,14 @@ pub(super) struct Args {
     cluster: bool,
     #[command(flatten)]
     connection: ClusterFlags,
+    #[command(flatten)]
+    kyverno: KyvernoSettings,
 }
 
 pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     let mut other_policies = Vec::from_iter(handlers.keys().cloned());
-    let options = CompileOptions { handlers, ..CompileOptions::default() };
+    let kyverno = args.kyverno.options(args.cluster);
+    let options = CompileOptions { handlers, kyverno, ..CompileOptions::default() };
     // What a policy looks up may well be only in the cluster, so that is not worth a note here.
     let bundle = Bundle::load(&disk::read(&args.paths)?, &options, true)?;
     bundle.notes.iter().for_each(note);

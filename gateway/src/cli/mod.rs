@@ -45,7 +45,7 @@ enum Command {
     Lint(lint::Args),
     /// Run policies' tests
     Test(test::Args),
-    /// Say what a switch from Gatekeeper would change
+    /// Say what a switch from Gatekeeper or Kyverno would change
     Migrate(migrate::Args),
     /// Print the CustomResourceDefinitions
     Crds(crds::Args),

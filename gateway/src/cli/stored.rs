@@ -8,25 +8,23 @@ use usher_proto::crd;
 use usher_workers::{
     engine::PolicySource,
     evaluators::CompileOptions,
-    formats::gatekeeper::name_of,
     objects::Objects,
     policy::{Exception, Policy},
 };
 
 use super::{
     connection::{ClusterFlags, InstallationFlags},
-    flags::GatekeeperFlags,
     output::note,
 };
 use crate::{
     api::{Api, Target, reflector::key, text},
     cluster::{
         Installation, exceptions,
-        gatekeeper::{Assembly, Listings, Mode, path_of_policy},
         informers::{Informers, until_loaded},
         namespaces::Namespaces,
         policies::Stored,
         published::Published,
+        tools::{Assembly, Listings, Mode, Reader, find_policy},
     },
 };
 
@@ -80,31 +78,32 @@ impl Cluster {
         }
     }
 
-    /// The names of the AdmissionPolicies, and of the constraints and mutators that `exceptions` name.
+    /// The names of the AdmissionPolicies, and of other tools' policies that `exceptions` name.
     pub(super) async fn policy_names(&self, exceptions: &[Arc<Exception>]) -> Result<Vec<String>> {
         let stored = self.list(&crd::POLICY).await?;
         let mut names =
             Vec::from_iter(stored.iter().map(|it| text(it, "/metadata/name").to_owned()));
-        for path in
-            exceptions.iter().flat_map(|it| &it.policy_names).filter_map(|it| path_of_policy(it))
-        {
-            names.extend(self.api.get(&path).await?.as_ref().map(name_of));
+        for name in exceptions.iter().flat_map(|it| &it.policy_names) {
+            if !names.contains(name) && find_policy(&self.api, name).await? {
+                names.push(name.clone());
+            }
         }
         Ok(names)
     }
 
-    /// Adds the policies that Gatekeeper's objects make, if the flags ask for them.
-    pub(super) async fn add_gatekeepers(
+    /// Adds the policies that another tool's objects make, if the mode asks for them.
+    pub(super) async fn add_of_tool(
         &self,
-        flags: &GatekeeperFlags,
+        reader: &Reader,
+        mode: Mode,
         options: &CompileOptions,
         policies: &mut StoredPolicies,
     ) -> Result<()> {
-        if flags.mode == Mode::Off {
+        if mode == Mode::Off {
             return Ok(());
         }
-        let listings = Listings::read(&self.api, &flags.gatekeeper_namespace).await?;
-        let assembly = Assembly::new(&listings, flags.mode, options, None);
+        let listings = Listings::read(&self.api, reader).await?;
+        let assembly = Assembly::new(&listings, mode, options, None);
         for stored in listings.all() {
             let error = stored.error.clone().or_else(|| assembly.outcome_of(stored)?.error.clone());
             policies.broken.extend(error.map(|error| (stored.name.clone(), error)));

@@ -4,10 +4,10 @@ use std::{io::Write, process::ExitCode, time::Duration};
 
 use anyhow::{Result, bail};
 use clap::builder::{FalseyValueParser, NonEmptyStringValueParser};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::timeout;
 use usher_proto::{crd, exception::ExceptionSpec};
-use usher_workers::{formats::gatekeeper::name_of, policy::Exception};
+use usher_workers::policy::Exception;
 
 use super::{
     connection::{ClusterFlags, InstallationFlags},
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     api::{Api, Target},
-    cluster::gatekeeper::path_of_policy,
+    cluster::tools::find_policy,
 };
 
 const AUTHOR_ANNOTATION: &str = "usher.dev/suspended-by";
@@ -25,7 +25,7 @@ const USER_TIME: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The policy's name; for a constraint or a mutator, Kind/name
+    /// The policy's name; for a constraint or a mutator, Kind/name; for a namespaced policy, namespace/name
     policy: String,
     /// For how long, such as 1h
     #[arg(long = "for", env = "USHER_FOR", value_name = "TIME", value_parser = positive_duration)]
@@ -53,13 +53,12 @@ pub(super) async fn run(
     };
     Exception::compile("suspend", spec.clone())?;
     let api = cluster.connect().await?;
-    let (what, path) = match path_of_policy(policy) {
-        Some(path) => ("constraint or mutator", path),
-        None => (crd::POLICY.name, Target::own(&crd::POLICY).path_of(policy)),
-    };
-    // A constraint is found under any case of its kind, and an exception names only the right one.
-    let is_it = |found: Value| !policy.contains('/') || name_of(&found) == *policy;
-    if !force && !api.get(&path).await?.is_some_and(is_it) {
+    if !force && !is_stored(&api, policy).await? {
+        let what = if policy.contains('/') {
+            "constraint, mutator or namespaced policy"
+        } else {
+            crd::POLICY.name
+        };
         bail!(
             "the cluster has no {what} {policy:?}; for a policy from a file or a handler, add --force"
         );
@@ -79,6 +78,12 @@ pub(super) async fn run(
         );
     }
     Ok(ExitCode::SUCCESS)
+}
+
+async fn is_stored(api: &Api, policy: &str) -> Result<bool> {
+    let own = Target::own(&crd::POLICY).path_of(policy);
+    Ok((!policy.contains('/') && api.get(&own).await?.is_some())
+        || find_policy(api, policy).await?)
 }
 
 /// Who the API server takes us for. An emergency does not wait for the answer.

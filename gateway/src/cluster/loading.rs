@@ -16,10 +16,11 @@ use usher_workers::{
 use super::{
     Replica, changed,
     exceptions::usable,
-    gatekeeper::Assembly,
     informers::{Informers, LOADING_PAUSE, until_loaded},
+    members::MemberInfo,
     policies::Policies,
     published::Published,
+    tools::{Assembly, Tool},
 };
 
 /// Keeps the replica's Lease small.
@@ -32,8 +33,8 @@ const STARTING_TIME: Duration = Duration::from_secs(30);
 /// How long a new mutator waits for the cluster's schemas. After that it starts with Kubernetes 1.34's.
 const SCHEMA_TIME: Duration = Duration::from_secs(5);
 
-/// How many times as long as building an engine took, a change to a namespaced exception waits. A
-/// tenant who keeps editing one must not keep a core busy.
+/// How many times as long as building an engine took, a change to a namespaced exception or to
+/// Kyverno's objects waits. A tenant who keeps editing one must not keep a core busy.
 const REST_PER_BUILD: u32 = 10;
 
 /// The wall clock may be set.
@@ -45,7 +46,7 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
     let mut files = policy_store.files();
     let mut exceptions = replica.exceptions.subscribe();
     let mut namespaced = replica.namespaced_exceptions.subscribe();
-    let mut gatekeeper = replica.gatekeeper.assembly.subscribe();
+    let [mut gatekeeper, mut kyverno] = Tool::ALL.map(|it| replica.tool(it).assembly.subscribe());
     let mut kinds = published.generation.subscribe();
     let mut registered_rules = String::new();
     let mut informers = Informers::new(
@@ -60,18 +61,23 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
     _ = exceptions.wait_for(Option::is_some).await;
     _ = namespaced.wait_for(Option::is_some).await;
     _ = gatekeeper.wait_for(Option::is_some).await;
+    _ = kyverno.wait_for(Option::is_some).await;
     loop {
         let mut rest = Duration::ZERO;
         let mut source = PolicySource::default();
-        let assembly = gatekeeper.borrow_and_update().clone().unwrap_or_default();
+        let assemblies = [&mut gatekeeper, &mut kyverno]
+            .map(|it| it.borrow_and_update().clone().unwrap_or_default());
+        let record_digests = |record: &mut MemberInfo| {
+            [record.gatekeeper, record.kyverno] = assemblies.each_ref().map(|it| it.digest.clone());
+        };
         let version = {
             let stored = stored.borrow_and_update();
-            report_broken(&stored, &assembly, replica);
+            report_broken(&stored, &assemblies, replica);
             let enforced = stored.all.values().filter_map(|policy| policy.enforced.as_ref());
             source.policies.extend(enforced.map(|(policy, _)| policy.clone()));
             stored.version
         };
-        source.policies.extend_from_slice(&assembly.policies);
+        source.policies.extend(assemblies.iter().flat_map(|it| it.policies.iter().cloned()));
         let from_files = files.borrow_and_update().clone();
         let mut source = source.and(from_files);
         for view in [&mut exceptions, &mut namespaced] {
@@ -86,7 +92,7 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
         let rules = rules_by_kind(&source.policies, published);
         let has_same_rules = std::mem::replace(&mut registered_rules, rules) == registered_rules;
         if has_same_rules && loaded.as_ref().is_some_and(|loaded| is_same(loaded, &source)) {
-            membership.change(|record| record.gatekeeper.clone_from(&assembly.digest));
+            membership.change(record_digests);
             // Only a status has changed. That can go with the next renewal.
             membership.own.send_if_modified(|record| {
                 record.policies = version;
@@ -109,7 +115,7 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
             let loading = still_loading(replica);
             membership.change(|record| {
                 record.policies = version;
-                record.gatekeeper.clone_from(&assembly.digest);
+                record_digests(record);
                 record.loading = loading;
             });
         }
@@ -117,6 +123,7 @@ pub(super) async fn run(replica: &Replica) -> Infallible {
             () = changed(&mut stored) => {}
             () = changed(&mut files) => {}
             () = changed(&mut gatekeeper) => {}
+            () = sleep(rest).then(|()| changed(&mut kyverno)) => {}
             () = changed(&mut kinds) => {}
             () = changed(&mut exceptions) => {}
             () = sleep(rest).then(|()| changed(&mut namespaced)) => {}
@@ -166,11 +173,12 @@ async fn read_new_schemas(
 }
 
 /// Shows the policies that do not compile, in a metric and in this replica's Lease.
-fn report_broken(stored: &Policies, gatekeeper: &Assembly, replica: &Replica) {
+fn report_broken(stored: &Policies, assemblies: &[Arc<Assembly>], replica: &Replica) {
     let broken = || stored.all.iter().filter(|(_, policy)| policy.error.is_some());
     for (state, is_enforced) in [("outdated", true), ("unenforced", false)] {
         let own = broken().map(|(_, policy)| policy.enforced.is_some());
-        let count = own.chain(gatekeeper.broken.clone()).filter(|it| *it == is_enforced).count();
+        let of_tools = assemblies.iter().flat_map(|it| it.broken.clone());
+        let count = own.chain(of_tools).filter(|it| *it == is_enforced).count();
         replica.metrics.policies_broken.with_label_values(&[state]).set(count as i64);
     }
     let names = broken().map(|((_, name), _)| name.clone()).take(MAX_LISTED_POLICIES).collect();

@@ -13,7 +13,10 @@ use tokio::{
 
 use usher_workers::formats::releases::POLICY_FORMAT;
 
-use super::{Installation, gatekeeper::Mode};
+use super::{
+    Installation,
+    tools::{Mode, Tool},
+};
 use crate::api::{
     Api, ApiError,
     reflector::{Key, Update, reflect},
@@ -60,6 +63,9 @@ pub(crate) struct MemberInfo {
     /// The digest of the Gatekeeper objects that it has loaded. Empty if it reads none.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) gatekeeper: String,
+    /// The same for Kyverno's.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) kyverno: String,
     /// The newest format of policies that it compiles. The first release records none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) policy_format: Option<u32>,
@@ -108,13 +114,15 @@ pub(crate) struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) authorities: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) gatekeeper: Option<GatekeeperReport>,
+    pub(crate) gatekeeper: Option<ToolReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) kyverno: Option<ToolReport>,
 }
 
-/// The state of Gatekeeper's objects. It is also a part of `usher status -o json`.
+/// The state of another tool's objects. It is also a part of `usher status -o json`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub(crate) struct GatekeeperReport {
+pub(crate) struct ToolReport {
     pub(crate) mode: Mode,
     /// How many there are, of all kinds.
     pub(crate) objects: usize,
@@ -130,6 +138,11 @@ pub(crate) struct GatekeeperReport {
 impl MemberInfo {
     pub(crate) fn of(lease: &Value) -> Option<Self> {
         serde_json::from_str(lease["metadata"]["annotations"][RECORD_ANNOTATION].as_str()?).ok()
+    }
+
+    /// The digest of a tool's objects that it has loaded.
+    pub(crate) fn digest_of(&self, tool: Tool) -> &str {
+        [&self.gatekeeper, &self.kyverno][tool as usize]
     }
 
     pub(crate) fn takes_work(&self) -> bool {

@@ -3,7 +3,6 @@
 mod contact;
 pub(crate) mod events;
 pub(crate) mod exceptions;
-pub(crate) mod gatekeeper;
 pub(crate) mod informers;
 pub(crate) mod installation;
 mod loading;
@@ -14,6 +13,7 @@ pub(crate) mod published;
 pub(crate) mod rollout;
 pub(crate) mod secret;
 mod serving;
+pub(crate) mod tools;
 
 use std::{convert::Infallible, sync::Arc};
 
@@ -24,8 +24,12 @@ use usher_proto::crd;
 
 pub(crate) use self::installation::Installation;
 use self::{
-    gatekeeper::Gatekeeper, members::Membership, namespaces::Namespaces, policies::Policies,
-    published::Published, secret::Certificates,
+    members::Membership,
+    namespaces::Namespaces,
+    policies::Policies,
+    published::Published,
+    secret::Certificates,
+    tools::{Follower, Tool},
 };
 use crate::{
     api::{Api, reflector::View},
@@ -44,7 +48,8 @@ pub(crate) struct Replica {
     pub(crate) policies: watch::Sender<Policies>,
     pub(crate) exceptions: watch::Sender<View<exceptions::Stored>>,
     pub(crate) namespaced_exceptions: watch::Sender<View<exceptions::Stored>>,
-    pub(crate) gatekeeper: Gatekeeper,
+    /// By [`Tool`].
+    pub(crate) tools: [Follower; 2],
     /// The Secret as it last was when whole.
     pub(crate) certificates: watch::Sender<Option<Certificates>>,
     /// The serving certificate is the user's, and the Secret's is only for peers.
@@ -86,9 +91,13 @@ impl Replica {
         }
     }
 
-    /// Watches and compiles Gatekeeper's objects, if the mode asks for that.
-    pub(crate) async fn follow_gatekeeper(&self) -> Infallible {
-        self.gatekeeper.follow(&self.api, &self.policy_store.compile_options).await
+    pub(crate) fn tool(&self, tool: Tool) -> &Follower {
+        &self.tools[tool as usize]
+    }
+
+    /// Watches and compiles another tool's objects, if its mode asks for that.
+    pub(crate) async fn follow_tool(&self, tool: Tool) -> Infallible {
+        self.tool(tool).follow(&self.api, &self.policy_store.compile_options).await
     }
 
     pub(crate) async fn take_part(&self) -> Infallible {

@@ -4,7 +4,6 @@ mod access;
 mod certificates;
 pub(crate) mod election;
 mod exceptions;
-mod gatekeeper;
 mod ledgers;
 mod library;
 pub(crate) mod prefetch;
@@ -12,6 +11,7 @@ mod readiness;
 pub(crate) mod registration;
 mod scan;
 mod term;
+mod tools;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -20,9 +20,9 @@ use tokio_util::task::AbortOnDropHandle;
 use usher_workers::registry::Verifier;
 
 use self::registration::{Endpoint, Progress};
-pub(crate) use self::{certificates::Lifetimes, gatekeeper::RIVAL_WEBHOOK, term::Term};
+pub(crate) use self::{certificates::Lifetimes, term::Term};
 use crate::{
-    cluster::{Replica, changed, rollout::Rollout},
+    cluster::{Replica, changed, rollout::Rollout, tools::Tool},
     host::{access::AccessReviews, ledgers::Ledgers},
 };
 
@@ -54,7 +54,16 @@ struct Leader {
     scans: watch::Sender<scan::Counts>,
     /// The rest of the scan that `scans` has counted. It is set first.
     audits: watch::Sender<scan::Audits>,
-    gatekeeper_readiness: watch::Sender<readiness::ByObject>,
+    /// By [`Tool`].
+    tools: [ToolState; 2],
+}
+
+/// What the leader knows of another tool and its objects.
+#[derive(Default)]
+struct ToolState {
+    readiness: watch::Sender<readiness::ByObject>,
+    /// Whether the tool's own webhook is registered. `None` until that is known.
+    is_running: watch::Sender<Option<bool>>,
 }
 
 pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: Term) -> Infallible {
@@ -71,7 +80,8 @@ pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: T
         never = registration::run(&leader) => never,
         never = ledgers::run(&leader) => never,
         never = exceptions::run(&leader) => never,
-        never = gatekeeper::run(&leader) => never,
+        never = tools::run(&leader, Tool::Gatekeeper) => never,
+        never = tools::run(&leader, Tool::Kyverno) => never,
         never = library::run(&leader) => never,
         never = access::run(&leader) => never,
         never = prefetch::run(&leader.replica.policy_store, &leader.settings.verifier, Some(&leader.replica)) => never,
@@ -98,8 +108,12 @@ impl Leader {
             access: watch::Sender::default(),
             scans: watch::Sender::default(),
             audits: watch::Sender::default(),
-            gatekeeper_readiness: watch::Sender::default(),
+            tools: Default::default(),
         }
+    }
+
+    fn tool(&self, tool: Tool) -> &ToolState {
+        &self.tools[tool as usize]
     }
 
     /// Sets or clears a controller's problem. `usher status` shows it, and it is logged when it

@@ -96,6 +96,9 @@ pub(crate) async fn inspect(
             outcome: Some(match answer {
                 ImageAnswer::Digest(digest) => Outcome::Digest(digest),
                 ImageAnswer::Refused(cause) => Outcome::Refusal(cause),
+                ImageAnswer::Metadata(_) => {
+                    Outcome::Failure("no peer is asked for metadata".into())
+                }
             }),
             refresh_millis: until(refresh_at),
             expiry_millis: until(expires_at),

@@ -4,21 +4,25 @@ pub(crate) mod access;
 pub(crate) mod images;
 pub(crate) mod ledgers;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 use usher_workers::{
     engine::NewHost,
-    host::{Answer, Host, HostError, Query},
+    host::{Answer, Host, HostError, ImageName, Query},
+    kubernetes::image::Reference,
     ledger::Ledgers,
     objects::Objects,
-    registry::Verifier,
+    registry::{ImageQuery, Verifier},
     runtime::client::Clients,
 };
 
 use self::access::AccessReviews;
 use crate::cluster::namespaces::Namespaces;
+
+/// How long before its deadline a review stops waiting for a registry, so that it can say why.
+const EARLY: Duration = Duration::from_millis(50);
 
 /// The services that outlive any set of policies.
 pub(crate) struct Services {
@@ -56,6 +60,14 @@ impl Services {
     }
 }
 
+impl LiveHost {
+    /// `None` if the name is no image's.
+    fn image_query(&self, ImageName { rules, name }: &ImageName) -> Option<ImageQuery> {
+        let image = Reference::parse(name)?;
+        Some(ImageQuery { rules: rules.clone(), objects: self.objects.clone(), image })
+    }
+}
+
 impl Host for LiveHost {
     fn objects(&self) -> &Objects {
         &self.objects
@@ -68,6 +80,11 @@ impl Host for LiveHost {
                 known => Some(Ok(known)),
             },
             Query::Access(question) => self.services.access_reviews.as_ref()?.cached(question),
+            Query::ImageMetadata(image) => {
+                let Some(query) = self.image_query(image) else { return Some(Ok(None)) };
+                let metadata = self.services.verifier.cached_metadata(&image.name, query)?;
+                Some(Ok(metadata.map(Arc::new)))
+            }
         }
     }
 
@@ -80,6 +97,12 @@ impl Host for LiveHost {
                 }
                 (Query::Access(question), _, Some(reviews)) => {
                     reviews.fetch(question, deadline).await
+                }
+                (Query::ImageMetadata(image), ..) => {
+                    let Some(query) = self.image_query(image) else { return Ok(None) };
+                    let reading =
+                        self.services.verifier.metadata(&image.name, query, deadline - EARLY);
+                    Ok(reading.await?.map(Arc::new))
                 }
                 _ => Ok(None),
             }

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use usher_proto::policy::Action;
-use usher_workers::{engine::PolicyOutcome, policy::Effect};
+use usher_workers::{
+    engine::PolicyOutcome,
+    policy::{Effect, Policy},
+};
 
 use super::Scanned;
 use crate::text::clipped;
@@ -40,11 +43,10 @@ impl Audit {
 }
 
 impl Scanned<'_> {
-    /// The violations of constraints, each with its policy's name.
-    pub(crate) fn constraint_violations(&self) -> impl Iterator<Item = (&str, Violation)> {
+    /// The violations, each with its policy.
+    pub(crate) fn violations(&self) -> impl Iterator<Item = (&Policy, Violation)> {
         let all = self.decision.with_effect(Effect::Violation);
-        let of_constraints = all.filter(|outcome| outcome.policy.matcher.kinds.is_some());
-        of_constraints.map(|outcome| (outcome.policy.name.as_str(), self.violation(outcome)))
+        all.map(|outcome| (outcome.policy.as_ref(), self.violation(outcome)))
     }
 
     fn violation(&self, outcome: &PolicyOutcome) -> Violation {

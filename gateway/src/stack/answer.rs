@@ -188,6 +188,7 @@ fn annotations(decision: &Decision) -> BTreeMap<String, String> {
 
 /// Kubernetes writes `<policy>/<key>`, but a webhook's key may hold no slash.
 fn annotation_key(policy: &str, key: &str) -> String {
+    let policy = policy.replace('/', ".");
     match MAX_KEY_BYTES.checked_sub(key.len() + 1).filter(|room| *room > 0) {
         Some(room) => format!("{}.{key}", &policy[..policy.floor_char_boundary(room)]),
         None => key.to_owned(),

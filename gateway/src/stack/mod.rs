@@ -8,7 +8,6 @@ mod blocking; // Where long work ahead of the limit runs.
 mod buffer; // How many bytes may be held.
 mod context; // What the layers hand to one another.
 mod deadline; // How long a review may take.
-pub(crate) mod gatekeeper;
 mod limit; // How many reviews are evaluated at once.
 mod measure; // How long it all took.
 pub(crate) mod own; // Reviews that are about Usher itself.
@@ -21,6 +20,7 @@ mod share; // How much of the buffer one tenant may hold.
 mod tenancy; // Which namespaced exceptions may be stored.
 #[cfg(test)]
 mod tests;
+pub(crate) mod tools;
 mod trace; // Whose trace it is part of.
 mod wording; // Violations in words.
 

@@ -28,7 +28,7 @@ use usher_workers::{
 use super::{BlockingLimit, answer::fit_warnings, rejection::Rejection, tenancy};
 use crate::{
     api::{Api, Target},
-    cluster::{Replica, gatekeeper::path_of_policy},
+    cluster::{Replica, tools::find_policy},
     store::PolicyStore,
 };
 
@@ -184,11 +184,9 @@ impl Written {
 
 async fn stored_policies(api: &Api, exception: &Exception) -> Vec<String> {
     let if_stored = async |name: &String| {
-        if let Some(path) = path_of_policy(name) {
-            return api.get(&path).await.ok()?.map(|_| name.clone());
-        }
-        let found = api.list(&Target::own(&crd::POLICY).named(name)).await.ok()?;
-        found.first().map(|_| name.clone())
+        let own = Target::own(&crd::POLICY).named(name);
+        let is_own = !name.contains('/') && !api.list(&own).await.ok()?.is_empty();
+        (is_own || find_policy(api, name).await.ok()?).then(|| name.clone())
     };
     let reads = join_all(exception.policy_names.iter().take(MAX_QUERIES).map(if_stored));
     timeout(LOOKUP_TIME, reads).await.unwrap_or_default().into_iter().flatten().collect()

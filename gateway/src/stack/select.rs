@@ -18,8 +18,9 @@ use usher_workers::{
 use super::{
     BlockingLimit, answer,
     context::{FullResponse, Outcome},
-    gatekeeper, own,
+    own,
     rejection::Rejection,
+    tools,
 };
 use crate::{
     cluster::Replica,
@@ -84,8 +85,8 @@ where
                     let check = own::check(&review, &shared.policies, cluster, &shared.compiler);
                     answer_own(&review, Box::pin(check).await?)
                 }
-                Some(cluster) if options.webhook() == gatekeeper::GATEKEEPER_KINDS => {
-                    let check = gatekeeper::check(&review, cluster, &shared.compiler);
+                Some(cluster) if let Some(tool) = tools::checked_by(options.webhook()) => {
+                    let check = tools::check(&review, tool, cluster, &shared.compiler);
                     answer_own(&review, Box::pin(check).await?)
                 }
                 _ => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use usher_proto::policy::Action;
 use usher_workers::{
     engine::{Decision, PolicyOutcome},
-    policy::Policy,
+    policy::Wording,
 };
 
 use crate::text::{one_line, with_validation};
@@ -15,7 +15,7 @@ pub(super) const MAX_DENIAL_BYTES: usize = 32 << 10;
 
 /// The message of a denial: each violation as `policy: message [validation]`, and after a policy's
 /// last what the policy says of itself. A constraint's violations follow, each on a line as
-/// `[name] message`. `None` if nothing is denied.
+/// `[name] message`. Kyverno's policies speak in Kyverno's words. `None` if nothing is denied.
 pub(super) fn denial(decision: &Decision) -> Option<String> {
     let violations = Vec::from_iter(decision.with_action(Action::Deny));
     let is_alike = |a: &&PolicyOutcome, b: &&PolicyOutcome| {
@@ -31,11 +31,11 @@ pub(super) fn denial(decision: &Decision) -> Option<String> {
             bytes += message.len();
             let is_first = parts.is_empty() && lines.is_empty() && own.is_empty();
             let message = if bytes > MAX_DENIAL_BYTES && !is_first { "..." } else { &message };
-            own.push(attributed(&violation.policy, &one_line(message)));
+            own.push(attributed(violation, &one_line(message)));
         }
         own.dedup();
         let PolicyOutcome { policy, via, .. } = of_policy.first()?;
-        if policy.bracketed_name.is_some() {
+        if matches!(policy.wording, Wording::Gatekeeper(_)) {
             lines.extend(own);
             continue;
         }
@@ -43,7 +43,8 @@ pub(super) fn denial(decision: &Decision) -> Option<String> {
         if let Some(path) = via {
             part = format!("the Pod of {path} would be refused by {part}");
         }
-        if !policy.about.is_empty() && bytes <= MAX_DENIAL_BYTES {
+        if policy.wording == Wording::Usher && !policy.about.is_empty() && bytes <= MAX_DENIAL_BYTES
+        {
             let about = one_line(&policy.about.to_string());
             bytes += about.len();
             part = format!("{part} ({about})");
@@ -67,13 +68,15 @@ pub(super) fn warning(outcome: &PolicyOutcome) -> String {
     };
     let help =
         policy.about.help_url.as_ref().map(|url| format!(" (see {url})")).unwrap_or_default();
-    format!("{subject}{}{help}", attributed(policy, &message_of(outcome)))
+    format!("{subject}{}{help}", attributed(outcome, &message_of(outcome)))
 }
 
-fn attributed(policy: &Policy, message: &str) -> String {
-    match &policy.bracketed_name {
-        Some(name) => format!("[{name}] {message}"),
-        None => format!("{}: {message}", policy.name),
+fn attributed(PolicyOutcome { policy, finding, .. }: &PolicyOutcome, message: &str) -> String {
+    match &policy.wording {
+        Wording::Usher => format!("{}: {message}", policy.name),
+        Wording::Gatekeeper(name) => format!("[{name}] {message}"),
+        Wording::Kyverno(name) if finding.is_error() => format!("Policy {name} error: {message}"),
+        Wording::Kyverno(name) => format!("Policy {name} failed: {message}"),
     }
 }
 

@@ -19,6 +19,7 @@ mod handlers;
 mod images;
 mod k6;
 mod kubectl;
+mod kyverno;
 mod layers;
 mod lifecycle;
 mod lint;

@@ -4,7 +4,6 @@ import copy
 import json
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 from client import Json, encode
 from h2load import in_turn
@@ -12,9 +11,8 @@ from processes import require
 from report import Target, note, ratio, table, targets
 from run import Run
 from servers import Server, start_floor, start_opa, start_usher
-from workload import documents, read_yaml
+from workload import SHARED, documents, read_yaml
 
-SHARED = Path(__file__).resolve().parents[3].parent / "shared"
 LIBRARY = SHARED / "corpora" / "gatekeeper-library" / "library"
 REVIEW = SHARED / "bench" / "review.json"
 

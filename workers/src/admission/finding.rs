@@ -36,6 +36,8 @@ pub enum Finding {
         key: String,
         value: String,
     },
+    /// One of the exceptions that the policy tests itself lifts it: the one at this position.
+    Excepted(usize),
     /// The policy has turned out not to apply.
     Mismatch(Mismatch),
 }
@@ -71,6 +73,8 @@ pub enum Mismatch {
     IgnoreLabel,
     #[error("it has another action here, or none")]
     EnforcementPoint,
+    #[error("its evaluation is switched off here")]
+    SwitchedOff,
     /// The gRPC messages carry no reason.
     #[error("a worker has found that it does not apply")]
     OnWorker,
@@ -100,6 +104,7 @@ impl Finding {
             | Self::Unsupported(text)
             | Self::Annotation { value: text, .. } => text.into(),
             Self::Transient(error) => error.to_string().into(),
+            Self::Excepted(_) => "an exception lifts it".into(),
             Self::Mismatch(mismatch) => mismatch.to_string().into(),
         }
     }

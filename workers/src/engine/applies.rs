@@ -127,6 +127,7 @@ pub(super) fn match_request(
 ) -> Result<Option<Doubt>, Mismatch> {
     require(!facts.is_exempt, Mismatch::Exempt)?;
     require(policy.runs_in(facts.phase), Mismatch::Phase)?;
+    require(policy.is_for_admission || facts.point != Point::Admission, Mismatch::SwitchedOff)?;
     if let Some(kinds) = &policy.matcher.kinds {
         // Only an ExpansionTemplate takes a constraint to a workload's Pod.
         require(!facts.is_pod_of_template || kinds.mutates, Mismatch::Criterion("match.kinds"))?;
@@ -219,11 +220,15 @@ pub(super) fn when_applies(
 pub(super) fn quick_mismatch(policy: &Policy, input: &Input<'_>) -> Option<Mismatch> {
     if let Err(mismatch) = match_object(policy, input) {
         return Some(mismatch);
-    } else if policy.conditions.read(InputName::Params) {
+    }
+    let conditions = &policy.conditions;
+    let needs_more = policy.tests_conditions_itself
+        && (conditions.read(InputName::NamespaceObject) || conditions.read(InputName::Exceptions));
+    if needs_more || conditions.read(InputName::Params) {
         return None;
     }
-    let conditions = |context: &Context<'_>| policy.conditions.evaluate(&input.for_cel(), context);
-    match Context::within_polls(&Arena::default(), &Cell::new(0), conditions) {
+    let evaluate = |context: &Context<'_>| conditions.evaluate(&input.for_cel(), context);
+    match Context::within_polls(&Arena::default(), &Cell::new(0), evaluate) {
         Ok(ConditionsResult::False(index)) => Some(Mismatch::Condition(index)),
         _ => None,
     }
@@ -248,7 +253,11 @@ fn run_if_conditions_hold(
     output: &mut Output,
     run: &mut impl FnMut(&Input<'_>, &mut Output) -> Result<(), Stop>,
 ) -> Result<Option<Mismatch>, Stop> {
-    match policy.conditions.evaluate(&input.for_cel(), context)? {
+    let result = match policy.tests_conditions_itself {
+        true => ConditionsResult::AllTrue,
+        false => policy.conditions.evaluate(&input.for_cel(), context)?,
+    };
+    match result {
         ConditionsResult::False(index) => return Ok(Some(Mismatch::Condition(index))),
         ConditionsResult::Failed(message) => output.findings.push(Finding::Error(message)),
         ConditionsResult::AllTrue if policy.needs.namespace && input.request.is_namespaced() => {

@@ -8,7 +8,7 @@ use super::{Admission, PolicyResult, template::TemplateFindings};
 use crate::{
     admission::{Finding, Mismatch, Phase},
     kubernetes::mutation::Patch,
-    policy::{Effect, Enforcement, Exception, Policy, evaluator::Evaluator},
+    policy::{Effect, Enforcement, Exception, Policy, Wording, evaluator::Evaluator},
 };
 
 /// The findings of a review while its policies are being evaluated.
@@ -49,7 +49,7 @@ pub struct Excepted {
     pub exception: Arc<Exception>,
     /// The path of the template whose Pod it covers.
     pub via: Option<&'static str>,
-    position: usize,
+    pub(super) position: usize,
 }
 
 /// One finding of one policy, and what it comes to.
@@ -134,6 +134,16 @@ impl Decision {
                 continue;
             }
             let policy = admission.policy(position).clone();
+            if let Finding::Excepted(index) = finding {
+                let exception = policy.own_exceptions.get(index).cloned();
+                self.excepted.extend(exception.map(|exception| Excepted {
+                    policy,
+                    exception,
+                    via,
+                    position,
+                }));
+                continue;
+            }
             let advisory = via.and_then(|_| policy.advisory_enforcement());
             let effect = advisory.as_ref().unwrap_or(&policy.enforcement).effect_of(&finding);
             let phase = admission.options.phase;
@@ -254,6 +264,7 @@ impl PolicyOutcome {
         match self.finding {
             Finding::Violation { code, .. } => code,
             Finding::RetryAfter { .. } | Finding::Transient(_) => 429,
+            _ if matches!(self.policy.wording, Wording::Kyverno(_)) => Wording::KYVERNO_CODE,
             // As for a MutatingAdmissionPolicy that fails.
             _ if matches!(self.policy.evaluator(self.phase), Some(Evaluator::Pure(_)))
                 && self.phase == Phase::Mutate =>

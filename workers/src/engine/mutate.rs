@@ -13,7 +13,10 @@ use super::{
 use crate::{
     admission::{Finding, Review, Subject},
     kubernetes::mutation::{MutationError, Patch, Revision, changed_paths},
-    policy::evaluator::{Evaluate, Evaluator, Output, Stop},
+    policy::{
+        Wording,
+        evaluator::{Evaluate, Evaluator, Output, Stop},
+    },
     runtime::{Context, Slice, TransientError},
 };
 
@@ -56,9 +59,10 @@ pub(super) async fn mutate(admission: &Arc<Admission>) -> (Findings, Review) {
             && policy.enforcement.reinvocation == ReinvocationPolicy::IfNeeded
         {
             // Kubernetes runs its own policies again after their own changes too, but not webhooks.
-            let is_pure = matches!(policy.mutate, Some(Evaluator::Pure(_)));
+            let is_like_own = matches!(policy.mutate, Some(Evaluator::Pure(_)))
+                && policy.wording == Wording::Usher;
             reinvocable
-                .push((candidate, if is_pure { revision_before } else { progress.revision }));
+                .push((candidate, if is_like_own { revision_before } else { progress.revision }));
         }
     }
     // One more pass at most, and none after a refusal, as in the API server.
@@ -100,9 +104,9 @@ impl Progress<'_> {
         }
     }
 
-    /// The review as a mutator sees it. Nothing fills in defaults between those that repeat.
+    /// The review as a mutator sees it.
     fn review_for(&self, position: usize) -> &Review {
-        if self.admission.policy(position).enforcement.repeats {
+        if self.admission.policy(position).enforcement.sees_written {
             &self.written
         } else {
             &self.review

@@ -65,7 +65,9 @@ impl Admission {
                 Err(Stop::Interrupted) => return Err(TransientError::OutOfTime),
             }
         }
-        Err(TransientError::unavailable(format!("it needs more than {MAX_FETCHES} access checks")))
+        Err(TransientError::unavailable(format!(
+            "it needs more than {MAX_FETCHES} access checks or images"
+        )))
     }
 
     /// Runs an evaluator that waits on `review`, if its policy applies.

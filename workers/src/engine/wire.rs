@@ -116,9 +116,17 @@ impl Decision {
             let mut policies = admission.candidates.iter().map(|it| admission.policy(it.position));
             policies.position(|candidate| Arc::ptr_eq(candidate, policy)).map(|index| index as u32)
         };
-        let outcomes = self.outcomes.into_iter();
+        let excepted = self.excepted.iter().filter_map(|it| {
+            let mut own = it.policy.own_exceptions.iter();
+            Some((
+                it.position,
+                Finding::Excepted(own.position(|own| Arc::ptr_eq(own, &it.exception))?),
+            ))
+        });
+        let findings =
+            self.outcomes.into_iter().map(|it| (it.position, it.finding)).chain(excepted);
         JudgeResponse {
-            findings: outcomes.map(|it| encode(index_of(it.position), it.finding)).collect(),
+            findings: findings.map(|(position, it)| encode(index_of(position), it)).collect(),
             unmatched: self.mismatches.iter().map(|(position, _)| index_of(*position)).collect(),
             patch: self.patch.json().clone(),
             changed_by: self.changed_by.iter().filter_map(index_of_policy).collect(),
@@ -163,6 +171,7 @@ fn encode(policy: u32, finding: Finding) -> worker::Finding {
             TransientError::Panicked => (Kind::Panicked, none(), none(), 0),
             TransientError::Unavailable(text) => (Kind::Unavailable, text, none(), 0),
         },
+        Finding::Excepted(index) => (Kind::Excepted, none(), none(), index as u32),
         Finding::Unsupported(_) | Finding::Mismatch(_) => {
             (Kind::Unavailable, finding.message().into_owned(), none(), 0)
         }
@@ -185,6 +194,7 @@ fn decode(finding: worker::Finding) -> Option<Finding> {
         Kind::Warning => Finding::Warning(text),
         Kind::Annotation => Finding::Annotation { key: label, value: text },
         Kind::Wait => Finding::RetryAfter { message: text, seconds: number },
+        Kind::Excepted => Finding::Excepted(number as usize),
         Kind::Later => TransientError::Pending { cause: text, seconds: number }.into(),
         Kind::Overloaded => TransientError::Overloaded.into(),
         Kind::OutOfTime => TransientError::OutOfTime.into(),

@@ -4,6 +4,7 @@ pub mod capacity;
 pub mod gatekeeper;
 pub mod handler;
 pub mod images;
+pub(crate) mod kyverno;
 pub(crate) mod mutations;
 pub(crate) mod remote;
 pub mod unique;
@@ -15,6 +16,7 @@ use usher_proto::{
 };
 
 use self::handler::Handlers;
+pub use self::kyverno::KyvernoOptions;
 use crate::{
     kubernetes::field::{FieldError, FieldPath},
     policy::Policy,
@@ -36,6 +38,7 @@ pub struct CompileOptions {
     /// Every policy fails open, whatever it says.
     pub fail_open: bool,
     pub gatekeeper: GatekeeperOptions,
+    pub kyverno: KyvernoOptions,
 }
 
 /// What Gatekeeper's objects leave to the installation.

@@ -10,7 +10,7 @@ use super::{
     gatekeeper::suite::is_meant_as_suite,
     kinds::format_of,
     kubernetes::is_in_binding,
-    objects,
+    kyverno, objects,
     usher::TEST_KIND,
 };
 use crate::{
@@ -50,7 +50,7 @@ struct Defined {
 enum Subject {
     Policy(Arc<Policy>),
     Exception(Arc<Exception>),
-    /// One of Gatekeeper's objects: the first of its policies if it makes any, and its warnings.
+    /// One of another tool's objects: the first of its policies if it makes any, and its warnings.
     Related(Option<Arc<Policy>>, Vec<Warning>),
 }
 
@@ -197,8 +197,10 @@ impl Documents {
                 };
                 let (api_version, kind) = manifest.type_of().map_err(|it| error(&it))?;
                 let format = format_of(api_version, kind, &kinds).map_err(|it| error(&it))?;
-                if format.is_none() || !(kind == TEST_KIND || is_meant_as_suite(api_version, kind))
-                {
+                let is_for_tests = kind == TEST_KIND
+                    || is_meant_as_suite(api_version, kind)
+                    || kyverno::is_for_tests(api_version);
+                if format.is_none() || !is_for_tests {
                     let list =
                         format.map_or(&mut documents.others, |at| &mut documents.by_format[at]);
                     list.push(Located::new(&file.name, manifest));
@@ -213,7 +215,8 @@ impl Documents {
 fn refuse_namesakes(documents: &[Located]) -> Result<(), FileError> {
     let mut seen = BTreeMap::new();
     for document in documents {
-        let is_namespaced = document.kind() == crd::NAMESPACED_EXCEPTION.name;
+        let is_namespaced = document.kind() == crd::NAMESPACED_EXCEPTION.name
+            || kyverno::is_namespaced(document.kind());
         let namespace = is_namespaced.then(|| document.manifest.text("/metadata/namespace"));
         if let Some(first) = seen.insert((document.kind(), namespace, document.name()), document) {
             let cause = format!("is also defined at {}:{}", first.file, first.manifest.line());

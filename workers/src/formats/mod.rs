@@ -1,19 +1,23 @@
 //! Where policies come from. A format turns documents of its kinds into policies and exceptions.
 
+mod assembled;
 mod bundle;
 pub mod document;
 pub mod gatekeeper;
 mod kinds;
 mod kubernetes;
+pub mod kyverno;
 mod objects;
+mod reading;
 pub mod releases;
 mod sources;
 pub mod test;
 pub mod usher;
 
 pub use self::{
+    assembled::{Assembled, Settings},
     bundle::{Bundle, LocatedWarning},
-    objects::unsupported_tool,
+    reading::Strictness,
 };
 use self::{
     document::{FileError, Located},
@@ -21,10 +25,11 @@ use self::{
 };
 use crate::{
     evaluators::CompileOptions,
-    policy::{Exception, Policy, Warning},
+    policy::{Exception, Lint, Policy, Warning},
 };
 
-const FORMATS: [&dyn Format; 3] = [&usher::Usher, &kubernetes::Kubernetes, &gatekeeper::Gatekeeper];
+const FORMATS: [&dyn Format; 4] =
+    [&usher::Usher, &kubernetes::Kubernetes, &gatekeeper::Gatekeeper, &kyverno::Kyverno];
 
 /// A family of kinds that describe policies.
 trait Format {
@@ -47,6 +52,28 @@ struct Loaded<'a> {
     unbound: Vec<Definition<'a>>,
     exceptions: Vec<(&'a Located, Exception)>,
     related: Vec<Related<'a>>,
+}
+
+impl<'a> Loaded<'a> {
+    /// Adds what each of another tool's `documents` has come to.
+    fn add_related(
+        &mut self,
+        documents: &'a [Located],
+        all: Vec<Assembled>,
+    ) -> Result<(), FileError> {
+        for (document, assembled) in documents.iter().zip(all) {
+            let Assembled { policies, mut warnings, error, is_in_conflict } = assembled;
+            match error {
+                Some(error) if is_in_conflict => {
+                    warnings.push(Warning::at(&error.path, Lint::Conflict, &error.cause))
+                }
+                Some(error) => return Err(document.field_error(error)),
+                None => {}
+            }
+            self.related.push(Related { document, policies, warnings });
+        }
+        Ok(())
+    }
 }
 
 /// A document whose meaning depends on others, and that makes any number of policies.

@@ -16,9 +16,6 @@ use crate::{
     policy::{Policy, params::Params},
 };
 
-/// The groups of other tools' policies, by how they end, with each tool's name.
-const OTHER_TOOLS: [(&str, &str); 1] = [("kyverno.io", "Kyverno")];
-
 /// The cache of those `documents` that policies may look up. Each of the others gets a note.
 pub(super) fn gather(
     documents: &[Located],
@@ -55,7 +52,6 @@ pub(super) fn gather(
         } else if let Some(Described { misfits, .. }) = noticed {
             notes.extend(misfits.iter().map(|misfit| document.error(misfit)));
         } else if document.kind() != "Kustomization" {
-            refuse_other_tools(document)?;
             notes.push(
                 document.error("is neither a policy nor a policy's parameter, and is ignored"),
             );
@@ -79,24 +75,6 @@ fn is_misspelt(source: &Source) -> bool {
     let (group, _) = split_api_version(&kind.api_version);
     let mut built_in = Resources::built_in().endpoints.iter().map(|endpoint| &endpoint.resource);
     !group.contains('.') && !built_in.any(|it| it.group == group && it.kind == kind.kind)
-}
-
-/// To pass over another tool's policy would admit what it refuses.
-fn refuse_other_tools(document: &Located) -> Result<(), FileError> {
-    unsupported_tool(document.manifest.text("/apiVersion"))
-        .map_or(Ok(()), |it| Err(document.error(it)))
-}
-
-/// Why an object of this apiVersion does not run, if it is the policy of a tool that Usher does not know.
-pub fn unsupported_tool(api_version: &str) -> Option<String> {
-    let (group, _) = split_api_version(api_version);
-    let is_of = |domain: &str| {
-        group.strip_suffix(domain).is_some_and(|it| it.is_empty() || it.ends_with('.'))
-    };
-    let (_, tool) = OTHER_TOOLS.iter().find(|(domain, _)| is_of(domain))?;
-    Some(format!(
-        "Usher does not run {tool}'s policies; write it as an AdmissionPolicy, or leave the file out"
-    ))
 }
 
 fn decode(

@@ -206,8 +206,8 @@ fn enforcement(spec: &PolicySpec) -> Result<Enforcement, FieldError> {
         failure_policy: spec.failure_policy.unwrap_or_default(),
         timeout,
         reinvocation: spec.reinvocation_policy.unwrap_or_default(),
-        repeats: false,
         allows_existing_violations: spec.allow_existing_violations,
+        ..Enforcement::default()
     })
 }
 

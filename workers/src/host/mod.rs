@@ -16,7 +16,7 @@ use crate::{
     admission::Finding,
     ledger::Ledgers,
     objects::Objects,
-    registry::Verifier,
+    registry::{ImageRules, Verifier},
     runtime::{TransientError, client::Clients},
 };
 
@@ -48,7 +48,25 @@ pub enum Query {
     Namespace(String),
     /// The `status` of the SubjectAccessReview whose `spec` is this JSON.
     Access(Arc<str>),
+    /// What `image.GetMetadata` gives.
+    ImageMetadata(ImageName),
 }
+
+/// An image as a policy names it, and how its registry is reached.
+#[derive(Clone, Debug)]
+pub struct ImageName {
+    pub rules: Arc<ImageRules>,
+    pub name: Arc<str>,
+}
+
+/// All the policies of one process reach a registry in the same way.
+impl PartialEq for ImageName {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for ImageName {}
 
 /// The object that a query has found. `None` if there is no such object.
 pub type Answer = Result<Option<Arc<Document>>, TransientError>;

@@ -38,7 +38,17 @@ impl FieldPath {
     }
 
     pub(crate) fn error(&self, cause: impl fmt::Display) -> FieldError {
-        FieldError { path: self.clone(), cause: cause.to_string(), line_in_text: 0 }
+        FieldError {
+            path: self.clone(),
+            cause: cause.to_string(),
+            line_in_text: 0,
+            is_unsupported: false,
+        }
+    }
+
+    /// The error for what is valid in another tool's format, and that Usher does not run.
+    pub(crate) fn unsupported(&self, cause: impl fmt::Display) -> FieldError {
+        FieldError { is_unsupported: true, ..self.error(cause) }
     }
 
     pub(crate) fn require(&self, holds: bool, cause: &str) -> Result<(), FieldError> {
@@ -63,6 +73,8 @@ pub struct FieldError {
     pub(crate) cause: String,
     /// The line within a field that holds a program. 0 if it is about the whole field.
     pub(crate) line_in_text: usize,
+    /// Whether it is no mistake, but something that Usher does not run.
+    pub is_unsupported: bool,
 }
 
 impl FieldError {

@@ -12,10 +12,14 @@ pub(crate) fn is_subdomain(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(is_label)
 }
 
-/// Whether a policy can have this name: that of an object, or `Kind/name` for one of Gatekeeper's.
+/// Whether a policy can have this name: that of an object, `Kind/name` for one of Gatekeeper's,
+/// or `namespace/name` for one of Kyverno's.
 pub(crate) fn is_policy(name: &str) -> bool {
     match name.split_once('/') {
-        Some((kind, name)) => is_identifier(kind) && is_subdomain(&name.to_ascii_lowercase()),
+        Some((prefix, name)) => {
+            (is_identifier(prefix) || is_namespace(prefix))
+                && is_subdomain(&name.to_ascii_lowercase())
+        }
         None => is_subdomain(name),
     }
 }

@@ -33,7 +33,7 @@ use crate::{
 };
 
 /// Which requests a policy is for: its `matchConstraints` and `matchResources` together.
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Matcher {
     pub constraints: RuleSet,
     pub match_resources: RuleSet,
@@ -46,7 +46,7 @@ pub struct Matcher {
 }
 
 /// The rules of a `matchConstraints` or a `matchResources`.
-#[derive(Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct RuleSet {
     /// The rules of which a request must match one. Empty means every request.
     pub include: Vec<Rule>,

@@ -25,6 +25,8 @@ pub struct ObjectCache {
     pub indexes: HashMap<String, Arc<Index>>,
     pub schemas: RwLock<Schemas>,
     pub resources: RwLock<Resources>,
+    /// The metadata of every image that there is, by name, if a test gives that.
+    pub images: Option<HashMap<String, Arc<Document>>>,
 }
 
 /// What one query has found.

@@ -49,6 +49,11 @@ impl Objects {
         self.caches().find_map(|cache| cache.namespaces.read().get(name).cloned())
     }
 
+    /// What a test says of an image: its metadata, or that there is none.
+    pub(crate) fn given_image(&self, name: &str) -> Option<Option<Arc<Document>>> {
+        self.caches().find_map(|cache| Some(cache.images.as_ref()?.get(name).cloned()))
+    }
+
     /// The index with this specification, from a cluster's cache or else from the files'.
     pub fn index(&self, spec: &IndexSpec) -> Result<&Arc<Index>, IndexError> {
         let watched = self.caches().filter(|cache| !cache.from_files);

@@ -22,6 +22,22 @@ pub struct About {
     pub help_url: Option<String>,
 }
 
+/// How denials and warnings name a policy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Wording {
+    /// `policy: message`.
+    Usher,
+    /// `[name] message`, with this name.
+    Gatekeeper(String),
+    /// `Policy name failed: message`, with this name.
+    Kyverno(String),
+}
+
+impl Wording {
+    /// Kyverno's denials have no code, and the API server then gives them this one.
+    pub(crate) const KYVERNO_CODE: u16 = 400;
+}
+
 impl About {
     pub(crate) fn compile(spec: &PolicySpec) -> Result<Self, FieldError> {
         let description = spec.description.as_deref().map(str::trim).filter(|it| !it.is_empty());

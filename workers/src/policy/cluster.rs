@@ -1,18 +1,18 @@
-//! Answers a policy's `lookups` and `authorizer` from the host.
+//! Answers from the host what a policy's expressions ask about the cluster and its images.
 
 use std::sync::Arc;
 
 use elsa::sync::FrozenVec;
 use parking_lot::Mutex;
 use usher_cel::{
-    AccessCheck, AccessDecision, Cluster, Selection,
+    AccessCheck, AccessDecision, Cluster, ResourceQuery, Selection,
     json::{Document, Json},
 };
 
-use super::{Policy, evaluator::Stop, input::Input};
+use super::{Policy, evaluator::Stop, input::Input, resources};
 use crate::{
     admission::{Finding, Origin, access},
-    host::Query,
+    host::{ImageName, Query},
     objects::index::{Entry, IndexError, Table},
 };
 
@@ -51,6 +51,37 @@ impl<'a> ClusterView<'a> {
         let table = self.input.host.objects().index(&lookup.index)?.read()?;
         let selected = select(&table, selection, self.input.request.namespace);
         Ok(selected.map(|entry| charge(entry.json_len()).then(|| entry.clone())).collect())
+    }
+
+    /// The objects that `resource.Get` or `resource.List` finds, or the error that it gives.
+    fn documents(
+        &self,
+        query: &ResourceQuery<'_>,
+        charge: &mut dyn FnMut(usize) -> bool,
+    ) -> Option<Result<Vec<Arc<Document>>, String>> {
+        let namespace = query.namespace.or(self.policy.tenant.as_deref())?;
+        let index = self.policy.needs.resources.iter().find(|it| it.answers(query))?;
+        let entries = match self.input.host.objects().index(&index.index).and_then(|it| it.read()) {
+            Ok(table) => resources::select(&table, namespace, query.name)
+                .map(|entry| charge(entry.json_len()).then(|| entry.clone()))
+                .collect::<Option<Vec<_>>>()?,
+            Err(lasting @ (IndexError::NoSuchKind(_) | IndexError::TooLarge(_))) => {
+                return Some(Err(lasting.to_string()));
+            }
+            Err(error) => return self.fail(Err(Stop::Failed(error.into()))),
+        };
+        // A Namespace is often asked for in the very moment of its creation.
+        if let ("v1", "namespaces", "", Some(name), []) =
+            (query.api_version, query.resource, namespace, query.name, &entries[..])
+        {
+            let found = self.ask(Query::Namespace(name.to_owned()))?;
+            return Some(Ok(Vec::from_iter(found.filter(|it| it.root().is_object()))));
+        }
+        entries.iter().map(|entry| entry.document()).collect::<Option<_>>().map(Ok)
+    }
+
+    fn ask(&self, query: Query) -> Option<Option<Arc<Document>>> {
+        self.input.ask(query).map_or_else(|stop| self.fail(Err(stop)), Some)
     }
 
     fn given_answer(&self, check: &AccessCheck<'_>) -> Option<AccessDecision<'_>> {
@@ -113,9 +144,38 @@ impl Cluster for ClusterView<'_> {
             return self.fail(Ok(error.finding(need)));
         }
         let spec = access::review_spec(check, request.whole.at(&["userInfo"]));
-        match self.input.ask(Query::Access(spec.to_string().into())) {
-            Ok(status) => Some(access::decision_in(self.shown.push_get(status?).root())),
-            Err(stop) => self.fail(Err(stop)),
-        }
+        let status = self.ask(Query::Access(spec.to_string().into()))??;
+        Some(access::decision_in(self.shown.push_get(status).root()))
+    }
+
+    fn resources(
+        &self,
+        query: &ResourceQuery<'_>,
+        charge: &mut dyn FnMut(usize) -> bool,
+    ) -> Option<Result<Vec<Json<'_>>, String>> {
+        let has_labels = |object: &Arc<Document>| {
+            let labels = object.root().at(&["metadata", "labels"]);
+            query.labels.entries().all(|(key, value)| labels.get(key) == Some(value))
+        };
+        let show = |object| self.shown.push_get(object).root();
+        let found = self.documents(query, charge)?;
+        Some(found.map(|all| all.into_iter().filter(has_labels).map(show).collect()))
+    }
+
+    fn image_metadata(&self, image: &str) -> Option<Result<Json<'_>, String>> {
+        let host = self.input.host;
+        let found = match (host.objects().given_image(image), host.image_verifier()) {
+            (Some(given), _) => given,
+            (None, Err(error)) => {
+                let need = format!("the metadata of {image} is in its registry");
+                return self.fail(Ok(error.finding(need)));
+            }
+            (None, Ok(_)) => {
+                let rules = self.policy.needs.image_metadata.clone()?;
+                self.ask(Query::ImageMetadata(ImageName { rules, name: image.into() }))?
+            }
+        };
+        let shown = found.map(|metadata| self.shown.push_get(metadata).root());
+        Some(shown.ok_or_else(|| format!("{image} not found")))
     }
 }

@@ -18,6 +18,7 @@ const BUDGET: u64 = 2_500_000;
 const MAX_CONDITIONS: usize = 64;
 
 /// The match conditions of a policy or an exception.
+#[derive(Clone)]
 pub(crate) struct Conditions {
     scope: Scope,
     expressions: Vec<Expression>,
@@ -65,6 +66,18 @@ impl Conditions {
         Ok(Self { scope, expressions })
     }
 
+    /// Compiles a spec's `matchConditions` whatever their names, of which Kyverno asks nothing.
+    pub(crate) fn compile_unnamed(
+        conditions: &[NamedExpression],
+        scope: Scope,
+    ) -> Result<Self, FieldError> {
+        let numbered = conditions.iter().enumerate().map(|(index, condition)| NamedExpression {
+            name: index.to_string(),
+            expression: condition.expression.clone(),
+        });
+        Self::compile(&Vec::from_iter(numbered), scope)
+    }
+
     /// Whether any condition reads this input.
     pub(crate) fn read(&self, input: InputName) -> bool {
         self.expressions.iter().any(|expression| expression.program.reads(input))
@@ -82,7 +95,14 @@ impl Conditions {
         if self.expressions.is_empty() {
             return Ok(ConditionsResult::AllTrue);
         }
-        let mut stage = Stage::new(context, &self.scope, inputs, BUDGET);
+        self.evaluate_in(&mut Stage::new(context, &self.scope, inputs, BUDGET))
+    }
+
+    /// Evaluates them as a part of a stage whose scope is theirs.
+    pub(crate) fn evaluate_in<'a>(
+        &'a self,
+        stage: &mut Stage<'a>,
+    ) -> Result<ConditionsResult, Interrupted> {
         let mut errors = Vec::new();
         // Those that ask the cluster come last, so that a false condition spares the question.
         let all = self.expressions.iter().enumerate();

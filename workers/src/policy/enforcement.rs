@@ -15,6 +15,10 @@ pub struct Enforcement {
     pub(crate) reinvocation: ReinvocationPolicy,
     /// A mutator that runs again with its neighbours of the same sort, until the object settles.
     pub(crate) repeats: bool,
+    /// A mutator that is shown the object as the last one wrote it, with no defaults filled in.
+    pub(crate) sees_written: bool,
+    /// An expression that fails is a violation under either failure policy.
+    pub(crate) errors_follow_actions: bool,
     /// An update may keep the violations that the stored object has.
     pub(crate) allows_existing_violations: bool,
 }
@@ -44,6 +48,8 @@ impl Default for Enforcement {
             timeout: None,
             reinvocation: ReinvocationPolicy::Never,
             repeats: false,
+            sees_written: false,
+            errors_follow_actions: false,
             allows_existing_violations: false,
         }
     }
@@ -68,6 +74,7 @@ impl Enforcement {
             Finding::Violation { .. } => Effect::Violation,
             Finding::RetryAfter { .. } if self.has_action(Action::Deny) => Effect::NotNow,
             Finding::RetryAfter { .. } => Effect::Violation,
+            Finding::Error(_) if self.errors_follow_actions => Effect::Violation,
             Finding::Error(_) | Finding::ObjectError(_) => match self.failure_policy {
                 FailurePolicy::Fail => Effect::Violation,
                 FailurePolicy::Ignore => Effect::FailedOpen,
@@ -77,7 +84,7 @@ impl Enforcement {
             Finding::Unsupported(_) => Effect::Skipped,
             Finding::Warning(_) => Effect::Warning,
             Finding::Annotation { .. } => Effect::Annotation,
-            Finding::Mismatch(_) => Effect::None,
+            Finding::Mismatch(_) | Finding::Excepted(_) => Effect::None,
         }
     }
 

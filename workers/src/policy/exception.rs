@@ -35,6 +35,8 @@ pub struct Exception {
     pub(crate) matcher: Matcher,
     pub(crate) conditions: Conditions,
     pub(crate) includes_pods: bool,
+    /// Whether what it lifts is reported as a pass, and not as skipped.
+    pub reports_pass: bool,
     /// The bounds of a namespaced exception.
     pub(crate) tenancy: Option<Tenancy>,
     /// What is valid in it, yet often not what its author meant.
@@ -101,6 +103,7 @@ impl Exception {
             policy_names: spec.policy_names,
             validation_names: spec.validation_names.unwrap_or_default(),
             includes_pods: spec.include_pods,
+            reports_pass: false,
             tenancy,
             warnings: Vec::new(),
         };
@@ -115,6 +118,26 @@ impl Exception {
             )?;
         }
         Ok(exception)
+    }
+
+    /// An exception that its policies test themselves, by its conditions alone.
+    pub(crate) fn by_conditions(
+        name: String,
+        conditions: Conditions,
+        expires_at: SystemTime,
+    ) -> Self {
+        Self {
+            name,
+            policy_names: Vec::new(),
+            validation_names: Vec::new(),
+            expires_at,
+            matcher: Matcher::default(),
+            conditions,
+            includes_pods: false,
+            reports_pass: false,
+            tenancy: None,
+            warnings: Vec::new(),
+        }
     }
 
     pub fn has_expired(&self, now: SystemTime) -> bool {

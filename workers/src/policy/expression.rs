@@ -1,8 +1,8 @@
 //! A policy's CEL expressions, with Kubernetes' budgets and its wording for their failures.
 
 use usher_cel::{
-    EvalError, Evaluation, Expect, InputName, Inputs, LookupDeclaration, Program, Reading, Scope,
-    Value,
+    CompileError, EvalError, Evaluation, Expect, InputName, Inputs, LookupDeclaration, Program,
+    Reading, Scope, Value,
 };
 use usher_proto::{lookup::LookupSpec, matching::NamedExpression, policy::PolicySpec};
 
@@ -21,6 +21,7 @@ pub(crate) const STAGE_BUDGET: u64 = 10_000_000;
 const WORK_PER_EXPRESSION: usize = 16;
 
 /// A compiled expression, with its source for messages.
+#[derive(Clone)]
 pub(crate) struct Expression {
     pub(crate) source: String,
     pub(crate) program: Program,
@@ -70,7 +71,7 @@ impl Expression {
         at: &FieldPath,
     ) -> Result<Self, FieldError> {
         at.require(!source.trim().is_empty(), "is empty")?;
-        let program = scope.compile(source, expect).map_err(|error| at.error(error))?;
+        let program = scope.compile(source, expect).map_err(|error| locate(error, at))?;
         Ok(Self { source: source.to_owned(), program })
     }
 
@@ -105,6 +106,12 @@ impl Expression {
         }
     }
 
+    /// What went wrong in a failure of this expression, without the expression's source.
+    pub(crate) fn cause_of(&self, failure: &Failure) -> String {
+        let message = failure.to_string();
+        message.strip_prefix(&self.failed("")).unwrap_or(&message).to_owned()
+    }
+
     fn failed(&self, cause: &str) -> String {
         format!("expression '{}' resulted in error: {cause}", self.source)
     }
@@ -119,6 +126,11 @@ impl<'a> Stage<'a> {
     ) -> Self {
         let evaluation = Evaluation::new(context.arena, scope, inputs, budget, context.interrupt);
         Self { evaluation, context }
+    }
+
+    /// Goes on with other inputs. Variables keep the values that they have been given.
+    pub(crate) fn change_inputs(&mut self, inputs: Inputs<'a>) {
+        self.evaluation.change_inputs(self.context.arena.bump().alloc(inputs));
     }
 
     /// The values that give a condition its result.
@@ -167,9 +179,11 @@ pub(crate) fn add_variables(
     for (index, NamedExpression { name, expression }) in variables.iter().enumerate() {
         let at = parent.field("variables").item(index);
         at.field("name").require(names::is_identifier(name), "is not a CEL identifier")?;
-        scope
-            .add_variable(name, expression)
-            .map_err(|error| at.field("expression").error(error))?;
+        scope.add_variable(name, expression).map_err(|it| locate(it, &at.field("expression")))?;
     }
     Ok(())
+}
+
+pub(crate) fn locate(error: CompileError, at: &FieldPath) -> FieldError {
+    if error.is_unsupported() { at.unsupported(error) } else { at.error(error) }
 }

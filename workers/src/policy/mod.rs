@@ -10,8 +10,10 @@ pub(crate) mod expression;
 pub(crate) mod input;
 pub(crate) mod keys;
 pub(crate) mod lookups;
+pub(crate) mod mutation;
 mod needs;
 pub(crate) mod params;
+pub(crate) mod resources;
 mod templates;
 pub(crate) mod validations;
 mod warning;
@@ -21,7 +23,7 @@ use std::{any::Any, fmt, sync::Arc, time::Duration};
 use usher_proto::{matching::Rule, policy::Workloads, worker::PolicyVersion};
 
 pub use self::{
-    about::About,
+    about::{About, Wording},
     enforcement::{Effect, Enforcement},
     evaluator::FalseValidation,
     exception::{Exception, NotLifted},
@@ -47,10 +49,21 @@ pub struct Policy {
     /// A hash of its source. Replicas with the same name and fingerprint evaluate it alike.
     pub(crate) fingerprint: String,
     pub about: About,
-    /// The name that its denials and warnings give in brackets, as Gatekeeper's do.
-    pub bracketed_name: Option<String>,
+    pub wording: Wording,
     pub matcher: Matcher,
+    /// The namespace whose own policy it is. Its author is not trusted with any other.
+    pub tenant: Option<String>,
+    /// Whether it is evaluated when a write is sent.
+    pub(crate) is_for_admission: bool,
+    /// Whether it is evaluated on what is stored.
+    pub(crate) is_for_scan: bool,
     pub(crate) conditions: Conditions,
+    /// Whether its evaluator tests its conditions, with more inputs than the engine gives them.
+    pub(crate) tests_conditions_itself: bool,
+    /// The exceptions that its evaluator tests, which a [`Finding::Excepted`] refers to.
+    ///
+    /// [`Finding::Excepted`]: crate::admission::Finding::Excepted
+    pub(crate) own_exceptions: Vec<Arc<Exception>>,
     pub(crate) params: Option<Params>,
     pub enforcement: Enforcement,
     /// What it does to workloads, if its author has said.
@@ -82,9 +95,14 @@ impl Policy {
             name: name.to_owned(),
             fingerprint,
             about: About::default(),
-            bracketed_name: None,
+            wording: Wording::Usher,
             matcher,
+            tenant: None,
+            is_for_admission: true,
+            is_for_scan: true,
             conditions: Conditions::none(),
+            tests_conditions_itself: false,
+            own_exceptions: Vec::new(),
             params: None,
             enforcement: Enforcement::default(),
             workloads: None,
@@ -194,6 +212,7 @@ impl Policy {
     /// Whether an object that is already stored can violate it.
     pub fn judges_stored(&self) -> bool {
         match &self.validate {
+            _ if !self.is_for_scan => false,
             _ if self.matcher.kinds.as_ref().is_some_and(|it| !it.is_at(Point::Scan)) => false,
             Some(Evaluator::Commit(evaluator)) => evaluator.judges_stored(),
             other => other.is_some(),
@@ -204,14 +223,18 @@ impl Policy {
         self.max_exception_duration.is_some()
     }
 
+    pub fn reads_image_metadata(&self) -> bool {
+        self.needs.image_metadata.is_some()
+    }
+
     /// Whether it makes access checks.
     pub fn uses_authorizer(&self) -> bool {
         self.needs.authorizer
     }
 
-    /// The indexes of its `lookups`, or of its inventory.
+    /// The indexes of its `lookups`, of its inventory, or of what `resource.Get` and `List` read.
     pub fn lookups(&self) -> impl Iterator<Item = &Arc<IndexSpec>> {
-        self.needs.lookups.iter().map(|lookup| &lookup.index).chain(&self.needs.inventory)
+        self.needs.named_indexes().chain(&self.needs.inventory)
     }
 
     /// The indexes of the keys that stored objects hold, for a `unique` policy.
@@ -239,7 +262,7 @@ impl Policy {
         let error_of = |spec: &Arc<IndexSpec>| objects.index(spec).and_then(|it| it.check()).err();
         let of_others = self.held_keys().chain(&self.needs.inventory).filter_map(error_of);
         let of_others = of_others.filter(|error| !matches!(error, IndexError::NoSuchKind(_)));
-        self.needs.lookups.iter().map(|lookup| &lookup.index).filter_map(error_of).chain(of_others)
+        self.needs.named_indexes().filter_map(error_of).chain(of_others)
     }
 
     /// How many of its endpoints are being passed over, if it has endpoints.

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::lookups::Lookup;
+use super::{lookups::Lookup, resources::ResourceIndex};
 use crate::objects::{ObjectQuery, index::IndexSpec};
+use crate::registry::ImageRules;
 
 /// What a policy's evaluators read outside the review, beside its parameters.
 #[derive(Debug, Default)]
@@ -18,6 +19,10 @@ pub struct Needs {
     pub(crate) lookups: Vec<Lookup>,
     /// The indexes of the synced kinds that it reads in `data.inventory`.
     pub(crate) inventory: Vec<Arc<IndexSpec>>,
+    /// What it reads with `resource.Get` and `resource.List`.
+    pub(crate) resources: Vec<ResourceIndex>,
+    /// How it reaches registries, if it calls `image.GetMetadata`.
+    pub(crate) image_metadata: Option<Arc<ImageRules>>,
     /// The indexes of the keys that stored objects hold.
     pub(crate) held_keys: Vec<Arc<IndexSpec>>,
     /// Whether it makes access checks.
@@ -27,8 +32,17 @@ pub struct Needs {
 }
 
 impl Needs {
-    /// Whether its expressions may use `lookups` or `authorizer`.
+    /// Whether its expressions may ask for anything outside the review.
     pub(crate) fn reads_cluster(&self) -> bool {
-        self.authorizer || !self.lookups.is_empty()
+        self.authorizer
+            || !self.lookups.is_empty()
+            || !self.resources.is_empty()
+            || self.image_metadata.is_some()
+    }
+
+    /// The indexes of the kinds that it names, and so expects the cluster to have.
+    pub(super) fn named_indexes(&self) -> impl Iterator<Item = &Arc<IndexSpec>> {
+        let of_lookups = self.lookups.iter().map(|lookup| &lookup.index);
+        of_lookups.chain(self.resources.iter().map(|resource| &resource.index))
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use usher_signatures::{Evidence, Form, Rejection, Signer};
 
 use super::{
-    CacheEntry, ImageAnswer, ImageQuery,
+    CacheEntry, ImageAnswer, ImageQuery, metadata,
     session::{Registries, Session},
 };
 use crate::{
@@ -77,11 +77,34 @@ pub(super) async fn answer(
     query: &ImageQuery,
 ) -> Result<CacheEntry, TransientError> {
     let session = registries.open(query)?;
+    match answer_in(session, query).await {
+        // As Kyverno does, for a registry on a developer's own machine.
+        Err(_) if query.rules.reads_metadata && is_on_loopback(&query.image.repository) => {
+            answer_in(registries.open(query)?.without_tls(), query).await
+        }
+        answered => answered,
+    }
+}
+
+fn is_on_loopback(repository: &str) -> bool {
+    let host = repository.split([':', '/']).next().unwrap_or_default();
+    ["localhost", "127.0.0.1"].contains(&host)
+}
+
+async fn answer_in(session: Session<'_>, query: &ImageQuery) -> Result<CacheEntry, TransientError> {
     match &query.image.version {
         Version::Tag(tag) => Ok(match session.resolve(tag).await? {
             Some(digest) => entry(ImageAnswer::Digest(digest), TAG),
             None => entry(ImageAnswer::Refused("its registry has no such tag".into()), REFUSED),
         }),
+        Version::Digest(digest) if query.rules.reads_metadata => {
+            Ok(match metadata::read(&session, digest).await? {
+                Some(json) => entry(ImageAnswer::Metadata(json.to_string().into()), VERIFIED),
+                None => {
+                    entry(ImageAnswer::Refused("its registry has no such image".into()), REFUSED)
+                }
+            })
+        }
         Version::Digest(digest) => {
             let search = Search {
                 session,

@@ -2,6 +2,7 @@
 
 mod access;
 mod inspect;
+mod metadata;
 mod rules;
 mod session;
 mod transport;
@@ -17,7 +18,8 @@ pub use self::{
 };
 use crate::{kubernetes::image::Reference, objects::Objects};
 
-/// A question about an image: for a tag, its digest, and for a digest, whether it is signed.
+/// A question about an image: for a tag, its digest, and for a digest, whether it is signed, or
+/// what its metadata is.
 #[derive(Clone)]
 pub struct ImageQuery {
     pub rules: Arc<ImageRules>,
@@ -31,6 +33,8 @@ pub struct ImageQuery {
 pub enum ImageAnswer {
     /// The tag's digest, or the digest that has been verified.
     Digest(String),
+    /// The JSON of a digest's index, manifest and configuration.
+    Metadata(Arc<str>),
     /// Why the image is refused.
     Refused(String),
 }

@@ -25,6 +25,8 @@ pub struct ImageRules {
     pub(super) access: Access,
     /// Pods are pinned to the digest that was verified.
     pub(crate) pins: bool,
+    /// Whether a digest's metadata is wanted, in place of its signatures.
+    pub(super) reads_metadata: bool,
     /// A hash of the trust and the access. An answer holds only under the same.
     pub(super) scope: String,
 }
@@ -53,8 +55,25 @@ impl ImageRules {
             signers: signers.collect::<Result<_, _>>()?,
             access: Access::compile(spec, own_namespace, at)?,
             pins,
+            reads_metadata: false,
             scope: fingerprint(&(&spec.trust, &spec.registries, &spec.image_pull_secrets)),
         })
+    }
+
+    /// The rules for reading any image's metadata, with these pull Secrets.
+    pub(crate) fn for_metadata(secrets: &[String], own_namespace: &str) -> Self {
+        let query = |name: &String| ObjectQuery::one("v1", "Secret", own_namespace, name);
+        let mut access = Access::default();
+        access.secrets.extend(secrets.iter().map(query));
+        Self {
+            policy: PolicyVersion::default(),
+            patterns: vec!["**".into()],
+            signers: Vec::new(),
+            access,
+            pins: false,
+            reads_metadata: true,
+            scope: fingerprint(&("metadata", secrets)),
+        }
     }
 
     /// Whether a pattern matches the image's repository.
@@ -64,6 +83,12 @@ impl ImageRules {
 
     pub(crate) fn pull_secrets(&self) -> &[ObjectQuery] {
         &self.access.secrets
+    }
+}
+
+impl std::fmt::Debug for ImageRules {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("ImageRules").field(&self.patterns).finish()
     }
 }
 

@@ -99,6 +99,11 @@ impl Registries {
 }
 
 impl Session<'_> {
+    pub(super) fn without_tls(mut self) -> Self {
+        _ = self.origin.set_scheme("http");
+        self
+    }
+
     pub(super) async fn resolve(&self, tag: &str) -> Result<Option<String>, TransientError> {
         // Some registries limit pulls, and do not count a HEAD as one.
         let Some(response) =

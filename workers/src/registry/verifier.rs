@@ -20,6 +20,8 @@ use crate::{
 };
 
 const MAX_ENTRIES: u64 = 20_000;
+/// An answer counts as one more entry for each so many bytes of its metadata.
+const BYTES_PER_ENTRY: usize = 2048;
 const MAX_FETCHES: usize = 2048;
 /// How many reviews may wait for registries: half of the gateway's concurrency, so that one that
 /// hangs cannot starve other policies.
@@ -72,6 +74,10 @@ impl Verifier {
         Arc::new(Self {
             // The default policy may turn a new entry away, which the client's next try needs.
             cache: Cache::builder()
+                .weigher(|_, (entry, _): &(CacheEntry, Instant)| match &entry.answer {
+                    ImageAnswer::Metadata(json) => 1 + (json.len() / BYTES_PER_ENTRY) as u32,
+                    _ => 1,
+                })
                 .max_capacity(MAX_ENTRIES)
                 .eviction_policy(EvictionPolicy::lru())
                 .build(),
@@ -88,26 +94,36 @@ impl Verifier {
         self.cache.entry_count()
     }
 
+    /// The answer to a query, if that is at hand.
+    pub(super) fn cached(self: &Arc<Self>, query: &ImageQuery) -> Option<ImageAnswer> {
+        let key = query.key();
+        let now = Instant::now();
+        let (entry, refresh_at) = self.cache.get(&key).filter(|(it, _)| now < it.expires_at)?;
+        (self.count)("hit");
+        if now >= refresh_at {
+            self.cache.insert(key, (entry.clone(), now + REFRESH_PAUSE));
+            _ = self.start(query.clone(), self.fetches_itself(query));
+        }
+        Some(entry.answer)
+    }
+
+    /// Whether this process asks the registry. Only signatures are worth a call to an image's owner.
+    fn fetches_itself(&self, query: &ImageQuery) -> bool {
+        self.owners.is_none() || query.rules.reads_metadata
+    }
+
     pub async fn ask(
         self: &Arc<Self>,
         query: ImageQuery,
         deadline: Instant,
     ) -> Result<ImageAnswer, TransientError> {
-        let key = query.key();
-        let now = Instant::now();
-        let here = self.owners.is_none();
-        let cached = self.cache.get(&key);
-        if let Some((entry, refresh_at)) =
-            cached.as_ref().filter(|(entry, _)| now < entry.expires_at)
-        {
-            (self.count)("hit");
-            if now >= *refresh_at {
-                self.cache.insert(key, (entry.clone(), now + REFRESH_PAUSE));
-                _ = self.start(query, here);
-            }
-            return Ok(entry.answer.clone());
+        if let Some(answer) = self.cached(&query) {
+            return Ok(answer);
         }
         (self.count)("miss");
+        let now = Instant::now();
+        let here = self.fetches_itself(&query);
+        let cached = self.cache.get(&query.key());
         let stale = cached.map(|(entry, _)| entry).filter(|it| self.may_use_stale(&query, it, now));
         let deadline = if stale.is_some() { deadline.min(now + STALE_TAG_WAIT) } else { deadline };
         let place = self.waiters.try_acquire();

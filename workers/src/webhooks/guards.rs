@@ -63,6 +63,7 @@ pub(super) fn of(
         })
         .collect();
     let is_whole = guards.len() == policy.conditions.expressions().len()
+        && policy.own_exceptions.is_empty()
         && policy.params.as_ref().is_none_or(|params| params.are_required);
     match excepted_namespaces(exceptions).filter(|_| is_whole) {
         None => guards.retain(|guard| !guard.may_fail),

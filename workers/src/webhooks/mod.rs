@@ -6,6 +6,7 @@ mod criteria; // The `match` of a constraint, as match conditions.
 mod guards; // Which of a policy's own conditions the API server may evaluate.
 mod rules;
 mod sharing; // Which policies share a webhook.
+mod tenants; // The webhooks that namespaced policies share.
 mod time; // How long webhooks that fail open may take together.
 mod workloads; // The webhooks for the templates of workloads.
 
@@ -102,7 +103,9 @@ pub(crate) fn derive(
 ) -> Registration {
     let mut left_out = BTreeMap::new();
     let mut needs = Vec::new();
-    for (position, policy) in policies.iter().enumerate() {
+    let is_registered_alone = |policy: &Policy| policy.is_for_admission && policy.tenant.is_none();
+    for (position, policy) in policies.iter().enumerate().filter(|(_, it)| is_registered_alone(it))
+    {
         let phases = [Phase::Validate, Phase::Mutate].into_iter().filter(|at| policy.runs_in(*at));
         let own = phases.map(|phase| {
             let rules = rules::of(policy, phase, exemptions, served)?;
@@ -119,6 +122,7 @@ pub(crate) fn derive(
     if time::widen_crowded(&webhooks, &mut needs, exemptions) {
         webhooks = sharing::group(&needs, policies, exemptions);
     }
+    webhooks.extend(tenants::webhooks(policies, exemptions));
     time::share_out(&mut webhooks, &mut left_out);
     workloads::limit_time(&mut webhooks);
     Registration { webhooks, left_out }

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use usher_workers::{
     admission::workloads::workload_of,
     engine::{EngineConfig, PolicySource},
-    policy::Policy,
+    policy::{Policy, Wording},
     registry::Verifier,
 };
 
@@ -38,8 +38,8 @@ pub(super) async fn check(
     config.new_host =
         Services { namespaces, access_reviews, ..Services::standalone(verifier) }.into_new_host();
     let engine = &Arc::new(config.load(source));
-    // Another enforcement point's part of a constraint is no gap.
-    let is_left_out = |it: &&Arc<Policy>| !is_scanned(it) && it.bracketed_name.is_none();
+    // Another enforcement point's part of a constraint is no gap, nor is what Kyverno would not scan.
+    let is_left_out = |it: &&Arc<Policy>| !is_scanned(it) && it.wording == Wording::Usher;
     for policy in engine.set().policies().iter().filter(is_left_out) {
         report
             .gap(&policy.name, "only what validates a CREATE can be evaluated on stored objects")?;

@@ -21,7 +21,7 @@ use usher_workers::{
 use self::report::Report;
 use super::{
     connection::ClusterFlags,
-    flags::{ExemptionFlags, GatekeeperFlags, positive},
+    flags::{ExemptionFlags, GatekeeperFlags, KyvernoFlags, positive},
     output::note,
     reports::Format,
     stored::Cluster,
@@ -88,6 +88,8 @@ pub(super) struct Args {
     connection: ClusterFlags,
     #[command(flatten)]
     gatekeeper: GatekeeperFlags,
+    #[command(flatten)]
+    kyverno: KyvernoFlags,
 }
 
 pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
@@ -118,7 +120,9 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     }
     let namespace = installed.map(|installation| installation.namespace).unwrap_or_default();
     let gatekeeper = args.gatekeeper.options(Vec::new(), args.cluster);
-    let options = CompileOptions { handlers, namespace, gatekeeper, ..CompileOptions::default() };
+    let kyverno = args.kyverno.settings.options(args.cluster);
+    let options =
+        CompileOptions { handlers, namespace, gatekeeper, kyverno, ..CompileOptions::default() };
     let config = EngineConfig {
         built_in: built_in_policies(&options)?,
         ..EngineConfig::offline(exemptions)
@@ -156,7 +160,13 @@ async fn policies(
         // A program's own handlers are what it checks stored objects against, unless told more.
         if args.policies.is_empty() && (options.handlers.is_empty() || !args.files.is_empty()) {
             let mut stored = cluster.policies(options).await?;
-            cluster.add_gatekeepers(&args.gatekeeper, options, &mut stored).await?;
+            let tools = [
+                (args.gatekeeper.reader(), args.gatekeeper.mode),
+                (args.kyverno.settings.reader(), args.kyverno.mode),
+            ];
+            for (reader, mode) in tools {
+                cluster.add_of_tool(&reader, mode, options, &mut stored).await?;
+            }
             source.policies = stored.enforced;
             broken = stored.broken;
         }
@@ -173,7 +183,7 @@ async fn policies(
         !source.policies.is_empty() || !options.handlers.is_empty() || !broken.is_empty(),
         match args.policies.is_empty() {
             true =>
-                "the cluster has no AdmissionPolicy; give --policies PATH, or --gatekeeper enforce",
+                "the cluster has no AdmissionPolicy; give --policies PATH, --gatekeeper enforce or --kyverno enforce",
             false => "none of the files of --policies holds a policy",
         }
     );

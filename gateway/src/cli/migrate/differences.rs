@@ -1,4 +1,4 @@
-//! Scans the cluster, and compares the violations with those in the constraints' status.
+//! Scans the cluster, and compares the violations with those that the other tool has recorded.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -8,72 +8,81 @@ use usher_workers::{
     engine::{EngineConfig, PolicySource},
     matching::Exemptions,
     policy::Effect,
+    registry::Verifier,
 };
 
-use super::objects::Verdict;
+use super::{
+    objects::Verdict,
+    records::{Record, Records},
+};
 use crate::{
     cli::stored::Cluster,
-    cluster::gatekeeper::Listings,
+    host::Services,
     scan::{
         Gap, Scanner,
-        audit::{Audit, Violation},
+        audit::{Audit, MAX_LISTED, Violation},
         is_scanned,
     },
 };
 
 const OBJECTS_PER_SECOND: usize = 2000;
 
-/// How one constraint's violations differ.
+/// How one policy's violations differ.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Difference {
-    pub(super) constraint: String,
-    /// The `totalViolations` of its status, if it has been audited.
-    pub(super) in_status: Option<usize>,
+    pub(super) policy: String,
+    /// How many the other tool has recorded, if it has looked.
+    pub(super) recorded: Option<usize>,
     pub(super) found: usize,
-    /// The violations that the status lists, and Usher does not find.
-    pub(super) only_in_status: Vec<Violation>,
-    /// Some of the violations that the status lacks. Empty if that lists only some of its own.
+    /// Some of the violations that the other tool lists, and Usher does not find.
+    pub(super) only_recorded: Vec<Violation>,
+    /// Some of the violations that the other tool lacks. Empty if that lists only some of its own.
     pub(super) only_found: Vec<Violation>,
     /// What may explain that, or why the comparison is not complete.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) note: Option<String>,
 }
 
-/// One constraint's comparison, while the scan runs.
+/// One policy's comparison, while the scan runs.
 struct Comparison {
     difference: Difference,
-    /// Whether the status lists all of its violations.
+    /// The recorded violations that have not been found yet, by namespace and name.
+    unfound: BTreeMap<(String, String), Vec<Violation>>,
+    /// Whether the record lists all of its violations.
     is_complete: bool,
-    /// The violations that the status does not list.
+    /// The violations that the record does not list.
     unlisted: Audit,
 }
 
-/// The constraints whose violations differ.
+/// The policies whose violations differ.
 pub(super) async fn find(
     cluster: &Cluster,
-    listings: &Listings,
+    records: Records,
     objects: &[Verdict],
     exemptions: Exemptions,
 ) -> Result<Vec<Difference>> {
     let policies = Vec::from_iter(
         objects.iter().flat_map(|it| &it.policies).filter(|it| is_scanned(it)).cloned(),
     );
-    let audited = listings.all().filter(|stored| policies.iter().any(|it| it.name == stored.name));
     let mut all = BTreeMap::from_iter(
-        audited.map(|it| (it.name.clone(), Comparison::new(&it.name, &it.object["status"]))),
+        records.into_iter().map(|(name, record)| (name.clone(), Comparison::new(name, record))),
     );
-    if all.values().any(|it| it.difference.in_status.is_some()) {
+    if !all.is_empty() {
         let surroundings = cluster.surroundings(&policies, "default").await?;
         let source = PolicySource::from(policies).and(surroundings);
-        let engine = &Arc::new(EngineConfig::offline(exemptions.clone()).load(source));
+        let new_host = Services::standalone(Verifier::new(None, |_| ())).into_new_host();
+        let config = EngineConfig { new_host, ..EngineConfig::offline(exemptions.clone()) };
+        let engine = &Arc::new(config.load(source));
         let scanner =
             Scanner { api: &cluster.api, engine, per_second: OBJECTS_PER_SECOND, namespace: None };
         let gaps = scanner.run(|scanned| {
-            for (policy, violation) in scanned.constraint_violations() {
-                all.get_mut(policy).into_iter().for_each(|it| it.add(violation.clone()));
+            for (policy, violation) in scanned.violations() {
+                all.get_mut(&policy.name).into_iter().for_each(|it| it.add(violation.clone()));
             }
-            for failure in scanned.decision.with_effect(Effect::FailedOpen) {
+            let failures =
+                [Effect::FailedOpen, Effect::NotNow].map(|it| scanned.decision.with_effect(it));
+            for failure in failures.into_iter().flatten() {
                 all.get_mut(&failure.policy.name)
                     .into_iter()
                     .for_each(|it| it.note(&failure.message()));
@@ -86,29 +95,26 @@ pub(super) async fn find(
     Ok(all.into_values().filter_map(|it| it.finish(&exemptions)).collect())
 }
 
+fn place_of(violation: &Violation) -> (String, String) {
+    (violation.namespace.clone(), violation.name.clone())
+}
+
 impl Comparison {
-    fn new(name: &str, status: &serde_json::Value) -> Self {
-        let listed: Vec<Violation> =
-            serde_json::from_value(status["violations"].clone()).unwrap_or_default();
-        let in_status = status["totalViolations"].as_u64().map(|total| total as usize);
-        Self {
-            is_complete: in_status == Some(listed.len()),
-            difference: Difference {
-                constraint: name.to_owned(),
-                in_status,
-                only_in_status: listed,
-                ..Difference::default()
-            },
-            unlisted: Audit::default(),
-        }
+    fn new(policy: String, Record { total, listed }: Record) -> Self {
+        let is_complete = total == Some(listed.len());
+        let mut unfound = BTreeMap::<_, Vec<_>>::new();
+        listed.into_iter().for_each(|it| unfound.entry(place_of(&it)).or_default().push(it));
+        let difference = Difference { policy, recorded: total, ..Difference::default() };
+        Self { difference, unfound, is_complete, unlisted: Audit::default() }
     }
 
     fn add(&mut self, found: Violation) {
         self.difference.found += 1;
-        let listed = &mut self.difference.only_in_status;
-        match listed.iter().position(|it| is_same(it, &found)) {
-            Some(position) => _ = listed.remove(position),
-            None => self.unlisted.add(found),
+        let listed = self.unfound.get_mut(&place_of(&found));
+        let same =
+            listed.and_then(|all| Some(all.remove(all.iter().position(|it| is_same(it, &found))?)));
+        if same.is_none() {
+            self.unlisted.add(found);
         }
     }
 
@@ -125,25 +131,34 @@ impl Comparison {
         let is_exempt = |it: &Violation| {
             exemptions.has_namespace(if it.kind == "Namespace" { &it.name } else { &it.namespace })
         };
-        if difference.in_status.is_none() {
-            difference.note = Some("its status has no audit to compare with".into());
-        } else if difference.only_in_status.iter().any(is_exempt) {
+        // Those that nothing explains come first.
+        let (exempt, others): (Vec<_>, Vec<_>) =
+            self.unfound.into_values().flatten().partition(is_exempt);
+        if difference.recorded.is_none() {
+            let note = format!(
+                "nothing is recorded to compare with, and Usher finds {}",
+                difference.found
+            );
+            difference.note.get_or_insert(note);
+        } else if !exempt.is_empty() {
             difference.note.get_or_insert("Usher exempts the namespaces of some of these".into());
         }
-        let is_same = difference.in_status == Some(difference.found)
-            && difference.only_in_status.is_empty()
+        difference.only_recorded = others.into_iter().chain(exempt).take(MAX_LISTED).collect();
+        let is_same = difference.recorded == Some(difference.found)
+            && difference.only_recorded.is_empty()
             && difference.note.is_none();
         (!is_same).then_some(difference)
     }
 }
 
 /// A long message is cut short, and Gatekeeper's limit for that can be changed.
-fn is_same(a: &Violation, b: &Violation) -> bool {
+fn is_same(recorded: &Violation, found: &Violation) -> bool {
     let starts = |long: &str, short: &str| {
         short.strip_suffix("...").is_some_and(|start| long.starts_with(start))
     };
-    (&a.group, &a.kind, &a.namespace, &a.name) == (&b.group, &b.kind, &b.namespace, &b.name)
-        && (a.message == b.message
-            || starts(&a.message, &b.message)
-            || starts(&b.message, &a.message))
+    (&recorded.group, &recorded.kind) == (&found.group, &found.kind)
+        && (recorded.message.is_empty()
+            || recorded.message == found.message
+            || starts(&recorded.message, &found.message)
+            || starts(&found.message, &recorded.message))
 }

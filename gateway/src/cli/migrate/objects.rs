@@ -8,12 +8,10 @@ use serde_json::Value;
 use usher_workers::{
     evaluators::CompileOptions,
     formats::{
-        document::{Dialect, Reader, SourceFile},
-        gatekeeper::{
-            Assembled, Kind, Object, Settings, Strictness, assemble, is_gatekeepers, name_of,
-            suite::is_meant_as_suite,
-        },
-        unsupported_tool,
+        Assembled, Settings, Strictness,
+        document::{self, Dialect, SourceFile},
+        gatekeeper::{Kind, is_gatekeepers, suite::is_meant_as_suite},
+        kyverno::{is_for_tests, is_kyvernos},
     },
     lint::Linter,
     objects::Objects,
@@ -22,13 +20,13 @@ use usher_workers::{
 
 use crate::{
     api::Api,
-    cluster::gatekeeper::{Listings, target_of},
+    cluster::tools::{Listings, Object, Reader, Tool, target_of},
 };
 
 /// What would become of one object.
 #[derive(Serialize)]
 pub(super) struct Verdict {
-    /// `Kind/name`.
+    /// `Kind/name`, or `Kind/namespace/name`.
     pub(super) name: String,
     /// Its file and line.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,49 +37,34 @@ pub(super) struct Verdict {
     pub(super) reason: Option<String>,
     pub(super) warnings: Vec<String>,
     #[serde(skip)]
-    pub(super) policies: Vec<Arc<Policy>>,
+    pub(super) tool: Tool,
     #[serde(skip)]
-    pub(super) is_only_for_vap: bool,
+    pub(super) policies: Vec<Arc<Policy>>,
+    /// Whether its tool leaves its enforcement to a policy of Kubernetes' own.
+    #[serde(skip)]
+    pub(super) is_for_native_policy: bool,
 }
 
 /// An object, or why it cannot be read.
 struct Found {
+    tool: Tool,
     name: String,
     place: Option<String>,
     read: Result<Arc<Object>, String>,
 }
 
-/// Files are read as strictly as `kubectl apply` would be answered.
-pub(super) fn in_files(
-    files: &[SourceFile],
-    gatekeeper_namespace: &str,
-    options: &CompileOptions,
-    known: &Objects,
-) -> Result<Vec<Verdict>> {
-    let mut reader = Reader::new(Dialect::Usher);
-    let mut found = Vec::new();
-    for file in files {
-        for manifest in reader.all(file)? {
-            let Ok((api_version, kind)) = manifest.type_of() else { continue };
-            let read = match unsupported_tool(api_version) {
-                Some(cause) => Err(cause),
-                None if !is_gatekeepers(api_version, kind)
-                    || is_meant_as_suite(api_version, kind) =>
-                {
-                    continue;
-                }
-                None if is_misplaced_config(&manifest.value, gatekeeper_namespace) => Err(format!(
-                    "a cluster reads only the Config in {gatekeeper_namespace}; see --gatekeeper-namespace"
-                )),
-                None => {
-                    Object::read(&manifest.value, Strictness::Strict).map_err(|it| it.to_string())
-                }
-            };
-            let place = Some(format!("{}:{}", file.name, manifest.line()));
-            found.push(Found { name: name_of(&manifest.value), place, read: read.map(Arc::new) });
-        }
+impl Found {
+    fn read(reader: &Reader, object: &Value, strictness: Strictness) -> Self {
+        let read = match reader {
+            Reader::Gatekeeper(namespace) if is_misplaced_config(object, namespace) => {
+                Err(format!(
+                    "a cluster reads only the Config in {namespace}; see --gatekeeper-namespace"
+                ))
+            }
+            _ => reader.read(object, strictness).map(Arc::new).map_err(|it| it.to_string()),
+        };
+        Self { tool: reader.tool(), name: reader.tool().name_of(object), place: None, read }
     }
-    Ok(judge(found, Settings { options, is_shadow: false, strictness: Strictness::Strict }, known))
 }
 
 /// A Config without a namespace gets one when it is applied.
@@ -90,39 +73,69 @@ fn is_misplaced_config(object: &Value, gatekeeper_namespace: &str) -> bool {
     object["kind"] == Kind::CONFIG.name && namespace.is_some_and(|it| it != gatekeeper_namespace)
 }
 
-pub(super) async fn in_cluster(
-    api: &Api,
-    listings: &Listings,
+/// Files are read as strictly as `kubectl apply` would be answered.
+pub(super) fn in_files(
+    files: &[SourceFile],
+    [gatekeeper, kyverno]: &[Reader; 2],
     options: &CompileOptions,
     known: &Objects,
 ) -> Result<Vec<Verdict>> {
-    let mut found = Vec::from_iter(listings.all().map(|stored| {
-        let accepted = stored.accepted.as_ref().filter(|_| stored.error.is_none());
-        let read = accepted
-            .map(|(read, _)| read.clone())
-            .ok_or_else(|| stored.error.clone().unwrap_or_default());
-        Found { name: stored.name.clone(), place: None, read }
-    }));
-    for kind in [Kind::PROVIDER, Kind::CONNECTION] {
-        for object in api.list_if_served(&target_of(&kind)).await? {
-            let read = Object::read(&object, Strictness::Lenient)
-                .map(Arc::new)
-                .map_err(|it| it.to_string());
-            found.push(Found { name: name_of(&object), place: None, read });
+    let strictness = Strictness::Strict;
+    let mut documents = document::Reader::new(Dialect::Usher);
+    let mut found = Vec::new();
+    for file in files {
+        for manifest in documents.all(file)? {
+            let reader = match manifest.type_of() {
+                Ok((group, kind)) if is_meant_as_suite(group, kind) || is_for_tests(group) => {
+                    continue;
+                }
+                Ok((api_version, kind)) if is_gatekeepers(api_version, kind) => gatekeeper,
+                Ok((api_version, kind)) if is_kyvernos(api_version, kind) => kyverno,
+                _ => continue,
+            };
+            let place = Some(format!("{}:{}", file.name, manifest.line()));
+            found.push(Found { place, ..Found::read(reader, &manifest.value, strictness) });
         }
     }
-    Ok(judge(found, Settings { options, is_shadow: false, strictness: Strictness::Lenient }, known))
+    Ok(judge(found, Settings { options, is_shadow: false, strictness }, known))
+}
+
+pub(super) async fn in_cluster(
+    api: &Api,
+    [gatekeeper, _]: &[Reader; 2],
+    listings: &[Listings; 2],
+    options: &CompileOptions,
+    known: &Objects,
+) -> Result<Vec<Verdict>> {
+    let strictness = Strictness::Lenient;
+    let mut found = Vec::new();
+    for (tool, listings) in Tool::ALL.into_iter().zip(listings) {
+        found.extend(listings.all().map(|stored| {
+            let accepted = stored.accepted.as_ref().filter(|_| stored.error.is_none());
+            let read = accepted.map(|(read, _)| read.clone());
+            let read = read.ok_or_else(|| stored.error.clone().unwrap_or_default());
+            Found { tool, name: stored.name.clone(), place: None, read }
+        }));
+    }
+    for kind in [Kind::PROVIDER, Kind::CONNECTION] {
+        let objects = api.list_if_served(&target_of(&kind)).await?;
+        found.extend(objects.iter().map(|object| Found::read(gatekeeper, object, strictness)));
+    }
+    Ok(judge(found, Settings { options, is_shadow: false, strictness }, known))
 }
 
 fn judge(found: Vec<Found>, settings: Settings<'_>, known: &Objects) -> Vec<Verdict> {
     let linter = Linter::new(known);
     let read = Vec::from_iter(found.iter().filter_map(|it| it.read.as_deref().ok()));
-    let mut assembled = assemble(&read, settings).into_iter();
-    let verdict = |Found { name, place, read }: Found| {
+    let mut assembled = Object::assemble(&read, settings).into_iter();
+    let verdict = |Found { tool, name, place, read }: Found| {
         let Assembled { policies, mut warnings, error, .. } =
             read.is_ok().then(|| assembled.next()).flatten().unwrap_or_default();
         warnings.extend(policies.first().into_iter().flat_map(|policy| linter.policy(policy)));
-        let is_only_for_vap = read.as_ref().is_ok_and(|object| object.is_only_for_vap());
+        let is_for_native_policy = read.as_deref().is_ok_and(|object| match object {
+            Object::Gatekeeper(object) => object.is_only_for_vap(),
+            Object::Kyverno(object) => object.generates_native_policy(),
+        });
         let reason = read.err().or(error.map(|error| error.to_string()));
         Verdict {
             name,
@@ -130,8 +143,9 @@ fn judge(found: Vec<Found>, settings: Settings<'_>, known: &Objects) -> Vec<Verd
             runs: reason.is_none(),
             reason,
             warnings: warnings.iter().map(Warning::to_string).collect(),
+            tool,
             policies: policies.into_iter().map(Arc::new).collect(),
-            is_only_for_vap,
+            is_for_native_policy,
         }
     };
     let mut verdicts = Vec::from_iter(found.into_iter().map(verdict));

@@ -1,12 +1,12 @@
-//! What Usher must be allowed to read, for the inventory and for the scan.
+//! What Usher must be allowed to read, for its policies and for the scan.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use usher_proto::policy::ParamKind;
+use usher_proto::{matching::Rule, policy::ParamKind};
 use usher_workers::{
-    kubernetes::resources::ResourceType,
-    objects::{Objects, index::Source},
+    kubernetes::resources::{ResourceType, Resources},
+    objects::{ObjectQuery, Objects, index::Source},
 };
 
 use super::objects::Verdict;
@@ -22,26 +22,30 @@ pub(super) struct PolicyRule {
 }
 
 const FOR_SCAN: &[&str] = &["list"];
-const FOR_INVENTORY: &[&str] = &["list", "watch"];
+const FOR_WATCH: &[&str] = &["list", "watch"];
 
 pub(super) fn needed(objects: &[Verdict], known: &Objects) -> Vec<PolicyRule> {
     let served = known.resources();
     let mut verbs_by_resource = BTreeMap::new();
     for policy in objects.iter().flat_map(|object| &object.policies) {
-        let scanned = policy.matcher.kinds.as_ref().filter(|_| is_scanned(policy));
-        for rule in scanned.into_iter().flat_map(|kinds| kinds.rules(&served)) {
-            let both = rule.api_groups.into_iter().zip(rule.resources);
-            for resource in both.filter(|(_, name)| !name.contains('/')) {
-                verbs_by_resource.entry(resource).or_insert(FOR_SCAN);
-            }
+        let rules = match &policy.matcher.kinds {
+            _ if !is_scanned(policy) => Vec::new(),
+            Some(kinds) => kinds.rules(&served),
+            None => policy.matcher.constraints.include.clone(),
+        };
+        for resource in rules.iter().flat_map(|rule| resources_of(rule, &served)) {
+            verbs_by_resource.entry(resource).or_insert(FOR_SCAN);
         }
         for spec in policy.lookups() {
-            let Source::Kind(query) = &spec.source else { continue };
-            let ParamKind { api_version, kind } = &query.kind;
-            let resource = known
-                .resource(api_version, kind)
-                .unwrap_or_else(|| ResourceType::guess(api_version, kind));
-            verbs_by_resource.insert((resource.group, resource.plural), FOR_INVENTORY);
+            let resource = match &spec.source {
+                Source::Resource(named) => (named.group.clone(), named.plural.clone()),
+                Source::Kind(ObjectQuery { kind: ParamKind { api_version, kind }, .. }) => {
+                    let found = known.resource(api_version, kind);
+                    let resource = found.unwrap_or_else(|| ResourceType::guess(api_version, kind));
+                    (resource.group, resource.plural)
+                }
+            };
+            verbs_by_resource.insert(resource, FOR_WATCH);
         }
     }
     let mut rules = BTreeMap::<_, BTreeSet<String>>::new();
@@ -50,4 +54,22 @@ pub(super) fn needed(objects: &[Verdict], known: &Objects) -> Vec<PolicyRule> {
     }
     let rule = |((group, verbs), resources)| PolicyRule { api_groups: [group], resources, verbs };
     rules.into_iter().map(rule).collect()
+}
+
+/// The group and the plural of each resource that a rule names. Of several groups, only those that
+/// have the resource count, if any is known to.
+fn resources_of(rule: &Rule, served: &Resources) -> Vec<(String, String)> {
+    let mut all = Vec::new();
+    for plural in rule.resources.iter().filter(|name| !name.contains('/')) {
+        let is_served = |group: &&String| {
+            served
+                .endpoints
+                .iter()
+                .any(|it| it.resource.group == **group && it.resource.plural == *plural)
+        };
+        let is_known = rule.api_groups.iter().any(|group| is_served(&group));
+        let groups = rule.api_groups.iter().filter(|group| !is_known || is_served(group));
+        all.extend(groups.map(|group| (group.clone(), plural.clone())));
+    }
+    all
 }

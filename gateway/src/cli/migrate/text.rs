@@ -12,16 +12,16 @@ pub(super) fn describe(report: &Report) -> String {
     text += "\nWhat changes:\n";
     text.extend(report.changes.iter().map(|change| format!("  - {}.\n", one_line(change))));
     if !report.rights.is_empty() {
-        text += "\nRights to add, for the inventory and the scan (the chart's rbac.extraRules):\n";
+        text += "\nRights to add, for what policies read and for the scan (the chart's rbac.extraRules):\n";
         text.extend(report.rights.iter().map(|rule| format!("  - {}\n", serde_json::json!(rule))));
     }
     match report.differences.as_deref() {
         Some([]) => {
             text +=
-                "\nUsher finds the violations that the constraints' status has, and no others.\n"
+                "\nUsher finds the violations that the other tool has recorded, and no others.\n"
         }
         Some(all) => {
-            text += "\nViolations that differ from the constraints' status:\n";
+            text += "\nViolations that differ from the constraints' status, or from Kyverno's reports:\n";
             text.extend(all.iter().map(difference));
         }
         None => {}
@@ -47,13 +47,11 @@ fn verdict(Verdict { name, place, reason, warnings, .. }: &Verdict) -> String {
 }
 
 fn difference(difference: &Difference) -> String {
-    let Difference { constraint, in_status, found, only_in_status, only_found, note } = difference;
-    let totals = in_status.map(|total| format!("the status has {total}, and Usher finds {found}"));
+    let Difference { policy, recorded, found, only_recorded, only_found, note } = difference;
+    let totals = recorded.map(|total| format!("{total} are recorded, and Usher finds {found}"));
     let head = Vec::from_iter(totals.into_iter().chain(note.clone())).join("; ");
-    let mut text = format!("  {}\n", one_line(&format!("{constraint}: {head}")));
-    for (side, violations) in
-        [("only in the status", only_in_status), ("only by Usher", only_found)]
-    {
+    let mut text = format!("  {}\n", one_line(&format!("{policy}: {head}")));
+    for (side, violations) in [("only recorded", only_recorded), ("only by Usher", only_found)] {
         for Violation { kind, namespace, name, message, .. } in violations {
             let slash = if namespace.is_empty() { "" } else { "/" };
             text += &format!(

@@ -12,7 +12,8 @@ use crate::{
     cli::{
         connection::{ClusterFlags, dns_label},
         flags::{
-            ExemptionFlags, GatekeeperFlags, bytes, duration, positive, positive_duration, word,
+            ExemptionFlags, GatekeeperFlags, KyvernoFlags, bytes, duration, positive,
+            positive_duration, word,
         },
     },
     cluster::members::Role,
@@ -56,6 +57,8 @@ pub(crate) struct Args {
     pub(super) gatekeeper: GatekeeperFlags,
     #[command(flatten)]
     pub(super) constraints: ConstraintFlags,
+    #[command(flatten)]
+    pub(super) kyverno: KyvernoFlags,
     #[command(flatten)]
     pub(super) tls: TlsFlags,
     #[command(flatten)]

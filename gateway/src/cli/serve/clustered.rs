@@ -12,11 +12,11 @@ use crate::{
     cluster::{
         Installation, Replica,
         events::Events,
-        gatekeeper::Gatekeeper,
         members::{Membership, Role},
         namespaces::Namespaces,
         published::Published,
         secret::Certificates,
+        tools::{Follower, Tool},
     },
     controllers::{self, Lifetimes, Settings, election::Election, registration::Endpoint},
     host::{Services, access::AccessReviews, images, ledgers::Ledgers},
@@ -130,10 +130,10 @@ impl Joining {
             policies: watch::Sender::default(),
             exceptions: watch::Sender::default(),
             namespaced_exceptions: watch::Sender::default(),
-            gatekeeper: Gatekeeper::new(
-                args.gatekeeper.mode,
-                args.gatekeeper.gatekeeper_namespace.clone(),
-            ),
+            tools: [
+                Follower::new(args.gatekeeper.reader(), args.gatekeeper.mode),
+                Follower::new(args.kyverno.settings.reader(), args.kyverno.mode),
+            ],
             certificates: self.certificates,
             own_certificate: parts.tls.is_ready(),
             in_touch_since: Default::default(),
@@ -222,7 +222,13 @@ impl Joined {
             let ledgers = &self.settings.ledgers;
             spawn(&mut tasks, replica, |replica| async move { replica.follow_policies().await });
             spawn(&mut tasks, replica, |replica| async move { replica.follow_exceptions().await });
-            spawn(&mut tasks, replica, |replica| async move { replica.follow_gatekeeper().await });
+            for tool in Tool::ALL {
+                spawn(
+                    &mut tasks,
+                    replica,
+                    |replica| async move { replica.follow_tool(tool).await },
+                );
+            }
             spawn(&mut tasks, replica, |replica| async move { replica.take_part().await });
             spawn(&mut tasks, ledgers, |ledgers| async move { ledgers.follow().await });
             spawn(&mut tasks, replica, |replica| async move {

@@ -20,7 +20,7 @@ use usher_workers::{
 pub(super) use self::args::Args;
 use self::clustered::Joining;
 use crate::{
-    cluster::{Installation, gatekeeper::Mode, members::Role},
+    cluster::{Installation, members::Role, tools::Mode},
     host::{Services, images},
     server::Lifecycle,
     store::{IgnoreLabel, PolicyStore, files},
@@ -52,6 +52,10 @@ pub(super) fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     ensure!(
         reads_cluster || args.gatekeeper.mode == Mode::Off,
         "--gatekeeper needs --cluster, and does not go with --dev; --policies loads Gatekeeper's files without it"
+    );
+    ensure!(
+        reads_cluster || args.kyverno.mode == Mode::Off,
+        "--kyverno needs --cluster, and does not go with --dev; --policies loads Kyverno's files without it"
     );
     let _logs = logs::start(args.log_format, args.log_level)?;
     let runtime = tokio::runtime::Runtime::new()?;
@@ -94,6 +98,7 @@ impl Parts {
             handlers,
             namespace: namespace.cloned().unwrap_or_default(),
             fail_open: args.cluster.dev,
+            kyverno: args.kyverno.settings.options(has_cluster),
             gatekeeper: args
                 .gatekeeper
                 .options(args.constraints.operations(has_cluster), has_cluster),

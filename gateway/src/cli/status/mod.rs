@@ -18,7 +18,7 @@ use super::{
     output::{GREEN, RED, print},
 };
 use crate::{
-    cluster::members::GatekeeperReport,
+    cluster::members::ToolReport,
     text::{count, one_line},
 };
 
@@ -80,8 +80,9 @@ fn describe(summary: &Summary) -> String {
     );
     let ready = summary.policies.iter().filter(|policy| policy.ready).count();
     row("Policies", format!("{ready} of {} ready", summary.policies.len()));
-    if let Some(GatekeeperReport { mode, objects, ready, .. }) = &summary.gatekeeper {
-        row("Gatekeeper", format!("{mode:?}, {ready} of {objects} objects ready").to_lowercase());
+    for (tool, report) in [("Gatekeeper", &summary.gatekeeper), ("Kyverno", &summary.kyverno)] {
+        let Some(ToolReport { mode, objects, ready, .. }) = report else { continue };
+        row(tool, format!("{mode:?}, {ready} of {objects} objects ready").to_lowercase());
     }
     for (index, line) in exceptions::lines(&summary.exceptions).into_iter().enumerate() {
         row(if index == 0 { "Exceptions" } else { "" }, line);

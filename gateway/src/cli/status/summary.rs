@@ -11,7 +11,7 @@ use crate::{
     api::text,
     cluster::{
         Installation,
-        members::{GatekeeperReport, MemberInfo, Role, StaleView},
+        members::{MemberInfo, Role, StaleView, ToolReport},
     },
     controllers::registration::webhooks::stored_in,
 };
@@ -28,7 +28,9 @@ pub(super) struct Summary {
     pub(super) certificate_expiry: Option<Timestamp>,
     pub(super) policies: Vec<Policy>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) gatekeeper: Option<GatekeeperReport>,
+    pub(super) gatekeeper: Option<ToolReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) kyverno: Option<ToolReport>,
     pub(super) exceptions: Vec<Exception>,
     pub(super) capacity: Vec<Pool>,
     pub(super) problems: Vec<String>,
@@ -89,7 +91,8 @@ impl Summary {
         let policies = found.policies.iter().flatten().map(|object| Policy::of(object, overriding));
         let report = leader.and_then(|(_, record)| record.report.clone()).unwrap_or_default();
         let mut reported = report.problems;
-        let of_gatekeeper = report.gatekeeper.iter().flat_map(|it| it.notes.clone());
+        let of_tools =
+            report.gatekeeper.iter().chain(&report.kyverno).flat_map(|it| it.notes.clone());
         let mut summary = Self {
             installation,
             healthy: false,
@@ -100,13 +103,15 @@ impl Summary {
             policies: policies.collect(),
             exceptions: found.exceptions.iter().map(|it| Exception::of(it, now)).collect(),
             capacity: Pool::all(&found.ledgers),
-            notes: reported.remove("exclusions").into_iter().chain(of_gatekeeper).collect(),
+            notes: reported.remove("exclusions").into_iter().chain(of_tools).collect(),
             gatekeeper: report.gatekeeper,
+            kyverno: report.kyverno,
             problems: reported.into_values().collect(),
         };
         summary.add_problems_of_replicas(found, now);
         summary.add_problems_of_policies(found, overriding.map(|(_, message)| message));
-        summary.problems.extend(summary.gatekeeper.as_ref().and_then(|it| it.pending.clone()));
+        let tools = summary.gatekeeper.iter().chain(&summary.kyverno);
+        summary.problems.extend(tools.filter_map(|it| it.pending.clone()));
         summary.problems.dedup();
         summary.healthy = summary.problems.is_empty();
         summary

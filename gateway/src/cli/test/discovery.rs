@@ -7,6 +7,7 @@ use serde_json::Value;
 use usher_workers::formats::{
     document::{Dialect, Reader},
     gatekeeper::suite::{self, Suite},
+    kyverno,
     test::PolicyTest,
     usher::TEST_KIND,
 };
@@ -25,6 +26,8 @@ pub(super) enum Test {
     Own(Found),
     /// One of gator's suites, with its file.
     Gator(PathBuf, Suite),
+    /// One of Kyverno's tests, with its file.
+    Kyverno(PathBuf, Box<kyverno::test::Test>),
 }
 
 pub(super) fn find(paths: &[PathBuf]) -> Result<Vec<Test>> {
@@ -42,6 +45,17 @@ pub(super) fn find(paths: &[PathBuf]) -> Result<Vec<Test>> {
                 found.push(Test::Gator(path.clone(), Suite::read(&file.name, manifest)?));
                 continue;
             }
+            let is_named_so = path.file_stem().is_some_and(|stem| stem == "kyverno-test");
+            if is_named_so
+                || kyverno::test::is_meant_as_test(
+                    manifest.text("/apiVersion"),
+                    manifest.text("/kind"),
+                )
+            {
+                let test = kyverno::test::Test::read(&file.name, manifest)?;
+                found.push(Test::Kyverno(path.clone(), test.into()));
+                continue;
+            }
             let line = manifest.line();
             let test = PolicyTest::read(&file.name, manifest)?;
             found.extend(test.map(|test| Test::Own(Found { path: path.clone(), line, test })));
@@ -54,7 +68,7 @@ pub(super) fn find(paths: &[PathBuf]) -> Result<Vec<Test>> {
 fn mentions_a_test(bytes: &[u8]) -> bool {
     let letters = Vec::from_iter(bytes.iter().copied().filter(|byte| *byte != 0));
     let mentions = |name: &&str| letters.windows(name.len()).any(|word| word == name.as_bytes());
-    [TEST_KIND, suite::SUITE_GROUP].iter().any(mentions)
+    [TEST_KIND, suite::SUITE_GROUP, kyverno::test::TEST_GROUP].iter().any(mentions)
 }
 
 /// A path that is relative to a test's file. It never stands for standard input.

@@ -1,10 +1,11 @@
-//! `usher test`: runs PolicyTests, and gator's suites.
+//! `usher test`: runs PolicyTests, gator's suites and Kyverno's tests.
 
 mod case;
 mod coverage;
 mod discovery;
 mod expectation;
 mod gator;
+mod kyverno;
 mod report;
 mod suite;
 
@@ -41,7 +42,7 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     let options = CompileOptions { handlers, ..CompileOptions::default() };
     let exemptions = args.exemptions.exemptions()?;
     let tests = discovery::find(&args.paths)?;
-    ensure!(!tests.is_empty(), "found no PolicyTest and no Suite");
+    ensure!(!tests.is_empty(), "found no PolicyTest, no Suite and no Test");
     // Results are held back, so that bad input never leaves half a report.
     let mut results = Vec::new();
     let mut coverage = Coverage::default();
@@ -53,6 +54,7 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
                 suite.run(&mut coverage, &mut guesses).await?
             }
             Test::Gator(path, suite) => gator::run(&path, &suite).await?,
+            Test::Kyverno(path, test) => kyverno::run(&path, &test).await?,
         });
     }
     ensure!(!results.is_empty(), "the tests have no case");

@@ -2,7 +2,7 @@
 
 mod condition;
 mod facts;
-mod gatekeeper;
+mod tools;
 mod warnings;
 
 use std::{
@@ -19,12 +19,12 @@ use usher_proto::crd;
 use self::{facts::Facts, warnings::Warnings};
 pub(super) use self::{
     facts::{PENDING, Unready},
-    gatekeeper::ByObject,
+    tools::{ByObject, UNSUPPORTED},
 };
 use super::{Leader, TICK};
 use crate::{
     api::{Target, WATCH_LAG, text},
-    cluster::changed,
+    cluster::{changed, tools::Tool},
 };
 
 const WRITES_AT_ONCE: usize = 8;
@@ -59,7 +59,8 @@ pub(super) async fn run(leader: &Leader) -> Infallible {
     let mut access = leader.access.subscribe();
     let mut scans = leader.scans.subscribe();
     let mut kinds = leader.replica.published.generation.subscribe();
-    let mut assembly = leader.replica.gatekeeper.assembly.subscribe();
+    let [mut gatekeeper, mut kyverno] =
+        Tool::ALL.map(|it| leader.replica.tool(it).assembly.subscribe());
     let mut warnings = Warnings::default();
     let mut sent = Sent::new();
     let mut exported = HashSet::new();
@@ -88,7 +89,8 @@ pub(super) async fn run(leader: &Leader) -> Infallible {
             () = changed(&mut access) => {}
             () = changed(&mut scans) => {}
             () = changed(&mut kinds) => {}
-            () = changed(&mut assembly) => {}
+            () = changed(&mut gatekeeper) => {}
+            () = changed(&mut kyverno) => {}
             () = changed(&mut registration) => {}
             () = sleep(if is_unfinished { Duration::ZERO } else { 2 * TICK }) => {}
         }
@@ -126,9 +128,10 @@ fn survey(leader: &Leader, sent: &Sent, warnings: &mut Warnings) -> Survey {
             survey.changes.extend(condition::change(stored, readiness, &scans));
         }
     }
-    let gatekeepers = survey_gatekeeper(leader, &facts, &mut survey);
+    let of_tools = Tool::ALL.map(|tool| survey_tool(leader, tool, &facts, &mut survey));
     let is_stored = |name: &String| {
-        policies.all.contains_key(&(String::new(), name.clone())) || gatekeepers.contains(name)
+        policies.all.contains_key(&(String::new(), name.clone()))
+            || of_tools.iter().any(|it| it.contains(name))
     };
     for policy in engine.set().policies().iter().filter(|policy| !is_stored(&policy.name)) {
         let Err((reason, message)) = facts.of_compiled(policy) else { continue };
@@ -140,24 +143,33 @@ fn survey(leader: &Leader, sent: &Sent, warnings: &mut Warnings) -> Survey {
     survey
 }
 
-/// Tells the controller for Gatekeeper's objects of their readiness, and returns their names.
-fn survey_gatekeeper(leader: &Leader, facts: &Facts<'_>, survey: &mut Survey) -> HashSet<String> {
-    let objects = &leader.replica.gatekeeper;
+/// Tells the controller for a tool's objects of their readiness, and returns their policies' names.
+fn survey_tool(
+    leader: &Leader,
+    tool: Tool,
+    facts: &Facts<'_>,
+    survey: &mut Survey,
+) -> HashSet<String> {
+    let objects = leader.replica.tool(tool);
+    let state = leader.tool(tool);
     let listings = objects.listings.borrow().clone();
     let assembly = objects.assembly.borrow().clone().unwrap_or_default();
-    let readiness =
-        gatekeeper::survey(facts, &listings, &assembly, &leader.gatekeeper_readiness.borrow());
+    let readiness = tools::survey(tool, facts, &listings, &assembly, &state.readiness.borrow());
+    let is_left_to_tool =
+        |reason| reason == UNSUPPORTED && *state.is_running.borrow() != Some(false);
     for stored in listings.all() {
-        if let Some(Err((reason, _))) = readiness.get(&stored.source) {
-            survey.unready.insert((stored.name.clone(), reason));
+        if let Some(Err((reason, _))) = readiness.get(&stored.source)
+            && !is_left_to_tool(*reason)
+        {
+            survey.unready.insert((stored.policy_name.clone(), reason));
         }
     }
-    // What may not be read may hold any constraint.
+    // What may not be read may hold any policy.
     survey
         .unready
-        .extend(listings.refusals().next().map(|_| ("gatekeeper".to_owned(), "MissingObjects")));
-    leader.gatekeeper_readiness.send_if_modified(|it| std::mem::replace(it, readiness) != *it);
-    listings.all().map(|stored| stored.name.clone()).collect()
+        .extend(listings.refusals().next().map(|_| (tool.key().to_owned(), "MissingObjects")));
+    state.readiness.send_if_modified(|it| std::mem::replace(it, readiness) != *it);
+    listings.all().map(|stored| stored.policy_name.clone()).collect()
 }
 
 fn export(leader: &Leader, before: &HashSet<(String, &str)>, now: &HashSet<(String, &str)>) {

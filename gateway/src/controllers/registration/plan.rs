@@ -13,7 +13,7 @@ use super::{
 use crate::{
     api::text,
     cluster::installation::{MAX_PARTS, PHASES},
-    stack::{gatekeeper::GATEKEEPER_KINDS, own::OWN_KINDS},
+    stack::{own::OWN_KINDS, tools::checked_by},
 };
 
 #[derive(Default)]
@@ -127,8 +127,10 @@ impl Planner<'_> {
 }
 
 fn policy_webhook_names(webhooks: &[Value]) -> BTreeSet<&str> {
-    let webhooks =
-        webhooks.iter().skip(1).filter(|it| ![OWN_KINDS, GATEKEEPER_KINDS].contains(&id_of(it)));
+    let webhooks = webhooks
+        .iter()
+        .skip(1)
+        .filter(|it| id_of(it) != OWN_KINDS && checked_by(id_of(it)).is_none());
     webhooks.map(|webhook| text(webhook, "/name")).collect()
 }
 

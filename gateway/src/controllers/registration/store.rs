@@ -20,8 +20,8 @@ use super::{
 };
 use crate::{
     api::{ApiError, text},
-    cluster::gatekeeper::Mode,
     cluster::installation::configurations,
+    cluster::tools::Mode,
     controllers::Leader,
 };
 
@@ -277,7 +277,7 @@ impl<'a> Configurations<'a> {
 
 fn template<'a>(leader: &'a Leader, bundle: &'a str, refused: &'a [String]) -> Template<'a> {
     Template {
-        checks_gatekeeper: leader.replica.gatekeeper.mode == Mode::Enforce,
+        checks_tools: leader.replica.tools.each_ref().map(|it| it.mode == Mode::Enforce),
         installation: &leader.replica.installation,
         endpoint: &leader.settings.endpoint,
         bundle,

@@ -8,7 +8,10 @@ use serde_json::{Value, json};
 use usher_proto::crd;
 use usher_workers::{
     admission::Phase,
-    formats::gatekeeper::{CONSTRAINTS_GROUP, Kind},
+    formats::{
+        gatekeeper::{CONSTRAINTS_GROUP, Kind},
+        kyverno,
+    },
     kubernetes::names::NAME_LABEL,
     runtime::fingerprint,
     webhooks::{Member, Webhook, without_policy_names},
@@ -16,18 +19,18 @@ use usher_workers::{
 
 use crate::{
     api::text,
-    cluster::Installation,
+    cluster::{Installation, tools::Tool},
     stack::{
         WORKLOADS,
-        gatekeeper::GATEKEEPER_KINDS,
         own::{OWN_KINDS, PROBE},
+        tools,
     },
 };
 
 pub(super) const PROBE_LABEL: &str = "usher.dev/probe";
 pub(super) const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 const OWN_KINDS_TIMEOUT: Duration = Duration::from_secs(3);
-const GATEKEEPER_KINDS_TIMEOUT: Duration = Duration::from_secs(5);
+const TOOL_KINDS_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How the API server reaches Usher.
 #[derive(Clone, Debug)]
@@ -58,8 +61,8 @@ pub(super) struct Template<'a> {
     pub(super) endpoint: &'a Endpoint,
     pub(super) bundle: &'a str,
     pub(super) timeout: Duration,
-    /// Whether Gatekeeper's objects are enforced, and so are checked when they are written.
-    pub(super) checks_gatekeeper: bool,
+    /// By [`Tool`], whether its objects are enforced, and so are checked when they are written.
+    pub(super) checks_tools: [bool; 2],
     /// Conditions to leave out.
     pub(super) refused: &'a [String],
 }
@@ -154,18 +157,25 @@ impl Template<'_> {
     /// The webhooks that check policies when they are written.
     pub(super) fn for_policy_kinds(&self) -> Vec<Value> {
         let own = (!self.installation.dev).then(|| self.own_kinds());
-        own.into_iter().chain(self.checks_gatekeeper.then(|| self.gatekeeper_kinds())).collect()
+        let checked = Tool::ALL.into_iter().filter(|tool| self.checks_tools[*tool as usize]);
+        own.into_iter().chain(checked.map(|tool| self.kinds_of(tool))).collect()
     }
 
-    fn gatekeeper_kinds(&self) -> Value {
-        let path = path_of(Phase::Validate, GATEKEEPER_KINDS);
+    fn kinds_of(&self, tool: Tool) -> Value {
+        let id = tools::webhook_of(tool);
         let mut webhook =
-            self.bare(Phase::Validate, GATEKEEPER_KINDS, &path, GATEKEEPER_KINDS_TIMEOUT);
-        let groups = BTreeSet::from_iter(
-            Kind::ALL.map(|kind| kind.group).into_iter().chain([CONSTRAINTS_GROUP]),
-        );
+            self.bare(Phase::Validate, id, &path_of(Phase::Validate, id), TOOL_KINDS_TIMEOUT);
+        let (groups, resources): (BTreeSet<&str>, Vec<&str>) = match tool {
+            Tool::Gatekeeper => (
+                Kind::ALL.iter().map(|kind| kind.group).chain([CONSTRAINTS_GROUP]).collect(),
+                vec!["*"],
+            ),
+            Tool::Kyverno => {
+                kyverno::Kind::supported().map(|kind| (kind.group, kind.plural)).unzip()
+            }
+        };
         webhook["rules"] = json!([{
-            "apiGroups": groups, "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": ["*"], "scope": "*",
+            "apiGroups": groups, "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources, "scope": "*",
         }]);
         webhook
     }

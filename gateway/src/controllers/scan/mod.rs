@@ -68,8 +68,9 @@ async fn scan(leader: &Leader, engine: &Arc<Engine>) -> ApiResult<()> {
     };
     let gaps = scanner.run(|scanned| {
         reports.add(&scanned);
-        for (policy, violation) in scanned.constraint_violations() {
-            audits.entry(policy.to_owned()).or_default().add(violation);
+        for (policy, violation) in scanned.violations().filter(|(it, _)| it.matcher.kinds.is_some())
+        {
+            audits.entry(policy.name.clone()).or_default().add(violation);
         }
         for skipped in scanned.decision.with_effect(Effect::Skipped) {
             let counts = by_name.entry(skipped.policy.name.clone()).or_default();

@@ -97,7 +97,8 @@ impl Reports {
                 let names = exception.validation_names.join(", ");
                 let part = if names.is_empty() { names } else { format!(": {names}") };
                 let message = format!("excepted by {}{part}", exception.name);
-                Entry { policy, result: "skip", message, validation: None, via: *via }
+                let result = if exception.reports_pass { "pass" } else { "skip" };
+                Entry { policy, result, message, validation: None, via: *via }
             });
         for entry in found.chain(excepted) {
             let object = json!({

@@ -11,8 +11,11 @@ use crate::{
 
 #[tokio::test]
 async fn the_charts_definitions_are_the_programs() {
-    for (args, file) in [(&["crds"][..], "crds"), (&["crds", "--of-gatekeeper"], "gatekeeper-crds")]
-    {
+    for (args, file) in [
+        (&["crds"][..], "crds"),
+        (&["crds", "--of-gatekeeper"], "gatekeeper-crds"),
+        (&["crds", "--of-kyverno"], "kyverno-crds"),
+    ] {
         let path = format!("deploy/chart/files/{file}.yaml");
         let stored = std::fs::read_to_string(project(&path)).unwrap();
         assert!(stored == usher(args, "").await.ok().out, "run: usher {} > {path}", args.join(" "));
@@ -34,6 +37,25 @@ async fn gatekeepers_objects_may_be_read_and_written_only_as_the_mode_asks() {
         assert!(!shadow.contains(right) && enforce.contains(right), "{right}");
     }
     assert_contains(&need!(render("audit").await).err, "mode");
+}
+
+#[tokio::test]
+async fn kyvernos_objects_may_be_read_and_written_only_as_the_mode_asks() {
+    let render =
+        async |values: &str| render_chart(&["--set-json", &format!("kyverno={values}")]).await;
+    assert!(!need!(render("{}").await).ok().out.contains("kyverno"));
+    let shadow = need!(render(r#"{"mode": "shadow"}"#).await).ok().out;
+    let values = r#"{"mode": "enforce", "exceptionNamespace": "*", "ignoredResources": [], "namespacedResources": ["pods", "jobs.batch"]}"#;
+    let enforce = need!(render(values).await).ok().out;
+    assert_contains(&shadow, "--kyverno=shadow");
+    for part in [
+        "validatingpolicies/status",
+        "--kyverno-exception-namespace=*",
+        "--kyverno-ignored-resources=\n",
+        "--kyverno-namespaced-resources=pods,jobs.batch",
+    ] {
+        assert!(!shadow.contains(part) && enforce.contains(part), "{part}");
+    }
 }
 
 #[tokio::test]

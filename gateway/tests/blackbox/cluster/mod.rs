@@ -9,6 +9,7 @@ mod election;
 mod gatekeeper;
 mod groups;
 mod kubevirt;
+mod kyverno;
 mod lookups;
 mod meaning;
 mod node;

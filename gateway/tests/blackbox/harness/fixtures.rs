@@ -213,3 +213,17 @@ pub fn team_exception(namespace: &str, name: &str, spec: Value) -> Value {
         "metadata": {"namespace": namespace, "name": name}, "spec": merged(usual, spec),
     })
 }
+
+/// The objects in a file.
+pub fn objects_in(path: &std::path::Path) -> Vec<Value> {
+    use usher_workers::formats::document::{SourceFile, manifests};
+    let file = SourceFile { name: path.display().to_string(), bytes: std::fs::read(path).unwrap() };
+    manifests(&file).unwrap().into_iter().map(|found| found.value).collect()
+}
+
+/// What is in a folder, in order.
+pub fn children(folder: &std::path::Path) -> Vec<std::path::PathBuf> {
+    let mut paths = Vec::from_iter(folder.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+    paths.sort();
+    paths
+}

@@ -178,6 +178,18 @@ impl ApiServer {
             .unwrap()
     }
 
+    /// Stores an object, once its kind is served. Returns the warnings.
+    pub async fn store(&self, collection: &str, object: &Value) -> String {
+        let reply = until("its kind", async || {
+            let reply = self.put(collection, object).await;
+            expect(reply.status != 404, &reply).map(|()| reply)
+        })
+        .await;
+        reply.ok();
+        Vec::from_iter(reply.headers.get_all("warning").iter().map(|it| it.to_str().unwrap()))
+            .join("\n")
+    }
+
     /// Stores a policy, and returns the seconds until it is Ready.
     pub async fn enforce(&self, policy: &Value) -> f64 {
         let start = Instant::now();

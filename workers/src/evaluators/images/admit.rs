@@ -148,6 +148,7 @@ impl Check<'_> {
         let about_image = |cause| format!("{name}{SEPARATOR}{cause}");
         match verifier.ask(query, self.input.deadline() - EARLY).await {
             Ok(ImageAnswer::Digest(digest)) => Ok(digest),
+            Ok(ImageAnswer::Metadata(_)) => Err(TransientError::Panicked.into()),
             Ok(ImageAnswer::Refused(cause)) => Err(violation(name, &cause)),
             Err(TransientError::Pending { cause, seconds }) => {
                 Err(TransientError::Pending { cause: about_image(cause), seconds }.into())

@@ -2,23 +2,22 @@
 
 use std::sync::Arc;
 
-use usher_cel::{Expect, InputName, Inputs, Scope, Value, json::Document};
-use usher_proto::policy::{Mutation, MutationType, PolicySpec};
+use usher_cel::{InputName, Inputs, Scope};
+use usher_proto::policy::PolicySpec;
 
 use super::{Body, CompileOptions};
 use crate::{
     admission::Finding,
     kubernetes::{
         field::{FieldError, FieldPath},
-        mutation::{MutationError, Revision, apply_configuration, json_patch, revise_strictly},
-        schema::Schemas,
+        mutation::{apply_configuration::Atomics, revise_strictly},
     },
-    objects::{ObjectQuery, Objects},
     policy::{
         Policy,
         evaluator::{Describe, Evaluate, Evaluator, Output, Stop},
-        expression::{Expression, STAGE_BUDGET, Stage, add_variables, policy_scope},
+        expression::{STAGE_BUDGET, Stage, add_variables, policy_scope},
         input::Input,
+        mutation::{self, Step},
     },
     runtime::Context,
 };
@@ -36,12 +35,6 @@ struct Mutations {
     steps: Vec<Step>,
 }
 
-/// One mutation.
-struct Step {
-    kind: MutationType,
-    expression: Expression,
-}
-
 fn compile(spec: &PolicySpec, _: &CompileOptions, policy: &mut Policy) -> Result<(), FieldError> {
     let mut scope = policy_scope(spec).with_patch_types();
     add_variables(&mut scope, &spec.variables, &FieldPath::spec())?;
@@ -49,12 +42,7 @@ fn compile(spec: &PolicySpec, _: &CompileOptions, policy: &mut Policy) -> Result
     let steps = spec.mutations.iter().enumerate();
     let steps = steps.map(|(index, mutation)| Step::compile(mutation, &scope, &at.item(index)));
     let steps: Vec<Step> = steps.collect::<Result<_, _>>()?;
-    Schemas::built_in(); // Read now, so that no request waits for it.
-    if steps.iter().any(|step| step.kind == MutationType::ApplyConfiguration) {
-        let definitions = ObjectQuery::all("apiextensions.k8s.io/v1", "CustomResourceDefinition");
-        let names = policy.matcher.custom_resources();
-        policy.needs.optional.extend(names.map(|name| ObjectQuery { name, ..definitions.clone() }));
-    }
+    mutation::require_schemas(&steps, policy);
     let reads = |input| steps.iter().any(|step| step.expression.program.reads(input));
     policy.needs.namespace = reads(InputName::NamespaceObject);
     policy.needs.authorizer |= reads(InputName::Authorizer);
@@ -77,7 +65,12 @@ impl Evaluate for Mutations {
             let inputs = Inputs { object: object.root(), ..input.for_cel() };
             let mut stage = Stage::new(context, &self.scope, &inputs, STAGE_BUDGET);
             let revised = match stage.eval(&step.expression)? {
-                Ok(change) => step.apply(change, &object, input.host.objects(), context),
+                Ok(change) => {
+                    let schema = input.host.objects().schema_of(object.root());
+                    revise_strictly(&object, &schema, context, |object, editor| {
+                        step.apply(change, object, &schema, Atomics::Refuse, editor)
+                    })
+                }
                 Err(failure) => {
                     output.findings.push(Finding::Error(failure.to_string()));
                     continue;
@@ -92,52 +85,5 @@ impl Evaluate for Mutations {
             }
         }
         Ok(())
-    }
-}
-
-impl Step {
-    fn compile(mutation: &Mutation, scope: &Scope, at: &FieldPath) -> Result<Self, FieldError> {
-        let kind = mutation.patch_type;
-        let (field, source, expect) =
-            match (kind, &mutation.json_patch, &mutation.apply_configuration) {
-                (MutationType::JSONPatch, Some(source), None) => {
-                    ("jsonPatch", source, Expect::JsonPatches)
-                }
-                (MutationType::ApplyConfiguration, None, Some(source)) => {
-                    ("applyConfiguration", source, Expect::ApplyConfiguration)
-                }
-                _ => {
-                    return Err(at.error(
-                        "needs the one of jsonPatch and applyConfiguration that patchType names",
-                    ));
-                }
-            };
-        let at = at.field(field).field("expression");
-        Ok(Self { kind, expression: Expression::compile(scope, &source.expression, expect, &at)? })
-    }
-
-    /// The object with the expression's `change`. `None` if that changes nothing.
-    fn apply(
-        &self,
-        change: Value<'_>,
-        object: &Arc<Document>,
-        objects: &Objects,
-        context: &Context<'_>,
-    ) -> Result<Option<Revision>, MutationError> {
-        let schema = objects.schema_of(object.root());
-        revise_strictly(object, &schema, context, |object, editor| {
-            match self.kind {
-                // A patch whose `test` fails is passed over.
-                MutationType::JSONPatch => {
-                    Ok(json_patch::apply(object, editor.copy(change)?, editor)?.unwrap_or(object))
-                }
-                MutationType::ApplyConfiguration => apply_configuration::apply(
-                    object,
-                    editor.copy_configuration(change)?,
-                    &schema,
-                    editor,
-                ),
-            }
-        })
     }
 }

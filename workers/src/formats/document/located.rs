@@ -48,6 +48,15 @@ impl Located {
             .map_err(|error| self.field_error(error))
     }
 
+    /// Checks the shape of the manifest, and has `read` read it.
+    pub(crate) fn read_with<T>(
+        &self,
+        read: impl FnOnce(&Value) -> Result<T, FieldError>,
+    ) -> Result<T, FileError> {
+        self.check_shape()?;
+        read(&self.manifest.value).map_err(|error| self.field_error(error))
+    }
+
     pub(crate) fn refuse_duplicates(&self) -> Result<(), FileError> {
         let Some((line, key)) = self.manifest.duplicates.first() else { return Ok(()) };
         Err(self.error_at(*line, format!("{key:?} is given twice, which would drop the first")))

@@ -10,7 +10,7 @@ use usher_proto::{
 };
 
 use super::{
-    Object, Strictness, conflicts,
+    Assembled, Object, Settings, conflicts,
     constraint::ConstraintSpec,
     mutator::MutatorSpec,
     object::Part,
@@ -25,29 +25,9 @@ use crate::{
     },
     kubernetes::field::{FieldError, FieldPath, closest, did_you_mean},
     matching::kinds::{Criteria, Glob, KindMatcher, Point},
-    policy::{Enforcement, Lint, Policy, Warning, evaluator::Evaluator},
+    policy::{Enforcement, Lint, Policy, Warning, Wording, evaluator::Evaluator},
     runtime::fingerprint,
 };
-
-#[derive(Clone, Copy)]
-pub struct Settings<'a> {
-    pub options: &'a CompileOptions,
-    /// Whether everything runs as Audit, beside Gatekeeper.
-    pub is_shadow: bool,
-    /// What becomes of parameters that do not fit their schema, as after a change of the template.
-    pub strictness: Strictness,
-}
-
-/// What one object has come to.
-#[derive(Default)]
-pub struct Assembled {
-    pub policies: Vec<Policy>,
-    pub warnings: Vec<Warning>,
-    /// Why it cannot run.
-    pub error: Option<FieldError>,
-    /// Whether that is only because of another object, with which it is switched off.
-    pub is_in_conflict: bool,
-}
 
 /// What constraints and mutators depend on, beside themselves.
 struct Assembly<'a> {
@@ -226,6 +206,7 @@ impl<'a> Assembly<'a> {
                 gatekeeper.failure_policy
             },
             repeats: matcher.mutates,
+            sees_written: matcher.mutates,
             ..Enforcement::default()
         };
         let hash =
@@ -309,7 +290,7 @@ impl<'a> Assembly<'a> {
         let unsynced = self.excluded_from(Process::Sync);
         let inventory =
             Vec::from_iter(synced.into_iter().map(|kind| (kind.clone(), kind.index(&unsynced))));
-        policy.bracketed_name = Some(constraint.name.clone());
+        policy.wording = Wording::Gatekeeper(constraint.name.clone());
         policy.needs.inventory = inventory.iter().map(|(_, index)| index.clone()).collect();
         policy.validate = Some(Evaluator::Pure(Arc::new(Constraint {
             engine: template.engine.clone(),

@@ -1,14 +1,13 @@
 //! Gatekeeper's objects in files.
 
-use super::{Assembled, Object, Settings, Strictness, assemble, is_gatekeepers};
+use super::{Object, Settings, Strictness, assemble, is_gatekeepers};
 use crate::{
     evaluators::CompileOptions,
     formats::{
-        Format, Loaded, Related,
+        Format, Loaded,
         document::{FileError, Located},
         kinds::Kinds,
     },
-    policy::{Lint, Warning},
 };
 
 pub(in crate::formats) struct Gatekeeper;
@@ -24,27 +23,11 @@ impl Format for Gatekeeper {
         options: &CompileOptions,
         loaded: &mut Loaded<'a>,
     ) -> Result<(), FileError> {
-        let mut read = Vec::new();
-        for document in documents {
-            document.check_shape()?;
-            let object = Object::read(&document.manifest.value, Strictness::Strict);
-            read.push(object.map_err(|error| document.field_error(error))?);
-        }
-        let all = assemble(
-            &Vec::from_iter(&read),
-            Settings { options, is_shadow: false, strictness: Strictness::Strict },
-        );
-        for (document, assembled) in documents.iter().zip(all) {
-            let Assembled { policies, mut warnings, error, is_in_conflict } = assembled;
-            match error {
-                Some(error) if is_in_conflict => {
-                    warnings.push(Warning::at(&error.path, Lint::Conflict, &error.cause))
-                }
-                Some(error) => return Err(document.field_error(error)),
-                None => {}
-            }
-            loaded.related.push(Related { document, policies, warnings });
-        }
-        Ok(())
+        let strictness = Strictness::Strict;
+        let read =
+            documents.iter().map(|it| it.read_with(|object| Object::read(object, strictness)));
+        let read = read.collect::<Result<Vec<_>, _>>()?;
+        let settings = Settings { options, is_shadow: false, strictness };
+        loaded.add_related(documents, assemble(&Vec::from_iter(&read), settings))
     }
 }

@@ -11,7 +11,6 @@ mod ignore_label;
 mod mutator;
 mod object;
 mod parameters; // Checking a constraint's parameters, and filling in their defaults.
-mod reading;
 mod schema; // A template's schema of the parameters.
 pub mod suite;
 mod sync; // Config and SyncSet.
@@ -20,8 +19,8 @@ mod variants; // The policies that one constraint makes.
 
 pub(super) use self::files::Gatekeeper;
 pub use self::{
-    assembly::{Assembled, Settings, assemble},
+    assembly::assemble,
     ignore_label::{IGNORE_LABEL_POLICY, ignore_label_policy},
     object::{CONSTRAINTS_GROUP, Kind, Object, is_gatekeepers, name_of},
-    reading::Strictness,
 };
+use super::{Assembled, Settings, Strictness, reading};

@@ -102,7 +102,7 @@ pub(crate) fn revise<'c>(
     let text = |key: &str| object.root().at(&[key]).as_str().unwrap_or_default();
     let schema = Schemas::built_in().of_kind(text("apiVersion"), text("kind")).cloned();
     let schema = schema.unwrap_or_else(Schema::unknown);
-    revise_within(object, &schema, Misfit::is_wrong_type, context, edit)
+    revise_within(object, &schema, Misfit::is_wrong_type, Compared::Decoded, context, edit)
 }
 
 /// Like [`revise`], but an unknown field is an error, as in a MutatingAdmissionPolicy.
@@ -112,7 +112,24 @@ pub(crate) fn revise_strictly<'c>(
     context: &'c Context<'c>,
     edit: impl for<'a> FnOnce(Json<'a>, &Editor<'a, 'c>) -> Result<Json<'a>, MutationError>,
 ) -> Result<Option<Revision>, MutationError> {
-    revise_within(object, schema, |_| true, context, edit)
+    revise_within(object, schema, |_| true, Compared::Decoded, context, edit)
+}
+
+/// Like [`revise`], but whatever is written counts as a change, even if decoding would drop it.
+pub(crate) fn revise_as_written<'c>(
+    object: &Arc<Document>,
+    schema: &Schema,
+    context: &'c Context<'c>,
+    edit: impl for<'a> FnOnce(Json<'a>, &Editor<'a, 'c>) -> Result<Json<'a>, MutationError>,
+) -> Result<Option<Revision>, MutationError> {
+    revise_within(object, schema, Misfit::is_wrong_type, Compared::Written, context, edit)
+}
+
+/// The form of an edited object that tells whether it has changed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Compared {
+    Decoded,
+    Written,
 }
 
 /// Fails for a change that leaves no readable object of the same kind, since the API server answers
@@ -121,6 +138,7 @@ fn revise_within<'c>(
     object: &Arc<Document>,
     schema: &Schema,
     is_error: fn(&Misfit) -> bool,
+    compared: Compared,
     context: &'c Context<'c>,
     edit: impl for<'a> FnOnce(Json<'a>, &Editor<'a, 'c>) -> Result<Json<'a>, MutationError>,
 ) -> Result<Option<Revision>, MutationError> {
@@ -143,15 +161,19 @@ fn revise_within<'c>(
         }
     })?);
     let decoded = item(&both, 1)?;
-    if changed_paths(object.root(), decoded.root(), 1, context)?.is_empty() {
+    let written = item(&both, 0)?;
+    let after = if compared == Compared::Written { &written } else { &decoded };
+    if changed_paths(object.root(), after.root(), 1, context)?.is_empty() {
         return Ok(None);
     }
-    let written = item(&both, 0)?;
     if !decoded.is_worth_flattening() {
         return Ok(Some(Revision { written, decoded }));
     }
-    let flat = Document::build(|builder| Editor::new(builder, context).copy(decoded.root()))?;
-    Ok(Some(Revision { written, decoded: Arc::new(flat) }))
+    let flatten = |document: &Document| {
+        Document::build(|builder| Editor::new(builder, context).copy(document.root())).map(Arc::new)
+    };
+    let written = if compared == Compared::Written { flatten(&written)? } else { written };
+    Ok(Some(Revision { written, decoded: flatten(&decoded)? }))
 }
 
 /// One item of a list, as a document of its own. Nothing is copied.

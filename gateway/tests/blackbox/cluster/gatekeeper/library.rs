@@ -1,29 +1,15 @@
 //! The public library, through a real API server.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value, json};
-use usher_workers::{
-    formats::document::{SourceFile, manifests},
-    objects::Objects,
-};
+use usher_workers::objects::Objects;
 
 use super::*;
 use crate::{
     gatekeeper::sync_set,
     harness::{fixtures::*, say, shared},
 };
-
-fn read(path: &Path) -> Vec<Value> {
-    let file = SourceFile { name: path.display().to_string(), bytes: std::fs::read(path).unwrap() };
-    manifests(&file).unwrap().into_iter().map(|found| found.value).collect()
-}
-
-fn children(folder: &Path) -> Vec<PathBuf> {
-    let mut paths = Vec::from_iter(folder.read_dir().unwrap().map(|entry| entry.unwrap().path()));
-    paths.sort();
-    paths
-}
 
 /// One case of a suite whose object can be created, in a namespace of its own.
 struct Case {
@@ -40,7 +26,7 @@ fn suites(library: &Path) -> (Vec<Value>, Vec<Case>) {
     let mut templates = Vec::new();
     let mut cases = Vec::new();
     for folder in children(library).iter().flat_map(|group| children(group)) {
-        let load = |path: &Value| read(&folder.join(path.as_str().unwrap()));
+        let load = |path: &Value| objects_in(&folder.join(path.as_str().unwrap()));
         templates.extend(load(&json!("template.yaml")));
         for test in load(&json!("suite.yaml"))[0]["tests"].as_array().unwrap() {
             let id = format!("test-{}", cases.len());
@@ -166,7 +152,7 @@ async fn its_templates_and_mutators_work_with_the_inventory() {
         .iter()
         .flat_map(|folder| children(&folder.join("samples")))
         .filter(|path| path.is_file());
-    let mut mutators = Vec::from_iter(files.flat_map(|path| read(&path)));
+    let mut mutators = Vec::from_iter(files.flat_map(|path| objects_in(&path)));
     for mutator in &mut mutators {
         // One sample has a name that no API server takes.
         mutator["metadata"]["name"] =

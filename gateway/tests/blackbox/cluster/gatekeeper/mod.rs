@@ -13,7 +13,7 @@ const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitio
 /// An installation with no replica yet, and the rights and definitions that the chart gives this mode.
 async fn prepare(mode: &str, flags: &[&str]) -> Result<Installation, String> {
     let values = format!("gatekeeper.mode={mode},gatekeeper.installDefinitions=true");
-    let chart = ["--set", &values, "-s", "templates/gatekeeper-crds.yaml"];
+    let chart = ["--set", &values, "-s", "templates/other-crds.yaml"];
     let usher = Installation::prepare_with(ApiServer::start().await?, flags, &chart).await?;
     usher.api.create_namespace("gatekeeper-system", json!({})).await;
     Ok(usher)
@@ -42,14 +42,7 @@ fn path_of(object: &Value) -> String {
 
 /// Stores an object, once its kind is served. Returns the warnings.
 async fn store(api: &ApiServer, object: &Value) -> String {
-    let reply = until("its kind", async || {
-        let reply = api.put(&collection_for(object), object).await;
-        expect(reply.status != 404, &reply).map(|()| reply)
-    })
-    .await;
-    reply.ok();
-    Vec::from_iter(reply.headers.get_all("warning").iter().map(|it| it.to_str().unwrap()))
-        .join("\n")
+    api.store(&collection_for(object), object).await
 }
 
 /// An object's status, once that is of its generation and `holds`.

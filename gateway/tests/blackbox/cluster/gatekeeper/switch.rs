@@ -2,7 +2,7 @@
 //! that it would have made, and by the status that it would have written.
 
 use serde_json::{Value, json};
-use usher_workers::formats::gatekeeper::{Object, Strictness};
+use usher_workers::formats::{Strictness, gatekeeper::Object};
 
 use super::*;
 use crate::{
@@ -94,8 +94,8 @@ async fn shadow_changes_nothing_and_enforce_writes_only_once_gatekeeper_has_gone
         "set --gatekeeper-failure-policy=Fail",
         "set --gatekeeper-operations=CREATE,DELETE,UPDATE",
         "ignored keep the label",
-        "No/c: the status has 2, and Usher finds 2; Usher exempts the namespaces of some of these",
-        "only in the status: ConfigMap kube-system/theirs",
+        "No/c: 2 are recorded, and Usher finds 2; Usher exempts the namespaces of some of these",
+        "only recorded: ConfigMap kube-system/theirs",
         "only by Usher: ConfigMap default/ours",
     ] {
         assert_contains(&report, part);
