@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from processes import require
-from report import percentile
+from report import percentile, table
 from run import Run
 from servers import Server
 
@@ -115,3 +115,16 @@ def in_turn(
         )
         for samples in zip(*turns, strict=True)
     ]
+
+
+def compare(run: Run, servers: Sequence[Server], review: bytes) -> list[float]:
+    """Prints a table of the servers at full load, and returns each one's CPU for a review."""
+    samples = in_turn(run, [(server, review) for server in servers], 5, 2)
+    table(
+        ["Contender", "CPU µs/review", "Reviews/s", "p50 ms", "Peak MiB"],
+        (
+            [server.name, s.cpu_us, s.per_second, s.p50_ms, server.process.peak_mib()]
+            for server, s in zip(servers, samples, strict=True)
+        ),
+    )
+    return [sample.cpu_us for sample in samples]

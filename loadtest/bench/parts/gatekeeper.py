@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 
 from client import Json, encode
-from h2load import in_turn
+from h2load import compare
 from processes import require
-from report import Target, note, ratio, table, targets
+from report import Target, note, ratio, targets
 from run import Run
 from servers import Server, start_floor, start_opa, start_usher
 from workload import SHARED, documents, read_yaml
@@ -125,15 +125,7 @@ def measure(run: Run) -> None:
         opa,
         start_floor(run),
     ]
-    full = in_turn(run, [(server, body) for server in servers], 5, 2)
-    table(
-        ["Contender", "CPU µs/review", "Reviews/s", "p50 ms", "Peak MiB"],
-        (
-            [server.name, s.cpu_us, s.per_second, s.p50_ms, server.process.peak_mib()]
-            for server, s in zip(servers, full, strict=True)
-        ),
-    )
-    as_published, all_rego, of_opa, floor = (sample.cpu_us for sample in full)
+    as_published, all_rego, of_opa, floor = compare(run, servers, body)
     targets(
         Target("CPU as published, times the floor's", ratio(as_published, floor), 9),
         Target("CPU in Rego, times the floor's", ratio(all_rego, floor), 9),

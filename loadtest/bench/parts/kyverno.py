@@ -3,9 +3,9 @@
 import json
 
 from client import Json, encode
-from h2load import in_turn
+from h2load import compare
 from processes import require
-from report import Target, note, ratio, table, targets
+from report import Target, note, ratio, targets
 from run import Run
 from servers import start_floor, start_usher
 from workload import SHARED, documents, read_yaml
@@ -53,13 +53,5 @@ def measure(run: Run) -> None:
         start_usher(run, own, name="Usher, as AdmissionPolicies"),
         start_floor(run),
     ]
-    full = in_turn(run, [(server, body) for server in servers], 5, 2)
-    table(
-        ["Contender", "CPU µs/review", "Reviews/s", "p50 ms", "Peak MiB"],
-        (
-            [server.name, s.cpu_us, s.per_second, s.p50_ms, server.process.peak_mib()]
-            for server, s in zip(servers, full, strict=True)
-        ),
-    )
-    of_kyvernos, of_own, _ = (sample.cpu_us for sample in full)
+    of_kyvernos, of_own, _ = compare(run, servers, body)
     targets(Target("CPU, times the AdmissionPolicies'", ratio(of_kyvernos, of_own), 1.3))

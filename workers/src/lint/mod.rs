@@ -15,7 +15,7 @@ use crate::{
         resources::Resources,
     },
     objects::Objects,
-    policy::{Exception, Lint, Policy, Warning},
+    policy::{Exception, Lint, Policy, Warning, Wording},
 };
 
 /// The annotation that lists the warnings to leave out.
@@ -38,7 +38,12 @@ impl Linter {
             return kinds::unmatched(matcher, &self.resources);
         }
         let mut warnings = policy.warnings.clone();
-        warnings.extend(rules::unmatched(&policy.matcher, &self.resources));
+        let mut written = policy.matcher.clone();
+        if matches!(policy.wording, Wording::Kyverno(_)) {
+            // It has no such field. Those rules are Usher's own.
+            written.match_resources = Default::default();
+        }
+        warnings.extend(rules::unmatched(&written, &self.resources));
         warnings.extend(rules::only_deletions(policy));
         let param_kind = policy.params().map(|query| &query.kind);
         let at = FieldPath::spec().field("paramKind");

@@ -93,7 +93,9 @@ fn document(name: &str, image: &Reference, answer: &ImageAnswer) -> Option<Docum
     let (registry, repository) = image.repository.split_once('/')?;
     let registry = if registry == "docker.io" { "index.docker.io" } else { registry };
     let digest = metadata["digest"].as_str()?;
-    metadata["resolvedImage"] = format!("{registry}/{repository}@{digest}").into();
+    let tag =
+        if let Version::Tag(tag) = &image.version { format!(":{tag}") } else { String::new() };
+    metadata["resolvedImage"] = format!("{registry}/{repository}{tag}@{digest}").into();
     metadata["image"] = name.into();
     metadata["registry"] = registry.into();
     metadata["repository"] = repository.into();
@@ -102,5 +104,17 @@ fn document(name: &str, image: &Reference, answer: &ImageAnswer) -> Option<Docum
     if let Version::Tag(tag) = &image.version {
         metadata["tag"] = tag.as_str().into();
     }
-    Document::from_value(&metadata).ok()
+    Document::from_value(&with_doubles(&metadata)).ok()
+}
+
+/// Metadata as Go's JSON decoder gives it to Kyverno, with every number a double.
+pub(crate) fn with_doubles(value: &Value) -> Value {
+    match value {
+        Value::Number(number) => number.as_f64().into(),
+        Value::Array(items) => items.iter().map(with_doubles).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, it)| (key.clone(), with_doubles(it))).collect()
+        }
+        other => other.clone(),
+    }
 }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+pub(crate) use self::metadata::with_doubles;
 pub use self::{
     rules::ImageRules,
     verifier::{Owners, Verifier},

@@ -3,23 +3,24 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::harness::{Folder, Proxy, Registry, Usher, assert_contains, program};
+use crate::harness::{ApiServer, Proxy, Registry, Usher, assert_contains, program};
 
 const FIELDS: &str = "cel.bind(it, image.GetMetadata(object.spec.containers[0].image), [it.registry, it.repository, \
     it.?tag.orValue('untagged'), it.identifier, it.digest, it.resolvedImage, it.manifest.config.digest, it.config.os, \
-    it.config.config.User, string(has(it.imageIndex))].join(' '))";
+    it.config.config.User, dyn(has(it.imageIndex))].map(field, string(field)).join(' '))";
 
 fn running(image: &str) -> Value {
     with_spec(good_pod(), json!({"containers": [{"name": "app", "image": image}]}))
 }
 
-/// What Kyverno's CLI makes of the policy, when it may ask the registry on loopback.
-async fn of_kyverno(policy: &Value, pod: &Value) -> String {
-    let files = Folder::new();
-    let [policy, pod] = [("policy.yaml", policy), ("pod.yaml", pod)]
-        .map(|(name, it)| files.write(name, serde_saphyr::to_string(it).unwrap()));
-    let args = ["apply", &policy, "-r", &pod, "--registry", "-p", "--output-format=json"];
-    let ran = Ran::of(program("kyverno").unwrap(), &args, "").await;
+/// What Kyverno's CLI makes of the policy. It asks a registry only about a cluster's objects.
+async fn of_kyverno(api: &ApiServer, policy: &Value, pod: &Value) -> String {
+    let pods = "/api/v1/namespaces/default/pods";
+    api.delete(pods).await.ok();
+    api.create(pods, pod).await.ok();
+    let policy = api.files.write("policy.yaml", serde_saphyr::to_string(policy).unwrap());
+    let args = ["apply", &policy, "--cluster", "--registry", "-p", "--output-format=json"];
+    let ran = api.run(program("kyverno").unwrap(), &args, "").await;
     let report: Value =
         serde_json::from_str(&ran.out[ran.out.find(r#"{"kind":""#).expect(&ran.err)..]).unwrap();
     report["results"][0]["message"].as_str().unwrap().to_owned()
@@ -28,6 +29,7 @@ async fn of_kyverno(policy: &Value, pod: &Value) -> String {
 #[tokio::test]
 async fn the_metadata_is_kyvernos_and_is_fetched_once() {
     let registry = need!(Registry::start().await);
+    let api = need!(ApiServer::start().await);
     need!(program("kyverno"));
     registry.push("shop/app:base").await;
     for (tag, user, platform) in [("arm", "arm", "linux/arm64"), ("one", "amd", "linux/amd64")] {
@@ -51,7 +53,7 @@ async fn the_metadata_is_kyvernos_and_is_fetched_once() {
         usher.ask("/validate", &creation(running(&proxy.name(image)))).await["status"].take()
     };
     for image in ["shop/app:one", "shop/app:both", &format!("shop/app@{digest}")] {
-        let expected = of_kyverno(&policy, &running(&proxy.name(image))).await;
+        let expected = of_kyverno(&api, &policy, &running(&proxy.name(image))).await;
         assert_contains(&expected, " linux amd ");
         assert_eq!(ask(image).await["message"], format!("Policy p failed: {expected}"));
     }

@@ -185,3 +185,18 @@ async fn migrate_says_what_will_run_what_changes_and_which_rights_to_add() {
     assert_contains(&ran.out, "106 objects: 102 will run");
     assert_eq!(ran.out.matches("spec.evaluation.mutateExisting: is not supported").count(), 4);
 }
+
+#[tokio::test]
+async fn an_exception_to_a_namespaced_policy_reads_nothing_with_ushers_rights() {
+    for call in ["resource.Get('v1', 'secrets', 'b', 'x')", "image.GetMetadata('app')"] {
+        let refs = json!({"policyRefs": [{"name": "own", "kind": "NamespacedValidatingPolicy"}]});
+        let exception = kyvernos(
+            "PolicyException",
+            "a/peek",
+            merged(refs, conditions(&[&format!("{call} == null")])),
+        );
+        let ran = lint(&[saying("a/own", "''"), exception]).await;
+        assert_eq!(ran.code, 2);
+        assert_contains(&ran.err, "may not call resource or image.GetMetadata");
+    }
+}

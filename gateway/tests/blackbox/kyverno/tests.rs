@@ -113,7 +113,8 @@ async fn each_result_is_told_from_the_others() {
         expecting("passed", "bad", "pass"),
         expecting("own", "bad", "fail"),
         expecting("team", "good", "pass"),
-        expecting("team", "default/bad", "fail"),
+        expecting("default/team", "elsewhere/bad", "fail"),
+        expecting("team", "stale", "fail"),
         expecting("teem", "bad", "fail"),
     ];
     let fields = json!({"exceptions": ["exceptions.yaml"], "results": results});
@@ -131,7 +132,8 @@ async fn each_result_is_told_from_the_others() {
         "passed/bad pass",
         "own/bad pass",
         "team/good fail expected pass, and got fail: no",
-        r#"team/default/bad fail the test has no resource "default/bad""#,
+        "default/team/elsewhere/bad pass",
+        r#"team/stale fail the test has no resource "stale""#,
         r#"teem/bad fail the test has no policy "teem""#,
     ];
     assert_eq!((ran.code, lines(&ran)), (1, Vec::from(expected.map(String::from))));
@@ -145,13 +147,13 @@ async fn values_the_user_and_the_context_stand_in_for_a_cluster() {
         "namespaceObject.metadata.labels.env == 'prod'",
         "request.userInfo.username == 'ada'",
         "resource.Get('v1', 'configmaps', 'default', 'limits').data.a == 'b'",
-        "image.GetMetadata('app:1').config.os == 'linux'",
+        "image.GetMetadata('app:1').config.size / 2.0 == 1.5 && request.options == null",
         "!has(object.spec.restartPolicy)",
     ];
     let spec = json!({"matchConstraints": rules(&["*"], &["pods"]), "validations": requiring(&holds.join(" && "))});
     let values = json!({"globalValues": {"request.operation": "UPDATE"}, "namespaceSelector": [{"name": "default", "labels": {"env": "prod"}}]});
     let context = json!({"apiVersion": "cli.kyverno.io/v1alpha1", "kind": "Context", "spec": {
-        "resources": [config_map("limits", json!({"a": "b"}))], "images": [{"image": "app:1", "config": {"os": "linux"}}],
+        "resources": [config_map("limits", json!({"a": "b"}))], "images": [{"image": "app:1", "config": {"size": 3}}],
     }});
     let results = [
         expecting("p", "good", "pass"),
@@ -200,4 +202,41 @@ async fn a_mutated_object_is_compared_and_what_cannot_run_fails_the_run() {
     let ran = run(fields, &[("policies", &policy), ("resources", &pods)]).await;
     assert_eq!(ran.code, 2);
     assert_contains(&ran.err, "patched.yaml");
+}
+
+#[tokio::test]
+async fn mutators_run_in_the_files_order_and_a_misspelt_comparison_is_refused() {
+    let setting = |name: &str| {
+        mutating(name, &[&format!("Object{{spec: Object.spec{{hostname: '{name}'}}}}")])
+    };
+    let files: [(_, &[_]); 3] = [
+        ("policies", &[setting("p"), setting("a")]),
+        ("resources", &[good_pod()]),
+        ("patched", &[with_spec(good_pod(), json!({"hostname": "a"}))]),
+    ];
+    let with = |field: &str| json!({"results": [{"policy": "p", "result": "pass", field: "patched.yaml"}]});
+    assert_eq!(lines(&run(with("patchedResources"), &files).await), ["p/good pass"]);
+    let ran = run(with("patchedResouces"), &files).await;
+    assert_eq!(ran.code, 2);
+    assert_contains(
+        &ran.err,
+        r#"patchedResouces: is not a field; did you mean "patchedResources"?"#,
+    );
+}
+
+#[tokio::test]
+async fn another_version_or_a_guessed_plural_is_no_match() {
+    let rule = json!({"apiGroups": ["*"], "apiVersions": ["v2"], "operations": ["*"], "resources": ["horizontalpodautoscalers", "foo-bars"]});
+    let policy = validating(
+        "p",
+        json!({"matchConstraints": {"resourceRules": [rule]}, "validations": requiring("false")}),
+    );
+    let object =
+        |version, kind| json!({"apiVersion": version, "kind": kind, "metadata": {"name": kind}});
+    let resources =
+        [object("autoscaling/v1", "HorizontalPodAutoscaler"), object("x.io/v2", "FooBar")];
+    let fields = json!({"results": [{"policy": "p", "result": "pass"}]});
+    let ran = run(fields, &[("policies", &[policy]), ("resources", &resources)]).await;
+    assert_eq!(lines(&ran), ["p/HorizontalPodAutoscaler pass", "p/FooBar pass"]);
+    assert_contains(&ran.err, r#"its resource is taken to be "foobars""#);
 }

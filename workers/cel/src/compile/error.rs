@@ -44,9 +44,9 @@ impl CompileError {
 /// A "did you mean" ending for a message about `unknown`. It is empty unless a name in `known` is
 /// close.
 pub(super) fn suggestion<'k>(unknown: &str, known: impl IntoIterator<Item = &'k str>) -> String {
+    let others = known.into_iter().filter(|name| *name != unknown);
     let unknown = unknown.to_lowercase();
-    let nearest = known
-        .into_iter()
+    let nearest = others
         .filter(|name| name.len().abs_diff(unknown.len()) <= 3)
         .map(|name| (strsim::osa_distance(&unknown, &name.to_lowercase()), name))
         .filter(|(distance, _)| *distance <= (unknown.len() / 3).clamp(1, 3))

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     program::{
-        LookupDeclaration, Program, Reach, Scope, Variable,
+        LookupDeclaration, Program, Scope, Variable,
         node::{Node, Root},
     },
     runtime::InputName,
@@ -69,12 +69,6 @@ impl Linter {
     #[must_use]
     pub fn with_lookups(self, lookups: Vec<LookupDeclaration>) -> Self {
         Self { scope: self.scope.with_lookups(lookups), ..self }
-    }
-
-    /// Switches to Kyverno's dialect.
-    #[must_use]
-    pub fn kyverno(self, reach: Reach) -> Self {
-        Self { scope: self.scope.kyverno(reach), ..self }
     }
 
     /// Lints a variable, and declares it for the expressions that are linted later.

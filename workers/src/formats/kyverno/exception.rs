@@ -12,11 +12,15 @@ use usher_cel::Reach;
 use usher_proto::matching::NamedExpression;
 
 use super::{
+    kinds::is_namespaced,
     spec::{Mode, require_kubernetes},
     variant::{resources_read, scope_for},
 };
 use crate::{
-    evaluators::kyverno::{AllowedValues, PolicyException},
+    evaluators::{
+        KyvernoOptions,
+        kyverno::{AllowedValues, PolicyException},
+    },
     formats::reading::Reading,
     kubernetes::field::{FieldError, FieldPath},
     policy::{Exception, Lint, conditions::Conditions},
@@ -64,6 +68,7 @@ impl ExceptionSpec {
         object: &Value,
         namespace: &str,
         name: &str,
+        options: &KyvernoOptions,
         reading: &mut Reading,
     ) -> Result<Self, FieldError> {
         let at = FieldPath::spec();
@@ -74,7 +79,13 @@ impl ExceptionSpec {
             .require(!spec.policy_refs.is_empty(), "needs at least one policy")?;
         let conditions =
             Conditions::compile_unnamed(&spec.match_conditions, scope_for(Reach::Cluster))?;
-        resources_read(conditions.expressions())?;
+        let reads_outside = !resources_read(conditions.expressions())?.is_empty()
+            || conditions.expressions().iter().any(|it| it.program.reads_image_metadata());
+        if reads_outside && may_be_a_tenants(&spec, options) {
+            return Err(at.field("matchConditions").unsupported(
+                "may not call resource or image.GetMetadata in an exception to a namespaced policy, or under --kyverno-exception-namespace=*; test that in the policy",
+            ));
+        }
         let expires_at = spec.expires_at.map_or(SystemTime::UNIX_EPOCH + NEVER, SystemTime::from);
         let mut exception =
             Exception::by_conditions(format!("{namespace}/{name}"), conditions, expires_at);
@@ -90,4 +101,11 @@ impl ExceptionSpec {
             compiled: PolicyException { exception: exception.into(), allowed },
         })
     }
+}
+
+/// Whether its author may be someone who must not read with Usher's rights.
+fn may_be_a_tenants(spec: &Spec, options: &KyvernoOptions) -> bool {
+    let is_for_anyone =
+        options.own_namespace.is_some() && options.exception_namespace.as_deref() == Some("*");
+    is_for_anyone || spec.policy_refs.iter().any(|policy| is_namespaced(&policy.kind))
 }

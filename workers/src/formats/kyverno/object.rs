@@ -56,7 +56,13 @@ impl Object {
         let part = match kind.role {
             Role::Exception => {
                 let namespace = namespace.unwrap_or_default();
-                Part::Exception(ExceptionSpec::read(object, namespace, name, &mut reading)?)
+                Part::Exception(ExceptionSpec::read(
+                    object,
+                    namespace,
+                    name,
+                    options,
+                    &mut reading,
+                )?)
             }
             role => Part::Policy(PolicySpec::read(object, role, namespace, options, &mut reading)?),
         };

@@ -122,7 +122,7 @@ impl Compiler<'_> {
         let given = &spec.match_constraints;
         let at = FieldPath::spec().field("matchConstraints");
         let mut include = rules::read(&given.resource_rules, &at.field("resourceRules"), reading);
-        let mut exclude =
+        let exclude =
             rules::read(&given.exclude_resource_rules, &at.field("excludeResourceRules"), reading);
         if let Some(allowed) = self.allowed() {
             include = allowed.narrow(&include, is_generated)?;
@@ -134,7 +134,10 @@ impl Compiler<'_> {
             );
             reading.warn(&at.field("resourceRules"), Lint::NeverApplies, message);
         }
-        exclude.extend(rules::excluding_ignored(&include, ignored));
+        let mut left_alone = Vec::from_iter(rules::excluding_ignored(&include, ignored));
+        left_alone.extend(
+            rules::excluding_policies(&include).filter(|_| self.options.own_namespace.is_some()),
+        );
         if self.tenant.is_some() {
             include.iter_mut().for_each(|rule| rule.scope = Some(RuleScope::Namespaced));
         }
@@ -146,6 +149,7 @@ impl Compiler<'_> {
             match_policy: given.match_policy,
         };
         let mut matcher = Matcher::compile(Some(&constraints), None)?;
+        matcher.match_resources.exclude = left_alone;
         let by_name =
             [(Operator::In, self.tenant), (Operator::NotIn, self.options.own_namespace.as_deref())];
         let by_name = by_name.into_iter().filter_map(|(operator, name)| {

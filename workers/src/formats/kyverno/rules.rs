@@ -2,7 +2,7 @@
 
 use usher_proto::matching::{Operation, Rule};
 
-use super::spec::RuleSpec;
+use super::{GROUP, spec::RuleSpec};
 use crate::{
     formats::reading::Reading,
     kubernetes::field::FieldPath,
@@ -88,6 +88,22 @@ pub(super) fn excluding_ignored(rules: &[Rule], ignored: &[String]) -> Option<Ru
         api_versions: vec!["*".into()],
         operations: vec![Operation::Any],
         resources,
+        ..Rule::default()
+    })
+}
+
+/// The rule that keeps a wildcard from Kyverno's own kinds, so that a policy cannot refuse its own
+/// repair. `None` if none reaches them, or if the policy names their group.
+pub(super) fn excluding_policies(rules: &[Rule]) -> Option<Rule> {
+    let is_wildcard = |rule: &Rule| {
+        rule.api_groups == ["*"] && rule.resources.iter().any(|it| it.starts_with('*'))
+    };
+    let is_named = rules.iter().flat_map(|rule| &rule.api_groups).any(|group| group == GROUP);
+    (rules.iter().any(is_wildcard) && !is_named).then(|| Rule {
+        api_groups: vec![GROUP.into()],
+        api_versions: vec!["*".into()],
+        operations: vec![Operation::Any],
+        resources: vec!["*/*".into()],
         ..Rule::default()
     })
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use usher_cel::json::Document;
-use usher_proto::matching::Operation;
+use usher_proto::matching::{MatchPolicy, Operation};
 
 use super::{Object, assemble, is_kyvernos};
 use crate::{
@@ -18,11 +18,12 @@ use crate::{
         reading::Reading,
     },
     kubernetes::{
-        field::{FieldPath, closest},
+        field::{FieldPath, closest, did_you_mean},
         resources::split_api_version,
     },
     objects::{ObjectCache, Objects, index::Index},
     policy::Warning,
+    registry::with_doubles,
 };
 
 pub const TEST_GROUP: &str = "cli.kyverno.io";
@@ -66,6 +67,10 @@ const UNUSED_FIELDS: [&str; 11] = [
     "globalContextEntries",
 ];
 
+/// The fields of a result that say what is tested. A mistake in one would test less, or nothing.
+const RESULT_FIELDS: [&str; 6] =
+    ["resources", "resource", "resourceSpecs", "patchedResources", "patchedResource", "operation"];
+
 /// One of a test's `results`. Its other fields are often misspelt, and say nothing that is needed.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -74,6 +79,7 @@ pub struct Expected {
     /// Each a name, or `namespace/name`. None means every resource.
     #[serde(default)]
     pub resources: Vec<String>,
+    pub resource: Option<String>,
     #[serde(default)]
     pub resource_specs: Vec<ResourceSpec>,
     pub result: Verdict,
@@ -143,7 +149,15 @@ impl Test {
         test.notes = reading.warnings.iter().map(locate).collect();
         test.line = document.manifest.line();
         for (index, expected) in test.results.iter_mut().enumerate() {
-            expected.line = document.manifest.line_of(&at.field("results").item(index));
+            let at = at.field("results").item(index);
+            expected.line = document.manifest.line_of(&at);
+            let given = value["results"][index].as_object().into_iter().flatten();
+            for (field, _) in given.filter(|(field, _)| !RESULT_FIELDS.contains(&field.as_str())) {
+                if let Some(meant) = closest(field, &RESULT_FIELDS).filter(|_| field != "result") {
+                    let cause = format!("is not a field{}", did_you_mean(Some(meant)));
+                    return Err(document.field_error(at.field(field).error(cause)));
+                }
+            }
         }
         let lists = [
             ("policies", test.policies.len()),
@@ -178,7 +192,11 @@ pub fn policies(
     let mut source = PolicySource::default();
     for (document, assembled) in documents.iter().zip(assemble(&Vec::from_iter(&read), settings)) {
         assembled.error.map_or(Ok(()), |error| Err(document.field_error(error)))?;
-        source.policies.extend(assembled.policies.into_iter().map(Arc::new));
+        for mut policy in assembled.policies {
+            // Nothing here could convert an object to the version that a rule names.
+            policy.matcher.constraints.policy = MatchPolicy::Exact;
+            source.policies.push(policy.into());
+        }
     }
     let cache = surroundings.cache_for(&source);
     source.caches.push(cache.map_err(|cause| FileError::new("the context", 1, cause))?);
@@ -215,7 +233,10 @@ impl Surroundings {
         };
         let mut images = HashMap::default();
         for image in &self.images {
-            images.insert(name_in(image, "/image"), Arc::new(Document::from_value(image)?));
+            images.insert(
+                name_in(image, "/image"),
+                Arc::new(Document::from_value(&with_doubles(image))?),
+            );
         }
         let mut cache =
             ObjectCache { from_files: true, images: Some(images), ..ObjectCache::default() };
@@ -242,8 +263,9 @@ impl Surroundings {
         for object in &self.objects {
             let resource = kinds.resource_of(object);
             let mut object = object.clone();
+            let is_known = kinds.resource(&resource.api_version(), &resource.kind).is_some();
             if let Some(metadata) =
-                object["metadata"].as_object_mut().filter(|_| resource.namespaced)
+                object["metadata"].as_object_mut().filter(|_| is_known && resource.namespaced)
             {
                 metadata.entry("namespace").or_insert_with(|| "default".into());
             }

@@ -68,7 +68,8 @@ pub(in crate::cli::migrate) async fn of_cluster(
         )]);
     };
     let setting = |key: &str| config["data"][key].as_str().unwrap_or_default().trim();
-    let Filters { resources, mut namespaces } = Filters::read(setting("resourceFilters"));
+    let Filters { resources, mut namespaces, others: narrower } =
+        Filters::read(setting("resourceFilters"), own_namespace);
     let webhooks: Value = serde_json::from_str(setting("webhooks")).unwrap_or_default();
     let selector = &webhooks.get(0).unwrap_or(&webhooks)["namespaceSelector"];
     let is_by_name = |term: &&Value| term["key"] == NAME_LABEL && term["operator"] == "NotIn";
@@ -91,6 +92,9 @@ pub(in crate::cli::migrate) async fn of_cluster(
         list(namespaces.into_iter()).map(|names| format!(
             "Kyverno leaves out the namespaces {names}. To keep that, add them to --exempt-namespaces"
         )),
+        list(narrower.iter().map(String::as_str)).map(|filters| format!(
+            "No flag stands for Kyverno's resourceFilters {filters}. To keep them, move them to the policies' matchConditions, or to an AdmissionException"
+        )),
         list(others.into_iter()).map(|keys| format!(
             "Kyverno's ConfigMap has its own {keys}, which Usher does not read. Move them to the policies' matchConditions, or to an AdmissionException"
         )),
@@ -98,31 +102,61 @@ pub(in crate::cli::migrate) async fn of_cluster(
     Ok(changes.into_iter().flatten().collect())
 }
 
-/// What `resourceFilters` leaves out altogether.
+/// What `resourceFilters` leaves out.
 struct Filters<'a> {
     resources: BTreeSet<String>,
     namespaces: BTreeSet<&'a str>,
+    /// The entries that are for neither a whole resource nor a whole namespace.
+    others: Vec<String>,
 }
 
 impl<'a> Filters<'a> {
     /// Reads entries such as `[Event,*,*]` and `[*/*,kube-system,*]`.
-    fn read(text: &'a str) -> Self {
-        let mut filters = Self { resources: BTreeSet::new(), namespaces: BTreeSet::new() };
+    fn read(text: &'a str, own_namespace: &str) -> Self {
+        let mut filters =
+            Self { resources: BTreeSet::new(), namespaces: BTreeSet::new(), others: Vec::new() };
         for entry in text.split('[').filter_map(|it| Some(it.split_once(']')?.0)) {
-            match Vec::from_iter(entry.split(',').map(str::trim))[..] {
-                ["*" | "*/*", namespace, "*"] => _ = filters.namespaces.insert(namespace),
-                [kind, "*", "*"] => {
-                    let (kind, subresource) = kind.split_once('/').unwrap_or((kind, "*"));
-                    let plural = ResourceType::guess("", kind).plural;
-                    filters.resources.insert(if subresource == "*" {
-                        plural
-                    } else {
-                        format!("{plural}/{subresource}")
-                    });
+            let mut parts = entry.split(',').map(str::trim);
+            let [kind, namespace, name] = [(); 3].map(|()| parts.next().unwrap_or("*"));
+            let is_namespace = Exemptions::default().add(namespace).is_ok();
+            match (kind, namespace, name, resource_of(kind)) {
+                ("*" | "*/*", _, "*", _) if is_namespace => {
+                    _ = filters.namespaces.insert(namespace)
                 }
-                _ => {}
+                (_, "*", "*", Some(resource)) => _ = filters.resources.insert(resource),
+                // Kyverno's own objects go when it does.
+                _ if namespace == own_namespace || name.starts_with("kyverno") => {}
+                _ => filters.others.push(format!("[{entry}]")),
             }
         }
         filters
+    }
+}
+
+/// The resource of a filter's `Kind` or `Kind/subresource`. `None` for a wildcard, or one group's kind.
+fn resource_of(filter: &str) -> Option<String> {
+    let (kind, subresource) = filter.split_once('/').unwrap_or((filter, "*"));
+    let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric());
+    let plural = ResourceType::guess("", kind).plural;
+    let is_kind = kind.starts_with(char::is_uppercase) && is_word(kind);
+    match subresource {
+        "*" => is_kind.then_some(plural),
+        _ => (is_kind && is_word(subresource)).then(|| format!("{plural}/{subresource}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_filter_is_lost_and_none_becomes_a_flag_that_is_refused() {
+        let text = "[Event,*,*] [Pod/binding,*,*] [Node/*,*,*] [*/*,a,*] [*,legacy] [Secret,kyverno,x] \
+            [ClusterRole,*,kyverno:core] [Pod,b,*] [apps/v1/DaemonSet,*,*] [*Report,*,*] [*,*-system,*]";
+        let filters = super::Filters::read(text, "kyverno");
+        assert_eq!(Vec::from_iter(filters.resources), ["events", "nodes", "pods/binding"]);
+        assert_eq!(Vec::from_iter(filters.namespaces), ["a", "legacy"]);
+        assert_eq!(
+            filters.others.join(" "),
+            "[Pod,b,*] [apps/v1/DaemonSet,*,*] [*Report,*,*] [*,*-system,*]"
+        );
     }
 }

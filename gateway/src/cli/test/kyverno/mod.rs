@@ -4,20 +4,16 @@
 mod files;
 mod outcome;
 
-use std::{collections::HashMap, path::Path, sync::Arc};
+use std::{collections::HashMap, path::Path};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 use usher_proto::matching::Operation;
-use usher_workers::{
-    engine::{Engine, EngineConfig},
-    formats::kyverno::test::{Expected, Test, Verdict},
-    matching::Exemptions,
-};
+use usher_workers::formats::kyverno::test::{Expected, Test, Verdict};
 
 use self::{
     files::{Inputs, objects_in},
-    outcome::{Outcome, PolicyVerdict},
+    outcome::{Outcome, PolicyVerdict, Stage},
 };
 use super::report::CaseResult;
 use crate::{
@@ -32,7 +28,7 @@ const MAX_SHOWN_CHANGES: usize = 8;
 /// A test whose policies have loaded.
 struct Runner<'a> {
     inputs: &'a Inputs,
-    engine: Arc<Engine>,
+    stages: Vec<Stage>,
     /// What has become of each resource, by its position and the operation.
     outcomes: HashMap<(usize, Operation), Outcome>,
 }
@@ -50,7 +46,7 @@ pub(super) async fn run(path: &Path, test: &Test) -> Result<Vec<CaseResult>> {
     let inputs = Inputs::read(path, test).with_context(|| format!("{file}:{}", test.line))?;
     let mut runner = inputs.source.clone().map(|source| Runner {
         inputs: &inputs,
-        engine: Arc::new(EngineConfig::offline(Exemptions::default()).load(source)),
+        stages: Stage::all(&source),
         outcomes: HashMap::new(),
     });
     let mut results = Vec::new();
@@ -84,7 +80,8 @@ fn names_in(expected: &Expected, resources: &[Value]) -> Vec<String> {
         "" => spec.name.clone(),
         namespace => format!("{namespace}/{}", spec.name),
     });
-    let mut names = Vec::from_iter(expected.resources.iter().cloned().chain(specs));
+    let mut names =
+        Vec::from_iter(expected.resources.iter().chain(&expected.resource).cloned().chain(specs));
     if names.is_empty() {
         names.extend(resources.iter().map(|it| text(it, "/metadata/name").to_owned()));
     }
@@ -95,9 +92,16 @@ fn namespace_of(object: &Value) -> &str {
     Some(text(object, "/metadata/namespace")).filter(|it| !it.is_empty()).unwrap_or("default")
 }
 
-fn is_named(object: &Value, wanted: &str) -> bool {
-    let name = text(object, "/metadata/name");
-    name == wanted || wanted.split_once('/') == Some((namespace_of(object), name))
+/// The positions of the resources of this name. A namespace before it only tells namesakes apart.
+fn positions_of(wanted: &str, resources: &[Value]) -> Vec<usize> {
+    let (namespace, name) = wanted.rsplit_once('/').unwrap_or(("", wanted));
+    let is_named = |at: &usize| [wanted, name].contains(&text(&resources[*at], "/metadata/name"));
+    let mut named = Vec::from_iter((0..resources.len()).filter(is_named));
+    let is_there = |at: &usize| namespace_of(&resources[*at]) == namespace;
+    if named.iter().any(is_there) {
+        named.retain(is_there);
+    }
+    named
 }
 
 impl Runner<'_> {
@@ -108,10 +112,12 @@ impl Runner<'_> {
         name: &str,
         patched: Option<&[Value]>,
     ) -> Result<Judged> {
-        let is_meant = |policy: &str| {
-            policy == expected.policy
-                || policy.split_once('/').is_some_and(|it| it.1 == expected.policy)
-        };
+        let is_meant =
+            |policy: &str| match (policy.split_once('/'), expected.policy.split_once('/')) {
+                (Some((_, name)), None) => name == expected.policy,
+                (None, Some((_, name))) => name == policy,
+                _ => policy == expected.policy,
+            };
         if !self.inputs.policy_names.iter().any(|policy| is_meant(policy)) {
             return Ok(Judged::new(
                 State::Failed,
@@ -120,14 +126,12 @@ impl Runner<'_> {
         }
         let operation = expected.operation.unwrap_or(self.inputs.operation);
         let mut all = Vec::new();
-        for (position, resource) in self.inputs.resources.iter().enumerate() {
-            if !is_named(resource, name) {
-                continue;
-            }
+        for position in positions_of(name, &self.inputs.resources) {
+            let resource = &self.inputs.resources[position];
             let key = (position, operation);
             if !self.outcomes.contains_key(&key) {
                 let outcome =
-                    Outcome::of(resource, operation, &self.inputs.user, &self.engine).await?;
+                    Outcome::of(resource, operation, &self.inputs.user, &self.stages).await?;
                 self.outcomes.insert(key, outcome);
             }
             let outcome = &self.outcomes[&key];
@@ -138,8 +142,11 @@ impl Runner<'_> {
             );
             if all.len() == before {
                 let kind = text(resource, "/kind");
-                let note =
+                let mut note =
                     format!("the policy does not match this {kind}, so any result would pass");
+                note.extend(outcome.guessed_plural.as_ref().map(|plural| format!(
+                    "; its resource is taken to be {plural:?}, unless clusterResources has its definition"
+                )));
                 all.push(Judged { state: State::Passed, reasons: Vec::new(), notes: vec![note] });
             }
         }

@@ -14,9 +14,10 @@ use usher_workers::{
         Finding, Mismatch, Options, Origin, Phase, Review,
         synthetic::{Request, User},
     },
-    engine::{Admission, Decision, Engine},
+    engine::{Admission, Decision, Engine, EngineConfig, PolicySource},
     formats::kyverno::test::Verdict,
     kubernetes::{mutation::Patch, resources::Endpoint},
+    matching::Exemptions,
     policy::{Effect, Policy},
 };
 
@@ -25,11 +26,19 @@ use crate::{api::text, offline::patched};
 
 const TIME_PER_PHASE: Duration = Duration::from_secs(30);
 
+/// The policies that see a resource at once.
+pub(super) struct Stage {
+    phase: Phase,
+    engine: Arc<Engine>,
+}
+
 pub(super) struct Outcome {
     /// One for each policy that matches the resource.
     pub(super) verdicts: Vec<PolicyVerdict>,
     /// The resource after all the mutations.
     pub(super) object: Value,
+    /// What its resource is taken to be called, if nothing defines its kind.
+    pub(super) guessed_plural: Option<String>,
 }
 
 pub(super) struct PolicyVerdict {
@@ -39,15 +48,32 @@ pub(super) struct PolicyVerdict {
     pub(super) message: String,
 }
 
+impl Stage {
+    /// Each mutating policy in the order of the files, and then the validating ones together.
+    pub(super) fn all(source: &PolicySource) -> Vec<Self> {
+        let config = EngineConfig::offline(Exemptions::default());
+        let stage = |phase, policies: &[Arc<Policy>]| {
+            let source = PolicySource { policies: policies.to_vec(), ..source.clone() };
+            Self { phase, engine: config.load(source).into() }
+        };
+        let (mutating, validating): (Vec<_>, Vec<_>) =
+            source.policies.iter().cloned().partition(|policy| policy.runs_in(Phase::Mutate));
+        let mutating =
+            mutating.chunk_by(|a, b| a.name == b.name).map(|it| stage(Phase::Mutate, it));
+        mutating.chain([stage(Phase::Validate, &validating)]).collect()
+    }
+}
+
 impl Outcome {
-    /// The mutating policies run first, and the validating ones see what they have made.
     pub(super) async fn of(
         resource: &Value,
         operation: Operation,
         user: &Value,
-        engine: &Arc<Engine>,
+        stages: &[Stage],
     ) -> Result<Self> {
-        let resource_type = engine.host().objects().resource_of(resource);
+        let kinds = stages.last().map(|it| it.engine.host().objects().clone()).unwrap_or_default();
+        let resource_type = kinds.resource_of(resource);
+        let is_known = kinds.resource(&resource_type.api_version(), &resource_type.kind).is_some();
         let mut object = resource.clone();
         // Even a cluster-scoped one is given a namespace there.
         let namespace = namespace_of(resource);
@@ -67,16 +93,17 @@ impl Outcome {
             _ => json!({}),
         };
         let mut verdicts = Vec::new();
-        for phase in [Phase::Mutate, Phase::Validate] {
+        for Stage { phase, engine } in stages {
             let sent = if operation == Operation::Delete { Value::Null } else { object.clone() };
             let mut review = request.review(sent, old_object.clone());
             review["request"]["userInfo"] = user.clone();
             review["request"]["dryRun"] = false.into();
+            review["request"]["options"] = Value::Null;
             let deadline = Instant::now() + TIME_PER_PHASE;
             let options = Options {
                 origin: Origin::File,
                 traces_changes: true,
-                ..Options::new(phase, deadline, SystemTime::now())
+                ..Options::new(*phase, deadline, SystemTime::now())
             };
             let admission =
                 Arc::new(engine.clone().select(Review::from_value(&review)?, options).await);
@@ -89,7 +116,7 @@ impl Outcome {
             verdicts
                 .extend(policies.filter_map(|(at, it)| verdict_of(at, it, &admission, &decision)));
         }
-        Ok(Self { verdicts, object })
+        Ok(Self { verdicts, object, guessed_plural: (!is_known).then_some(resource_type.plural) })
     }
 }
 

@@ -85,8 +85,13 @@ async fn what_kyverno_leaves_alone_is_left_alone(api: &ApiServer) {
         "Policy team failed",
     );
 
-    let everything =
-        with_spec(saying("all", "'no'"), json!({"matchConstraints": rules(&["CREATE"], &["*"])}));
+    let mut all = rules(&["*"], &["*"]);
+    all["resourceRules"][0]["apiGroups"] = json!(["*"]);
+    all["resourceRules"][0]["apiVersions"] = json!(["*"]);
+    let everything = with_spec(saying("all", "'no'"), json!({"matchConstraints": all}));
+    let applied =
+        api.kubectl(&["create", "--dry-run=server", "-f-"], &everything.to_string()).await;
+    assert_eq!(applied.ok().err, "");
     enforce(api, std::slice::from_ref(&everything)).await;
     assert_eq!(api.create(CONFIG_MAPS, &config_map("a", json!({}))).await.status, 400);
     let event = json!({"metadata": {"name": "a"}, "involvedObject": {"namespace": "default"}});
