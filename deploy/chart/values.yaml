@@ -104,6 +104,10 @@ rbac:
   extraRules: []
   # Lets every namespace's admins write its NamespacedAdmissionExceptions.
   adminsWriteExceptions: false
+  # For a policy's images.podPullSecrets. Usher can then read any Secret whose name it knows.
+  podPullSecrets: false
+serviceAccount:
+  annotations: {} # A cloud identity, such as eks.amazonaws.com/role-arn.
 flowSchema:
   enabled: true
 networkPolicy:

@@ -2,6 +2,9 @@
 apiVersion: v1
 kind: ServiceAccount
 {{ include "usher.namespaced" . }}
+  {{- with (.Values.serviceAccount).annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -11,6 +14,7 @@ rules:
   # The probe is a dry run of creating a ConfigMap.
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [list, watch, create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-certificates], verbs: [update]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}-trusted-roots], verbs: [update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -37,6 +41,9 @@ rules:
   - {apiGroups: [usher.dev], resources: [admissionpolicies], resourceNames: {{ include "usher.libraryNames" . }}, verbs: [delete]}
   {{- with keys (.Values.policies | default dict) | sortAlpha }}
   - {apiGroups: [usher.dev], resources: [admissionpolicies], resourceNames: {{ toJson . }}, verbs: [create, patch, update]}
+  {{- end }}
+  {{- if .Values.rbac.podPullSecrets }}
+  - {apiGroups: [""], resources: [secrets, serviceaccounts], verbs: [get]}
   {{- end }}
   {{- if (.Values.events).enabled }}
   - {apiGroups: [""], resources: [events], verbs: [get, create, update]}

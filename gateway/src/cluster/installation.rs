@@ -82,6 +82,11 @@ impl Installation {
         format!("{}-library", self.name)
     }
 
+    /// The name of the ConfigMap in which the leader shares the trusted roots that it has refreshed.
+    pub(crate) fn trusted_roots(&self) -> String {
+        format!("{}-trusted-roots", self.name)
+    }
+
     pub(crate) fn secret(&self) -> String {
         format!("{}-certificates", self.name)
     }

@@ -12,6 +12,7 @@ pub(crate) mod registration;
 mod scan;
 mod term;
 mod tools;
+pub(crate) mod trusted_roots;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -83,6 +84,7 @@ pub(crate) async fn lead(replica: Arc<Replica>, settings: Arc<Settings>, term: T
         never = tools::run(&leader, Tool::Gatekeeper) => never,
         never = tools::run(&leader, Tool::Kyverno) => never,
         never = library::run(&leader) => never,
+        never = trusted_roots::run(&leader) => never,
         never = access::run(&leader) => never,
         never = prefetch::run(&leader.replica.policy_store, &leader.settings.verifier, Some(&leader.replica)) => never,
         never = leader.sweep_leases() => never,

@@ -98,8 +98,9 @@ struct Warmer<'a> {
 }
 
 impl Warmer<'_> {
-    fn query(self, image: Reference) -> ImageQuery {
-        self.images.query(self.objects, image)
+    fn query(self, image: Reference) -> Result<ImageQuery, TransientError> {
+        let query = self.images.rules.query(self.objects, image);
+        query.ok_or_else(|| TransientError::unavailable("the policy is not for this image"))
     }
 
     /// Stops after a few failures in a row, since the registry is then likely away.
@@ -108,7 +109,7 @@ impl Warmer<'_> {
         let mut count = 0;
         let mut failures = 0;
         let mut warming = stream::iter(images)
-            .map(|image| self.verifier.warm(self.query(image)))
+            .map(|image| async move { self.verifier.warm(self.query(image)?).await })
             .buffer_unordered(AT_ONCE);
         while let Some(warmed) = warming.next().await {
             match warmed {
@@ -180,7 +181,7 @@ impl Crawl {
         warmer: Warmer<'_>,
         repository: &Reference,
     ) -> Result<usize, TransientError> {
-        let tags = warmer.verifier.tags(&warmer.query(repository.clone())).await?;
+        let tags = warmer.verifier.tags(&warmer.query(repository.clone())?).await?;
         let seen = self.seen.entry(repository.repository.clone()).or_default();
         let newest = newest_first(&tags, seen).into_iter().take(TAGS_PER_CRAWL);
         let warmed = warmer

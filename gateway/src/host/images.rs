@@ -40,6 +40,7 @@ impl Owners for ByRing {
             let request = InspectRequest {
                 policy: Some(query.rules.policy.clone()),
                 image: query.image.to_string(),
+                stored_trust: verifier.stored_trust(query),
             };
             for _ in 0..CALLS {
                 // Not hedged: a slow registry is slow for the next worker too.
@@ -96,8 +97,8 @@ pub(crate) async fn inspect(
             outcome: Some(match answer {
                 ImageAnswer::Digest(digest) => Outcome::Digest(digest),
                 ImageAnswer::Refused(cause) => Outcome::Refusal(cause),
-                ImageAnswer::Metadata(_) => {
-                    Outcome::Failure("no peer is asked for metadata".into())
+                ImageAnswer::Metadata(_) | ImageAnswer::LastDigest(_) => {
+                    Outcome::Failure("no peer is asked for that".into())
                 }
             }),
             refresh_millis: until(refresh_at),

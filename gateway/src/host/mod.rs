@@ -3,6 +3,7 @@
 pub(crate) mod access;
 pub(crate) mod images;
 pub(crate) mod ledgers;
+pub(crate) mod tenant_objects;
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,7 +19,7 @@ use usher_workers::{
     runtime::client::Clients,
 };
 
-use self::access::AccessReviews;
+use self::{access::AccessReviews, tenant_objects::TenantObjects};
 use crate::cluster::namespaces::Namespaces;
 
 /// How long before its deadline a review stops waiting for a registry, so that it can say why.
@@ -26,7 +27,8 @@ const EARLY: Duration = Duration::from_millis(50);
 
 /// The services that outlive any set of policies.
 pub(crate) struct Services {
-    pub(crate) clients: Clients,
+    /// The clients for remote webhooks. `None` if nothing but registries may be called.
+    pub(crate) clients: Option<Clients>,
     pub(crate) verifier: Arc<Verifier>,
     /// The cluster's Namespaces. `None` without a cluster.
     pub(crate) namespaces: Option<Arc<Namespaces>>,
@@ -34,6 +36,10 @@ pub(crate) struct Services {
     pub(crate) access_reviews: Option<Arc<AccessReviews>>,
     /// The ledgers. `None` outside an installation.
     pub(crate) ledgers: Option<Arc<dyn Ledgers>>,
+    /// The cluster's ServiceAccounts and pull Secrets. `None` if only those in files count.
+    pub(crate) tenant_objects: Option<TenantObjects>,
+    /// What a policy meets that needs a service which is not here.
+    pub(crate) when_absent: HostError,
 }
 
 /// The host of one set of policies.
@@ -46,12 +52,19 @@ impl Services {
     /// The services of a process that has no cluster.
     pub(crate) fn standalone(verifier: Arc<Verifier>) -> Self {
         Self {
-            clients: Clients::default(),
+            clients: Some(Clients::default()),
             verifier,
             namespaces: None,
             access_reviews: None,
             ledgers: None,
+            tenant_objects: None,
+            when_absent: HostError::NotConfigured,
         }
+    }
+
+    /// The services of a command that is offline but for registries.
+    pub(crate) fn only_registries(verifier: Arc<Verifier>) -> Self {
+        Self { clients: None, when_absent: HostError::Unsupported, ..Self::standalone(verifier) }
     }
 
     pub(crate) fn into_new_host(self) -> NewHost {
@@ -63,8 +76,7 @@ impl Services {
 impl LiveHost {
     /// `None` if the name is no image's.
     fn image_query(&self, ImageName { rules, name }: &ImageName) -> Option<ImageQuery> {
-        let image = Reference::parse(name)?;
-        Some(ImageQuery { rules: rules.clone(), objects: self.objects.clone(), image })
+        rules.query(&self.objects, Reference::parse(name)?)
     }
 }
 
@@ -80,6 +92,10 @@ impl Host for LiveHost {
                 known => Some(Ok(known)),
             },
             Query::Access(question) => self.services.access_reviews.as_ref()?.cached(question),
+            Query::TenantObject(object) => match &self.services.tenant_objects {
+                Some(cluster) => cluster.cached(object),
+                None => Some(Ok(self.objects.find_one(object).ok())),
+            },
             Query::ImageMetadata(image) => {
                 let Some(query) = self.image_query(image) else { return Some(Ok(None)) };
                 let metadata = self.services.verifier.cached_metadata(&image.name, query)?;
@@ -104,13 +120,17 @@ impl Host for LiveHost {
                         self.services.verifier.metadata(&image.name, query, deadline - EARLY);
                     Ok(reading.await?.map(Arc::new))
                 }
+                (Query::TenantObject(object), ..) => match &self.services.tenant_objects {
+                    Some(cluster) => cluster.fetch(object, deadline).await,
+                    None => Ok(None),
+                },
                 _ => Ok(None),
             }
         })
     }
 
     fn http_clients(&self) -> Result<&Clients, HostError> {
-        Ok(&self.services.clients)
+        self.services.clients.as_ref().ok_or(self.services.when_absent)
     }
 
     fn image_verifier(&self) -> Result<&Arc<Verifier>, HostError> {
@@ -118,10 +138,10 @@ impl Host for LiveHost {
     }
 
     fn require_authorizer(&self) -> Result<(), HostError> {
-        self.services.access_reviews.as_ref().map(drop).ok_or(HostError::NotConfigured)
+        self.services.access_reviews.as_ref().map(drop).ok_or(self.services.when_absent)
     }
 
     fn ledgers(&self) -> Result<&Arc<dyn Ledgers>, HostError> {
-        self.services.ledgers.as_ref().ok_or(HostError::NotConfigured)
+        self.services.ledgers.as_ref().ok_or(self.services.when_absent)
     }
 }

@@ -110,13 +110,17 @@ impl Worker for Service {
         request: Request<InspectRequest>,
     ) -> Result<Response<InspectResponse>, Status> {
         let deadline = deadline_of(&request);
-        let InspectRequest { policy, image } = request.into_inner();
+        let InspectRequest { policy, image, stored_trust } = request.into_inner();
         let engine = self.engine()?;
         let evaluator = Images::of(find(&engine, &policy.unwrap_or_default())?)
             .ok_or_else(|| Status::invalid_argument("the policy is not for images"))?;
         let image = Reference::parse(&image)
             .ok_or_else(|| Status::invalid_argument("not an image's name"))?;
-        let query = evaluator.query(engine.host().objects(), image);
+        let query = (evaluator.rules.query(engine.host().objects(), image))
+            .ok_or_else(|| Status::invalid_argument("the policy is not for this image"))?;
+        if self.verifier.stored_trust(&query) != stored_trust {
+            return Err(Status::failed_precondition("it has other keys or trusted roots"));
+        }
         Ok(Response::new(images::inspect(&self.verifier, query, deadline).await))
     }
 

@@ -84,6 +84,8 @@ metrics! {
     registration_failing: GaugeVec = "usher_registration_failing" []
         "On the leader: 1 while the webhook configurations cannot be written.";
     rollout_problems: GaugeVec = "usher_rollout_problems" [] "On the leader: Usher's own Pods and Deployments that are stuck.";
+    trusted_roots_failing: GaugeVec = "usher_trusted_roots_failing" []
+        "On the leader, or without a cluster: the trusted roots that could not be refreshed or shared.";
     exceptions: GaugeVec = "usher_exceptions" ["scope", "state"] "On the leader: the stored exceptions.";
     events: IntCounterVec = "usher_events_total" ["result"] "Writes of Events (written, failed), and refusals left out of them (dropped).";
     leader: IntGauge = "usher_leader" [] "1 on the leader.";
@@ -132,6 +134,7 @@ impl Metrics {
             &self.policy_not_ready,
             &self.registration_failing,
             &self.rollout_problems,
+            &self.trusted_roots_failing,
             &self.exceptions,
             &self.capacity,
             &self.group_capacity,

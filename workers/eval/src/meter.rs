@@ -30,6 +30,8 @@ pub struct CostMeter<'a> {
     cost_checkpoint: u64,
     /// The cost at which the running expression passes its own limit.
     cost_limit: u64,
+    /// What one expression may cost.
+    expression_limit: u64,
     budget: u64,
     /// The part of the cost that has taken no time here.
     idle_cost: u64,
@@ -52,6 +54,7 @@ impl<'a> CostMeter<'a> {
             cost: 0,
             cost_checkpoint: budget.min(COST_PER_POLL),
             cost_limit: EXPRESSION_LIMIT,
+            expression_limit: EXPRESSION_LIMIT,
             budget,
             idle_cost: 0,
             work: 0,
@@ -63,10 +66,10 @@ impl<'a> CostMeter<'a> {
         }
     }
 
-    /// A meter for a language that has no limit on a single expression.
+    /// A meter with no limit on a single expression.
     #[inline]
     pub fn without_expression_limit(budget: u64, interrupt: &'a dyn Fn() -> bool) -> Self {
-        CostMeter { cost_limit: u64::MAX, ..CostMeter::new(budget, interrupt) }
+        CostMeter { cost_limit: u64::MAX, expression_limit: u64::MAX, ..CostMeter::new(budget, interrupt) }
     }
 
     /// The cost so far.
@@ -86,7 +89,7 @@ impl<'a> CostMeter<'a> {
     #[inline]
     pub fn enter(&mut self) -> Result<RemainingCost, Stop> {
         let outer = RemainingCost(self.cost_limit.saturating_sub(self.cost));
-        self.cost_limit = self.cost.saturating_add(EXPRESSION_LIMIT);
+        self.cost_limit = self.cost.saturating_add(self.expression_limit);
         self.ended.map_or(Ok(outer), Err)
     }
 

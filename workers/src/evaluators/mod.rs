@@ -35,6 +35,8 @@ pub struct CompileOptions {
     pub handlers: Handlers,
     /// Usher's own namespace, where policies' Secrets and ConfigMaps are.
     pub namespace: String,
+    /// The ConfigMap there in which the leader shares trusted roots. `None` without a leader.
+    pub trusted_roots: Option<String>,
     /// Every policy fails open, whatever it says.
     pub fail_open: bool,
     pub gatekeeper: GatekeeperOptions,

@@ -148,7 +148,7 @@ impl Bundle {
         let mut all = Vec::new();
         for defined in &self.definitions {
             let warnings = match &defined.subject {
-                Subject::Policy(policy) => linter.policy(policy),
+                Subject::Policy(policy) => linter.policy_among(policy, &policies),
                 Subject::Related(policy, own) => own
                     .iter()
                     .cloned()

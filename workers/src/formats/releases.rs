@@ -9,7 +9,7 @@ use crate::kubernetes::field::{FieldError, FieldPath};
 pub const POLICY_FORMAT: u32 = 2;
 
 /// The fields that format 2 has added to a spec.
-const NEW_FIELDS: [&[&str]; 11] = [
+const NEW_FIELDS: [&[&str]; 13] = [
     &["lookups"],
     &["unique"],
     &["capacity", "groupBy"],
@@ -21,6 +21,8 @@ const NEW_FIELDS: [&[&str]; 11] = [
     &["namespacedExceptions"],
     &["validationNames"],
     &["includePods"],
+    &["images", "rules"],
+    &["images", "podPullSecrets"],
 ];
 /// The names that format 2 has added to CEL.
 const NEW_NAMES: [&str; 3] = ["authorizer", "image()", "isImage()"];
@@ -43,12 +45,39 @@ pub fn require_first_format(spec: &Value, replica: &str) -> Result<(), FieldErro
         let position = names.position(|name| name.as_str().is_some_and(|it| it.contains('/')))?;
         Some((FieldPath::spec().field("policyNames").item(position), "such a name"))
     });
+    let field = field.or_else(|| new_in_images(&spec["images"]));
     match field.or_else(|| new_name(spec, FieldPath::spec())) {
         Some((at, what)) => Err(at.error(format!(
             "the replica {replica} is of an earlier release, which does not know {what}; apply this once the upgrade has finished"
         ))),
         None => Ok(()),
     }
+}
+
+/// The first new field in an item of `trust` or `registries`, or the first that used to be required.
+fn new_in_images(images: &Value) -> Option<(FieldPath, &'static str)> {
+    const PATHS: [(&str, &str); 6] = [
+        ("registries", "/cloud"),
+        ("trust", "/cosign/keyRef"),
+        ("trust", "/cosign/keyless/tuf"),
+        ("trust", "/notation/signingAuthorities"),
+        ("trust", "/notation/timestampAuthorities"),
+        ("trust", "/notation/verifyTimestamp"),
+    ];
+    let find = |list: &str, pointer: &str, is_new: &dyn Fn(&Value) -> bool| {
+        let position = images[list].as_array()?.iter().position(|it| it.pointer(pointer).is_some_and(is_new))?;
+        let item = FieldPath::spec().field("images").field(list).item(position);
+        Some(pointer.split('/').skip(1).fold(item, |at, field| at.field(field)))
+    };
+    let lacks_whole_root = |keyless: &Value| {
+        let root = keyless["trustedRoot"].as_str().and_then(|json| serde_json::from_str::<Value>(json).ok());
+        keyless.is_object() && root.is_none_or(|root| root["ctlogs"][0].is_null())
+    };
+    let field = PATHS.iter().find_map(|(list, pointer)| find(list, pointer, &|it| !it.is_null()));
+    field.map(|at| (at, "this field")).or_else(|| {
+        let at = find("trust", "/cosign/keyless", &lacks_whole_root)?;
+        Some((at, "the built-in trustedRoot, or one without ctlogs"))
+    })
 }
 
 /// The first expression under `value` that uses a new name, and that name.

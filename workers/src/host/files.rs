@@ -19,6 +19,7 @@ impl Host for FileHost {
     fn cached(&self, query: &Query) -> Option<Answer> {
         match query {
             Query::Namespace(name) => Some(Ok(self.0.namespace(name))),
+            Query::TenantObject(query) => Some(Ok(self.0.find_one(query).ok())),
             Query::Access(_) | Query::ImageMetadata(_) => None,
         }
     }

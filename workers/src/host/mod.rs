@@ -15,7 +15,7 @@ pub use self::files::FileHost;
 use crate::{
     admission::Finding,
     ledger::Ledgers,
-    objects::Objects,
+    objects::{ObjectQuery, Objects},
     registry::{ImageRules, Verifier},
     runtime::{TransientError, client::Clients},
 };
@@ -50,6 +50,9 @@ pub enum Query {
     Access(Arc<str>),
     /// What `image.GetMetadata` gives.
     ImageMetadata(ImageName),
+    /// A tenant's ServiceAccount or pull Secret. If it may not be read, the answer is the Status
+    /// that says so.
+    TenantObject(Box<ObjectQuery>),
 }
 
 /// An image as a policy names it, and how its registry is reached.

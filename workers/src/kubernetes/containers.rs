@@ -63,3 +63,21 @@ pub(crate) fn new_uses<'a>(object: Json<'a>, old: Json<'a>) -> Vec<Use<'a>> {
         uses(old).map(|used| (used.list, used.name, used.image)).collect();
     uses(object).filter(|used| !known.contains(&(used.list, used.name, used.image))).collect()
 }
+
+/// Whether an object has a Pod spec where images are looked for.
+fn has_pod_spec(object: Json<'_>) -> bool {
+    pod_spec(object).is_object()
+}
+
+/// The ServiceAccount of a Pod or of a workload's Pods.
+pub(crate) fn service_account(object: Json<'_>) -> &str {
+    let spec = pod_spec(object);
+    let given = |field| spec.at(&[field]).as_str().filter(|name| !name.is_empty());
+    given("serviceAccountName").or(given("serviceAccount")).unwrap_or("default")
+}
+
+/// The names of the pull Secrets of a Pod, a workload or a ServiceAccount.
+pub(crate) fn pull_secrets(object: Json<'_>) -> impl Iterator<Item = &str> {
+    let holder = if has_pod_spec(object) { pod_spec(object) } else { object };
+    holder.at(&["imagePullSecrets"]).items().filter_map(|secret| secret.at(&["name"]).as_str())
+}

@@ -2,6 +2,7 @@
 
 mod exceptions;
 mod expressions;
+mod images;
 mod kinds;
 mod lookups;
 mod rules;
@@ -50,6 +51,14 @@ impl Linter {
         warnings.extend(param_kind.and_then(|it| rules::unknown_kind(it, &at, &self.resources)));
         warnings.extend(lookups::mistakes(policy, &self.objects, &self.resources));
         warnings.extend(expressions::of_policy(policy, &self.objects, &self.resources));
+        warnings.extend(images::mistakes(policy));
+        warnings
+    }
+
+    /// The warnings about a policy that is in force together with `all`.
+    pub fn policy_among(&self, policy: &Policy, all: &[Arc<Policy>]) -> Vec<Warning> {
+        let mut warnings = self.policy(policy);
+        warnings.extend(images::conflict(policy, all));
         warnings
     }
 

@@ -142,7 +142,7 @@ impl Objects {
 
     /// The object that a query names, from the cluster or else from the files. A file may leave the
     /// namespace out.
-    pub(crate) fn find_one(&self, query: &ObjectQuery) -> Result<Arc<Document>, LookupError> {
+    pub fn find_one(&self, query: &ObjectQuery) -> Result<Arc<Document>, LookupError> {
         let is_wanted = |(namespace, name): &(String, String)| {
             *name == query.name
                 && (*namespace == query.namespace

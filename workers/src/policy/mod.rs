@@ -279,7 +279,7 @@ impl Policy {
 
     /// All the objects that it looks up.
     pub(crate) fn queries(&self) -> impl Iterator<Item = &ObjectQuery> {
-        self.optional_queries().chain(&self.needs.required)
+        self.optional_queries().chain(&self.needs.required).chain(&self.needs.on_demand)
     }
 
     /// Why objects that it needs do not exist or cannot be read, and what to do about that.
@@ -289,6 +289,7 @@ impl Policy {
         (self.queries().find_map(unreadable))
             .or_else(|| self.params.as_ref()?.problem(objects))
             .or_else(|| self.needs.required.iter().find_map(absent))
+            .or_else(|| self.needs.images.as_ref()?.problem(objects))
             .or_else(|| {
                 let mut errors = self.index_errors(objects);
                 errors.find(|it| !matches!(it, IndexError::Loading(_))).map(|it| it.to_string())

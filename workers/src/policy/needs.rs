@@ -15,6 +15,8 @@ pub struct Needs {
     pub(crate) required: Vec<ObjectQuery>,
     /// Objects that it reads if there are any.
     pub(crate) optional: Vec<ObjectQuery>,
+    /// The kinds of which it asks for single objects, as a review names them. Nothing watches these.
+    pub(crate) on_demand: Vec<ObjectQuery>,
     /// Its `lookups`, in order.
     pub(crate) lookups: Vec<Lookup>,
     /// The indexes of the synced kinds that it reads in `data.inventory`.
@@ -23,6 +25,8 @@ pub struct Needs {
     pub(crate) resources: Vec<ResourceIndex>,
     /// How it reaches registries, if it calls `image.GetMetadata`.
     pub(crate) image_metadata: Option<Arc<ImageRules>>,
+    /// What it asks of images, if it has that body.
+    pub(crate) images: Option<Arc<ImageRules>>,
     /// The indexes of the keys that stored objects hold.
     pub(crate) held_keys: Vec<Arc<IndexSpec>>,
     /// Whether it makes access checks.

@@ -23,6 +23,8 @@ pub enum Lint {
     Expired,
     NotSynced,
     Conflict,
+    ImagePattern,
+    NoImages,
     UnknownWarning,
 }
 
@@ -36,7 +38,7 @@ pub struct Warning {
 }
 
 impl Lint {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 19] = [
         Self::UnknownField,
         Self::WrongType,
         Self::NeverApplies,
@@ -53,6 +55,8 @@ impl Lint {
         Self::Expired,
         Self::NotSynced,
         Self::Conflict,
+        Self::ImagePattern,
+        Self::NoImages,
         Self::UnknownWarning,
     ];
 
@@ -87,6 +91,8 @@ impl Lint {
             Self::Expired => "expired",
             Self::NotSynced => "not-synced",
             Self::Conflict => "conflict",
+            Self::ImagePattern => "image-pattern",
+            Self::NoImages => "no-images",
             Self::UnknownWarning => "unknown-warning",
         }
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use usher_cel::json::Document;
 
-use super::{ImageAnswer, ImageQuery, Verifier, session::Session};
+use super::{ImageAnswer, ImageQuery, Verifier, fault::Fault, session::Session, transport::MAX_BYTES};
 use crate::{
     kubernetes::image::{Reference, Version},
     runtime::TransientError,
@@ -19,7 +19,7 @@ const PLATFORM: [(&str, &str); 2] = [("os", "linux"), ("architecture", "amd64")]
 pub(super) async fn read(
     session: &Session<'_>,
     digest: &str,
-) -> Result<Option<Value>, TransientError> {
+) -> Result<Option<Value>, Fault> {
     let parse = |bytes: Option<bytes::Bytes>| serde_json::from_slice::<Value>(&bytes?).ok();
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let Some(mut manifest) = parse(session.manifest(digest).await?) else { return Ok(None) };
@@ -33,7 +33,7 @@ pub(super) async fn read(
         let Some(of_platform) = parse(session.manifest(&chosen).await?) else { return Ok(None) };
         metadata["imageIndex"] = std::mem::replace(&mut manifest, of_platform);
     }
-    let Some(config) = parse(session.blob(&text(&manifest["config"]["digest"])).await?) else {
+    let Some(config) = parse(session.blob(&text(&manifest["config"]["digest"]), MAX_BYTES).await?) else {
         return Ok(None);
     };
     metadata["config"] = config;
@@ -51,9 +51,7 @@ impl Verifier {
     ) -> Option<Option<Document>> {
         let image = query.image.clone();
         let answer = match self.cached(&query)? {
-            ImageAnswer::Digest(digest) => {
-                self.cached(&ImageQuery { image: image.at(digest), ..query })?
-            }
+            ImageAnswer::Digest(digest) => self.cached(&query.at(digest))?,
             answer => answer,
         };
         Some(document(name, &image, &answer))
@@ -69,9 +67,7 @@ impl Verifier {
         let image = query.image.clone();
         let asking = async {
             match self.ask(query.clone(), deadline).await? {
-                ImageAnswer::Digest(digest) => {
-                    self.ask(ImageQuery { image: image.at(digest), ..query }, deadline).await
-                }
+                ImageAnswer::Digest(digest) => self.ask(query.at(digest), deadline).await,
                 answer => Ok(answer),
             }
         };

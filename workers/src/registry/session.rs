@@ -1,164 +1,183 @@
 //! The few reads of the OCI distribution API that verifying needs. oci-client hides `Retry-After`
 //! and bounds no answer's size, and both matter on the path of every write.
 
-use std::sync::{Arc, OnceLock};
-
-use bytes::Bytes;
-use http::{Method, header};
-use moka::{policy::EvictionPolicy, sync::Cache};
-use parking_lot::Mutex;
-use tokio::{sync::Semaphore, time::Instant};
-use url::{Position, Url};
-
-use super::{ImageQuery, access::Access};
-use crate::{
-    kubernetes::image::{is_digest, is_tag},
-    runtime::{
-        TransientError,
-        client::Client,
-        fingerprint, sha256_hex,
-        trust::{Trust, TrustError},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-/// How many requests one worker makes to one registry at once.
-const CONCURRENCY: usize = 8;
+use aws_lc_rs::digest::{SHA256, SHA384, SHA512, digest};
+use bytes::Bytes;
+use http::{Method, Response, header};
+use tokio::sync::Semaphore;
+use url::{Position, Url};
+
+use super::{
+    ImageQuery,
+    access::Access,
+    fault::Fault,
+    logins::Logins,
+    manifest::Manifest,
+    registries::Registries,
+    transport::{Call, MAX_BYTES},
+};
+use crate::{
+    kubernetes::image::{is_digest, is_tag},
+    runtime::{fingerprint, sha256_hex},
+};
+
 const MAX_PAGES: usize = 20;
-const MAX_REGISTRIES: u64 = 256;
-const MAX_TOKEN_BYTES: u64 = 4 << 20;
-
-pub(super) struct Registries {
-    limits: Cache<String, Arc<Limits>>,
-    /// The `Authorization` headers in use. One that has run out gets a 401, and is replaced.
-    pub(super) tokens: Cache<String, String>,
-    public: OnceLock<Result<Client, TrustError>>,
-}
-
-pub(super) struct Limits {
-    pub(super) turns: Semaphore,
-    pub(super) paused_until: Mutex<Instant>,
-}
 
 /// A series of requests to one repository.
 pub(super) struct Session<'a> {
     pub(super) registries: &'a Registries,
     pub(super) access: &'a Access,
-    pub(super) limits: Arc<Limits>,
-    pub(super) origin: Url,
+    pub(super) turns: Arc<Semaphore>,
+    /// The repository with its host.
+    pub(super) repository: &'a str,
+    pub(super) host: &'a str,
     pub(super) path: &'a str,
-    pub(super) credentials: Option<String>,
-    pub(super) token_key: String,
+    pub(super) origin: Url,
+    pub(super) logins: Logins,
+    /// The position of the login to try first.
+    pub(super) working_login: AtomicUsize,
+    /// What is fetched is cached under this, so that no tenant's login serves another.
+    pub(super) scope: String,
+    /// The bytes that it has fetched.
+    pub(super) downloaded: AtomicUsize,
 }
 
-impl Registries {
-    pub(super) fn new() -> Self {
-        let tokens = Cache::builder()
-            .weigher(|_, token: &String| token.len().try_into().unwrap_or(u32::MAX))
-            .max_capacity(MAX_TOKEN_BYTES)
-            .eviction_policy(EvictionPolicy::lru())
-            .build();
-        let limits = Cache::builder()
-            .max_capacity(MAX_REGISTRIES)
-            .eviction_policy(EvictionPolicy::lru())
-            .build();
-        Self { limits, tokens, public: OnceLock::new() }
-    }
+/// A manifest that has been fetched.
+#[derive(Clone)]
+pub(super) struct Known {
+    digest: String,
+    manifest: Arc<Manifest>,
+    pub(super) weight: usize,
+}
 
-    pub(super) fn public(&self) -> Result<&Client, TransientError> {
-        self.public
-            .get_or_init(|| Client::new("registry", Trust::System, None))
-            .as_ref()
-            .map_err(TransientError::unavailable)
-    }
+/// A manifest that is attached to an image.
+pub(super) struct Attached {
+    pub(super) manifest: Arc<Manifest>,
+    /// Whether the registry has just shown that it still has it.
+    pub(super) is_confirmed: bool,
+}
 
-    /// A session with an image's repository. Fails for an image that the rules do not cover.
-    pub(super) fn open<'a>(
-        &'a self,
-        ImageQuery { rules, objects, image }: &'a ImageQuery,
-    ) -> Result<Session<'a>, TransientError> {
-        if !rules.covers(image) {
-            return Err(TransientError::unavailable("the policy is not for this image"));
-        }
-        let (host, path) = image.repository.split_once('/').unwrap_or_default();
-        let access = &rules.access;
-        let credentials =
-            access.credentials(&image.repository, objects).map_err(TransientError::unavailable)?;
-        let limits = self.limits.get_with_by_ref(host, || {
-            Arc::new(Limits {
-                turns: Semaphore::new(CONCURRENCY),
-                paused_until: Instant::now().into(),
-            })
-        });
+impl<'a> Session<'a> {
+    /// A session with the repository that a query is put to.
+    pub(super) async fn open(
+        registries: &'a Registries,
+        query: &'a ImageQuery,
+    ) -> Result<Self, Fault> {
+        let repository = query.repository();
+        let (host, path) = repository.split_once('/').unwrap_or_default();
+        let access = &query.rules.access;
         let scheme = if access.plain.contains(host) { "http" } else { "https" };
-        let host = if host == "docker.io" { "registry-1.docker.io" } else { host };
-        let origin =
-            Url::parse(&format!("{scheme}://{host}")).map_err(TransientError::unavailable)?;
-        let token_key = fingerprint(&(origin.as_str(), path, &credentials));
-        Ok(Session { registries: self, access, limits, origin, path, credentials, token_key })
+        let server = if host == "docker.io" { "registry-1.docker.io" } else { host };
+        let origin = Url::parse(&format!("{scheme}://{server}"))
+            .map_err(|error| Fault::Lasting(format!("its registry's name is no address: {error}")))?;
+        let mut session = Self {
+            registries,
+            access,
+            turns: registries.turns_at(host),
+            repository,
+            host,
+            path,
+            origin,
+            logins: Logins::default(),
+            working_login: 0.into(),
+            scope: fingerprint(&(repository, &query.pod_logins)),
+            downloaded: 0.into(),
+        };
+        session.logins = Logins::gather(&session, query).await;
+        let has_token = |login| session.token(&session.origin, login).is_some();
+        let working = session.logins.all.iter().position(has_token);
+        session.working_login.store(working.unwrap_or_default(), Relaxed);
+        Ok(session)
     }
-}
 
-impl Session<'_> {
     pub(super) fn without_tls(mut self) -> Self {
         _ = self.origin.set_scheme("http");
         self
     }
 
-    pub(super) async fn resolve(&self, tag: &str) -> Result<Option<String>, TransientError> {
+    /// The digest of the manifest with this tag or digest, if there is one.
+    pub(super) async fn resolve(&self, name: &str) -> Result<Option<String>, Fault> {
         // Some registries limit pulls, and do not count a HEAD as one.
-        let Some(response) =
-            self.request(Method::HEAD, &format!("/v2/{}/manifests/{tag}", self.path)).await?
-        else {
-            return Ok(None);
-        };
-        match response
-            .headers()
-            .get("docker-content-digest")
-            .and_then(|digest| digest.to_str().ok())
-            .filter(|digest| is_digest(digest))
-        {
-            Some(digest) => Ok(Some(digest.to_owned())),
-            None => Ok(self
-                .manifest(tag)
-                .await?
-                .map(|manifest| format!("sha256:{}", sha256_hex(&manifest)))),
+        let path = self.path_of("manifests", name);
+        let call = Call { method: Method::HEAD, ..Call::get(&path) };
+        let Some(response) = self.request(&call).await? else { return Ok(None) };
+        match digest_in(&response).filter(|_| response.status().is_success()) {
+            Some(digest) => Ok(Some(digest)),
+            None => Ok(self.manifest(name).await?.map(|it| format!("sha256:{}", sha256_hex(&it)))),
         }
     }
 
-    pub(super) async fn manifest(&self, name: &str) -> Result<Option<Bytes>, TransientError> {
-        self.content("manifests", name).await
+    pub(super) async fn manifest(&self, name: &str) -> Result<Option<Bytes>, Fault> {
+        Ok(self.content("manifests", name, MAX_BYTES).await?.map(Response::into_body))
     }
 
-    pub(super) async fn blob(&self, digest: &str) -> Result<Option<Bytes>, TransientError> {
-        self.content("blobs", digest).await
+    pub(super) async fn blob(&self, digest: &str, max_bytes: usize) -> Result<Option<Bytes>, Fault> {
+        Ok(self.content("blobs", digest, max_bytes).await?.map(Response::into_body))
+    }
+
+    /// A manifest of evidence, or an index of those. It is fetched only if it has changed.
+    pub(super) async fn attached(&self, name: &str) -> Result<Option<Attached>, Fault> {
+        let key = format!("{}/{name}", self.scope);
+        if let Some(Known { digest, manifest, .. }) = self.registries.manifests.get(&key) {
+            if is_digest(name) {
+                return Ok(Some(Attached { manifest, is_confirmed: false }));
+            }
+            match self.resolve(name).await? {
+                Some(now) if now == digest => return Ok(Some(Attached { manifest, is_confirmed: true })),
+                Some(_) => {}
+                None => return Ok(None),
+            }
+        }
+        let Some(response) = self.content("manifests", name, MAX_BYTES).await? else { return Ok(None) };
+        let json = response.body();
+        let digest = digest_in(&response).unwrap_or_else(|| format!("sha256:{}", sha256_hex(json)));
+        let manifest = Arc::new(Manifest::read(json));
+        let weight = manifest.weight(json.len());
+        self.registries.manifests.insert(key, Known { digest, manifest: manifest.clone(), weight });
+        Ok(Some(Attached { manifest, is_confirmed: true }))
+    }
+
+    /// The pages of the repository's tags.
+    pub(super) async fn tag_pages(&self) -> Result<Vec<Bytes>, Fault> {
+        self.pages(self.path_of("tags", "list?n=1000"), false).await
+    }
+
+    /// The pages of a digest's referrers. There are none if the registry has no such API.
+    pub(super) async fn referrer_pages(&self, digest: &str) -> Result<Vec<Bytes>, Fault> {
+        self.pages(self.path_of("referrers", digest), true).await
+    }
+
+    fn path_of(&self, kind: &str, name: &str) -> String {
+        format!("/v2/{}/{kind}/{name}", self.path)
     }
 
     /// What does not have the digest that it was asked for by is taken as absent.
-    async fn content(&self, kind: &str, name: &str) -> Result<Option<Bytes>, TransientError> {
-        if !is_digest(name) && !is_tag(name) {
+    async fn content(&self, kind: &str, name: &str, max_bytes: usize) -> Result<Option<Response<Bytes>>, Fault> {
+        let is_tagged = kind == "manifests" && is_tag(name);
+        if !is_tagged && !is_digest(name) {
             return Ok(None);
         }
-        let content = self
-            .request(Method::GET, &format!("/v2/{}/{kind}/{name}", self.path))
-            .await?
-            .map(http::Response::into_body);
-        Ok(content.filter(|content| {
-            is_tag(name) || name.strip_prefix("sha256:") == Some(&sha256_hex(content))
-        }))
+        let path = self.path_of(kind, name);
+        let response = self.request(&Call { max_bytes, ..Call::get(&path) }).await?;
+        Ok(response.filter(|it| is_tagged || has_digest(it.body(), name)))
     }
 
-    /// The pages of a listing. There are none if the registry does not have it.
-    pub(super) async fn pages(&self, listing: &str) -> Result<Vec<Bytes>, TransientError> {
+    async fn pages(&self, first: String, is_for_referrers: bool) -> Result<Vec<Bytes>, Fault> {
         let mut pages = Vec::new();
-        let mut next = Some(format!("/v2/{}/{listing}", self.path));
-        while let Some(path) = next.take().filter(|_| {
-            pages.len() < MAX_PAGES && pages.iter().map(Bytes::len).sum::<usize>() < 4 << 20
-        }) {
-            let Some(response) = self.request(Method::GET, &path).await? else { break };
-            let link = response
-                .headers()
-                .get(header::LINK)
-                .and_then(|link| link.to_str().ok()?.strip_prefix('<')?.split_once('>'));
+        let mut next = Some(first);
+        while let Some(path) = next.take()
+            && pages.len() < MAX_PAGES
+            && pages.iter().map(Bytes::len).sum::<usize>() < MAX_BYTES
+        {
+            let call = Call { is_for_referrers, ..Call::get(&path) };
+            let Some(response) = self.request(&call).await? else { break };
+            let link = response.headers().get(header::LINK);
+            let link = link.and_then(|link| link.to_str().ok()?.strip_prefix('<')?.split_once('>'));
             // Only its path and query count: a registry behind a proxy may name another host.
             let url = link.and_then(|(url, _)| self.origin.join(&path).ok()?.join(url).ok());
             next = url.map(|url| url[Position::BeforePath..].to_owned());
@@ -166,4 +185,19 @@ impl Session<'_> {
         }
         Ok(pages)
     }
+}
+
+fn digest_in(response: &Response<Bytes>) -> Option<String> {
+    let digest = response.headers().get("docker-content-digest")?.to_str().ok()?;
+    is_digest(digest).then(|| digest.to_owned())
+}
+
+fn has_digest(content: &[u8], expected: &str) -> bool {
+    let (algorithm, sum) = match expected.split_once(':') {
+        Some(("sha256", sum)) => (&SHA256, sum),
+        Some(("sha384", sum)) => (&SHA384, sum),
+        Some(("sha512", sum)) => (&SHA512, sum),
+        _ => return false,
+    };
+    hex::encode(digest(algorithm, content)) == sum
 }

@@ -7,15 +7,17 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
-    client::legacy::{self, connect::HttpConnector},
+    client::legacy,
     rt::{TokioExecutor, TokioTimer},
 };
 use moka::{policy::EvictionPolicy, sync::Cache};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::trust::{Trust, TrustError};
+use super::{
+    connector::Connector,
+    trust::{Trust, TrustError},
+};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long an idle connection is kept: shorter than by most servers, so that Usher rarely writes
 /// to one that is being closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -27,7 +29,7 @@ const SMALL_BODY_BYTES: usize = 64 << 10;
 /// A pool of connections that trust the same servers.
 #[derive(Clone)]
 pub struct Client {
-    pool: legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    pool: legacy::Client<HttpsConnector<Connector>, Full<Bytes>>,
     /// The name of its calls in traces.
     span: &'static str,
 }
@@ -46,6 +48,9 @@ pub enum NetError {
     /// The connection failed, and nothing was sent.
     #[error("cannot connect: {0}")]
     Connect(String),
+    /// The server's certificate is not one that the client trusts. Nothing was sent.
+    #[error("cannot connect: {0}")]
+    Untrusted(String),
     #[error("the connection broke: {0}")]
     Broken(String),
     #[error("the answer is larger than {0} bytes")]
@@ -67,10 +72,20 @@ impl Client {
         trust: Trust<'_>,
         server_name: Option<&str>,
     ) -> Result<Self, TrustError> {
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+        Self::over(Connector::direct(), span, trust, server_name)
+    }
+
+    /// A client for servers outside the cluster, which follows `HTTPS_PROXY` and `NO_PROXY`.
+    pub(crate) fn with_proxy(span: &'static str, trust: Trust<'_>) -> Result<Self, TrustError> {
+        Self::over(Connector::from_environment(), span, trust, None)
+    }
+
+    fn over(
+        tcp: Connector,
+        span: &'static str,
+        trust: Trust<'_>,
+        server_name: Option<&str>,
+    ) -> Result<Self, TrustError> {
         let mut tls = HttpsConnectorBuilder::new().with_tls_config(trust.config()?).https_or_http();
         if let Some(name) = server_name {
             let name = name.to_owned().try_into().map_err(|_| TrustError::Name(name.to_owned()))?;
@@ -104,7 +119,11 @@ impl Client {
         let _span = super::trace::calling(self.span, &mut request);
         let response = self.pool.request(request.map(Full::new)).await.map_err(|error| {
             let cause = root_cause(&error);
-            if error.is_connect() { NetError::Connect(cause) } else { NetError::Broken(cause) }
+            match error.is_connect() {
+                true if is_about_certificate(&error) => NetError::Untrusted(cause),
+                true => NetError::Connect(cause),
+                false => NetError::Broken(cause),
+            }
         })?;
         let (head, mut body) = response.into_parts();
         let mut held = HeldBody::default();
@@ -166,6 +185,13 @@ impl AsRef<[u8]> for HeldBody {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
+}
+
+fn is_about_certificate(error: &(dyn std::error::Error + 'static)) -> bool {
+    // An I/O error's `source` passes over the error that it wraps.
+    let wrapped = error.downcast_ref::<std::io::Error>().and_then(|it| it.get_ref());
+    matches!(error.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
+        || wrapped.map(|it| it as _).or(error.source()).is_some_and(is_about_certificate)
 }
 
 fn root_cause(error: &dyn std::error::Error) -> String {

@@ -1,6 +1,7 @@
 //! What any server needs: queues, threads, an HTTP client and traces. It knows nothing of Kubernetes.
 
 pub mod client;
+mod connector;
 mod context;
 mod digest;
 mod error;

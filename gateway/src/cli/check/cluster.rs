@@ -11,13 +11,12 @@ use usher_workers::{
     admission::workloads::workload_of,
     engine::{EngineConfig, PolicySource},
     policy::{Policy, Wording},
-    registry::Verifier,
 };
 
-use super::{Args, report::Report};
+use super::{Args, images, report::Report};
 use crate::{
     cli::{output::note, stored::Cluster},
-    host::{Services, access::AccessReviews},
+    host::{Services, access::AccessReviews, tenant_objects::TenantObjects},
     offline::{Explanation, Outcome},
     scan::{Scanned, Scanner, is_scanned},
 };
@@ -32,11 +31,12 @@ pub(super) async fn check(
     source: PolicySource,
     report: &mut Report,
 ) -> Result<()> {
-    let verifier = Verifier::new(None, |_| ());
+    let verifier = images::verifier(&source.policies, args.verify_images).await;
+    let tenant_objects = Some(TenantObjects::new(cluster.api.clone()));
     let namespaces = Some(cluster.namespaces.clone());
     let access_reviews = Some(AccessReviews::new(cluster.api.clone(), |_| ()));
     config.new_host =
-        Services { namespaces, access_reviews, ..Services::standalone(verifier) }.into_new_host();
+        Services { namespaces, access_reviews, tenant_objects, ..Services::standalone(verifier) }.into_new_host();
     let engine = &Arc::new(config.load(source));
     // Another enforcement point's part of a constraint is no gap, nor is what Kyverno would not scan.
     let is_left_out = |it: &&Arc<Policy>| !is_scanned(it) && it.wording == Wording::Usher;

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod files;
+mod images;
 mod input;
 mod report;
 mod text;
@@ -26,7 +27,7 @@ use super::{
     reports::Format,
     stored::Cluster,
 };
-use crate::{disk, store};
+use crate::{disk, host::{Services, tenant_objects::TenantObjects}, store};
 
 const REFUSED: u8 = 1;
 const SKIPPED: u8 = 3;
@@ -63,6 +64,9 @@ pub(super) struct Args {
     /// Exit 0, not 3, when a policy could not be evaluated offline
     #[arg(long, env = "USHER_ALLOW_SKIPPED", value_parser = FalseyValueParser::new())]
     allow_skipped: bool,
+    /// Verify images in their registries, with the policies' logins and your Docker login
+    #[arg(long, env = "USHER_VERIFY_IMAGES", value_parser = FalseyValueParser::new())]
+    verify_images: bool,
     /// The user that manifests are taken to come from
     #[arg(long = "as", env = "USHER_AS", value_name = "USER", default_value = "usher-check")]
     user: String,
@@ -123,7 +127,7 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
     let kyverno = args.kyverno.settings.options(args.cluster);
     let options =
         CompileOptions { handlers, namespace, gatekeeper, kyverno, ..CompileOptions::default() };
-    let config = EngineConfig {
+    let mut config = EngineConfig {
         built_in: built_in_policies(&options)?,
         ..EngineConfig::offline(exemptions)
     };
@@ -134,7 +138,14 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
         Some(cluster) if args.files.is_empty() => {
             cluster::check(args, cluster, config, source, &mut report).await?
         }
-        cluster => files::check(args, cluster.as_ref(), &config, source, &mut report).await?,
+        cluster => {
+            if args.verify_images {
+                let verifier = images::verifier(&source.policies, true).await;
+                let tenant_objects = cluster.as_ref().map(|it| TenantObjects::new(it.api.clone()));
+                config.new_host = Services { tenant_objects, ..Services::only_registries(verifier) }.into_new_host();
+            }
+            files::check(args, cluster.as_ref(), &config, source, &mut report).await?
+        }
     }
     let totals = report.finish()?;
     Ok(if totals.refused > 0 {

@@ -71,7 +71,7 @@ pub(super) async fn find(
     if !all.is_empty() {
         let surroundings = cluster.surroundings(&policies, "default").await?;
         let source = PolicySource::from(policies).and(surroundings);
-        let new_host = Services::standalone(Verifier::new(None, |_| ())).into_new_host();
+        let new_host = Services::standalone(Verifier::for_command(None)).into_new_host();
         let config = EngineConfig { new_host, ..EngineConfig::offline(exemptions.clone()) };
         let engine = &Arc::new(config.load(source));
         let scanner =

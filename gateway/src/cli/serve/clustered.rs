@@ -19,7 +19,7 @@ use crate::{
         tools::{Follower, Tool},
     },
     controllers::{self, Lifetimes, Settings, election::Election, registration::Endpoint},
-    host::{Services, access::AccessReviews, images, ledgers::Ledgers},
+    host::{Services, access::AccessReviews, images, ledgers::Ledgers, tenant_objects::TenantObjects},
     peers::{Dialler, Router},
     telemetry::Metrics,
     tls::Tls,
@@ -111,6 +111,7 @@ impl Joining {
             namespaces: Some(self.namespaces.clone()),
             access_reviews: Some(self.access_reviews.clone()),
             ledgers: (!self.installation.dev).then(|| self.ledgers.clone() as _),
+            tenant_objects: Some(TenantObjects::new(self.api.clone())),
             ..Services::standalone(images::verifier(Some(self.router.clone()), metrics))
         }
     }

@@ -18,7 +18,7 @@ use usher_workers::{
 use super::{Args, Parts, certificates, clustered::Joined};
 use crate::{
     cluster::members::Role,
-    controllers::prefetch,
+    controllers::{prefetch, trusted_roots},
     peers,
     server::{self, Server, admin::Admin},
     stack::{self, BlockingLimit},
@@ -49,7 +49,11 @@ pub(super) fn open(
     if joined.is_none() || args.cluster.dev {
         let policy_store = policy_store.clone();
         let verifier = verifier.clone();
-        tokio::spawn(async move { prefetch::run(&policy_store, &verifier, None).await });
+        let metrics = metrics.clone();
+        tokio::spawn(async move {
+            let refreshing = trusted_roots::run_alone(&policy_store, &verifier, &metrics);
+            tokio::join!(prefetch::run(&policy_store, &verifier, None), refreshing)
+        });
     }
     Admin {
         policy_store: policy_store.clone(),

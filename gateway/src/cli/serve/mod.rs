@@ -97,6 +97,7 @@ impl Parts {
         let compile_options = CompileOptions {
             handlers,
             namespace: namespace.cloned().unwrap_or_default(),
+            trusted_roots: installation.filter(|own| !own.dev).map(Installation::trusted_roots),
             fail_open: args.cluster.dev,
             kyverno: args.kyverno.settings.options(has_cluster),
             gatekeeper: args

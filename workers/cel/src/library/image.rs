@@ -33,7 +33,8 @@ fn parse<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> Result<Option<Reference>
 
 fn to_image<'a>(cx: &mut Context<'a>, args: &[Val<'a>]) -> ValResult<'a> {
     let parsed = parse(cx, args)?.ok_or_else(|| cx.error("{q} is not an image's name", args))?;
-    let (registry, repository) = cx.copy(&parsed.repository)?.split_once('/').unwrap_or_default();
+    let name = parsed.usual_repository().unwrap_or(parsed.repository);
+    let (registry, repository) = cx.copy(&name)?.split_once('/').unwrap_or_default();
     let (tag, digest) = match &parsed.version {
         Version::Tag(tag) => (cx.copy(tag)?, ""),
         Version::Digest(digest) => ("", cx.copy(digest)?),

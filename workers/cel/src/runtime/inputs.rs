@@ -18,10 +18,11 @@ pub enum InputName {
     Authorizer,
     Lookups,
     Exceptions,
+    Predicate,
 }
 
 impl InputName {
-    pub(crate) const ALL: [InputName; 9] = [
+    pub(crate) const ALL: [InputName; 10] = [
         InputName::Object,
         InputName::OldObject,
         InputName::Request,
@@ -31,6 +32,7 @@ impl InputName {
         InputName::Authorizer,
         InputName::Lookups,
         InputName::Exceptions,
+        InputName::Predicate,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -44,6 +46,7 @@ impl InputName {
             InputName::Authorizer => "authorizer",
             InputName::Lookups => "lookups",
             InputName::Exceptions => "exceptions",
+            InputName::Predicate => "predicate",
         }
     }
 
@@ -66,6 +69,8 @@ pub struct Inputs<'a> {
     pub node: Json<'a>,
     /// Kyverno's `exceptions`: a map with `allowedImages` and `allowedValues`, both lists of strings.
     pub exceptions: Json<'a>,
+    /// An attestation's predicate.
+    pub predicate: Json<'a>,
     /// The time that `now()` and `time.now()` give.
     pub now: SystemTime,
     /// The instancetypes for `kubevirt.vcpus`. Without them, it fails on a machine that names an
@@ -88,6 +93,7 @@ impl Default for Inputs<'_> {
             namespace_object: null,
             node: null,
             exceptions: null,
+            predicate: null,
             now: SystemTime::UNIX_EPOCH,
             instancetypes: None,
             cluster: None,
@@ -106,6 +112,7 @@ impl<'a> Inputs<'a> {
             InputName::NamespaceObject => self.namespace_object.0,
             InputName::Node => self.node.0,
             InputName::Exceptions => self.exceptions.0,
+            InputName::Predicate => self.predicate.0,
             // The compiler turns each use of these into a call.
             InputName::Authorizer | InputName::Lookups => &Val::Null,
         }

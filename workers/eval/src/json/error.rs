@@ -1,6 +1,6 @@
 //! Why a text was refused, in words that never repeat any of it.
 
-use super::{MAX_DEPTH, MAX_VALUES};
+use super::MAX_DEPTH;
 
 /// The reason why a text is not an acceptable JSON document, and the offset of the problem.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,8 +20,8 @@ pub(super) enum ErrorKind {
     NotJson,
     #[error("too deep: JSON nests more than {MAX_DEPTH} levels")]
     TooDeep,
-    #[error("too many values: JSON has more than {MAX_VALUES}")]
-    TooManyValues,
+    #[error("too many values: JSON has more than {0}")]
+    TooManyValues(usize),
 }
 
 impl JsonError {
@@ -31,7 +31,7 @@ impl JsonError {
 }
 
 /// Checks the limits on depth and on the number of values, without allocating.
-pub(super) fn check_limits(bytes: &[u8]) -> Result<(), JsonError> {
+pub(super) fn check_limits(bytes: &[u8], max_values: usize) -> Result<(), JsonError> {
     let mut depth = 0_usize;
     let mut values = 0_usize;
     let mut quoted = false;
@@ -52,8 +52,8 @@ pub(super) fn check_limits(bytes: &[u8]) -> Result<(), JsonError> {
         if depth > MAX_DEPTH {
             return Err(JsonError::new(ErrorKind::TooDeep, offset));
         }
-        if values > MAX_VALUES {
-            return Err(JsonError::new(ErrorKind::TooManyValues, offset));
+        if values > max_values {
+            return Err(JsonError::new(ErrorKind::TooManyValues(max_values), offset));
         }
     }
     Ok(())
@@ -61,11 +61,11 @@ pub(super) fn check_limits(bytes: &[u8]) -> Result<(), JsonError> {
 
 /// The error for a text that failed to parse. The fast parser tells little about a failure, so a
 /// slower parser reads the text again.
-pub(super) fn diagnose(bytes: &[u8], stopped_at: usize) -> JsonError {
+pub(super) fn diagnose(bytes: &[u8], stopped_at: usize, max_values: usize) -> JsonError {
     if bytes.trim_ascii().is_empty() {
         return JsonError::new(ErrorKind::Empty, 0);
     }
-    if let Err(limit) = check_limits(bytes) {
+    if let Err(limit) = check_limits(bytes, max_values) {
         return limit;
     }
     match serde_json::from_slice::<serde::de::IgnoredAny>(bytes) {

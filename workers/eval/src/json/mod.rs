@@ -68,15 +68,20 @@ impl Document {
     /// Parses `bytes` as the API server would: whole numbers that fit 64 signed bits are integers,
     /// and the last of two equal keys wins.
     pub fn parse(bytes: &[u8]) -> Result<Document, JsonError> {
+        Self::parse_within(bytes, MAX_VALUES)
+    }
+
+    /// Parses as [`Self::parse`] does, with another limit on the number of values.
+    pub fn parse_within(bytes: &[u8], max_values: usize) -> Result<Document, JsonError> {
         // Each value takes two bytes or more, so only a long text can have too many.
-        if bytes.len() >= 2 * MAX_VALUES {
-            error::check_limits(bytes)?;
+        if bytes.len() >= 2 * max_values {
+            error::check_limits(bytes, max_values)?;
         }
         let storage = Storage { text: bytes.to_vec(), ..Storage::default() };
         let parsed = OwnedValue::try_new(MutBorrow::new(storage), |storage| {
             tape::parse(storage.borrow_mut())
         });
-        let parsed = parsed.map_err(|offset| error::diagnose(bytes, offset))?;
+        let parsed = parsed.map_err(|offset| error::diagnose(bytes, offset, max_values))?;
         // Its values take a few times as much as its text.
         Ok(Document {
             parsed,

@@ -45,6 +45,14 @@ impl Reference {
         Some(Self { repository: format!("{host}/{library}{path}"), version })
     }
 
+    /// The repository under Docker Hub's usual name, if it is written with the rarer one. That is
+    /// left in `repository`, so that a pattern which names it keeps its meaning.
+    pub fn usual_repository(&self) -> Option<String> {
+        let path = self.repository.strip_prefix("registry.hub.docker.com/")?;
+        let library = if path.contains('/') { "" } else { "library/" };
+        Some(format!("docker.io/{library}{path}"))
+    }
+
     pub fn at(&self, digest: String) -> Self {
         Self { repository: self.repository.clone(), version: Version::Digest(digest) }
     }

@@ -1,13 +1,14 @@
 //! One review's images. Mutation only resolves tags; validation verifies digests.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 use usher_cel::json::Document;
 use usher_proto::{images::Unmatched, policy::Reason};
 
-use super::Images;
+use super::pod_secrets::PodSecrets;
 use crate::{
     admission::{Finding, Origin, Review},
     kubernetes::{
@@ -16,7 +17,7 @@ use crate::{
         mutation::{Revision, json_patch, revise},
     },
     policy::{evaluator::Output, input::AsyncInput},
-    registry::ImageAnswer,
+    registry::{DENIED, ImageAnswer, ImageQuery, ImageRules},
     runtime::{Context, Interrupted, TransientError},
 };
 
@@ -35,8 +36,17 @@ const SEPARATOR: &str = ": ";
 
 /// One policy's look at one review.
 pub(super) struct Check<'a> {
-    pub(super) images: &'a Images,
+    pub(super) rules: &'a Arc<ImageRules>,
     pub(super) input: &'a AsyncInput,
+    /// They are read when the first image needs them.
+    pub(super) pod_secrets: OnceCell<PodSecrets>,
+}
+
+/// A tag's digest, or a digest that is verified.
+struct Resolved {
+    digest: String,
+    /// Whether the registry has not answered, so that the tag may have moved since.
+    is_stale: bool,
 }
 
 /// An image that is named by a tag, and where it stands in a Pod.
@@ -53,7 +63,7 @@ impl Check<'_> {
         if !self.is_pod() || self.input.host.image_verifier().is_err() {
             return Ok(output);
         }
-        let rules = self.images.rules.clone();
+        let rules = self.rules.clone();
         let find = move |review: &Review, context: &Context<'_>| {
             let tagged =
                 uses_of(review, context)?.into_iter().filter_map(|used| {
@@ -64,15 +74,18 @@ impl Check<'_> {
             Ok(Vec::from_iter(tagged.take(MAX_IMAGES)))
         };
         let tagged = self.input.compute(find).await?;
-        let resolving =
-            Vec::from_iter(tagged.iter().map(|it| self.ask(&it.name, it.image.clone())));
+        let queries = tagged.iter().filter_map(|it| Some((it, self.query(it.image.clone())?)));
+        let resolving = queries.map(|(it, query)| async move { (it, self.ask(&it.name, query).await) });
+        let resolving = Vec::from_iter(resolving);
         let mut operations = Vec::new();
-        for (Tagged { name, pointer, .. }, resolved) in tagged.iter().zip(join_all(resolving).await)
-        {
+        for (Tagged { name, pointer, .. }, resolved) in join_all(resolving).await {
             match resolved {
-                Ok(digest) => operations.push(
-                    json!({"op": "replace", "path": pointer, "value": format!("{name}@{digest}")}),
-                ),
+                Ok(Resolved { digest, is_stale }) => {
+                    operations.push(json!({"op": "replace", "path": pointer, "value": format!("{name}@{digest}")}));
+                    output.findings.extend(is_stale.then(|| Finding::Warning(format!(
+                        "{name} is pinned to the digest that it last had, since its registry has not answered"
+                    ))));
+                }
                 Err(finding) => self.report(Err(finding), &mut output),
             }
         }
@@ -112,25 +125,26 @@ impl Check<'_> {
     async fn verify(&self, name: &str) -> Result<&'static str, Finding> {
         let image =
             Reference::parse(name).ok_or_else(|| violation(name, "is not a valid image name"))?;
-        match (self.images.rules.covers(&image), self.images.unmatched) {
-            (false, Unmatched::Allow) => return Ok("unmatched"),
-            (false, Unmatched::Deny) => {
+        let query = match self.rules.rule_for(&image) {
+            None if self.rules.unmatched == Unmatched::Deny => {
                 return Err(violation(name, "is not from an allowed repository"));
             }
-            (true, _) if matches!(image.version, Version::Digest(_)) => {
-                return self.ask(name, image).await.map(|_| "verified");
-            }
-            (true, _) => {}
+            Some(rule) if rule.needs_evidence() => self.rules.query_under(rule, self.input.host.objects(), image),
+            _ => return Ok("unmatched"),
+        };
+        if matches!(query.image.version, Version::Digest(_)) {
+            return self.ask(name, query).await.map(|_| "verified");
         }
         // A webhook after ours can add an image, or our own mutation may have failed open.
         let unpinned = "has no digest, so what runs might not be what was verified";
-        let must_be_pinned = self.images.rules.pins
+        let must_be_pinned = self.rules.pins
             && self.is_pod()
             && matches!(self.input.options.origin, Origin::Webhook(_));
         if must_be_pinned && self.input.policy.enforcement.fails_closed() {
             return Err(violation(name, unpinned));
         }
-        self.ask(name, image.at(self.ask(name, image.clone()).await?)).await?;
+        let Resolved { digest, .. } = self.ask(name, query.clone()).await?;
+        self.ask(name, query.at(digest)).await?;
         if must_be_pinned {
             Err(Finding::RetryAfter { message: format!("{name} {unpinned}"), seconds: 1 })
         } else {
@@ -138,22 +152,40 @@ impl Check<'_> {
         }
     }
 
-    /// A tag's digest, or a digest that is verified.
-    async fn ask(&self, name: &str, image: Reference) -> Result<String, Finding> {
+    fn query(&self, image: Reference) -> Option<ImageQuery> {
+        self.rules.query(self.input.host.objects(), image)
+    }
+
+    async fn ask(&self, name: &str, mut query: ImageQuery) -> Result<Resolved, Finding> {
         let host = &self.input.host;
         let verifier = host.image_verifier().map_err(|error| {
             error.finding(format!("the signature of {name} is in its registry"))
         })?;
-        let query = self.images.query(host.objects(), image);
+        if self.rules.uses_pod_secrets {
+            let secrets = Box::pin(self.pod_secrets.get_or_init(|| PodSecrets::read(self.input))).await;
+            query.pod_logins = secrets.logins_for(&query);
+        }
         let about_image = |cause| format!("{name}{SEPARATOR}{cause}");
         match verifier.ask(query, self.input.deadline() - EARLY).await {
-            Ok(ImageAnswer::Digest(digest)) => Ok(digest),
+            Ok(ImageAnswer::Digest(digest)) => Ok(Resolved { digest, is_stale: false }),
+            Ok(ImageAnswer::LastDigest(digest)) => Ok(Resolved { digest, is_stale: true }),
             Ok(ImageAnswer::Metadata(_)) => Err(TransientError::Panicked.into()),
-            Ok(ImageAnswer::Refused(cause)) => Err(violation(name, &cause)),
+            Ok(ImageAnswer::Refused(cause)) => Err(self.refusal(name, &cause)),
             Err(TransientError::Pending { cause, seconds }) => {
                 Err(TransientError::Pending { cause: about_image(cause), seconds }.into())
             }
             Err(error) => Err(TransientError::Unavailable(about_image(error.to_string())).into()),
+        }
+    }
+
+    /// A registry's denial may be for want of a Secret that could not be read.
+    fn refusal(&self, name: &str, cause: &str) -> Finding {
+        match self.pod_secrets.get().filter(|_| cause.starts_with(DENIED)) {
+            Some(PodSecrets { failure: Some(error), .. }) => {
+                TransientError::Unavailable(format!("{name}{SEPARATOR}{error}")).into()
+            }
+            Some(PodSecrets { mistake: Some(mistake), .. }) => violation(name, &format!("{DENIED}; {mistake}")),
+            _ => violation(name, cause),
         }
     }
 

@@ -1,13 +1,16 @@
 //! The `images` body: images must be signed, and Pods are pinned to what was verified.
 
 mod admit;
+mod pod_secrets;
+mod predicates;
 mod resource_rules;
 
 use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
+use tokio::sync::OnceCell;
 use usher_proto::{
-    images::{ImagesSpec, Unmatched},
+    images::ImagesSpec,
     policy::{Action, PolicySpec, ReinvocationPolicy},
 };
 
@@ -21,13 +24,13 @@ use crate::{
         image::Reference,
         resources::ResourceType,
     },
-    objects::Objects,
+    objects::ObjectQuery,
     policy::{
-        Policy,
+        Needs, Policy,
         evaluator::{Describe, EvaluateAsync, Evaluator, Output},
         input::AsyncInput,
     },
-    registry::{ImageQuery, ImageRules},
+    registry::{ImageRules, OwnObjects},
     runtime::TransientError,
 };
 
@@ -44,7 +47,6 @@ pub(crate) const BODY: Body = Body {
 /// The evaluator of an `images` policy, in both phases.
 pub struct Images {
     pub rules: Arc<ImageRules>,
-    unmatched: Unmatched,
     /// The repositories whose tags are verified ahead of need.
     pub prefetch: Vec<Reference>,
     pub prefetch_interval: Duration,
@@ -58,8 +60,9 @@ fn compile(
     let Some(images) = &spec.images else { return Ok(()) };
     let at = FieldPath::spec().field("images");
     let pins = policy.enforcement.has_action(Action::Deny) && images.pin_digest != Some(false);
-    let rules = ImageRules::compile(images, policy.version(), pins, &options.namespace, &at)?;
-    policy.needs.required.extend_from_slice(rules.pull_secrets());
+    let own = OwnObjects { namespace: &options.namespace, trusted_roots: options.trusted_roots.as_deref() };
+    let rules = Arc::new(ImageRules::compile(images, policy.version(), pins, own, predicates::compile)?);
+    add_needs(&rules, &mut policy.needs);
     let evaluator = Evaluator::Async(Arc::new(Images::new(images, rules, &at.field("prefetch"))?));
     policy.mutate = pins.then(|| evaluator.clone());
     policy.validate = Some(evaluator);
@@ -73,19 +76,23 @@ fn compile(
     Ok(())
 }
 
+fn add_needs(rules: &Arc<ImageRules>, needs: &mut Needs) {
+    needs.required.extend(rules.named_objects().cloned());
+    needs.optional.extend(rules.tuf_repositories().find_map(|it| it.shared_in.clone()));
+    if rules.uses_pod_secrets {
+        needs.on_demand.extend(["Secret", "ServiceAccount"].map(|kind| ObjectQuery::all("v1", kind)));
+    }
+    needs.images = Some(rules.clone());
+}
+
 impl Images {
     /// The evaluator of a policy, if it has this body.
     pub fn of(policy: &Policy) -> Option<&Self> {
         policy.evaluator_of_type()
     }
 
-    /// The query about an image under this policy's rules.
-    pub fn query(&self, objects: &Objects, image: Reference) -> ImageQuery {
-        ImageQuery { rules: self.rules.clone(), objects: objects.clone(), image }
-    }
-
     /// Compiles what a policy wants prefetched. `at` is the path of the spec's `prefetch`.
-    fn new(spec: &ImagesSpec, rules: ImageRules, at: &FieldPath) -> Result<Self, FieldError> {
+    fn new(spec: &ImagesSpec, rules: Arc<ImageRules>, at: &FieldPath) -> Result<Self, FieldError> {
         let interval = spec.prefetch.as_ref().and_then(|prefetch| prefetch.interval);
         let prefetch_interval = interval.map_or(PREFETCH_INTERVAL, |interval| interval.0);
         at.field("interval").require(
@@ -96,10 +103,10 @@ impl Images {
         let prefetch = names.enumerate().map(|(index, name)| {
             let at = at.field("repositories").item(index);
             let repository = Reference::parse(name).filter(|repository| rules.covers(repository));
-            repository.ok_or_else(|| at.error("is not a repository that the patterns match"))
+            repository.ok_or_else(|| at.error("is not a repository whose images the policy verifies"))
         });
         let prefetch = prefetch.collect::<Result<_, _>>()?;
-        Ok(Self { rules: Arc::new(rules), unmatched: spec.unmatched, prefetch, prefetch_interval })
+        Ok(Self { rules, prefetch, prefetch_interval })
     }
 }
 
@@ -114,7 +121,7 @@ impl EvaluateAsync for Images {
         &'a self,
         input: &'a AsyncInput,
     ) -> BoxFuture<'a, Result<Output, TransientError>> {
-        let check = Check { images: self, input };
+        let check = Check { rules: &self.rules, input, pod_secrets: OnceCell::new() };
         Box::pin(async move {
             match input.options.phase {
                 Phase::Mutate => check.pin().await,

@@ -33,7 +33,7 @@ pub(super) enum AttemptError {
 impl AttemptError {
     /// Whether the webhook may have received the review.
     pub(super) fn was_sent(&self) -> bool {
-        !matches!(self, Self::Request(_) | Self::Net(NetError::Connect(_)))
+        !matches!(self, Self::Request(_) | Self::Net(NetError::Connect(_) | NetError::Untrusted(_)))
     }
 }
 

@@ -194,7 +194,7 @@ fn needs(expressions: &[&Expression], options: &CompileOptions) -> Needs {
     });
     Needs {
         namespace: programs().any(|program| program.reads(InputName::NamespaceObject)),
-        required: rules.iter().flat_map(|rules| rules.pull_secrets()).cloned().collect(),
+        required: rules.iter().flat_map(|rules| rules.named_objects()).cloned().collect(),
         resources: reads.into_iter().map(ResourceIndex::new).collect(),
         image_metadata: rules,
         ..Needs::default()
