@@ -15,7 +15,7 @@ pub enum SignerError {
     InvalidSubjectRegex(String),
     #[error("the trusted root is invalid: {0}")]
     InvalidTrustedRoot(String),
-    #[error("the trusted root needs certificateAuthorities, tlogs and ctlogs")]
+    #[error("the trusted root needs certificateAuthorities and tlogs")]
     IncompleteTrustedRoot,
     /// A trusted root that parses, but that Sigstore's verifier refuses.
     #[error("{0}")]
@@ -25,6 +25,13 @@ pub enum SignerError {
     /// A root certificate that does not parse. Positions start at 1.
     #[error("certificate {position} is malformed")]
     MalformedCertificate { position: usize },
+    /// A mistake in the Notation roots that `store` names.
+    #[error("{store}: {reason}")]
+    InvalidStore { store: &'static str, reason: Box<SignerError> },
+    #[error("certificates or signing authorities are required")]
+    NoRoots,
+    #[error("a timestamp can be required only with timestamp authorities")]
+    NoTimestampAuthorities,
     #[error(r#"identities must not be empty; "*" trusts any"#)]
     NoIdentities,
     #[error(r#""*" must be the only identity"#)]

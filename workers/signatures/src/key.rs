@@ -1,5 +1,6 @@
 //! Public keys, and the algorithms that each tool uses with them.
 
+use aws_lc_rs::digest;
 use aws_lc_rs::signature::{
     self as alg, ParsedPublicKey, UnparsedPublicKey, VerificationAlgorithm,
 };
@@ -20,6 +21,25 @@ pub(crate) struct PublicKey {
     bytes: Vec<u8>,
     /// The whole SubjectPublicKeyInfo.
     info: Vec<u8>,
+}
+
+/// A hash function that a timestamp authority may use.
+#[derive(Clone, Copy)]
+pub(crate) enum Hash {
+    Sha256,
+    Sha384,
+    Sha512,
+}
+
+impl Hash {
+    pub(crate) fn of(self, bytes: &[u8]) -> digest::Digest {
+        let algorithm = match self {
+            Self::Sha256 => &digest::SHA256,
+            Self::Sha384 => &digest::SHA384,
+            Self::Sha512 => &digest::SHA512,
+        };
+        digest::digest(algorithm, bytes)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -84,18 +104,23 @@ impl PublicKey {
     }
 
     /// The algorithms that cosign may use with this key. With the larger curves, the hash depends
-    /// on cosign's version and on the form.
+    /// on cosign's version and on the form. With RSA, it is the signer's choice.
     fn cosign_algorithms(&self) -> Vec<Algorithm> {
         match self.kind {
             Kind::P256 => vec![&alg::ECDSA_P256_SHA256_ASN1],
             Kind::P384 => vec![&alg::ECDSA_P384_SHA384_ASN1, &alg::ECDSA_P384_SHA256_ASN1],
             Kind::P521 => vec![&alg::ECDSA_P521_SHA512_ASN1, &alg::ECDSA_P521_SHA256_ASN1],
-            Kind::Rsa { .. } => vec![&alg::RSA_PKCS1_2048_8192_SHA256],
+            Kind::Rsa { .. } => vec![
+                &alg::RSA_PKCS1_2048_8192_SHA256,
+                &alg::RSA_PKCS1_2048_8192_SHA384,
+                &alg::RSA_PKCS1_2048_8192_SHA512,
+            ],
             Kind::Ed25519 => vec![&alg::ED25519],
         }
     }
 
-    /// The one JWS algorithm that Notation allows this key, so the envelope cannot choose another.
+    /// The one algorithm that Notation allows this key, so the envelope cannot choose another,
+    /// and its name in JWS.
     pub(crate) fn notation_algorithm(&self) -> Option<(&'static str, Algorithm)> {
         Some(match self.kind {
             Kind::P256 => ("ES256", &alg::ECDSA_P256_SHA256_FIXED),
@@ -106,6 +131,32 @@ impl PublicKey {
             Kind::Rsa { bits: 4096 } => ("PS512", &alg::RSA_PSS_2048_8192_SHA512),
             Kind::Rsa { .. } | Kind::Ed25519 => return None,
         })
+    }
+
+    /// Whether `signature` is this key's ECDSA or RSA signature of `message`, made with `hash`.
+    pub(crate) fn verifies_with(&self, hash: Hash, message: &[u8], signature: &[u8]) -> bool {
+        let algorithms: Vec<Algorithm> = match (self.kind, hash) {
+            (Kind::P256, Hash::Sha256) => vec![&alg::ECDSA_P256_SHA256_ASN1],
+            (Kind::P256, Hash::Sha384) => vec![&alg::ECDSA_P256_SHA384_ASN1],
+            (Kind::P256, Hash::Sha512) => vec![&alg::ECDSA_P256_SHA512_ASN1],
+            (Kind::P384, Hash::Sha256) => vec![&alg::ECDSA_P384_SHA256_ASN1],
+            (Kind::P384, Hash::Sha384) => vec![&alg::ECDSA_P384_SHA384_ASN1],
+            (Kind::P384, Hash::Sha512) => vec![&alg::ECDSA_P384_SHA512_ASN1],
+            (Kind::P521, Hash::Sha256) => vec![&alg::ECDSA_P521_SHA256_ASN1],
+            (Kind::P521, Hash::Sha384) => vec![&alg::ECDSA_P521_SHA384_ASN1],
+            (Kind::P521, Hash::Sha512) => vec![&alg::ECDSA_P521_SHA512_ASN1],
+            (Kind::Rsa { .. }, Hash::Sha256) => {
+                vec![&alg::RSA_PKCS1_2048_8192_SHA256, &alg::RSA_PSS_2048_8192_SHA256]
+            }
+            (Kind::Rsa { .. }, Hash::Sha384) => {
+                vec![&alg::RSA_PKCS1_2048_8192_SHA384, &alg::RSA_PSS_2048_8192_SHA384]
+            }
+            (Kind::Rsa { .. }, Hash::Sha512) => {
+                vec![&alg::RSA_PKCS1_2048_8192_SHA512, &alg::RSA_PSS_2048_8192_SHA512]
+            }
+            (Kind::Ed25519, _) => vec![],
+        };
+        algorithms.into_iter().any(|it| self.verifies(it, message, signature))
     }
 
     pub(crate) fn verifies(&self, algorithm: Algorithm, message: &[u8], signature: &[u8]) -> bool {

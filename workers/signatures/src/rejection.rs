@@ -7,6 +7,8 @@
 pub enum Rejection {
     #[error("signed with a tool that the policy does not trust")]
     OtherTool,
+    #[error("has a signature, which is not an attestation")]
+    NotAttestation,
     #[error("has an attestation, which is not a signature")]
     Attestation,
     #[error("the signature is malformed: {0}")]
@@ -21,14 +23,30 @@ pub enum Rejection {
     WrongKey,
     #[error("the signing certificate does not chain to a trusted root")]
     UntrustedCertificate,
+    #[error("signed by a signing authority, and the policy trusts none")]
+    NoSigningAuthority,
+    #[error("{0} is not in the trusted root, which may be out of date")]
+    NotInRoot(Authority),
     #[error("{0} are not supported")]
     Unsupported(Unsupported),
     #[error("the signature has no valid transparency-log entry or timestamp")]
     Unlogged,
+    #[error("the transparency-log entry is for another signature")]
+    OtherLogEntry,
+    #[error("the signing certificate has no signed certificate timestamp (SCT)")]
+    NoSct,
+    #[error("logged or timestamped after the signing certificate had expired")]
+    LoggedAfterExpiry,
+    #[error("logged or timestamped before the signing certificate was valid")]
+    LoggedBeforeValidity,
     #[error("signed by an identity from another issuer")]
     WrongIssuer,
     #[error("signed by another identity")]
     WrongIdentity,
+    #[error(
+        "signed by another identity: subjectRegex matches a part of the subject, but must match all of it"
+    )]
+    PartlyMatchedIdentity,
     #[error("signed for another image")]
     OtherImage,
     #[error("a certificate is not fit for signing: {0}")]
@@ -38,11 +56,30 @@ pub enum Rejection {
     #[error("a certificate of the signer has expired")]
     CertificateExpired,
     #[error(
-        "a certificate of the signer has expired, and timestamp countersignatures are not supported"
+        "a certificate of the signer has expired, and the policy trusts no timestamp authority"
     )]
     CertificateExpiredWithTimestamp,
+    #[error("the signature has no timestamp countersignature, which the policy requires")]
+    NoTimestamp,
+    #[error("the timestamp countersignature does not count: {0}")]
+    BadTimestamp(&'static str),
+    #[error("signed at a time when a certificate of the signer was not valid")]
+    SignedOutsideValidity,
     #[error("the signature has expired")]
     Expired,
+}
+
+/// A Sigstore service that a keyless signature relies on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, thiserror::Error)]
+pub enum Authority {
+    #[error("the signature's transparency log")]
+    TransparencyLog,
+    #[error("the signature's timestamp authority")]
+    Timestamp,
+    #[error("the authority that issued the signing certificate")]
+    Certificate,
+    #[error("the key that signed the certificate's SCT")]
+    CertificateLog,
 }
 
 /// A kind of signature that is recognised but cannot be checked.
@@ -52,14 +89,8 @@ pub enum Unsupported {
     BundleVersion,
     #[error("Sigstore bundles without a DSSE envelope")]
     MessageSignature,
-    #[error("keyless signatures in cosign's legacy form")]
-    LegacyKeyless,
-    #[error("keyless signatures of digests other than SHA-256")]
-    KeylessDigest,
-    #[error("Notation COSE signatures")]
-    Cose,
-    #[error("Notation signing-authority signatures")]
-    SigningAuthority,
+    #[error("transparency-log entries of this kind")]
+    LogEntryKind,
     #[error("Notation signatures that need a plugin or have unknown critical headers")]
     CriticalHeader,
 }

@@ -1,127 +1,138 @@
-//! The chain from a signing certificate to a trusted root, and Notation's rules for that chain.
+//! The chain from a certificate to a trusted root. As the Notary Project requires, no extensions
+//! are evaluated but those in `usage`.
 
-use std::time::Duration;
+use std::collections::VecDeque;
 
 use jiff::Timestamp;
-use rustls_pki_types::{CertificateDer, UnixTime};
-use webpki::{EndEntityCert, KeyUsage};
+use rustls_pki_types::CertificateDer;
 use x509_parser::prelude::{FromDer, X509Certificate};
 
-use crate::Rejection::{self, UnfitCertificate, UntrustedCertificate};
+use super::der::{Reader, SEQUENCE};
+use super::usage::{self, Purpose};
+use crate::Rejection::{self, UntrustedCertificate};
 
-/// id-kp-codeSigning, 1.3.6.1.5.5.7.3.3.
-const CODE_SIGNING: &[u8] = &[0x2b, 6, 1, 5, 5, 7, 3, 3];
-const MALFORMED: Rejection = Rejection::Malformed("bad certificate");
-const NOT_FOR_CODE: Rejection =
-    UnfitCertificate("its extended key usage is not for code signing alone");
-const IS_CA: Rejection = UnfitCertificate("the signer's is a CA certificate");
+pub(super) const BAD_CERTIFICATE: Rejection = Rejection::Malformed("bad certificate");
+/// How many certificates an envelope or a timestamp may carry. Each pair may cost a signature check.
+pub(super) const MAX_CERTIFICATES: usize = 8;
+
+/// A span of time that includes both its ends.
+#[derive(Clone, Copy)]
+pub(super) struct Period {
+    pub(super) start: Timestamp,
+    pub(super) end: Timestamp,
+}
+
+impl Period {
+    /// The period in which `certificate` is valid.
+    pub(super) fn of(certificate: &X509Certificate<'_>) -> Self {
+        // "No end" is written as the last second of 9999, which is past what a Timestamp holds.
+        let time = |second| Timestamp::from_second(second).unwrap_or(Timestamp::MAX);
+        let validity = certificate.validity();
+        Self {
+            start: time(validity.not_before.timestamp()),
+            end: time(validity.not_after.timestamp()),
+        }
+    }
+
+    pub(super) fn contains(self, time: Timestamp) -> bool {
+        (self.start..=self.end).contains(&time)
+    }
+
+    fn overlap(self, other: Self) -> Self {
+        Self { start: self.start.max(other.start), end: self.end.min(other.end) }
+    }
+}
 
 /// A trusted chain, and the period in which all of it is valid.
 pub(super) struct Chain<'a> {
     pub(super) leaf: X509Certificate<'a>,
-    pub(super) not_before: Timestamp,
-    pub(super) not_after: Timestamp,
+    pub(super) validity: Period,
 }
 
 pub(super) fn parse(der: &[u8]) -> Result<X509Certificate<'_>, Rejection> {
     match X509Certificate::from_der(der) {
         Ok(([], certificate)) => Ok(certificate),
-        _ => Err(MALFORMED),
+        _ => Err(BAD_CERTIFICATE),
     }
 }
 
 impl<'a> Chain<'a> {
-    /// Verifies the chain from the leaf to a trusted certificate. An envelope carries its whole
-    /// chain, leaf first, so a certificate of `presented` must be in `roots`.
-    pub(super) fn anchor(
+    /// Verifies a signer's chain. An envelope carries its whole chain, leaf first, so a certificate
+    /// of `presented` must be in `roots`.
+    pub(super) fn of_signer(
         presented: &'a [CertificateDer<'a>],
         roots: &[CertificateDer<'_>],
     ) -> Result<Self, Rejection> {
         let trusted = presented.iter().position(|it| roots.contains(it));
-        let Some([leaf_der, issuers @ ..]) = trusted.and_then(|end| presented.get(..=end)) else {
+        let Some([leaf, issuers @ ..]) = trusted.and_then(|end| presented.get(..=end)) else {
             return Err(UntrustedCertificate);
         };
-        let leaf = parse(leaf_der)?;
-        let authorities = issuers.iter().map(|der| parse(der)).collect::<Result<Vec<_>, _>>()?;
-        let mut start = 0;
-        let mut end = i64::MAX;
-        for validity in authorities.iter().chain([&leaf]).map(|it| it.validity()) {
-            start = start.max(validity.not_before.timestamp());
-            end = end.min(validity.not_after.timestamp());
-        }
+        let issuers = issuers.iter().map(|der| parse(der)).collect::<Result<Vec<_>, _>>()?;
+        Self::build(parse(leaf)?, &issuers, roots, Purpose::CodeSigning)
+    }
 
-        // Parsing also refuses critical extensions that nothing here would honour.
-        let end_entity = EndEntityCert::try_from(leaf_der).map_err(|_| MALFORMED)?;
-        if let [intermediates @ .., root] = issuers {
-            let anchors = [webpki::anchor_from_trusted_cert(root).map_err(|_| MALFORMED)?];
-            // Verified as of its start, so that "expired" is said only of a genuine chain.
-            let time = UnixTime::since_unix_epoch(Duration::from_secs(start.unsigned_abs()));
-            let usage = KeyUsage::required_if_present(CODE_SIGNING);
-            let algorithms = webpki::ALL_VERIFICATION_ALGS;
-            match end_entity.verify_for_usage(
-                algorithms,
-                &anchors,
-                intermediates,
-                time,
-                usage,
-                None,
-                None,
-            ) {
-                Ok(_) => {}
-                Err(webpki::Error::RequiredEkuNotFoundContext(_)) => return Err(NOT_FOR_CODE),
-                Err(webpki::Error::CaUsedAsEndEntity) => return Err(IS_CA),
-                Err(_) => return Err(UntrustedCertificate),
-            }
+    /// Verifies a chain from `leaf`, through any of `candidates`, to one of them that is in `roots`.
+    pub(super) fn build(
+        leaf: X509Certificate<'a>,
+        candidates: &[X509Certificate<'_>],
+        roots: &[CertificateDer<'_>],
+        purpose: Purpose,
+    ) -> Result<Self, Rejection> {
+        let issuers = find_issuers(&leaf, candidates, roots).ok_or(UntrustedCertificate)?;
+        for (authorities_below, issuer) in issuers.iter().enumerate() {
+            usage::check_issuer(issuer, authorities_below, purpose)?;
         }
-        for (below, authority) in authorities.iter().enumerate() {
-            check_authority(authority, below)?;
-        }
-        check_leaf(&leaf)?;
-
-        // "No end" is written as the last second of 9999, which is past what a Timestamp holds.
-        let time = |second| Timestamp::from_second(second).unwrap_or(Timestamp::MAX);
-        Ok(Self { leaf, not_before: time(start), not_after: time(end.max(0)) })
+        usage::check_leaf(&leaf, purpose)?;
+        let validity = issuers.into_iter().map(Period::of).fold(Period::of(&leaf), Period::overlap);
+        Ok(Self { leaf, validity })
     }
 }
 
-/// Checks that a certificate may issue others. webpki reads neither key usage nor a root's
-/// constraints, so without this check a trusted self-signed leaf could issue certificates in any
-/// name.
-fn check_authority(
-    certificate: &X509Certificate<'_>,
-    authorities_below: usize,
-) -> Result<(), Rejection> {
-    let constraints = certificate.basic_constraints().map_err(|_| MALFORMED)?;
-    let usage = certificate.key_usage().map_err(|_| MALFORMED)?;
-    let may_issue = constraints.is_some_and(|it| {
-        let depth = it.value.path_len_constraint;
-        it.value.ca && depth.is_none_or(|most| authorities_below <= most as usize)
-    });
-    if !may_issue {
-        return Err(UnfitCertificate("an issuer is not a CA, or its path length is exceeded"));
-    }
-    if !usage.is_some_and(|it| it.critical && it.value.key_cert_sign()) {
-        return Err(UnfitCertificate("an issuer needs a critical key usage with keyCertSign"));
-    }
-    Ok(())
-}
-
-/// Checks that a certificate is for signing code, and for nothing else.
-fn check_leaf(leaf: &X509Certificate<'_>) -> Result<(), Rejection> {
-    if leaf.basic_constraints().map_err(|_| MALFORMED)?.is_some_and(|it| it.value.ca) {
-        return Err(IS_CA);
-    }
-    // Bit 0 is digitalSignature, and bit 1, contentCommitment, is the only other one allowed.
-    let usage = leaf.key_usage().map_err(|_| MALFORMED)?;
-    if !usage.is_some_and(|it| it.critical && it.value.flags & !0b10 == 0b01) {
-        return Err(UnfitCertificate("its key usage must be critical and for signatures alone"));
-    }
-    if let Some(extension) = leaf.extended_key_usage().map_err(|_| MALFORMED)? {
-        let it = extension.value;
-        let other = it.any || it.server_auth || it.client_auth || it.email_protection;
-        if !it.code_signing || other || it.time_stamping || it.ocsp_signing {
-            return Err(NOT_FOR_CODE);
+/// The shortest list of `candidates` in which the first has signed `leaf`, each other has signed the
+/// one before, and the last is in `roots`. It is empty if `leaf` itself is in `roots`.
+fn find_issuers<'c, 'd>(
+    leaf: &X509Certificate<'_>,
+    candidates: &'c [X509Certificate<'d>],
+    roots: &[CertificateDer<'_>],
+) -> Option<Vec<&'c X509Certificate<'d>>> {
+    let mut unused: Vec<_> = candidates.iter().collect();
+    let mut paths = VecDeque::from([Vec::new()]);
+    while let Some(path) = paths.pop_front() {
+        let last = path.last().copied().unwrap_or(leaf);
+        if roots.iter().any(|root| root.as_ref() == last.as_raw()) {
+            return Some(path);
+        }
+        // Each candidate is used once, so certificates that sign each other cannot make a loop.
+        for issuer in unused.extract_if(.., |candidate| has_signed(candidate, last)) {
+            paths.push_back([path.as_slice(), &[issuer]].concat());
         }
     }
-    Ok(())
+    None
+}
+
+fn has_signed(issuer: &X509Certificate<'_>, certificate: &X509Certificate<'_>) -> bool {
+    if issuer.subject().as_raw() != certificate.issuer().as_raw() {
+        return false;
+    }
+    let key = issuer.public_key();
+    let key_algorithm = algorithm_at(key.raw, 0);
+    let signature_algorithm = algorithm_at(certificate.as_raw(), 1);
+    let signed = certificate.tbs_certificate.as_ref();
+    // Only webpki's table of algorithms is used. Its rules for chains are those of TLS.
+    (webpki::ALL_VERIFICATION_ALGS.iter())
+        .filter(|it| key_algorithm == Some(it.public_key_alg_id().as_ref()))
+        .filter(|it| signature_algorithm == Some(it.signature_alg_id().as_ref()))
+        .any(|it| {
+            it.verify_signature(
+                &key.subject_public_key.data,
+                signed,
+                &certificate.signature_value.data,
+            )
+            .is_ok()
+        })
+}
+
+/// The content of the AlgorithmIdentifier at `position` in a SEQUENCE.
+fn algorithm_at(der: &[u8], position: usize) -> Option<&[u8]> {
+    Some(Reader::new(der).enter(SEQUENCE)?.nth(position)?.content)
 }

@@ -1,50 +1,27 @@
-//! The JWS envelope: its headers, and its integrity under the certificate it carries.
+//! An envelope of either format, and its integrity under the certificate that it carries.
 
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
 use rustls_pki_types::CertificateDer;
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::chain;
+use super::chain::{self, MAX_CERTIFICATES};
+use super::headers::{Headers, Scheme};
+use super::{cose, jws};
 use crate::key::PublicKey;
-use crate::{Evidence, Rejection, Unsupported};
+use crate::{Evidence, Rejection};
 
-const PAYLOAD_TYPE: &str = "application/vnd.cncf.notary.payload.v1+json";
-const SCHEME: &str = "io.cncf.notary.signingScheme";
-const EXPIRY: &str = "io.cncf.notary.expiry";
-const MAX_CERTIFICATES: usize = 8;
-const NOT_JWS: Rejection = Rejection::Malformed("not a JWS envelope");
+const UNFIT_ALGORITHM: Rejection =
+    Rejection::Malformed("the algorithm does not fit the certificate's key");
 
-#[derive(Deserialize)]
-struct Jws {
-    protected: String,
-    payload: String,
-    signature: String,
-    header: Unprotected,
-}
-
-#[derive(Deserialize)]
-struct Unprotected {
-    x5c: Vec<String>,
-    #[serde(rename = "io.cncf.notary.timestampSignature")]
-    timestamp: Option<IgnoredAny>,
-}
-
-#[derive(Deserialize)]
-struct Protected {
-    alg: String,
-    cty: String,
-    #[serde(default)]
-    crit: Vec<String>,
-    #[serde(rename = "io.cncf.notary.signingScheme")]
-    scheme: String,
-    #[serde(rename = "io.cncf.notary.signingTime")]
-    signing_time: Option<Timestamp>,
-    #[serde(rename = "io.cncf.notary.expiry")]
-    expiry: Option<Timestamp>,
-    #[serde(rename = "io.cncf.notary.verificationPlugin")]
-    plugin: Option<IgnoredAny>,
+/// What a JWS or COSE envelope holds, decoded but not checked.
+pub(super) struct Parts {
+    pub(super) headers: Headers,
+    pub(super) payload: Vec<u8>,
+    /// The bytes that the signature covers: the headers and the payload, as the format joins them.
+    pub(super) signed: Vec<u8>,
+    pub(super) signature: Vec<u8>,
+    pub(super) certificates: Vec<CertificateDer<'static>>,
+    pub(super) timestamp: Option<Vec<u8>>,
 }
 
 #[derive(Deserialize)]
@@ -63,81 +40,47 @@ struct Descriptor {
 pub(super) struct Envelope {
     pub(super) certificates: Vec<CertificateDer<'static>>,
     pub(super) digest: String,
+    pub(super) scheme: Scheme,
     pub(super) expiry: Option<Timestamp>,
-    pub(super) timestamped: bool,
+    pub(super) signature: Vec<u8>,
+    /// An unverified RFC 3161 token for `signature`.
+    pub(super) timestamp: Option<Vec<u8>>,
 }
 
 impl Envelope {
     /// Parses the envelope, and verifies its signature under its own first certificate.
     pub(super) fn open(evidence: &Evidence) -> Result<Self, Rejection> {
-        let jws: Jws = match evidence.media_type.as_str() {
-            "application/jose+json" => {
-                serde_json::from_slice(&evidence.content).map_err(|_| NOT_JWS)?
-            }
-            "application/cose" => return Err(Unsupported::Cose.into()),
-            _ => return Err(NOT_JWS),
+        let parts = match evidence.media_type.as_str() {
+            "application/jose+json" => jws::read(&evidence.content)?,
+            "application/cose" => cose::read(&evidence.content)?,
+            _ => return Err(Rejection::Malformed("not a JWS or COSE envelope")),
         };
-        let protected: Protected =
-            decode(&jws.protected).ok_or(Rejection::Malformed("bad protected headers"))?;
-        protected.check()?;
+        let scheme = parts.headers.check()?;
 
-        if jws.header.x5c.len() > MAX_CERTIFICATES {
+        if parts.certificates.len() > MAX_CERTIFICATES {
             return Err(Rejection::Malformed("too many certificates"));
         }
-        let certificates: Vec<CertificateDer<'_>> = (jws.header.x5c.iter())
-            .map(|text| BASE64_STANDARD.decode(text).map(Into::into).map_err(|_| NOT_JWS))
-            .collect::<Result<_, _>>()?;
-        let leaf =
-            chain::parse(certificates.first().ok_or(Rejection::Malformed("no certificate"))?)?;
-        let unfit = Rejection::Malformed("the algorithm does not fit the certificate's key");
-        let key = PublicKey::from_info(leaf.public_key()).ok_or(unfit.clone())?;
-        let (_, algorithm) =
-            key.notation_algorithm().filter(|(name, _)| *name == protected.alg).ok_or(unfit)?;
-        let signature = BASE64_URL_SAFE_NO_PAD.decode(&jws.signature).map_err(|_| NOT_JWS)?;
-        if !key.verifies(
-            algorithm,
-            format!("{}.{}", jws.protected, jws.payload).as_bytes(),
-            &signature,
-        ) {
+        let leaf = chain::parse(
+            parts.certificates.first().ok_or(Rejection::Malformed("no certificate"))?,
+        )?;
+        let key = PublicKey::from_info(leaf.public_key()).ok_or(UNFIT_ALGORITHM)?;
+        let (_, algorithm) = key
+            .notation_algorithm()
+            .filter(|(name, _)| *name == parts.headers.alg)
+            .ok_or(UNFIT_ALGORITHM)?;
+        if !key.verifies(algorithm, &parts.signed, &parts.signature) {
             return Err(Rejection::Damaged);
         }
 
-        let payload: Payload =
-            decode(&jws.payload).ok_or(Rejection::Malformed("not a Notation payload"))?;
-        let timestamped = jws.header.timestamp.is_some();
+        let payload: Payload = serde_json::from_slice(&parts.payload)
+            .map_err(|_| Rejection::Malformed("not a Notation payload"))?;
         Ok(Self {
-            certificates,
+            certificates: parts.certificates,
             digest: payload.target.digest,
-            expiry: protected.expiry,
-            timestamped,
+            scheme,
+            expiry: parts.headers.expiry,
+            signature: parts.signature,
+            timestamp: parts.timestamp,
         })
     }
-}
-
-impl Protected {
-    fn check(&self) -> Result<(), Rejection> {
-        match self.scheme.as_str() {
-            "notary.x509" => {}
-            "notary.x509.signingAuthority" => return Err(Unsupported::SigningAuthority.into()),
-            _ => return Err(Rejection::Malformed("unknown signing scheme")),
-        }
-        if self.plugin.is_some() || self.crit.iter().any(|name| name != SCHEME && name != EXPIRY) {
-            return Err(Unsupported::CriticalHeader.into());
-        }
-        let critical = |name: &str| self.crit.iter().any(|it| it == name);
-        if !critical(SCHEME) || critical(EXPIRY) != self.expiry.is_some() {
-            return Err(Rejection::Malformed("crit does not match the headers"));
-        }
-        if self.signing_time.is_none() {
-            return Err(Rejection::Malformed("no signing time"));
-        }
-        if self.cty != PAYLOAD_TYPE {
-            return Err(Rejection::Malformed("not a Notation payload"));
-        }
-        Ok(())
-    }
-}
-
-fn decode<T: DeserializeOwned>(part: &str) -> Option<T> {
-    serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(part).ok()?).ok()
 }
