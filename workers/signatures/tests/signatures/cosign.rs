@@ -1,11 +1,12 @@
-//! cosign by key. The JSON file holds what `cosign sign` pushed, offline, for each type of key.
+//! cosign by key. The JSON files hold what `cosign sign` and `cosign attest` pushed, offline, and
+//! what OpenSSL signs with RSA under each hash function.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use rcgen::{KeyPair, SigningKey};
+use rcgen::KeyPair;
 use serde_json::{Value, json};
 use usher_signatures::{Evidence, Form, Rejection, Signer, Unsupported};
 
-use crate::{BUNDLE, IMAGE, OTHER, evidence, now};
+use crate::mint::cosign::{envelope, statement};
+use crate::{BUNDLE, DSSE, IMAGE, OTHER, evidence, now};
 
 pub(crate) struct Recorded {
     pub(crate) name: String,
@@ -15,11 +16,25 @@ pub(crate) struct Recorded {
 }
 
 pub(crate) fn recorded() -> Vec<Recorded> {
-    let cases: Vec<Value> = serde_json::from_str(include_str!("cosign-3.0.4.json")).unwrap();
+    [include_str!("cosign-3.0.4.json"), include_str!("openssl-rsa.json")]
+        .into_iter()
+        .flat_map(read)
+        .collect()
+}
+
+pub(crate) fn recorded_attestations() -> Vec<Recorded> {
+    read(include_str!("cosign-3.0.4-attest.json"))
+}
+
+fn read(json: &str) -> Vec<Recorded> {
+    let cases: Vec<Value> = serde_json::from_str(json).unwrap();
     let read = |case: &Value| {
         let text = |field: &str| case[field].as_str().unwrap().to_owned();
-        let form =
-            if case["mediaType"] == BUNDLE { Form::CosignBundle } else { Form::CosignLegacy };
+        let form = match text("mediaType").as_str() {
+            BUNDLE => Form::CosignBundle,
+            DSSE => Form::CosignLegacyAttestation,
+            _ => Form::CosignLegacy,
+        };
         let mut evidence = evidence(form, &text("mediaType"), text("content"));
         evidence.annotations = serde_json::from_value(case["annotations"].clone()).unwrap();
         Recorded { name: text("name"), key: text("key"), digest: text("digest"), evidence }
@@ -28,14 +43,7 @@ pub(crate) fn recorded() -> Vec<Recorded> {
 }
 
 fn bundle(key: &KeyPair, predicate: &str) -> Value {
-    let subject = json!([{"digest": {"sha256": &IMAGE[7..]}}]);
-    let payload = json!({"_type": "https://in-toto.io/Statement/v1", "predicateType": predicate, "subject": subject}).to_string();
-    let signed = format!("DSSEv1 28 application/vnd.in-toto+json {} {payload}", payload.len());
-    json!({"mediaType": BUNDLE, "dsseEnvelope": {
-        "payload": BASE64_STANDARD.encode(payload),
-        "payloadType": "application/vnd.in-toto+json",
-        "signatures": [{"sig": BASE64_STANDARD.encode(key.sign(signed.as_bytes()).unwrap())}],
-    }})
+    json!({"mediaType": BUNDLE, "dsseEnvelope": envelope(key, &statement(predicate).to_string())})
 }
 
 #[test]
