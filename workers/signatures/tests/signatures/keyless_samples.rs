@@ -164,6 +164,9 @@ fn legacy_samples_give_their_recorded_results() {
     let signer = signer(subject.as_str());
     assert_eq!(signer.verify(&layer, &digest, now()), Ok(None));
     assert_eq!(signer.verify(&layer, OTHER, now()), Err(OtherImage));
+    let mut tampered = layer.clone();
+    tampered.content.push(b' ');
+    assert_eq!(signer.verify(&tampered, &digest, now()), Err(Damaged));
     for (annotation, expected) in [(LOG_ENTRY, Unlogged), (CERTIFICATE, NotKeyless)] {
         let mut layer = layer.clone();
         layer.annotations.remove(annotation);
