@@ -12,7 +12,8 @@ use super::usage::{self, Purpose};
 use crate::Rejection::{self, UntrustedCertificate};
 
 pub(super) const BAD_CERTIFICATE: Rejection = Rejection::Malformed("bad certificate");
-/// How many certificates an envelope or a timestamp may carry. Each pair may cost a signature check.
+/// How many certificates an envelope or a timestamp may carry. Each pair may cost a signature
+/// check.
 pub(super) const MAX_CERTIFICATES: usize = 8;
 
 /// A span of time that includes both its ends.
@@ -71,7 +72,8 @@ impl<'a> Chain<'a> {
         Self::build(parse(leaf)?, &issuers, roots, Purpose::CodeSigning)
     }
 
-    /// Verifies a chain from `leaf`, through any of `candidates`, to one of them that is in `roots`.
+    /// Verifies a chain from `leaf`, through any of `candidates`, to one of them that is in
+    /// `roots`.
     pub(super) fn build(
         leaf: X509Certificate<'a>,
         candidates: &[X509Certificate<'_>],
@@ -88,8 +90,8 @@ impl<'a> Chain<'a> {
     }
 }
 
-/// The shortest list of `candidates` in which the first has signed `leaf`, each other has signed the
-/// one before, and the last is in `roots`. It is empty if `leaf` itself is in `roots`.
+/// The shortest list of `candidates` in which the first has signed `leaf`, each other has signed
+/// the one before, and the last is in `roots`. It is empty if `leaf` itself is in `roots`.
 fn find_issuers<'c, 'd>(
     leaf: &X509Certificate<'_>,
     candidates: &'c [X509Certificate<'d>],

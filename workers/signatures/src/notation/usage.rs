@@ -1,4 +1,5 @@
-//! The Notary Project's rules for a certificate's basic constraints, key usage and extended key usage.
+//! The Notary Project's rules for a certificate's basic constraints, key usage and extended key
+//! usage.
 
 use x509_parser::extensions::ExtendedKeyUsage;
 use x509_parser::prelude::X509Certificate;

@@ -1,4 +1,5 @@
-//! Keyless signatures from Sigstore's public instance. One sample is an attestation, so being refused for that means all else held.
+//! Keyless signatures from Sigstore's public instance. One sample is an attestation, so being
+//! refused for that means all else held.
 
 use std::fs;
 
