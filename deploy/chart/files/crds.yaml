@@ -247,6 +247,11 @@ spec:
                   pinDigest:
                     description: Whether Pods are rewritten to the digest that was verified. The default is true.
                     type: boolean
+                  podPullSecrets:
+                    description: >-
+                      Whether the pull Secrets of the Pod and of its ServiceAccount are used too. The
+                      default is false.
+                    type: boolean
                   prefetch:
                     description: Repositories whose tags are verified ahead of time.
                     properties:
@@ -262,11 +267,18 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   registries:
-                    description: Registries that have a private CA, or no TLS.
+                    description: Registries that have a private CA, no TLS, or a cloud's login.
                     items:
                       properties:
                         caBundle:
                           description: The CAs to trust, as base64 of PEM.
+                          type: string
+                        cloud:
+                          description: "Logs in with the pod's identity in this cloud: AWS, GCP or Azure."
+                          enum:
+                          - AWS
+                          - GCP
+                          - Azure
                           type: string
                         host:
                           description: With its port, if it has one.
@@ -278,17 +290,190 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
+                  rules:
+                    description: In place of patterns and trust. The first that matches an image decides.
+                    items:
+                      properties:
+                        attestations:
+                          description: Each must exist, be signed by trust, and pass.
+                          items:
+                            properties:
+                              predicateType:
+                                description: A URI, such as https://slsa.dev/provenance/v1.
+                                type: string
+                              validations:
+                                description: One attestation of that type must pass them all.
+                                items:
+                                  properties:
+                                    expression:
+                                      description: CEL on predicate, which is true when that is acceptable.
+                                      type: string
+                                    message:
+                                      description: What the user is told otherwise.
+                                      type: string
+                                    messageExpression:
+                                      description: CEL that builds the message. If it fails, message is used.
+                                      type: string
+                                    name:
+                                      description: What denials call it.
+                                      type: string
+                                  required:
+                                  - expression
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                            required:
+                            - predicateType
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        patterns:
+                          description: The repositories, by their full names. * matches within a segment, ** across.
+                          items:
+                            type: string
+                          type: array
+                        signature:
+                          description: Required (the default) or NotRequired.
+                          enum:
+                          - Required
+                          - NotRequired
+                          type: string
+                        signatureRepository:
+                          description: "Where the signatures and attestations are, if not beside the image: cosign's COSIGN_REPOSITORY."
+                          type: string
+                        trust:
+                          description: Whose signatures and attestations count. Any one suffices.
+                          items:
+                            description: Exactly one of cosign and notation.
+                            properties:
+                              cosign:
+                                description: Exactly one of key, keyRef and keyless.
+                                properties:
+                                  key:
+                                    description: A public key, as PEM.
+                                    type: string
+                                  keyRef:
+                                    description: The same, from an object in Usher's namespace.
+                                    properties:
+                                      key:
+                                        description: The default is cosign.pub.
+                                        type: string
+                                      kind:
+                                        enum:
+                                        - ConfigMap
+                                        - Secret
+                                        type: string
+                                      name:
+                                        type: string
+                                    required:
+                                    - kind
+                                    - name
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  keyless:
+                                    properties:
+                                      issuer:
+                                        type: string
+                                      subject:
+                                        description: Give either this or subjectRegex.
+                                        type: string
+                                      subjectRegex:
+                                        description: It must match the whole subject.
+                                        type: string
+                                      trustedRoot:
+                                        description: >-
+                                          The text of a trusted_root.json. The default is Sigstore's public one, which is
+                                          built in.
+                                        type: string
+                                      tuf:
+                                        description: Keeps the trusted root up to date.
+                                        properties:
+                                          caBundle:
+                                            description: The mirror's CAs, as base64 of PEM. The default is the system's.
+                                            type: string
+                                          interval:
+                                            description: The default is 6h.
+                                            type: string
+                                          mirror:
+                                            description: The repository's URL. The default is Sigstore's public one.
+                                            type: string
+                                          root:
+                                            description: The text of the repository's root.json, in any of its versions.
+                                            type: string
+                                        required:
+                                        - root
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                    required:
+                                    - issuer
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              notation:
+                                description: At least one of certificates and signingAuthorities.
+                                properties:
+                                  certificates:
+                                    description: "The root certificates, as PEM: a trust store of type ca."
+                                    type: string
+                                  identities:
+                                    description: "The signers, as \"x509.subject: C=..., ST=..., O=...\", or \"*\" for any."
+                                    items:
+                                      type: string
+                                    type: array
+                                  signingAuthorities:
+                                    description: Likewise, one of type signingAuthority.
+                                    type: string
+                                  timestampAuthorities:
+                                    description: Likewise, one of type tsa.
+                                    type: string
+                                  verifyTimestamp:
+                                    description: "When a timestamp is needed: AfterCertExpiry (the default) or Always."
+                                    enum:
+                                    - Always
+                                    - AfterCertExpiry
+                                    type: string
+                                required:
+                                - identities
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                      required:
+                      - patterns
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
                   trust:
                     description: Whose signatures count. Any one suffices.
                     items:
                       description: Exactly one of cosign and notation.
                       properties:
                         cosign:
-                          description: Exactly one of key and keyless.
+                          description: Exactly one of key, keyRef and keyless.
                           properties:
                             key:
                               description: A public key, as PEM.
                               type: string
+                            keyRef:
+                              description: The same, from an object in Usher's namespace.
+                              properties:
+                                key:
+                                  description: The default is cosign.pub.
+                                  type: string
+                                kind:
+                                  enum:
+                                  - ConfigMap
+                                  - Secret
+                                  type: string
+                                name:
+                                  type: string
+                              required:
+                              - kind
+                              - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             keyless:
                               properties:
                                 issuer:
@@ -300,27 +485,59 @@ spec:
                                   description: It must match the whole subject.
                                   type: string
                                 trustedRoot:
-                                  description: The text of Sigstore's trusted_root.json.
+                                  description: >-
+                                    The text of a trusted_root.json. The default is Sigstore's public one, which is
+                                    built in.
                                   type: string
+                                tuf:
+                                  description: Keeps the trusted root up to date.
+                                  properties:
+                                    caBundle:
+                                      description: The mirror's CAs, as base64 of PEM. The default is the system's.
+                                      type: string
+                                    interval:
+                                      description: The default is 6h.
+                                      type: string
+                                    mirror:
+                                      description: The repository's URL. The default is Sigstore's public one.
+                                      type: string
+                                    root:
+                                      description: The text of the repository's root.json, in any of its versions.
+                                      type: string
+                                  required:
+                                  - root
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                               required:
                               - issuer
-                              - trustedRoot
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         notation:
+                          description: At least one of certificates and signingAuthorities.
                           properties:
                             certificates:
-                              description: The root certificates, as PEM.
+                              description: "The root certificates, as PEM: a trust store of type ca."
                               type: string
                             identities:
                               description: "The signers, as \"x509.subject: C=..., ST=..., O=...\", or \"*\" for any."
                               items:
                                 type: string
                               type: array
+                            signingAuthorities:
+                              description: Likewise, one of type signingAuthority.
+                              type: string
+                            timestampAuthorities:
+                              description: Likewise, one of type tsa.
+                              type: string
+                            verifyTimestamp:
+                              description: "When a timestamp is needed: AfterCertExpiry (the default) or Always."
+                              enum:
+                              - Always
+                              - AfterCertExpiry
+                              type: string
                           required:
-                          - certificates
                           - identities
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
@@ -334,9 +551,7 @@ spec:
                     - Deny
                     type: string
                 required:
-                - patterns
                 - unmatched
-                - trust
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               lookups:

@@ -59,9 +59,12 @@ impl Refresher {
             async move { repository.refresh(last.as_ref()).await }
         });
         let outcomes = join_all(Vec::from_iter(refreshing)).await;
-        for (TufRepository { id, mirror, .. }, outcome) in due.iter().map(Arc::as_ref).zip(outcomes) {
+        for (TufRepository { id, mirror, .. }, outcome) in due.iter().map(Arc::as_ref).zip(outcomes)
+        {
             let stored = outcome.map(|root| self.roots.insert(id.clone(), json!(root).to_string()));
-            let failure = stored.err().map(|why| format!("the trusted root cannot be refreshed from {mirror}: {why}"));
+            let failure = stored
+                .err()
+                .map(|why| format!("the trusted root cannot be refreshed from {mirror}: {why}"));
             self.attempts.insert(id.clone(), Attempt { at: Instant::now(), failure });
         }
         self.roots != before
@@ -74,12 +77,19 @@ impl Refresher {
 
     /// Has this process's own verifier use the roots.
     pub(crate) fn give_to(&self, verifier: &Verifier) {
-        Document::from_value(&json!({"data": self.roots})).into_iter().for_each(|it| verifier.set_own_roots(it));
+        Document::from_value(&json!({"data": self.roots}))
+            .into_iter()
+            .for_each(|it| verifier.set_own_roots(it));
     }
 
     fn is_due(&self, repository: &TufRepository) -> bool {
         self.attempts.get(&repository.id).is_none_or(|Attempt { at, failure }| {
-            at.elapsed() >= if failure.is_some() { RETRY.min(repository.interval) } else { repository.interval }
+            at.elapsed()
+                >= if failure.is_some() {
+                    RETRY.min(repository.interval)
+                } else {
+                    repository.interval
+                }
         })
     }
 
@@ -88,20 +98,28 @@ impl Refresher {
     }
 
     fn show(&self, metrics: &Metrics) {
-        metrics.trusted_roots_failing.with_label_values(&[""; 0]).set(self.failures().count() as f64);
+        metrics
+            .trusted_roots_failing
+            .with_label_values(&[""; 0])
+            .set(self.failures().count() as f64);
     }
 }
 
 /// The repositories that the policies name, each with the shortest interval that any asks for.
 fn repositories(policies: &[Arc<Policy>]) -> HashMap<String, Arc<TufRepository>> {
-    let all = policies.iter().filter_map(|it| Images::of(it)).flat_map(|it| it.rules.tuf_repositories());
+    let all =
+        policies.iter().filter_map(|it| Images::of(it)).flat_map(|it| it.rules.tuf_repositories());
     let mut all = Vec::from_iter(all);
     all.sort_by_key(|repository| std::cmp::Reverse(repository.interval));
     all.into_iter().map(|repository| (repository.id.clone(), repository.clone())).collect()
 }
 
 /// Keeps the roots of a process that has no leader.
-pub(crate) async fn run_alone(policy_store: &PolicyStore, verifier: &Verifier, metrics: &Metrics) -> Infallible {
+pub(crate) async fn run_alone(
+    policy_store: &PolicyStore,
+    verifier: &Verifier,
+    metrics: &Metrics,
+) -> Infallible {
     let mut changes = policy_store.changes();
     let mut refresher = Refresher::default();
     loop {
@@ -134,7 +152,10 @@ pub(super) async fn run(leader: &Leader) -> Infallible {
         } else {
             share(leader, policies, &mut refresher, &mut shared_at).await
         };
-        let unshared = shared.as_ref().err().map(|error| format!("the trusted roots cannot be shared: {error}"));
+        let unshared = shared
+            .as_ref()
+            .err()
+            .map(|error| format!("the trusted roots cannot be shared: {error}"));
         refresher.show(&leader.replica.metrics);
         if unshared.is_some() {
             leader.replica.metrics.trusted_roots_failing.with_label_values(&[""; 0]).inc();
@@ -160,7 +181,8 @@ async fn share(
     // A root that is not known yet goes on from where an earlier leader has left it.
     if repositories(policies).keys().any(|id| !refresher.attempts.contains_key(id)) {
         let stored = read().await?.map(|mut map| map["data"].take()).unwrap_or_default();
-        let mut roots: BTreeMap<String, String> = serde_json::from_value(stored).unwrap_or_default();
+        let mut roots: BTreeMap<String, String> =
+            serde_json::from_value(stored).unwrap_or_default();
         roots.append(&mut refresher.roots);
         refresher.roots = roots;
     }
@@ -174,7 +196,8 @@ async fn share(
     let data = if refresher.roots.is_empty() { Value::Null } else { json!(refresher.roots) };
     if seen.as_ref().map_or(&Value::Null, |map| &map["data"]) != &data {
         let metadata = json!({"name": name, "labels": installation.labels()});
-        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
+        let map =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
         leader.term.write(&target, seen.as_ref(), map).await?;
     }
     *shared_at = Some(Instant::now());

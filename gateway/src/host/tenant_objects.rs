@@ -39,9 +39,15 @@ struct Cached {
 
 impl TenantObjects {
     pub(crate) fn new(api: Api) -> Self {
-        let weigh = |_: &ObjectQuery, cached: &Cached| u32::try_from(cached.bytes).unwrap_or(u32::MAX);
-        let cache = Cache::builder().max_capacity(CACHE_BYTES).weigher(weigh).time_to_live(CACHE_TIME);
-        Self { api, cache: cache.eviction_policy(EvictionPolicy::lru()).build(), turns: Semaphore::new(READS_AT_ONCE) }
+        let weigh =
+            |_: &ObjectQuery, cached: &Cached| u32::try_from(cached.bytes).unwrap_or(u32::MAX);
+        let cache =
+            Cache::builder().max_capacity(CACHE_BYTES).weigher(weigh).time_to_live(CACHE_TIME);
+        Self {
+            api,
+            cache: cache.eviction_policy(EvictionPolicy::lru()).build(),
+            turns: Semaphore::new(READS_AT_ONCE),
+        }
     }
 
     pub(super) fn cached(&self, query: &ObjectQuery) -> Option<Answer> {
@@ -58,7 +64,9 @@ impl TenantObjects {
             }
         };
         let patience = deadline.saturating_duration_since(Instant::now()) / 3;
-        timeout(patience, reading).await.unwrap_or_else(|_| Err(failure(query, &ApiError::silence())))
+        timeout(patience, reading)
+            .await
+            .unwrap_or_else(|_| Err(failure(query, &ApiError::silence())))
     }
 
     async fn read(&self, query: &ObjectQuery) -> ApiResult<Option<Arc<Document>>> {

@@ -159,7 +159,10 @@ impl Written {
         let request = self.review.attributes();
         let linter = Linter::new(engine.host().objects());
         let (found, too_wide) = match &self.compiled {
-            Compiled::Policy(policy) => (linter.policy_among(policy, engine.set().policies()), policy_store.unregistrable(policy)),
+            Compiled::Policy(policy) => (
+                linter.policy_among(policy, engine.set().policies()),
+                policy_store.unregistrable(policy),
+            ),
             Compiled::Exception(exception) => {
                 let others = Vec::from_iter(self.just_stored.iter().map(String::as_str));
                 let mut found = linter.exception(

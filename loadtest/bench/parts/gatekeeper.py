@@ -94,7 +94,9 @@ def opa_for(run: Run, all_samples: list[Sample]) -> Server:
     return start_opa(run, files, "--v0-compatible")
 
 
-def check_messages(run: Run, all_samples: list[Sample], opa: Server, body: bytes) -> int:
+def check_messages(
+    run: Run, all_samples: list[Sample], opa: Server, body: bytes
+) -> int:
     """The number of violations, on whose messages Usher and OPA must agree."""
     policies = run.box.write("rego.yaml", documents(objects_of(all_samples)))
     checked = run.box.output(

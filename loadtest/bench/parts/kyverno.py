@@ -54,4 +54,6 @@ def measure(run: Run) -> None:
         start_floor(run),
     ]
     of_kyvernos, of_own, _ = compare(run, servers, body)
-    targets(Target("CPU, times the AdmissionPolicies'", ratio(of_kyvernos, of_own), 1.3))
+    targets(
+        Target("CPU, times the AdmissionPolicies'", ratio(of_kyvernos, of_own), 1.3)
+    )

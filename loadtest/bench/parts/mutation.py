@@ -1,6 +1,7 @@
-"""What one tenant's mutations cost the replica, and the other tenants."""
+"""What mutations cost, and what one tenant's cost the replica and the others."""
 
 import asyncio
+import base64
 import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -8,12 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from client import Json
-from h2load import saturate
+from h2load import compare, saturate
 from openloop import Caller
 from processes import require
-from report import Target, note, percentile, table, targets
+from report import Target, note, percentile, ratio, table, targets
 from run import Run
-from servers import Usher, admitted, not_now, start_usher
+from servers import Usher, admitted, not_now, start_floor, start_usher
 from workload import pod_policy
 
 DEFAULTS = Path(__file__).parents[3] / "deploy/policies/container-defaults.yaml"
@@ -60,6 +61,18 @@ def adding_a_label(number: int) -> Json:
     return pod_policy(f"label-{number}", mutations=[mutation])
 
 
+def ten_labels(run: Run) -> Target:
+    usher = start_usher(run, [adding_a_label(number) for number in range(10)])
+    usher = replace(usher, path="/mutate")
+    patch = json.loads(base64.b64decode(usher.ask(run.workload.body)["patch"]))
+    added = {operation["path"].rpartition("/")[2] for operation in patch}
+    require(added == {f"l{number}" for number in range(10)}, f"a wrong patch: {patch}")
+    note("Ten mutators each add a label:")
+    ours, floor = compare(run, [usher, start_floor(run)], run.workload.body)
+    usher.process.stop()
+    return Target("CPU of ten mutators, times the floor's", ratio(ours, floor), 5)
+
+
 def quiet_tenant(run: Run) -> Target:
     # Just too small for Usher to take it for a large review.
     review = pod_with_env(run, (120_000 - len(run.workload.body)) // 13)
@@ -87,4 +100,4 @@ def quiet_tenant(run: Run) -> Target:
 
 
 def measure(run: Run) -> None:
-    targets(large_pods(run), quiet_tenant(run))
+    targets(ten_labels(run), large_pods(run), quiet_tenant(run))

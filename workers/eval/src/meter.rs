@@ -69,7 +69,11 @@ impl<'a> CostMeter<'a> {
     /// A meter with no limit on a single expression.
     #[inline]
     pub fn without_expression_limit(budget: u64, interrupt: &'a dyn Fn() -> bool) -> Self {
-        CostMeter { cost_limit: u64::MAX, expression_limit: u64::MAX, ..CostMeter::new(budget, interrupt) }
+        CostMeter {
+            cost_limit: u64::MAX,
+            expression_limit: u64::MAX,
+            ..CostMeter::new(budget, interrupt)
+        }
     }
 
     /// The cost so far.

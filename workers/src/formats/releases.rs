@@ -65,12 +65,17 @@ fn new_in_images(images: &Value) -> Option<(FieldPath, &'static str)> {
         ("trust", "/notation/verifyTimestamp"),
     ];
     let find = |list: &str, pointer: &str, is_new: &dyn Fn(&Value) -> bool| {
-        let position = images[list].as_array()?.iter().position(|it| it.pointer(pointer).is_some_and(is_new))?;
+        let position = images[list]
+            .as_array()?
+            .iter()
+            .position(|it| it.pointer(pointer).is_some_and(is_new))?;
         let item = FieldPath::spec().field("images").field(list).item(position);
         Some(pointer.split('/').skip(1).fold(item, |at, field| at.field(field)))
     };
     let lacks_whole_root = |keyless: &Value| {
-        let root = keyless["trustedRoot"].as_str().and_then(|json| serde_json::from_str::<Value>(json).ok());
+        let root = keyless["trustedRoot"]
+            .as_str()
+            .and_then(|json| serde_json::from_str::<Value>(json).ok());
         keyless.is_object() && root.is_none_or(|root| root["ctlogs"][0].is_null())
     };
     let field = PATHS.iter().find_map(|(list, pointer)| find(list, pointer, &|it| !it.is_null()));
@@ -95,5 +100,36 @@ fn new_name(value: &Value, at: FieldPath) -> Option<(FieldPath, &'static str)> {
             _ => new_name(value, at.field(field)),
         }),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::require_first_format;
+
+    #[test]
+    fn what_is_new_in_images_waits_for_the_upgrade() {
+        let keyless =
+            |fields| json!({"trust": [{"cosign": {"key": ""}}, {"cosign": {"keyless": fields}}]});
+        let root = r#"{"ctlogs": [{}]}"#;
+        for (images, field) in [
+            (json!({"rules": []}), "rules"),
+            (json!({"podPullSecrets": true}), "podPullSecrets"),
+            (json!({"registries": [{"cloud": "AWS"}]}), "registries[0].cloud"),
+            (
+                json!({"trust": [{"notation": {"signingAuthorities": ""}}]}),
+                "trust[0].notation.signingAuthorities",
+            ),
+            (keyless(json!({"trustedRoot": root, "tuf": {}})), "trust[1].cosign.keyless.tuf"),
+            (keyless(json!({})), "trust[1].cosign.keyless"),
+            (keyless(json!({"trustedRoot": "{}"})), "trust[1].cosign.keyless"),
+        ] {
+            let error = require_first_format(&json!({"images": images}), "old").unwrap_err();
+            assert_eq!(error.path.to_string(), format!("spec.images.{field}"));
+        }
+        require_first_format(&json!({"images": keyless(json!({"trustedRoot": root}))}), "old")
+            .unwrap();
     }
 }

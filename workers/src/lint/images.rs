@@ -41,11 +41,13 @@ pub(super) fn mistakes(policy: &Policy) -> Vec<Warning> {
 
 /// The warning for a policy whose images another refuses, when each is meant to allow only its own.
 pub(super) fn conflict(policy: &Policy, all: &[Arc<Policy>]) -> Option<Warning> {
-    let denying = |it: &Policy| it.needs.images.clone().filter(|rules| rules.unmatched == Unmatched::Deny);
+    let denying =
+        |it: &Policy| it.needs.images.clone().filter(|rules| rules.unmatched == Unmatched::Deny);
     let own = denying(policy)?;
     let is_for_same_pods = |other: &&Arc<Policy>| {
         other.name != policy.name
-            && (&other.matcher.namespaces, &other.matcher.objects) == (&policy.matcher.namespaces, &policy.matcher.objects)
+            && (&other.matcher.namespaces, &other.matcher.objects)
+                == (&policy.matcher.namespaces, &policy.matcher.objects)
     };
     all.iter().filter(is_for_same_pods).find_map(|other| {
         let others = denying(other)?;
@@ -66,7 +68,10 @@ fn why_surprising(rules: &ImageRules, position: usize, pattern: &str) -> Option<
         return Some(format!("is never reached, since rules[{first}] matches all that it does"));
     }
     let (missed, fix) = if pattern.ends_with('*') && !pattern.ends_with("**") {
-        (format!("{pattern}/x"), format!("* stays within one segment, so write {pattern}* for all below"))
+        (
+            format!("{pattern}/x"),
+            format!("* stays within one segment, so write {pattern}* for all below"),
+        )
     } else {
         let direct = pattern.contains("/**/").then(|| pattern.replacen("/**/", "/", 1))?;
         (direct.clone(), format!("/**/ stands for at least one segment, so list {direct} too"))

@@ -69,7 +69,9 @@ impl Examined {
     fn of(evidence: &Evidence, signers: &Signers, digest: &str) -> Self {
         match signers.first_to(evidence.form, |signer| signer.attested(evidence, digest)) {
             Ok(statement) => Self::Verified(statement.into()),
-            Err(rejection) => Self::Rejected { claimed_type: claimed_predicate_type(evidence), rejection },
+            Err(rejection) => {
+                Self::Rejected { claimed_type: claimed_predicate_type(evidence), rejection }
+            }
         }
     }
 }
@@ -104,11 +106,14 @@ impl<'a> Attestation<'a> {
             true => (registries.large_downloads.acquire().await.ok(), MAX_LAYER_BYTES),
             false => (None, MAX_BYTES),
         };
-        let Some(content) = self.session.blob(&layer.digest, max_bytes).await? else { return Ok(None) };
+        let Some(content) = self.session.blob(&layer.digest, max_bytes).await? else {
+            return Ok(None);
+        };
         let bytes = content.len();
         let (signers, digest) = (self.signers.clone(), self.digest.to_owned());
         let evidence = layer.evidence(form, content);
-        let examined = registries.compute(bytes, move || Examined::of(&evidence, &signers, &digest)).await?;
+        let examined =
+            registries.compute(bytes, move || Examined::of(&evidence, &signers, &digest)).await?;
         registries.statements.insert(key, examined.clone());
         Ok(Some(examined))
     }
@@ -140,14 +145,22 @@ impl Goal for Attestation<'_> {
         matches!(form, Form::CosignBundle | Form::CosignLegacyAttestation)
     }
 
-    async fn try_layer(&mut self, layer: &Descriptor, form: Form) -> Result<Option<Duration>, Fault> {
+    async fn try_layer(
+        &mut self,
+        layer: &Descriptor,
+        form: Form,
+    ) -> Result<Option<Duration>, Fault> {
         if layer.is_larger_than(MAX_LAYER_BYTES) {
             return Ok(self.missed(Miss::TooLarge { bytes: layer.size }));
         }
         let wanted = &self.required.predicate_type;
         match self.examine(layer, form).await? {
-            Some(Examined::Verified(statement)) if statement.predicate_type == *wanted => self.check(statement).await,
-            Some(Examined::Rejected { claimed_type: Some(kind), rejection: Some(rejection) }) if kind == *wanted => {
+            Some(Examined::Verified(statement)) if statement.predicate_type == *wanted => {
+                self.check(statement).await
+            }
+            Some(Examined::Rejected { claimed_type: Some(kind), rejection: Some(rejection) })
+                if kind == *wanted =>
+            {
                 Ok(self.missed(Miss::Rejected(rejection)))
             }
             _ => Ok(None),
@@ -158,7 +171,9 @@ impl Goal for Attestation<'_> {
         let kind = &self.required.predicate_type;
         match &self.miss {
             Miss::Absent => format!("it has no attestation of type {kind}"),
-            Miss::Rejected(rejection) => format!("its attestation of type {kind} does not count: {rejection}"),
+            Miss::Rejected(rejection) => {
+                format!("its attestation of type {kind} does not count: {rejection}")
+            }
             Miss::TooLarge { bytes } => format!(
                 "its attestation of type {kind} has {bytes} bytes, which is larger than the limit of {} MiB",
                 MAX_LAYER_BYTES >> 20

@@ -17,9 +17,8 @@ pub(crate) fn logins_in(secret: Json<'_>, repository: &str) -> Option<Vec<Login>
     let entries = config(".dockerconfigjson").and_then(|config| config.get("auths").cloned());
     let entries = entries.or_else(|| config(".dockercfg"))?;
     let entries = entries.as_object().into_iter().flatten();
-    let mut found = Vec::from_iter(
-        entries.filter_map(|(place, entry)| Some((fit(place, repository)?, entry))),
-    );
+    let mut found =
+        Vec::from_iter(entries.filter_map(|(place, entry)| Some((fit(place, repository)?, entry))));
     found.sort_by_key(|(fit, _)| Reverse(*fit));
     Some(found.into_iter().flat_map(|(_, entry)| logins_of(entry)).collect())
 }

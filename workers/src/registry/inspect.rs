@@ -59,7 +59,10 @@ pub(super) fn refusal(cause: String) -> CacheEntry {
 }
 
 /// A repository's tags, less those under which signatures are kept.
-pub(super) async fn tags(registries: &Registries, query: &ImageQuery) -> Result<Vec<String>, Fault> {
+pub(super) async fn tags(
+    registries: &Registries,
+    query: &ImageQuery,
+) -> Result<Vec<String>, Fault> {
     let pages = Session::open(registries, query).await?.tag_pages().await?;
     let pages = pages.iter().filter_map(|page| serde_json::from_slice::<TagPage>(page).ok());
     let tags = pages.flat_map(|page| page.tags);
@@ -102,7 +105,9 @@ async fn verify(
     for attestation in sought {
         let found = match attestation {
             None => search.find(Signature::new(session, signers, digest)).await?,
-            Some(required) => search.find(Attestation::new(session, signers, digest, required)).await?,
+            Some(required) => {
+                search.find(Attestation::new(session, signers, digest, required)).await?
+            }
         };
         match (found, &signers.problem) {
             (Found::ValidFor(time), _) => valid_for = valid_for.min(time),

@@ -65,10 +65,16 @@ impl Logins {
         let mut logins = Self::default();
         for secret in &session.access.secrets {
             let unreadable = || {
-                Fault::Lasting(format!("the Secret {} holds no readable .dockerconfigjson", secret.name))
+                Fault::Lasting(format!(
+                    "the Secret {} holds no readable .dockerconfigjson",
+                    secret.name
+                ))
             };
             let found = query.objects.find_one(secret).map_err(Fault::from);
-            logins.add(found.and_then(|it| logins_in(it.root(), session.repository).ok_or_else(unreadable)));
+            logins
+                .add(found.and_then(|it| {
+                    logins_in(it.root(), session.repository).ok_or_else(unreadable)
+                }));
         }
         if let Some(cloud) = session.access.clouds.get(session.host) {
             logins.add(session.registries.clouds.login(*cloud, session).await.map(Some));

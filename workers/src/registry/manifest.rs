@@ -63,7 +63,10 @@ impl Manifest {
     pub(super) fn weight(&self, json_bytes: usize) -> usize {
         let descriptors = self.layers.iter().chain(&self.manifests).flatten();
         let annotations: usize = descriptors.clone().map(|it| it.annotations.weight()).sum();
-        json_bytes + (1 + descriptors.count()) * size_of::<Self>() + annotations + self.annotations.weight()
+        json_bytes
+            + (1 + descriptors.count()) * size_of::<Self>()
+            + annotations
+            + self.annotations.weight()
     }
 }
 

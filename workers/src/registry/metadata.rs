@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use usher_cel::json::Document;
 
-use super::{ImageAnswer, ImageQuery, Verifier, fault::Fault, session::Session, transport::MAX_BYTES};
+use super::{
+    ImageAnswer, ImageQuery, Verifier, fault::Fault, session::Session, transport::MAX_BYTES,
+};
 use crate::{
     kubernetes::image::{Reference, Version},
     runtime::TransientError,
@@ -16,10 +18,7 @@ use crate::{
 const PLATFORM: [(&str, &str); 2] = [("os", "linux"), ("architecture", "amd64")];
 
 /// What is stored under a digest. `None` if that is no image.
-pub(super) async fn read(
-    session: &Session<'_>,
-    digest: &str,
-) -> Result<Option<Value>, Fault> {
+pub(super) async fn read(session: &Session<'_>, digest: &str) -> Result<Option<Value>, Fault> {
     let parse = |bytes: Option<bytes::Bytes>| serde_json::from_slice::<Value>(&bytes?).ok();
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let Some(mut manifest) = parse(session.manifest(digest).await?) else { return Ok(None) };
@@ -33,7 +32,8 @@ pub(super) async fn read(
         let Some(of_platform) = parse(session.manifest(&chosen).await?) else { return Ok(None) };
         metadata["imageIndex"] = std::mem::replace(&mut manifest, of_platform);
     }
-    let Some(config) = parse(session.blob(&text(&manifest["config"]["digest"]), MAX_BYTES).await?) else {
+    let Some(config) = parse(session.blob(&text(&manifest["config"]["digest"]), MAX_BYTES).await?)
+    else {
         return Ok(None);
     };
     metadata["config"] = config;

@@ -25,21 +25,20 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use self::rules::Rule;
+pub(crate) use self::{
+    attestations::PredicateCheck, docker_config::logins_in, inspect::MAX_LIFETIME, logins::DENIED,
+    metadata::with_doubles, rules::OwnObjects,
+};
 pub use self::{
     logins::{Login, UserLogins},
     rules::ImageRules,
     tuf::{RefreshedRoot, TufRepository},
     verifier::{Owners, Verifier},
 };
-pub(crate) use self::{
-    attestations::PredicateCheck,
-    docker_config::logins_in,
-    inspect::MAX_LIFETIME,
-    logins::DENIED,
-    metadata::with_doubles,
-    rules::OwnObjects,
+use crate::{
+    kubernetes::image::{Reference, Version},
+    objects::Objects,
 };
-use crate::{kubernetes::image::{Reference, Version}, objects::Objects};
 
 /// A question about an image: for a tag, its digest, and for a digest, whether it has what its rule
 /// asks for, or what its metadata is.

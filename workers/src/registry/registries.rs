@@ -98,7 +98,16 @@ where
     Cache::builder().max_capacity(capacity).eviction_policy(EvictionPolicy::lru()).build()
 }
 
-fn of_bytes<V: Clone + Send + Sync + 'static>(capacity: u64, weight: fn(&V) -> usize) -> Cache<String, V> {
-    let weigh = move |_: &String, value: &V| (BYTES_PER_ENTRY + weight(value)).try_into().unwrap_or(u32::MAX);
-    Cache::builder().weigher(weigh).max_capacity(capacity).eviction_policy(EvictionPolicy::lru()).build()
+fn of_bytes<V: Clone + Send + Sync + 'static>(
+    capacity: u64,
+    weight: fn(&V) -> usize,
+) -> Cache<String, V> {
+    let weigh = move |_: &String, value: &V| {
+        (BYTES_PER_ENTRY + weight(value)).try_into().unwrap_or(u32::MAX)
+    };
+    Cache::builder()
+        .weigher(weigh)
+        .max_capacity(capacity)
+        .eviction_policy(EvictionPolicy::lru())
+        .build()
 }

@@ -92,12 +92,16 @@ impl ImageRules {
         let compiler = Compiler { spec, own, compile_check };
         let rules = if spec.rules.is_empty() {
             let (patterns, trust) = (spec.patterns.clone(), spec.trust.clone());
-            vec![compiler.rule(&ImageRule { patterns, trust, ..ImageRule::default() }, at.clone())?]
+            vec![
+                compiler
+                    .rule(&ImageRule { patterns, trust, ..ImageRule::default() }, at.clone())?,
+            ]
         } else {
             let is_alone = spec.patterns.is_empty() && spec.trust.is_empty();
             at.require(is_alone, "takes either rules, or patterns and trust")?;
             let rules = spec.rules.iter().enumerate();
-            let rules = rules.map(|(index, rule)| compiler.rule(rule, at.field("rules").item(index)));
+            let rules =
+                rules.map(|(index, rule)| compiler.rule(rule, at.field("rules").item(index)));
             rules.collect::<Result<_, _>>()?
         };
         Ok(Self {
@@ -137,19 +141,32 @@ impl ImageRules {
     pub(crate) fn rule_for(&self, image: &Reference) -> Option<&Arc<Rule>> {
         let usual_name = image.usual_repository();
         self.rules.iter().find(|rule| {
-            rule.matches(&image.repository) || usual_name.as_ref().is_some_and(|it| rule.matches(it))
+            rule.matches(&image.repository)
+                || usual_name.as_ref().is_some_and(|it| rule.matches(it))
         })
     }
 
     /// The question about an image. `None` if the policy asks nothing of its registry.
     pub fn query(self: &Arc<Self>, objects: &Objects, image: Reference) -> Option<ImageQuery> {
-        let rule = self.rule_for(&image).filter(|rule| rule.needs_evidence() || self.reads_metadata)?;
+        let rule =
+            self.rule_for(&image).filter(|rule| rule.needs_evidence() || self.reads_metadata)?;
         Some(self.query_under(rule, objects, image))
     }
 
     /// The question about an image whose rule is known.
-    pub(crate) fn query_under(self: &Arc<Self>, rule: &Arc<Rule>, objects: &Objects, image: Reference) -> ImageQuery {
-        ImageQuery { rules: self.clone(), rule: rule.clone(), objects: objects.clone(), image, pod_logins: Vec::new() }
+    pub(crate) fn query_under(
+        self: &Arc<Self>,
+        rule: &Arc<Rule>,
+        objects: &Objects,
+        image: Reference,
+    ) -> ImageQuery {
+        ImageQuery {
+            rules: self.clone(),
+            rule: rule.clone(),
+            objects: objects.clone(),
+            image,
+            pod_logins: Vec::new(),
+        }
     }
 
     /// Whether the image is looked up in its registry.
@@ -159,7 +176,10 @@ impl ImageRules {
 
     /// The objects in Usher's namespace that the policy names.
     pub(crate) fn named_objects(&self) -> impl Iterator<Item = &ObjectQuery> {
-        self.access.secrets.iter().chain(self.rules.iter().flat_map(|rule| rule.trust.stored_keys()))
+        self.access
+            .secrets
+            .iter()
+            .chain(self.rules.iter().flat_map(|rule| rule.trust.stored_keys()))
     }
 
     /// The repositories from which its trusted roots are refreshed.
@@ -169,7 +189,8 @@ impl ImageRules {
 
     /// Why some of its `trust` cannot be used.
     pub(crate) fn problem(&self, objects: &Objects) -> Option<String> {
-        let problem = self.rules.iter().find_map(|rule| rule.trust.signers(objects, None).problem.clone());
+        let problem =
+            self.rules.iter().find_map(|rule| rule.trust.signers(objects, None).problem.clone());
         problem.map(|problem| problem.to_string())
     }
 }
@@ -219,7 +240,11 @@ impl Compiler<'_> {
         }))
     }
 
-    fn attestations(&self, all: &[Attestation], at: &FieldPath) -> Result<Vec<Requirement>, FieldError> {
+    fn attestations(
+        &self,
+        all: &[Attestation],
+        at: &FieldPath,
+    ) -> Result<Vec<Requirement>, FieldError> {
         at.require(all.len() <= MAX_ATTESTATIONS, "may hold at most 16 attestations")?;
         let compile = |(index, attestation): (usize, &Attestation)| {
             let Attestation { predicate_type, validations } = attestation;
@@ -232,15 +257,21 @@ impl Compiler<'_> {
     }
 }
 
-fn require_fitting_trust(rule: &ImageRule, needs_signature: bool, at: &FieldPath) -> Result<(), FieldError> {
+fn require_fitting_trust(
+    rule: &ImageRule,
+    needs_signature: bool,
+    at: &FieldPath,
+) -> Result<(), FieldError> {
     if !needs_signature && rule.attestations.is_empty() {
         let unused = "has no effect with signature: NotRequired and no attestations";
         at.field("signatureRepository").require(rule.signature_repository.is_none(), unused)?;
         return at.field("trust").require(rule.trust.is_empty(), unused);
     }
     at.field("trust").require(!rule.trust.is_empty(), "needs at least one entry")?;
-    let can_attest = rule.attestations.is_empty() || rule.trust.iter().any(|it| it.cosign.is_some());
-    at.field("trust").require(can_attest, "needs a cosign entry, since Notation makes no attestations")
+    let can_attest =
+        rule.attestations.is_empty() || rule.trust.iter().any(|it| it.cosign.is_some());
+    at.field("trust")
+        .require(can_attest, "needs a cosign entry, since Notation makes no attestations")
 }
 
 fn require_uri(predicate_type: &str, at: &FieldPath) -> Result<(), FieldError> {
@@ -262,6 +293,7 @@ fn is_whole_repository(name: &str) -> bool {
 fn could_match(pattern: &str) -> bool {
     let fillings =
         [("x.y/x/x", "x.y"), ("x/x", "x"), ("x/x", "1"), ("x", "x"), ("/x/x", "x"), ("1/x", "1")];
-    let mut samples = fillings.iter().map(|(across, within)| pattern.replace("**", across).replace('*', within));
+    let mut samples =
+        fillings.iter().map(|(across, within)| pattern.replace("**", across).replace('*', within));
     samples.any(|sample| is_whole_repository(&sample))
 }

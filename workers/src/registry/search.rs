@@ -41,7 +41,11 @@ pub(super) trait Goal {
     fn reads(&self, form: Form) -> bool;
 
     /// For how long the layer meets the goal. `None` if it does not.
-    async fn try_layer(&mut self, layer: &Descriptor, form: Form) -> Result<Option<Duration>, Fault>;
+    async fn try_layer(
+        &mut self,
+        layer: &Descriptor,
+        form: Form,
+    ) -> Result<Option<Duration>, Fault>;
 
     /// Why the goal has not been met.
     fn cause(&self) -> String;
@@ -81,7 +85,8 @@ impl<'a> Search<'a> {
                 return Ok(Found::ValidFor(valid_for));
             }
         }
-        let more = if self.is_cut_short { "; more is attached to it than is looked at" } else { "" };
+        let more =
+            if self.is_cut_short { "; more is attached to it than is looked at" } else { "" };
         self.fault.take().map_or_else(|| Ok(Found::Nothing { cause: goal.cause() + more }), Err)
     }
 
@@ -101,7 +106,8 @@ impl<'a> Search<'a> {
         }
         let mut names = match &self.listings[&place] {
             Ok(all) => {
-                let likely = all.iter().filter(|it| it.may_be_evidence() && goal.may_be(&it.annotations));
+                let likely =
+                    all.iter().filter(|it| it.may_be_evidence() && goal.may_be(&it.annotations));
                 G::order(likely.map(|it| it.digest.clone()).collect())
             }
             Err(fault) => {
@@ -117,7 +123,11 @@ impl<'a> Search<'a> {
     async fn list(&self, place: Place) -> Result<Vec<Descriptor>, Fault> {
         if place == Place::ReferrersApi {
             let pages = self.session.referrer_pages(self.digest).await?;
-            return Ok(pages.iter().flat_map(|page| Manifest::read(page).manifests).flatten().collect());
+            return Ok(pages
+                .iter()
+                .flat_map(|page| Manifest::read(page).manifests)
+                .flatten()
+                .collect());
         }
         let index = self.session.attached(&self.tag()).await?;
         Ok(index.and_then(|index| index.manifest.manifests.clone()).unwrap_or_default())
@@ -130,7 +140,9 @@ impl<'a> Search<'a> {
         for names in names.chunks(MANIFESTS_AT_ONCE) {
             let fetching = Vec::from_iter(names.iter().map(|name| session.attached(name)));
             for (name, fetched) in names.iter().zip(join_all(fetching).await) {
-                let Some(Attached { manifest, is_confirmed }) = self.go_on_past(fetched) else { continue };
+                let Some(Attached { manifest, is_confirmed }) = self.go_on_past(fetched) else {
+                    continue;
+                };
                 for (layer, form) in layers_for(&manifest, goal) {
                     if layers_left == 0 || session.downloaded.load(Relaxed) > max_downloaded {
                         self.is_cut_short = true;
@@ -164,6 +176,9 @@ fn layers_for<'m, G: Goal>(manifest: &'m Manifest, goal: &mut G) -> Vec<(&'m Des
     if !goal.may_be(&manifest.annotations) {
         return Vec::new();
     }
-    let with_form = manifest.layers.iter().flatten().filter_map(|it| Some((it, manifest.form_of(it)?)));
-    G::order(with_form.filter(|(it, form)| goal.reads(*form) && goal.may_be(&it.annotations)).collect())
+    let with_form =
+        manifest.layers.iter().flatten().filter_map(|it| Some((it, manifest.form_of(it)?)));
+    G::order(
+        with_form.filter(|(it, form)| goal.reads(*form) && goal.may_be(&it.annotations)).collect(),
+    )
 }

@@ -73,8 +73,9 @@ impl<'a> Session<'a> {
         let access = &query.rules.access;
         let scheme = if access.plain.contains(host) { "http" } else { "https" };
         let server = if host == "docker.io" { "registry-1.docker.io" } else { host };
-        let origin = Url::parse(&format!("{scheme}://{server}"))
-            .map_err(|error| Fault::Lasting(format!("its registry's name is no address: {error}")))?;
+        let origin = Url::parse(&format!("{scheme}://{server}")).map_err(|error| {
+            Fault::Lasting(format!("its registry's name is no address: {error}"))
+        })?;
         let mut session = Self {
             registries,
             access,
@@ -116,7 +117,11 @@ impl<'a> Session<'a> {
         Ok(self.content("manifests", name, MAX_BYTES).await?.map(Response::into_body))
     }
 
-    pub(super) async fn blob(&self, digest: &str, max_bytes: usize) -> Result<Option<Bytes>, Fault> {
+    pub(super) async fn blob(
+        &self,
+        digest: &str,
+        max_bytes: usize,
+    ) -> Result<Option<Bytes>, Fault> {
         Ok(self.content("blobs", digest, max_bytes).await?.map(Response::into_body))
     }
 
@@ -128,12 +133,16 @@ impl<'a> Session<'a> {
                 return Ok(Some(Attached { manifest, is_confirmed: false }));
             }
             match self.resolve(name).await? {
-                Some(now) if now == digest => return Ok(Some(Attached { manifest, is_confirmed: true })),
+                Some(now) if now == digest => {
+                    return Ok(Some(Attached { manifest, is_confirmed: true }));
+                }
                 Some(_) => {}
                 None => return Ok(None),
             }
         }
-        let Some(response) = self.content("manifests", name, MAX_BYTES).await? else { return Ok(None) };
+        let Some(response) = self.content("manifests", name, MAX_BYTES).await? else {
+            return Ok(None);
+        };
         let json = response.body();
         let digest = digest_in(&response).unwrap_or_else(|| format!("sha256:{}", sha256_hex(json)));
         let manifest = Arc::new(Manifest::read(json));
@@ -157,7 +166,12 @@ impl<'a> Session<'a> {
     }
 
     /// What does not have the digest that it was asked for by is taken as absent.
-    async fn content(&self, kind: &str, name: &str, max_bytes: usize) -> Result<Option<Response<Bytes>>, Fault> {
+    async fn content(
+        &self,
+        kind: &str,
+        name: &str,
+        max_bytes: usize,
+    ) -> Result<Option<Response<Bytes>>, Fault> {
         let is_tagged = kind == "manifests" && is_tag(name);
         if !is_tagged && !is_digest(name) {
             return Ok(None);

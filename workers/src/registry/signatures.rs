@@ -34,7 +34,11 @@ pub(super) struct Signature<'a> {
 }
 
 impl<'a> Signature<'a> {
-    pub(super) fn new(session: &'a Session<'a>, signers: &'a Arc<Signers>, digest: &'a str) -> Self {
+    pub(super) fn new(
+        session: &'a Session<'a>,
+        signers: &'a Arc<Signers>,
+        digest: &'a str,
+    ) -> Self {
         Self { session, signers, digest, blobs: HashMap::default(), rejection: None }
     }
 
@@ -73,7 +77,11 @@ impl Goal for Signature<'_> {
         form != Form::CosignLegacyAttestation && self.signers.reading(form).next().is_some()
     }
 
-    async fn try_layer(&mut self, layer: &Descriptor, form: Form) -> Result<Option<Duration>, Fault> {
+    async fn try_layer(
+        &mut self,
+        layer: &Descriptor,
+        form: Form,
+    ) -> Result<Option<Duration>, Fault> {
         if layer.is_larger_than(MAX_BYTES) {
             self.reject(Some(Rejection::Malformed("it is larger than 4 MiB")));
             return Ok(None);
@@ -82,7 +90,8 @@ impl Goal for Signature<'_> {
         let bytes = content.len();
         let (signers, digest) = (self.signers.clone(), self.digest.to_owned());
         let evidence = layer.evidence(form, content);
-        let verified = self.session.registries.compute(bytes, move || verify(&signers, &evidence, &digest));
+        let verified =
+            self.session.registries.compute(bytes, move || verify(&signers, &evidence, &digest));
         Ok(verified.await?.map_err(|rejection| self.reject(rejection)).ok())
     }
 
@@ -93,7 +102,11 @@ impl Goal for Signature<'_> {
 }
 
 /// For how long some signer's signature holds, or else the most telling rejection.
-fn verify(signers: &Signers, evidence: &Evidence, digest: &str) -> Result<Duration, Option<Rejection>> {
+fn verify(
+    signers: &Signers,
+    evidence: &Evidence,
+    digest: &str,
+) -> Result<Duration, Option<Rejection>> {
     let now = SystemTime::now();
     let until = signers.first_to(evidence.form, |signer| signer.verify(evidence, digest, now))?;
     Ok(until.map_or(Duration::MAX, |until| until.duration_since(now).unwrap_or_default()))

@@ -83,7 +83,14 @@ impl Session<'_> {
         let form = if let Login::IdentityToken(token) = login {
             let mut form = form_urlencoded::Serializer::new(String::new());
             form.extend_pairs([("grant_type", "refresh_token"), ("client_id", "usher")]);
-            Some(form.extend_pairs([("service", service), ("scope", &scope), ("refresh_token", token)]).finish())
+            Some(
+                form.extend_pairs([
+                    ("service", service),
+                    ("scope", &scope),
+                    ("refresh_token", token),
+                ])
+                .finish(),
+            )
         } else {
             let scopes = scope.split(' ').map(|scope| ("scope", scope));
             url.query_pairs_mut().append_pair("service", service).extend_pairs(scopes);
@@ -106,7 +113,8 @@ impl Session<'_> {
                 301..=308 => url = redirected(&url, &response)?,
                 400..=405 => return Ok(None),
                 status => {
-                    let cause = format!("the registry has a token service that answered HTTP {status}");
+                    let cause =
+                        format!("the registry has a token service that answered HTTP {status}");
                     return Err(Fault::of_status(response.status(), cause));
                 }
             }
@@ -126,7 +134,8 @@ impl Challenge {
 
     fn read(challenge: &ChallengeRef<'_>) -> Option<Self> {
         let parameter = |name: &str| {
-            let (_, value) = challenge.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?;
+            let (_, value) =
+                challenge.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?;
             Some(value.to_unescaped())
         };
         Some(Self {

@@ -98,7 +98,8 @@ impl Session<'_> {
         let mut fresh = None;
         for _ in 0..MAX_STEPS {
             // Another host, such as a blob store, never gets the credentials.
-            let shown = if url.origin() == self.origin.origin() { login } else { &Login::Anonymous };
+            let shown =
+                if url.origin() == self.origin.origin() { login } else { &Login::Anonymous };
             let cached = self.token(url, shown).filter(|_| fresh.is_none());
             let outgoing = Outgoing {
                 method: call.method.clone(),
@@ -129,7 +130,9 @@ impl Session<'_> {
                     self.forget_token(url, shown);
                     return Ok(Reply::Denied);
                 }
-                400 | 405 | 501 if call.method == Method::HEAD => return Ok(Reply::Found(response)),
+                400 | 405 | 501 if call.method == Method::HEAD => {
+                    return Ok(Reply::Found(response));
+                }
                 status => {
                     let cause = format!("the registry answered HTTP {status}");
                     return match Fault::of_status(response.status(), cause) {
@@ -169,9 +172,11 @@ impl Session<'_> {
 
     async fn send_once(&self, outgoing: &Outgoing<'_>) -> Result<Response<Bytes>, Fault> {
         let Outgoing { method, url, authorization, form, max_bytes } = outgoing;
-        let host = canonical_host(&url[Position::BeforeHost..Position::AfterPort]).unwrap_or_default();
+        let host =
+            canonical_host(&url[Position::BeforeHost..Position::AfterPort]).unwrap_or_default();
         let has_secret = authorization.is_some() || form.is_some();
-        let may_be_plain = self.origin.scheme() == "http" && (!has_secret || self.access.plain.contains(&host));
+        let may_be_plain =
+            self.origin.scheme() == "http" && (!has_secret || self.access.plain.contains(&host));
         if url.scheme() != "https" && !(url.scheme() == "http" && may_be_plain) {
             return Err(Fault::Lasting("the registry points to an address without TLS".into()));
         }
@@ -190,7 +195,8 @@ impl Session<'_> {
             .map_err(|_| Fault::Lasting("the registry's credentials cannot be sent".into()))?;
         let client = self.access.private.get(&host).map_or_else(|| self.registries.public(), Ok)?;
         let fetched = timeout(TIMEOUT, client.fetch(request, *max_bytes)).await;
-        let fetched = fetched.map_err(|_| TransientError::unavailable("the registry does not answer"))?;
+        let fetched =
+            fetched.map_err(|_| TransientError::unavailable("the registry does not answer"))?;
         let response = fetched.map_err(|error| Fault::of_call("the registry", &error))?;
         self.downloaded.fetch_add(response.body().len(), Relaxed);
         Ok(response)
@@ -198,7 +204,8 @@ impl Session<'_> {
 }
 
 pub(super) fn join(base: &Url, reference: &str) -> Result<Url, Fault> {
-    base.join(reference).map_err(|_| Fault::Lasting("the registry gave an address that is no URL".into()))
+    base.join(reference)
+        .map_err(|_| Fault::Lasting("the registry gave an address that is no URL".into()))
 }
 
 /// Where a redirect from `url` leads.
@@ -209,12 +216,15 @@ pub(super) fn redirected(url: &Url, response: &Response<Bytes>) -> Result<Url, F
 
 /// How long the server asks to be left alone, if it does.
 fn pause_in(response: &Response<Bytes>) -> Option<Duration> {
-    let retry_after = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok());
+    let retry_after =
+        response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok());
     if !matches!((response.status().as_u16(), retry_after), (429, _) | (503, Some(_))) {
         return None;
     }
-    let date = |text: &str| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
-    let asked = retry_after.and_then(|text| text.trim().parse().map(Duration::from_secs).ok().or_else(|| date(text)));
+    let date =
+        |text: &str| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+    let asked = retry_after
+        .and_then(|text| text.trim().parse().map(Duration::from_secs).ok().or_else(|| date(text)));
     Some(asked.unwrap_or(PATIENCE / 2).min(MAX_PAUSE))
 }
 

@@ -8,7 +8,9 @@ use usher_proto::{
     images::{self as spec, Cosign, KeyRef, Keyless, Notation, VerifyTimestamp},
     remote::BundleKind,
 };
-use usher_signatures::{Form, NotationTrust, Rejection, Signer, SignerError, SigstoreRoot, Subject};
+use usher_signatures::{
+    Form, NotationTrust, Rejection, Signer, SignerError, SigstoreRoot, Subject,
+};
 
 use super::{OwnObjects, TufRepository, fault::Fault};
 use crate::{
@@ -63,7 +65,8 @@ impl Trust {
         own: OwnObjects<'_>,
         at: &FieldPath,
     ) -> Result<Self, FieldError> {
-        let entries = spec.iter().enumerate().map(|(index, it)| Entry::compile(it, own, &at.item(index)));
+        let entries =
+            spec.iter().enumerate().map(|(index, it)| Entry::compile(it, own, &at.item(index)));
         Ok(Self::new(entries.collect::<Result<_, _>>()?, fingerprint(&spec), rule_scope))
     }
 
@@ -80,12 +83,17 @@ impl Trust {
     }
 
     /// The signers now. `own_roots` has the roots that this process has refreshed by itself.
-    pub(super) fn signers(&self, objects: &Objects, own_roots: Option<&Mutex<Option<Arc<Document>>>>) -> Arc<Signers> {
+    pub(super) fn signers(
+        &self,
+        objects: &Objects,
+        own_roots: Option<&Mutex<Option<Arc<Document>>>>,
+    ) -> Arc<Signers> {
         if let Some(fixed) = &self.fixed {
             return fixed.clone();
         }
         let own_roots = own_roots.and_then(|roots| roots.lock().clone());
-        let sources = Vec::from_iter(self.entries.iter().map(|entry| entry.source(objects, &own_roots)));
+        let sources =
+            Vec::from_iter(self.entries.iter().map(|entry| entry.source(objects, &own_roots)));
         let mut last = self.last.lock();
         match &*last {
             Some((known, signers)) if known.iter().zip(&sources).all(is_same) => signers.clone(),
@@ -115,7 +123,8 @@ impl Trust {
         let (mut all, mut problem, mut texts) = (Vec::new(), None, Vec::new());
         for (entry, source) in self.entries.iter().zip(sources) {
             let text = source.as_ref().ok().and_then(|object| entry.text_in(object.as_ref()?));
-            let signer = source.clone().map_err(Fault::from).and_then(|_| entry.signer(text.as_deref()));
+            let signer =
+                source.clone().map_err(Fault::from).and_then(|_| entry.signer(text.as_deref()));
             texts.push(text.filter(|_| signer.is_ok()));
             all.extend(signer.map_err(|fault| fault.keep_in(&mut problem)));
         }
@@ -163,24 +172,40 @@ impl Signers {
 }
 
 impl Entry {
-    fn compile(trust: &spec::Trust, own: OwnObjects<'_>, at: &FieldPath) -> Result<Self, FieldError> {
+    fn compile(
+        trust: &spec::Trust,
+        own: OwnObjects<'_>,
+        at: &FieldPath,
+    ) -> Result<Self, FieldError> {
         let signer = match (&trust.cosign, &trust.notation) {
-            (Some(Cosign { key: Some(key), key_ref: None, keyless: None }), None) => Signer::cosign_key(key),
+            (Some(Cosign { key: Some(key), key_ref: None, keyless: None }), None) => {
+                Signer::cosign_key(key)
+            }
             (Some(Cosign { key: None, key_ref: Some(stored), keyless: None }), None) => {
-                return Self::stored_key(stored, own.namespace, &at.field("cosign").field("keyRef"));
+                return Self::stored_key(
+                    stored,
+                    own.namespace,
+                    &at.field("cosign").field("keyRef"),
+                );
             }
             (Some(Cosign { key: None, key_ref: None, keyless: Some(keyless) }), None) => {
                 return Self::keyless(keyless, own, at);
             }
             (None, Some(notation)) => notation_signer(notation),
             _ => {
-                return Err(at.error("needs exactly one of cosign.key, cosign.keyRef, cosign.keyless and notation"));
+                return Err(at.error(
+                    "needs exactly one of cosign.key, cosign.keyRef, cosign.keyless and notation",
+                ));
             }
         };
         Ok(Self::Fixed(signer.map_err(|cause| at.error(cause))?.into()))
     }
 
-    fn stored_key(KeyRef { kind, name, key }: &KeyRef, namespace: &str, at: &FieldPath) -> Result<Self, FieldError> {
+    fn stored_key(
+        KeyRef { kind, name, key }: &KeyRef,
+        namespace: &str,
+        at: &FieldPath,
+    ) -> Result<Self, FieldError> {
         at.field("name").require(names::is_subdomain(name), "is not an object's name")?;
         let kind = if *kind == BundleKind::Secret { "Secret" } else { "ConfigMap" };
         Ok(Self::StoredKey {
@@ -217,7 +242,9 @@ impl Entry {
     fn text_in(&self, object: &Document) -> Option<String> {
         match self {
             Self::Fixed(_) => None,
-            Self::StoredKey { key, .. } => String::from_utf8(stored_value(object.root(), key)?).ok(),
+            Self::StoredKey { key, .. } => {
+                String::from_utf8(stored_value(object.root(), key)?).ok()
+            }
             Self::Refreshed { repository, .. } => {
                 let stored = object.root().at(&["data", &repository.id]).as_str()?;
                 Some(super::RefreshedRoot::read(stored)?.trusted_root)
@@ -227,17 +254,24 @@ impl Entry {
 
     fn signer(&self, text: Option<&str>) -> Result<Arc<Signer>, Fault> {
         match (self, text) {
-            (Self::Fixed(signer), _) | (Self::Refreshed { initial: Some(signer), .. }, None) => Ok(signer.clone()),
-            (Self::StoredKey { query, key }, None) => Err(Fault::Lasting(format!("the {query} has no key {key:?}"))),
+            (Self::Fixed(signer), _) | (Self::Refreshed { initial: Some(signer), .. }, None) => {
+                Ok(signer.clone())
+            }
+            (Self::StoredKey { query, key }, None) => {
+                Err(Fault::Lasting(format!("the {query} has no key {key:?}")))
+            }
             (Self::StoredKey { query, key }, Some(pem)) => (Signer::cosign_key(pem).map(Arc::new))
-                .map_err(|cause| Fault::Lasting(format!("{key:?} of the {query} cannot be used: {cause}"))),
+                .map_err(|cause| {
+                    Fault::Lasting(format!("{key:?} of the {query} cannot be used: {cause}"))
+                }),
             (Self::Refreshed { repository, .. }, None) => {
-                let cause = format!("no trusted root has been fetched from {} yet", repository.mirror);
+                let cause =
+                    format!("no trusted root has been fetched from {} yet", repository.mirror);
                 Err(TransientError::Pending { cause, seconds: 1 }.into())
             }
-            (Self::Refreshed { keyless, .. }, root) => {
-                keyless_signer(keyless, root).map(Arc::new).map_err(|cause| Fault::Lasting(cause.to_string()))
-            }
+            (Self::Refreshed { keyless, .. }, root) => keyless_signer(keyless, root)
+                .map(Arc::new)
+                .map_err(|cause| Fault::Lasting(cause.to_string())),
         }
     }
 }

@@ -60,13 +60,21 @@ struct Files {
 }
 
 impl TufRepository {
-    pub(super) fn compile(spec: &Tuf, own: OwnObjects<'_>, at: &FieldPath) -> Result<Self, FieldError> {
+    pub(super) fn compile(
+        spec: &Tuf,
+        own: OwnObjects<'_>,
+        at: &FieldPath,
+    ) -> Result<Self, FieldError> {
         let given = spec.mirror.as_deref().unwrap_or(PUBLIC_MIRROR).trim_end_matches('/');
         // What it serves is signed, so it needs no TLS.
-        let mirror = Url::parse(&format!("{given}/")).ok().filter(|it| ["https", "http"].contains(&it.scheme()));
-        let mirror = mirror.ok_or_else(|| at.field("mirror").error("must be like https://tuf.example.com"))?;
-        TrustedMetadataSet::from_root(spec.root.as_bytes())
-            .map_err(|cause| at.field("root").error(format!("is not a repository's root.json: {cause}")))?;
+        let mirror = Url::parse(&format!("{given}/"))
+            .ok()
+            .filter(|it| ["https", "http"].contains(&it.scheme()));
+        let mirror = mirror
+            .ok_or_else(|| at.field("mirror").error("must be like https://tuf.example.com"))?;
+        TrustedMetadataSet::from_root(spec.root.as_bytes()).map_err(|cause| {
+            at.field("root").error(format!("is not a repository's root.json: {cause}"))
+        })?;
         let interval = spec.interval.map_or(DEFAULT_INTERVAL, |interval| interval.0);
         let is_in_range = (Duration::from_secs(1)..=Duration::from_hours(24)).contains(&interval);
         at.field("interval").require(is_in_range, "must be from 1s to 24h")?;
@@ -75,7 +83,9 @@ impl TufRepository {
             id: fingerprint(&(mirror.as_str(), &spec.root)),
             mirror,
             interval,
-            shared_in: own.trusted_roots.map(|name| ObjectQuery::one("v1", "ConfigMap", own.namespace, name)),
+            shared_in: own
+                .trusted_roots
+                .map(|name| ObjectQuery::one("v1", "ConfigMap", own.namespace, name)),
             first_root: spec.root.clone(),
             private_ca: private_ca.map_err(|cause| at.field("caBundle").error(cause))?,
         })
@@ -88,7 +98,9 @@ impl TufRepository {
     /// The repository's trusted root, if it is no older than the `last`, or else why not.
     pub async fn refresh(&self, last: Option<&RefreshedRoot>) -> Result<RefreshedRoot, String> {
         let fetched = timeout(MAX_REFRESH_TIME, self.fetch(last)).await;
-        let fetched = fetched.map_err(|_| "it does not answer".to_owned())?.map_err(|error| error.to_string())?;
+        let fetched = fetched
+            .map_err(|_| "it does not answer".to_owned())?
+            .map_err(|error| error.to_string())?;
         if last.is_some_and(|last| fetched.versions < last.versions) {
             return Err("it has gone back to an earlier version".into());
         }
@@ -98,14 +110,17 @@ impl TufRepository {
 
     async fn fetch(&self, last: Option<&RefreshedRoot>) -> Result<RefreshedRoot, Error> {
         let trust = self.private_ca.as_deref().map_or(Trust::System, Trust::Only);
-        let client = Client::with_proxy("tuf", trust).map_err(|error| Error::transport(error.to_string()))?;
+        let client = Client::with_proxy("tuf", trust)
+            .map_err(|error| Error::transport(error.to_string()))?;
         let root = last.map_or(&self.first_root, |last| &last.tuf_root);
         let mut config = sigstore_tuf::UpdaterConfig::default();
         (config.root_max_length, config.target_max_length) = (MAX_ROOT_BYTES, MAX_ROOT_BYTES);
         config.max_root_rotations = 256;
         let files = Files { client, mirror: self.mirror.clone() };
         let mut updater = Updater::new(files, root.as_bytes())?.with_config(config);
-        let now = SystemTime::now().try_into().map_err(|_| Error::transport("the clock is out of range"))?;
+        let now = SystemTime::now()
+            .try_into()
+            .map_err(|_| Error::transport("the clock is out of range"))?;
         updater.refresh(now).await?;
         let target = updater.get_target(TARGET, now).await?;
         let trusted = updater.trusted();

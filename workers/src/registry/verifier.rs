@@ -15,8 +15,8 @@ use tokio::{
 use usher_cel::json::Document;
 
 use super::{
-    CacheEntry, ImageAnswer, ImageQuery, Login, UserLogins, fault::Fault, inspect, registries::Registries,
-    trust::Signers,
+    CacheEntry, ImageAnswer, ImageQuery, Login, UserLogins, fault::Fault, inspect,
+    registries::Registries, trust::Signers,
 };
 use crate::{
     kubernetes::image::{Reference, Version},
@@ -89,7 +89,11 @@ impl<'a> KeyRef<'a> {
     }
 
     fn to_key(&self) -> Key {
-        Key { scope: self.scope.into(), image: self.image.clone(), pod_logins: self.pod_logins.to_vec() }
+        Key {
+            scope: self.scope.into(),
+            image: self.image.clone(),
+            pod_logins: self.pod_logins.to_vec(),
+        }
     }
 }
 
@@ -120,7 +124,8 @@ impl Verifier {
         count: Box<dyn Fn(&'static str) + Send + Sync>,
     ) -> Arc<Self> {
         let weigh = |key: &Key, (entry, _): &(CacheEntry, Instant)| {
-            let metadata = if let ImageAnswer::Metadata(json) = &entry.answer { json.len() } else { 0 };
+            let metadata =
+                if let ImageAnswer::Metadata(json) = &entry.answer { json.len() } else { 0 };
             let logins: usize = key.pod_logins.iter().map(Login::len).sum();
             1 + ((metadata + logins) / BYTES_PER_ENTRY) as u32
         };
@@ -194,7 +199,11 @@ impl Verifier {
         }
     }
 
-    async fn ask_anew(self: &Arc<Self>, query: ImageQuery, deadline: Instant) -> Result<ImageAnswer, TransientError> {
+    async fn ask_anew(
+        self: &Arc<Self>,
+        query: ImageQuery,
+        deadline: Instant,
+    ) -> Result<ImageAnswer, TransientError> {
         (self.count)("miss");
         let now = Instant::now();
         let last_digest = self.last_digest(&query, now);
@@ -204,7 +213,8 @@ impl Verifier {
             let fetch = self.start(query, here)?;
             // Counted from the fetch's start, so that only the first reviews wait for a registry that hangs.
             let patience = deadline.saturating_duration_since(now).mul_f32(STALE_TAG_WAIT);
-            let deadline = if last_digest.is_some() { fetch.started_at + patience } else { deadline };
+            let deadline =
+                if last_digest.is_some() { fetch.started_at + patience } else { deadline };
             fetch.ended(if place.is_ok() { deadline } else { now }).await
         };
         match (ended.await, last_digest) {
@@ -220,7 +230,8 @@ impl Verifier {
     /// The digest of a tag whose entry has run out, if that is still good for pinning.
     fn last_digest(&self, query: &ImageQuery, now: Instant) -> Option<String> {
         let is_pinned_tag = query.rules.pins && matches!(query.image.version, Version::Tag(_));
-        let entry = self.entry(query).filter(|it| is_pinned_tag && now < it.expires_at + STALE_TAG)?;
+        let entry =
+            self.entry(query).filter(|it| is_pinned_tag && now < it.expires_at + STALE_TAG)?;
         let ImageAnswer::Digest(digest) = entry.answer else { return None };
         // The tag may have been moved just because its digest was refused.
         let of_digest = self.entry(&query.at(digest.clone()));
@@ -267,7 +278,8 @@ impl Verifier {
         fetches.retain(|_, fetch| fetch.is_alive());
         // One registry that hangs must not take every place.
         let registry = query.image.repository.split_inclusive('/').next().unwrap_or_default();
-        let of_registry = fetches.keys().filter(|(key, _)| key.image.repository.starts_with(registry));
+        let of_registry =
+            fetches.keys().filter(|(key, _)| key.image.repository.starts_with(registry));
         if fetches.len() >= MAX_FETCHES || of_registry.count() >= MAX_FETCHES / 4 {
             return Err(TransientError::Overloaded);
         }
@@ -315,7 +327,9 @@ impl Verifier {
 /// A fault says nothing against an image that has been verified, so that answer lasts its time.
 fn after_lasting_fault(last: Option<CacheEntry>, cause: String) -> CacheEntry {
     let refusal = inspect::refusal(cause);
-    match last.filter(|it| Instant::now() < it.expires_at && !matches!(it.answer, ImageAnswer::Refused(_))) {
+    match last.filter(|it| {
+        Instant::now() < it.expires_at && !matches!(it.answer, ImageAnswer::Refused(_))
+    }) {
         Some(last) => CacheEntry { refresh_at: refusal.refresh_at, ..last },
         None => refusal,
     }
@@ -328,8 +342,14 @@ impl Fetch {
 
     async fn ended(mut self, deadline: Instant) -> Result<CacheEntry, TransientError> {
         match timeout_at(deadline, self.outcome.wait_for(Option::is_some)).await {
-            Ok(ended) => ended.ok().and_then(|outcome| outcome.clone()).unwrap_or(Err(TransientError::Panicked)),
-            Err(_) => Err(TransientError::Pending { cause: "it is still being verified".into(), seconds: 1 }),
+            Ok(ended) => ended
+                .ok()
+                .and_then(|outcome| outcome.clone())
+                .unwrap_or(Err(TransientError::Panicked)),
+            Err(_) => Err(TransientError::Pending {
+                cause: "it is still being verified".into(),
+                seconds: 1,
+            }),
         }
     }
 }

@@ -65,7 +65,11 @@ impl Service<Uri> for Connector {
     }
 }
 
-async fn tunnel(tcp: HttpConnector, proxy: &Intercept, server: Uri) -> Result<TokioIo<TcpStream>, String> {
+async fn tunnel(
+    tcp: HttpConnector,
+    proxy: &Intercept,
+    server: Uri,
+) -> Result<TokioIo<TcpStream>, String> {
     if proxy.uri().scheme() != Some(&Scheme::HTTP) {
         return Err("only an http:// proxy is supported".into());
     }

@@ -36,7 +36,8 @@ pub(super) async fn check(
     let namespaces = Some(cluster.namespaces.clone());
     let access_reviews = Some(AccessReviews::new(cluster.api.clone(), |_| ()));
     config.new_host =
-        Services { namespaces, access_reviews, tenant_objects, ..Services::standalone(verifier) }.into_new_host();
+        Services { namespaces, access_reviews, tenant_objects, ..Services::standalone(verifier) }
+            .into_new_host();
     let engine = &Arc::new(config.load(source));
     // Another enforcement point's part of a constraint is no gap, nor is what Kyverno would not scan.
     let is_left_out = |it: &&Arc<Policy>| !is_scanned(it) && it.wording == Wording::Usher;

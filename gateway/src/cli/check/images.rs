@@ -34,9 +34,15 @@ fn docker_logins() -> UserLogins {
 fn docker_login(host: &str) -> Result<Option<Login>, String> {
     match get_credential(if host == "docker.io" { DOCKER_HUB } else { host }) {
         Ok(DockerCredential::IdentityToken(token)) => Ok(Some(Login::IdentityToken(token))),
-        Ok(DockerCredential::UsernamePassword(user, password)) => Ok(Some(Login::password(&user, &password))),
-        Err(Error::NoCredentialConfigured | Error::ConfigNotFound) => Err(format!("run docker login {host}")),
-        Err(Error::HelperFailure { helper, .. }) => Err(format!("{helper} gives no login for {host}")),
+        Ok(DockerCredential::UsernamePassword(user, password)) => {
+            Ok(Some(Login::password(&user, &password)))
+        }
+        Err(Error::NoCredentialConfigured | Error::ConfigNotFound) => {
+            Err(format!("run docker login {host}"))
+        }
+        Err(Error::HelperFailure { helper, .. }) => {
+            Err(format!("{helper} gives no login for {host}"))
+        }
         Err(error) => Err(format!("your Docker config gives no login for {host}: {error}")),
     }
 }

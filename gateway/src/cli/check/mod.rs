@@ -27,7 +27,11 @@ use super::{
     reports::Format,
     stored::Cluster,
 };
-use crate::{disk, host::{Services, tenant_objects::TenantObjects}, store};
+use crate::{
+    disk,
+    host::{Services, tenant_objects::TenantObjects},
+    store,
+};
 
 const REFUSED: u8 = 1;
 const SKIPPED: u8 = 3;
@@ -142,7 +146,9 @@ pub(super) async fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
             if args.verify_images {
                 let verifier = images::verifier(&source.policies, true).await;
                 let tenant_objects = cluster.as_ref().map(|it| TenantObjects::new(it.api.clone()));
-                config.new_host = Services { tenant_objects, ..Services::only_registries(verifier) }.into_new_host();
+                config.new_host =
+                    Services { tenant_objects, ..Services::only_registries(verifier) }
+                        .into_new_host();
             }
             files::check(args, cluster.as_ref(), &config, source, &mut report).await?
         }

@@ -19,7 +19,9 @@ use crate::{
         tools::{Follower, Tool},
     },
     controllers::{self, Lifetimes, Settings, election::Election, registration::Endpoint},
-    host::{Services, access::AccessReviews, images, ledgers::Ledgers, tenant_objects::TenantObjects},
+    host::{
+        Services, access::AccessReviews, images, ledgers::Ledgers, tenant_objects::TenantObjects,
+    },
     peers::{Dialler, Router},
     telemetry::Metrics,
     tls::Tls,

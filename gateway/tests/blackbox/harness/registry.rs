@@ -1,13 +1,14 @@
 //! A real registry, with images that real cosign has signed.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::SocketAddr, process::Command, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Request, Response};
 use parking_lot::Mutex;
 use serde_json::json;
+use tokio::net::TcpStream;
 
-use super::{Client, Folder, Process, Ran, Stub, expect, free_port, program, until};
+use super::{Authority, Client, Folder, Process, Ran, Stub, expect, free_port, program, until};
 
 pub struct Registry {
     _process: Process,
@@ -30,12 +31,43 @@ impl Registry {
         Ok(Self { _process, client, files })
     }
 
+    /// A second server of the same images, over TLS.
+    pub async fn with_tls(&self, authority: &Authority) -> (Process, SocketAddr) {
+        let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
+        let (certificate, key) = authority.issue(&[]);
+        let mut command = program("docker-registry").unwrap();
+        command.args(["serve", &self.files.path("config.yml")]).envs([
+            ("REGISTRY_HTTP_ADDR", address.to_string()),
+            ("REGISTRY_HTTP_TLS_CERTIFICATE", self.files.write("tls.crt", certificate)),
+            ("REGISTRY_HTTP_TLS_KEY", self.files.write("tls.key", key)),
+        ]);
+        let process = Process::start(&mut command);
+        until("the registry", async || expect(TcpStream::connect(address).await.is_ok(), address))
+            .await;
+        (process, address)
+    }
+
     pub fn name(&self, image: &str) -> String {
         format!("{}/{image}", self.client.address)
     }
 
     pub async fn tool(&self, name: &str, args: &[&str]) -> String {
-        let mut command = program(name).unwrap();
+        self.run(program(name).unwrap(), args).await
+    }
+
+    /// Has cosign sign or attest an image with a key, and with no public service.
+    pub async fn cosign(&self, variables: &[(&str, &str)], key: &str, args: &[&str]) {
+        let mut command = program("cosign").unwrap();
+        command.envs(variables.iter().copied());
+        let key = format!("--key={key}.key");
+        self.run(
+            command,
+            &[args, &["-y", &key, "--use-signing-config=false", "--tlog-upload=false"]].concat(),
+        )
+        .await;
+    }
+
+    async fn run(&self, mut command: Command, args: &[&str]) -> String {
         command
             .current_dir(self.files.path(""))
             .envs([("COSIGN_PASSWORD", ""), ("HOME", &self.files.path(""))]);
@@ -64,22 +96,8 @@ impl Registry {
     }
 
     pub async fn sign(&self, key: &str, repository: &str, digest: &str, bundle: bool) {
-        let key = format!("--key={key}.key");
-        let form = format!("--new-bundle-format={bundle}");
         let image = self.name(&format!("{repository}@{digest}"));
-        self.tool(
-            "cosign",
-            &[
-                "sign",
-                "-y",
-                &key,
-                &form,
-                "--use-signing-config=false",
-                "--tlog-upload=false",
-                &image,
-            ],
-        )
-        .await;
+        self.cosign(&[], key, &["sign", &format!("--new-bundle-format={bundle}"), &image]).await;
     }
 
     pub async fn push_signed(&self, key: &str, image: &str) -> String {

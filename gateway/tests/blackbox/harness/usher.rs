@@ -37,10 +37,15 @@ pub struct Usher {
 
 impl Usher {
     pub async fn with_policies(yaml: &str, args: &[&str]) -> Self {
+        Self::in_environment(&[], yaml, args).await
+    }
+
+    pub async fn in_environment(variables: &[(&str, String)], yaml: &str, args: &[&str]) -> Self {
         let files = Folder::new();
-        let mut usher =
-            Self::serve(&[&["--policies", &files.write("policies.yaml", yaml)], args].concat())
-                .await;
+        let mut command = command();
+        command.envs(variables.iter().cloned());
+        let policies = files.write("policies.yaml", yaml);
+        let mut usher = Self::start(command, &[&["--policies", &policies], args].concat()).await;
         usher.files = Some(files);
         usher
     }

@@ -152,7 +152,7 @@ async fn what_was_prefetched_or_warmed_needs_no_registry() {
             "the registry has asked Usher to wait",
         );
     }
-    assert_eq!(proxy.stub.requests(), calls + 1);
+    assert_eq!(proxy.stub.requests(), calls + 2, "one for the referrers, and one for a tag");
 
     let cold_tag = pod_of(&proxy.name("cold:1"));
     drop(proxy);

@@ -2,36 +2,19 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use http::{Request, Response};
-use serde_json::{Value, json};
+use http::Response;
 
-use super::{signed_by, verdict};
-use crate::harness::{
-    Authority, Process, Proxy, Registry, Usher, assert_contains, expect, fixtures::*, free_port,
-    program, until,
-};
+use super::{mock::authorization, *};
+use crate::harness::{Authority, Proxy, Registry, assert_contains};
 
-const LOGIN: &str = "Basic YWRhOmh1bnRlcjI=";
-
-fn with_login(policy: Value, host: &str) -> String {
-    with_entry(policy, host, json!({"username": "ada", "password": "hunter2"}))
-}
-
-fn with_entry(mut policy: Value, host: &str, login: Value) -> String {
+fn with_login(mut policy: Value, host: &str) -> String {
     policy["spec"]["images"]["imagePullSecrets"] = json!([{"name": "pull"}]);
-    let config = json!({"auths": {format!("https://{host}/v1/"): login, "elsewhere.example.com": {"auth": "b3RoZXI="}}});
-    documents([
-        policy,
-        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "pull"}, "data": {".dockerconfigjson": BASE64_STANDARD.encode(config.to_string())}}),
-    ])
+    let auths = json!({format!("https://{host}/v1/"): ada(), "elsewhere.example.com": {"auth": "b3RoZXI="}});
+    documents([policy, pull_secret("pull", auths)])
 }
 
 fn answer(status: u16, header: (&str, &str), body: String) -> Option<Response<Bytes>> {
     Some(Response::builder().status(status).header(header.0, header.1).body(body.into()).unwrap())
-}
-
-fn authorization(request: &Request<Bytes>) -> Option<&str> {
-    request.headers().get("authorization").map(|value| value.to_str().unwrap())
 }
 
 #[tokio::test]
@@ -89,7 +72,7 @@ async fn tokens_go_to_their_own_registry_and_not_to_its_blob_store() {
 }
 
 #[tokio::test]
-async fn basic_authentication_works_and_an_oversize_answer_is_no_verdict() {
+async fn basic_authentication_works_and_an_oversize_answer_is_a_verdict() {
     let registry = need!(Registry::start().await);
     let key = registry.key("ours").await;
     let front = Proxy::start(&registry).await;
@@ -107,21 +90,7 @@ async fn basic_authentication_works_and_an_oversize_answer_is_no_verdict() {
     )
     .await;
     assert_eq!(verdict(&usher, &front.name(&format!("app@{digest}"))).await, "admitted");
-    assert!(verdict(&usher, &front.name(&format!("huge@{digest}"))).await.starts_with("not now"));
-}
-
-#[tokio::test]
-async fn a_login_by_identity_token_is_refused_with_its_cause() {
-    let registry = need!(Registry::start().await);
-    let key = registry.key("ours").await;
-    let front = Proxy::start(&registry).await;
-    front.intercept(|_| answer(401, ("www-authenticate", r#"Basic realm="test""#), String::new()));
-    let login = json!({"username": "ada", "identitytoken": "refresh"});
-    let files =
-        with_entry(signed_by(front.stub.address, &key), &front.stub.address.to_string(), login);
-    let usher = Usher::with_policies(&files, &[]).await;
-    let said = verdict(&usher, &front.name(&format!("app@sha256:{:064}", 0))).await;
-    assert!(said.contains("the Secret pull has an identitytoken"), "{said}");
+    refuses(&usher, &front.name(&format!("huge@{digest}")), "larger than 4194304 bytes").await;
 }
 
 #[tokio::test]
@@ -129,35 +98,16 @@ async fn a_private_ca_is_trusted_only_when_it_is_given() {
     let registry = need!(Registry::start().await);
     let key = registry.key("ours").await;
     let authority = Authority::new();
-    let address = ([127, 0, 0, 1], free_port()).into();
     let digest = registry.push_signed("ours", "app:1").await;
-    let (certificate, tls_key) = authority.issue(&[]);
-    let mut secure = program("docker-registry").unwrap();
-    secure
-        .args(["serve", &registry.files.path("config.yml")])
-        .env("REGISTRY_HTTP_ADDR", std::net::SocketAddr::to_string(&address));
-    secure
-        .env("REGISTRY_HTTP_TLS_CERTIFICATE", registry.files.write("tls.crt", certificate))
-        .env("REGISTRY_HTTP_TLS_KEY", registry.files.write("tls.key", tls_key));
-    let _secure = Process::start(&mut secure);
-    until("the registry", async || {
-        expect(tokio::net::TcpStream::connect(address).await.is_ok(), address)
-    })
-    .await;
+    let (_secure, address) = registry.with_tls(&authority).await;
     for (given, expected) in
         [(Authority::new(), "invalid peer certificate"), (authority, "admitted")]
     {
         let mut policy = signed_by(address, &key);
         policy["spec"]["images"]["registries"] =
             json!([{"host": address.to_string(), "caBundle": BASE64_STANDARD.encode(given.pem())}]);
-        assert_contains(
-            &verdict(
-                &Usher::with_policies(&policy.to_string(), &[]).await,
-                &format!("{address}/app@{digest}"),
-            )
-            .await,
-            expected,
-        );
+        let said = verdict(&serving([policy]).await, &format!("{address}/app@{digest}")).await;
+        assert!(said.contains(expected) && !said.contains("not now"), "{said}");
     }
 }
 

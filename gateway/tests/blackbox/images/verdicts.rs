@@ -48,21 +48,7 @@ async fn signed_images_are_pinned_and_the_rest_refused_with_their_cause() {
     }
     let attested = registry.name(&format!("app@{}", registry.push("app:attested").await));
     let predicate = registry.files.write("predicate.json", "{}");
-    registry
-        .tool(
-            "cosign",
-            &[
-                "attest",
-                "-y",
-                "--key=ours.key",
-                "--use-signing-config=false",
-                "--tlog-upload=false",
-                "--predicate",
-                &predicate,
-                &attested,
-            ],
-        )
-        .await;
+    registry.cosign(&[], "ours", &["attest", "--predicate", &predicate, &attested]).await;
     let policy = signed_by(registry.client.address, &key);
     api.enforce(&policy).await;
     assert!(!json!(api.webhooks(MUTATING).await).to_string().contains("deployments"));

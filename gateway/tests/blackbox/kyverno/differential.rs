@@ -148,6 +148,12 @@ fn compare(
         (Some((_, why)), _) if why.contains("no such key: namespace") => {
             "1.17: autogen moves the namespace"
         }
+        (Some(("error", why)), _) if why.contains("field not declared in schema") => {
+            "a field that no API server keeps"
+        }
+        (Some(("error", why)), _) if why.ends_with("resource not found") => {
+            "a resource that the context lacks"
+        }
         _ => return None,
     })
 }

@@ -41,7 +41,12 @@ impl<'a> Evaluation<'a> {
     }
 
     /// Starts a stage that only its budget stops, and in which one expression may take all of that.
-    pub fn with_one_budget(arena: &'a Arena, scope: &'a Scope, inputs: &'a Inputs<'a>, budget: u64) -> Self {
+    pub fn with_one_budget(
+        arena: &'a Arena,
+        scope: &'a Scope,
+        inputs: &'a Inputs<'a>,
+        budget: u64,
+    ) -> Self {
         let meter = CostMeter::without_expression_limit(budget, &|| false);
         Evaluation(Interpreter::new(arena.bump(), scope.variables(), inputs, meter))
     }

@@ -3,7 +3,7 @@
 use regex_syntax::hir::{Class, ClassUnicode, Hir, HirKind, Look, Repetition};
 
 use super::Pattern;
-use crate::{CostMeter, Stop};
+use crate::{error::Stop, meter::CostMeter};
 
 /// The most times that `*`, `+` and `{n,}` repeat, as in Kyverno.
 const MAX_REPEATS: u32 = 4096;

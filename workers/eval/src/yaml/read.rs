@@ -7,7 +7,8 @@ use granit_parser::{Event, Parser, ScalarStyle, StrInput};
 
 use super::{CORE_TAGS, float_key, typed};
 use crate::{
-    CostMeter, Stop,
+    error::Stop,
+    meter::CostMeter,
     value::{Val, map},
 };
 

@@ -75,7 +75,8 @@ impl Check<'_> {
         };
         let tagged = self.input.compute(find).await?;
         let queries = tagged.iter().filter_map(|it| Some((it, self.query(it.image.clone())?)));
-        let resolving = queries.map(|(it, query)| async move { (it, self.ask(&it.name, query).await) });
+        let resolving =
+            queries.map(|(it, query)| async move { (it, self.ask(&it.name, query).await) });
         let resolving = Vec::from_iter(resolving);
         let mut operations = Vec::new();
         for (Tagged { name, pointer, .. }, resolved) in join_all(resolving).await {
@@ -129,7 +130,9 @@ impl Check<'_> {
             None if self.rules.unmatched == Unmatched::Deny => {
                 return Err(violation(name, "is not from an allowed repository"));
             }
-            Some(rule) if rule.needs_evidence() => self.rules.query_under(rule, self.input.host.objects(), image),
+            Some(rule) if rule.needs_evidence() => {
+                self.rules.query_under(rule, self.input.host.objects(), image)
+            }
             _ => return Ok("unmatched"),
         };
         if matches!(query.image.version, Version::Digest(_)) {
@@ -162,7 +165,8 @@ impl Check<'_> {
             error.finding(format!("the signature of {name} is in its registry"))
         })?;
         if self.rules.uses_pod_secrets {
-            let secrets = Box::pin(self.pod_secrets.get_or_init(|| PodSecrets::read(self.input))).await;
+            let secrets =
+                Box::pin(self.pod_secrets.get_or_init(|| PodSecrets::read(self.input))).await;
             query.pod_logins = secrets.logins_for(&query);
         }
         let about_image = |cause| format!("{name}{SEPARATOR}{cause}");
@@ -184,7 +188,9 @@ impl Check<'_> {
             Some(PodSecrets { failure: Some(error), .. }) => {
                 TransientError::Unavailable(format!("{name}{SEPARATOR}{error}")).into()
             }
-            Some(PodSecrets { mistake: Some(mistake), .. }) => violation(name, &format!("{DENIED}; {mistake}")),
+            Some(PodSecrets { mistake: Some(mistake), .. }) => {
+                violation(name, &format!("{DENIED}; {mistake}"))
+            }
             _ => violation(name, cause),
         }
     }

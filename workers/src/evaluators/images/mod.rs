@@ -60,8 +60,12 @@ fn compile(
     let Some(images) = &spec.images else { return Ok(()) };
     let at = FieldPath::spec().field("images");
     let pins = policy.enforcement.has_action(Action::Deny) && images.pin_digest != Some(false);
-    let own = OwnObjects { namespace: &options.namespace, trusted_roots: options.trusted_roots.as_deref() };
-    let rules = Arc::new(ImageRules::compile(images, policy.version(), pins, own, predicates::compile)?);
+    let own = OwnObjects {
+        namespace: &options.namespace,
+        trusted_roots: options.trusted_roots.as_deref(),
+    };
+    let rules =
+        Arc::new(ImageRules::compile(images, policy.version(), pins, own, predicates::compile)?);
     add_needs(&rules, &mut policy.needs);
     let evaluator = Evaluator::Async(Arc::new(Images::new(images, rules, &at.field("prefetch"))?));
     policy.mutate = pins.then(|| evaluator.clone());
@@ -80,7 +84,9 @@ fn add_needs(rules: &Arc<ImageRules>, needs: &mut Needs) {
     needs.required.extend(rules.named_objects().cloned());
     needs.optional.extend(rules.tuf_repositories().find_map(|it| it.shared_in.clone()));
     if rules.uses_pod_secrets {
-        needs.on_demand.extend(["Secret", "ServiceAccount"].map(|kind| ObjectQuery::all("v1", kind)));
+        needs
+            .on_demand
+            .extend(["Secret", "ServiceAccount"].map(|kind| ObjectQuery::all("v1", kind)));
     }
     needs.images = Some(rules.clone());
 }
@@ -103,7 +109,8 @@ impl Images {
         let prefetch = names.enumerate().map(|(index, name)| {
             let at = at.field("repositories").item(index);
             let repository = Reference::parse(name).filter(|repository| rules.covers(repository));
-            repository.ok_or_else(|| at.error("is not a repository whose images the policy verifies"))
+            repository
+                .ok_or_else(|| at.error("is not a repository whose images the policy verifies"))
         });
         let prefetch = prefetch.collect::<Result<_, _>>()?;
         Ok(Self { rules, prefetch, prefetch_interval })

@@ -41,7 +41,8 @@ impl PodSecrets {
         let mut names = Vec::new();
         for name in pull_secrets(pod).chain(account.iter().flat_map(|it| pull_secrets(it.root()))) {
             if names.len() == MAX_SECRETS {
-                all.mistake = Some(format!("only the Pod's first {MAX_SECRETS} pull Secrets are used"));
+                all.mistake =
+                    Some(format!("only the Pod's first {MAX_SECRETS} pull Secrets are used"));
                 break;
             }
             names.extend((!names.contains(&name)).then_some(name));
@@ -49,7 +50,9 @@ impl PodSecrets {
         let reading = Vec::from_iter(names.iter().map(|name| read(input, "Secret", name)));
         for (name, secret) in names.iter().zip(join_all(reading).await) {
             if matches!(secret, Ok(None)) {
-                all.mistake.get_or_insert_with(|| format!("the Pod's pull Secret {name:.253} does not exist"));
+                all.mistake.get_or_insert_with(|| {
+                    format!("the Pod's pull Secret {name:.253} does not exist")
+                });
             }
             let secret = all.keep(secret);
             all.secrets.extend(secret);
@@ -58,7 +61,8 @@ impl PodSecrets {
     }
 
     pub(super) fn logins_for(&self, query: &ImageQuery) -> Vec<Login> {
-        let all = self.secrets.iter().filter_map(|secret| logins_in(secret.root(), query.repository()));
+        let all =
+            self.secrets.iter().filter_map(|secret| logins_in(secret.root(), query.repository()));
         all.flatten().filter(|login| login.len() <= MAX_LOGIN_BYTES).take(MAX_LOGINS).collect()
     }
 

@@ -41,10 +41,14 @@ struct Check {
     message: String,
 }
 
-pub(super) fn compile(attestation: &Attestation, at: &FieldPath) -> Result<Arc<dyn PredicateCheck>, FieldError> {
+pub(super) fn compile(
+    attestation: &Attestation,
+    at: &FieldPath,
+) -> Result<Arc<dyn PredicateCheck>, FieldError> {
     let scope = Scope::new(&[InputName::Predicate]);
     let checks = attestation.validations.iter().enumerate();
-    let checks = checks.map(|(index, it)| Check::compile(it, &scope, &at.field("validations").item(index)));
+    let checks =
+        checks.map(|(index, it)| Check::compile(it, &scope, &at.field("validations").item(index)));
     Ok(Arc::new(Validations { checks: checks.collect::<Result<_, _>>()?, scope }))
 }
 
@@ -61,7 +65,12 @@ impl PredicateCheck for Validations {
 
 impl Validations {
     /// Fails with the message of the first that is not true.
-    fn run<'a>(&self, checks: impl Iterator<Item = &'a Check>, predicate: Json<'_>, now: SystemTime) -> Result<(), String> {
+    fn run<'a>(
+        &self,
+        checks: impl Iterator<Item = &'a Check>,
+        predicate: Json<'_>,
+        now: SystemTime,
+    ) -> Result<(), String> {
         let (arena, inputs) = (Arena::default(), Inputs { predicate, now, ..Inputs::default() });
         let new_stage = || Evaluation::with_one_budget(&arena, &self.scope, &inputs, BUDGET);
         let mut stage = new_stage();
@@ -70,11 +79,18 @@ impl Validations {
             let mut message = match stage.eval(&expression.program) {
                 Ok(value) if value.as_bool() == Some(true) => continue,
                 Ok(_) => {
-                    let built = message_expression.as_ref().and_then(|it| new_stage().eval(&it.program).ok());
+                    let built = message_expression
+                        .as_ref()
+                        .and_then(|it| new_stage().eval(&it.program).ok());
                     let built = built.as_ref().and_then(|value| value.as_str()).map(str::trim);
-                    built.filter(|it| !it.is_empty() && !it.contains('\n')).unwrap_or(message).to_owned()
+                    built
+                        .filter(|it| !it.is_empty() && !it.contains('\n'))
+                        .unwrap_or(message)
+                        .to_owned()
                 }
-                Err(error) => format!("expression '{}' resulted in error: {error}", expression.source.trim()),
+                Err(error) => {
+                    format!("expression '{}' resulted in error: {error}", expression.source.trim())
+                }
             };
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
             message.extend(name.as_ref().map(|name| format!(" [{name}]")));
@@ -85,12 +101,19 @@ impl Validations {
 }
 
 impl Check {
-    fn compile(check: &PredicateValidation, scope: &Scope, at: &FieldPath) -> Result<Self, FieldError> {
+    fn compile(
+        check: &PredicateValidation,
+        scope: &Scope,
+        at: &FieldPath,
+    ) -> Result<Self, FieldError> {
         let is_name = check.name.as_deref().is_none_or(names::is_label_part);
         at.field("name").require(is_name, "is not a name such as built-on-github")?;
-        let compile = |source: &str, expect, field| Expression::compile(scope, source, expect, &at.field(field));
+        let compile = |source: &str, expect, field| {
+            Expression::compile(scope, source, expect, &at.field(field))
+        };
         let message_source = check.message_expression.as_deref();
-        let message_expression = message_source.map(|it| compile(it, Expect::String, "messageExpression"));
+        let message_expression =
+            message_source.map(|it| compile(it, Expect::String, "messageExpression"));
         let by_default = || format!("failed expression: {}", check.expression.trim());
         Ok(Self {
             name: check.name.clone(),
@@ -125,7 +148,10 @@ mod tests {
         for _ in 0..1000 {
             let end = Duration::from_millis(random.u64(1..8 * 3_600_000));
             let found = time_while(|after| after < end);
-            assert!(found < end && end.min(MAX_LIFETIME) - found <= PRECISION, "{end:?}: {found:?}");
+            assert!(
+                found < end && end.min(MAX_LIFETIME) - found <= PRECISION,
+                "{end:?}: {found:?}"
+            );
         }
     }
 }

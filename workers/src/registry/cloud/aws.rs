@@ -12,8 +12,8 @@ use http::{Request, header};
 use quick_xml::{Reader, events::Event};
 
 use super::{
-    Fault, Grant, Login, Session, call, call_for_json, field, form, lacks, on_node, time_until, token_file,
-    variable,
+    Fault, Grant, Login, Session, call, call_for_json, field, form, lacks, on_node, time_until,
+    token_file, variable,
 };
 
 const STS: &str = "AWS STS";
@@ -33,7 +33,8 @@ struct Api {
 pub(super) async fn grant(session: &Session<'_>) -> Result<Grant, Fault> {
     let api = Api::of(session.host)?;
     let keys = keys(session, &api.region).await?;
-    let request = api.request(keys).map_err(|error| Fault::Lasting(format!("cannot ask {ECR}: {error}")))?;
+    let request =
+        api.request(keys).map_err(|error| Fault::Lasting(format!("cannot ask {ECR}: {error}")))?;
     let answer = call_for_json(session.registries.public()?, ECR, Ok(request)).await?;
     // ECR Public gives one, and ECR a list of one.
     let data = answer["authorizationData"].get(0).unwrap_or(&answer["authorizationData"]);
@@ -52,25 +53,39 @@ impl Api {
             });
         }
         let (name, region) = match Vec::from_iter(host.split('.'))[..] {
-            [_, "dkr", "ecr-fips", region, ..] | [_, "dkr-ecr-fips", region, ..] => ("ecr-fips", Some(region.into())),
-            [_, "dkr", "ecr", region, ..] | [_, "dkr-ecr", region, ..] => ("api.ecr", Some(region.into())),
+            [_, "dkr", "ecr-fips", region, ..] | [_, "dkr-ecr-fips", region, ..] => {
+                ("ecr-fips", Some(region.into()))
+            }
+            [_, "dkr", "ecr", region, ..] | [_, "dkr-ecr", region, ..] => {
+                ("api.ecr", Some(region.into()))
+            }
             _ => ("api.ecr", own_region()),
         };
-        let region = region
-            .ok_or_else(|| Fault::Lasting(format!("{host} names no AWS region, and AWS_REGION is not set")))?;
+        let region = region.ok_or_else(|| {
+            Fault::Lasting(format!("{host} names no AWS region, and AWS_REGION is not set"))
+        })?;
         let target = "AmazonEC2ContainerRegistry_V20150921.GetAuthorizationToken";
         Ok(Self { service: "ecr", target, url: endpoint("ECR", name, &region), region })
     }
 
     fn request(&self, keys: Credentials) -> Result<Request<Bytes>, tower::BoxError> {
         const BODY: &[u8] = b"{}";
-        let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", self.target)];
+        let headers =
+            [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", self.target)];
         let identity = keys.into();
-        let params = SigningParams::builder().identity(&identity).region(&self.region).name(self.service);
+        let params =
+            SigningParams::builder().identity(&identity).region(&self.region).name(self.service);
         let params = params.time(SystemTime::now()).settings(SigningSettings::default()).build()?;
-        let signable = SignableRequest::new("POST", &self.url, headers.into_iter(), SignableBody::Bytes(BODY))?;
+        let signable = SignableRequest::new(
+            "POST",
+            &self.url,
+            headers.into_iter(),
+            SignableBody::Bytes(BODY),
+        )?;
         let (signature, _) = sign(signable, &params.into())?.into_parts();
-        let request = headers.iter().fold(Request::post(&self.url), |it, (name, value)| it.header(*name, *value));
+        let request = headers
+            .iter()
+            .fold(Request::post(&self.url), |it, (name, value)| it.header(*name, *value));
         let mut request = request.body(Bytes::from_static(BODY))?;
         signature.apply_to_request_http1x(&mut request);
         Ok(request)
@@ -79,10 +94,20 @@ impl Api {
 
 /// The keys of the first identity that the environment has, in the order of Amazon's SDKs.
 async fn keys(session: &Session<'_>, registry_region: &str) -> Result<Credentials, Fault> {
-    if let (Some(id), Some(secret)) = (variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY")) {
-        return Ok(Credentials::new(id, secret, variable("AWS_SESSION_TOKEN"), None, "environment"));
+    if let (Some(id), Some(secret)) =
+        (variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"))
+    {
+        return Ok(Credentials::new(
+            id,
+            secret,
+            variable("AWS_SESSION_TOKEN"),
+            None,
+            "environment",
+        ));
     }
-    if let (Some(role), Some(token)) = (variable("AWS_ROLE_ARN"), token_file("AWS_WEB_IDENTITY_TOKEN_FILE")?) {
+    if let (Some(role), Some(token)) =
+        (variable("AWS_ROLE_ARN"), token_file("AWS_WEB_IDENTITY_TOKEN_FILE")?)
+    {
         let region = own_region().unwrap_or_else(|| registry_region.into());
         return assume_role(session, &region, &role, &token).await;
     }
@@ -94,7 +119,12 @@ async fn keys(session: &Session<'_>, registry_region: &str) -> Result<Credential
     }
 }
 
-async fn assume_role(session: &Session<'_>, region: &str, role: &str, token: &str) -> Result<Credentials, Fault> {
+async fn assume_role(
+    session: &Session<'_>,
+    region: &str,
+    role: &str,
+    token: &str,
+) -> Result<Credentials, Fault> {
     let name = variable("AWS_ROLE_SESSION_NAME").unwrap_or_else(|| "usher".into());
     let request = form(
         &endpoint("STS", "sts", region),
@@ -108,7 +138,13 @@ async fn assume_role(session: &Session<'_>, region: &str, role: &str, token: &st
     );
     let answer = call(session.registries.public()?, STS, request).await?;
     let text = |name| element(&answer, name).ok_or_else(|| lacks(STS, name));
-    Ok(Credentials::new(text("AccessKeyId")?, text("SecretAccessKey")?, Some(text("SessionToken")?), None, STS))
+    Ok(Credentials::new(
+        text("AccessKeyId")?,
+        text("SecretAccessKey")?,
+        Some(text("SessionToken")?),
+        None,
+        STS,
+    ))
 }
 
 async fn ask_agent(url: &str) -> Result<Credentials, Fault> {
@@ -119,7 +155,13 @@ async fn ask_agent(url: &str) -> Result<Credentials, Fault> {
     }
     let answer = call_for_json(&on_node()?, AGENT, request.body(Bytes::new())).await?;
     let text = |name| field(&answer, name, AGENT);
-    Ok(Credentials::new(text("AccessKeyId")?, text("SecretAccessKey")?, text("Token").ok(), None, AGENT))
+    Ok(Credentials::new(
+        text("AccessKeyId")?,
+        text("SecretAccessKey")?,
+        text("Token").ok(),
+        None,
+        AGENT,
+    ))
 }
 
 fn own_region() -> Option<String> {
@@ -128,7 +170,8 @@ fn own_region() -> Option<String> {
 
 /// A service's URL: from its variable, from the one for all services, or else Amazon's own.
 fn endpoint(service: &str, name: &str, region: &str) -> String {
-    let given = variable(&format!("AWS_ENDPOINT_URL_{service}")).or_else(|| variable("AWS_ENDPOINT_URL"));
+    let given =
+        variable(&format!("AWS_ENDPOINT_URL_{service}")).or_else(|| variable("AWS_ENDPOINT_URL"));
     let country = if region.starts_with("cn-") { ".cn" } else { "" };
     let url = given.unwrap_or_else(|| format!("https://{name}.{region}.amazonaws.com{country}"));
     format!("{}/", url.trim_end_matches('/'))
@@ -158,7 +201,10 @@ mod tests {
         for (host, url) in [
             ("1.dkr.ecr.eu-west-1.amazonaws.com", "https://api.ecr.eu-west-1.amazonaws.com/"),
             ("1.dkr.ecr-fips.us-east-2.amazonaws.com", "https://ecr-fips.us-east-2.amazonaws.com/"),
-            ("1.dkr.ecr.cn-north-1.amazonaws.com.cn", "https://api.ecr.cn-north-1.amazonaws.com.cn/"),
+            (
+                "1.dkr.ecr.cn-north-1.amazonaws.com.cn",
+                "https://api.ecr.cn-north-1.amazonaws.com.cn/",
+            ),
             ("1.dkr-ecr.eu-west-1.on.aws", "https://api.ecr.eu-west-1.amazonaws.com/"),
             ("public.ecr.aws", "https://api.ecr-public.us-east-1.amazonaws.com/"),
         ] {

@@ -4,7 +4,8 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::Value;
 
 use super::{
-    Fault, Grant, Login, Session, call_for_json, field, form, lifetime_in, time_until, token_file, variable,
+    Fault, Grant, Login, Session, call_for_json, field, form, lifetime_in, time_until, token_file,
+    variable,
 };
 
 const ENTRA: &str = "Microsoft Entra ID";
@@ -14,14 +15,16 @@ const TOKEN_USER: &str = "00000000-0000-0000-0000-000000000000";
 
 pub(super) async fn grant(session: &Session<'_>) -> Result<Grant, Fault> {
     let identity = (variable("AZURE_TENANT_ID"), variable("AZURE_CLIENT_ID"));
-    let ((Some(tenant), Some(client_id)), Some(assertion)) = (identity, token_file("AZURE_FEDERATED_TOKEN_FILE")?)
+    let ((Some(tenant), Some(client_id)), Some(assertion)) =
+        (identity, token_file("AZURE_FEDERATED_TOKEN_FILE")?)
     else {
         return Err(Fault::Lasting(
             "Usher has no Azure identity: AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_FEDERATED_TOKEN_FILE are not all set"
                 .into(),
         ));
     };
-    let authority = variable("AZURE_AUTHORITY_HOST").unwrap_or_else(|| "https://login.microsoftonline.com".into());
+    let authority = variable("AZURE_AUTHORITY_HOST")
+        .unwrap_or_else(|| "https://login.microsoftonline.com".into());
     let request = form(
         &format!("{}/{tenant}/oauth2/v2.0/token", authority.trim_end_matches('/')),
         &[
@@ -45,7 +48,8 @@ pub(super) async fn grant(session: &Session<'_>) -> Result<Grant, Fault> {
         ],
     );
     let registry = session.access.private.get(session.host).unwrap_or(public);
-    let token = field(&call_for_json(registry, EXCHANGE, request).await?, "refresh_token", EXCHANGE)?;
+    let token =
+        field(&call_for_json(registry, EXCHANGE, request).await?, "refresh_token", EXCHANGE)?;
     let lifetime = expiry_of(&token).map_or_else(|| lifetime_in(&granted), time_until);
     Ok((Login::password(TOKEN_USER, &token), lifetime))
 }

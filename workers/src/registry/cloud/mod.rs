@@ -80,7 +80,9 @@ impl CloudLogins {
     /// Has a session's login renewed soon, since its registry has refused it.
     pub(super) fn doubt(&self, session: &Session<'_>) {
         let cloud = session.access.clouds.get(session.host);
-        let Some(slot) = cloud.and_then(|it| self.0.get(&(*it, session.host.to_owned()))) else { return };
+        let Some(slot) = cloud.and_then(|it| self.0.get(&(*it, session.host.to_owned()))) else {
+            return;
+        };
         let mut state = slot.state.lock();
         if let (Some(held), None) = (&state.held, &state.failure) {
             state.next_try = state.next_try.min(Some(held.obtained_at + MIN_AGE));
@@ -92,17 +94,21 @@ impl State {
     fn login(&self) -> Result<Login, Fault> {
         let held = self.held.as_ref().filter(|held| Instant::now() < held.expires_at);
         let expired = || TransientError::unavailable("the cloud's login has expired").into();
-        held.map(|held| held.login.clone()).ok_or_else(|| self.failure.clone().unwrap_or_else(expired))
+        held.map(|held| held.login.clone())
+            .ok_or_else(|| self.failure.clone().unwrap_or_else(expired))
     }
 
     fn record(&mut self, granted: Result<Grant, Fault>, asked_at: Instant) {
         match granted {
             Ok((login, lifetime)) => {
                 let lifetime = lifetime.min(MAX_LIFETIME);
-                self.held = Some(Held { login, obtained_at: asked_at, expires_at: asked_at + lifetime });
+                self.held =
+                    Some(Held { login, obtained_at: asked_at, expires_at: asked_at + lifetime });
                 (self.failure, self.next_try) = (None, Some(asked_at + lifetime / 2));
             }
-            Err(fault) => (self.failure, self.next_try) = (Some(fault), Some(Instant::now() + RETRY)),
+            Err(fault) => {
+                (self.failure, self.next_try) = (Some(fault), Some(Instant::now() + RETRY))
+            }
         }
     }
 }
@@ -123,7 +129,8 @@ fn variable(name: &str) -> Option<String> {
 fn token_file(name: &str) -> Result<Option<String>, Fault> {
     let Some(path) = variable(name) else { return Ok(None) };
     let token = std::fs::read_to_string(&path);
-    let token = token.map_err(|error| Fault::Lasting(format!("cannot read {name}, {path}: {error}")))?;
+    let token =
+        token.map_err(|error| Fault::Lasting(format!("cannot read {name}, {path}: {error}")))?;
     Ok(Some(token.trim().to_owned()))
 }
 
@@ -134,25 +141,44 @@ fn on_node() -> Result<Client, Fault> {
 
 fn form(url: &str, fields: &[(&str, &str)]) -> http::Result<Request<Bytes>> {
     let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-    Request::post(url).header(header::CONTENT_TYPE, "application/x-www-form-urlencoded").body(body.into())
+    Request::post(url)
+        .header(header::CONTENT_TYPE, "application/x-www-form-urlencoded")
+        .body(body.into())
 }
 
 /// The body of a successful answer from `server`, which is named as in a sentence.
-async fn call(client: &Client, server: &str, request: http::Result<Request<Bytes>>) -> Result<Bytes, Fault> {
-    let request = request.map_err(|error| Fault::Lasting(format!("cannot ask {server}: {error}")))?;
-    let response = client.fetch(request, MAX_ANSWER_BYTES).await.map_err(|it| Fault::of_call(server, &it))?;
+async fn call(
+    client: &Client,
+    server: &str,
+    request: http::Result<Request<Bytes>>,
+) -> Result<Bytes, Fault> {
+    let request =
+        request.map_err(|error| Fault::Lasting(format!("cannot ask {server}: {error}")))?;
+    let response =
+        client.fetch(request, MAX_ANSWER_BYTES).await.map_err(|it| Fault::of_call(server, &it))?;
     let status = response.status();
     if status.is_success() {
         return Ok(response.into_body());
     }
-    let said = Vec::from_iter(String::from_utf8_lossy(response.body()).split_whitespace().map(String::from)).join(" ");
+    let said = Vec::from_iter(
+        String::from_utf8_lossy(response.body()).split_whitespace().map(String::from),
+    )
+    .join(" ");
     let cause = format!("{server} answered HTTP {}: {said:.MAX_QUOTED_CHARS$}", status.as_u16());
     // AWS says both with a 400.
     let may_pass = ["Throttl", "IDPCommunicationError"].iter().any(|code| said.contains(code));
-    Err(if may_pass { TransientError::Unavailable(cause).into() } else { Fault::of_status(status, cause) })
+    Err(if may_pass {
+        TransientError::Unavailable(cause).into()
+    } else {
+        Fault::of_status(status, cause)
+    })
 }
 
-async fn call_for_json(client: &Client, server: &str, request: http::Result<Request<Bytes>>) -> Result<Value, Fault> {
+async fn call_for_json(
+    client: &Client,
+    server: &str,
+    request: http::Result<Request<Bytes>>,
+) -> Result<Value, Fault> {
     Ok(serde_json::from_slice(&call(client, server, request).await?).unwrap_or_default())
 }
 
