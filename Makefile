@@ -1,11 +1,13 @@
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 export PYTHONDONTWRITEBYTECODE := 1
 
-RELEASE := target/release/usher
+# The build that is benchmarked, drilled and shipped. Name another to skip building it.
+PROGRAM := target/dist/usher
+TAG := $(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
 # The last release, which an upgrade must be able to start from and go back to.
 RELEASED := 670d052be3335b3f55e0e7dca61555f86369c892
 
-.PHONY: test tools lint lint-text cluster release bench drills scale upgrade dist
+.PHONY: test tools lint lint-text cluster release bench drills scale upgrade dist image target/dist/usher
 
 test: tools
 	@deploy/dev/run-tests
@@ -22,6 +24,7 @@ lint-text: tools
 	ruff check --no-cache . && ruff format --no-cache --check .
 	mypy --strict --cache-dir target/mypy loadtest/bench
 	git grep -lIz '^#!/usr/bin/env bash' -- ':!Makefile' | xargs -0 shellcheck
+	actionlint .github/workflows/*.yaml deploy/ci/github.yaml
 
 cluster: tools
 	cargo build --locked --bin usher
@@ -30,11 +33,14 @@ cluster: tools
 release:
 	cargo build --release --locked --bin usher
 
-bench: tools release
-	python3 loadtest/bench --usher $(RELEASE) $(ARGS)
+target/dist/usher:
+	cargo build --profile dist --locked --bin usher
 
-drills: tools release
-	deploy/dev/cluster loadtest/drills/run $(RELEASE) $(ARGS)
+bench: tools $(PROGRAM)
+	python3 loadtest/bench --usher $(PROGRAM) $(ARGS)
+
+drills: tools $(PROGRAM)
+	deploy/dev/cluster loadtest/drills/run $(PROGRAM) $(ARGS)
 
 scale: tools
 	cargo test --workspace --locked --test blackbox -- --ignored five_thousand
@@ -46,10 +52,20 @@ target/$(RELEASED)/usher:
 	mkdir -p $(@D) && git archive $(RELEASED) | tar -x -C $(@D)
 	cd $(@D) && cargo build --locked --bin usher --target-dir target && cp target/debug/usher .
 
-dist: tools release
-	rm -rf target/dist && mkdir -p target/dist/completions
-	cp $(RELEASE) LICENSE target/dist/ && cp -R deploy/policies target/dist/
-	$(RELEASE) completions bash >target/dist/completions/usher.bash
-	$(RELEASE) completions zsh >target/dist/completions/_usher
-	$(RELEASE) completions fish >target/dist/completions/usher.fish
+dist: target/dist/usher
+	@deploy/dev/install-tools helm
+	rm -rf target/dist/completions target/dist/policies target/dist/*.tgz && mkdir -p target/dist/completions
+	cp -R LICENSE deploy/policies target/dist/
+	target/dist/usher completions bash >target/dist/completions/usher.bash
+	target/dist/usher completions zsh >target/dist/completions/_usher
+	target/dist/usher completions fish >target/dist/completions/usher.fish
 	helm package deploy/chart --destination target/dist
+
+# What would stop the push is checked before the long build.
+image:
+	$(if $(REPOSITORY),,$(error say where to push it: make image REPOSITORY=registry.example.com/usher))
+	$(if $(findstring :,$(notdir $(REPOSITORY))),$(error REPOSITORY takes no tag or digest: use TAG=))
+	$(if $(filter Linux,$(shell uname)),,$(error an image can be built only on Linux: use deploy/Dockerfile))
+	@deploy/dev/install-tools crane
+	@$(MAKE) --silent --no-print-directory $(PROGRAM)
+	@deploy/dev/push-image $(PROGRAM) $(REPOSITORY):$(TAG)

@@ -6,7 +6,7 @@ COPY proto proto
 COPY workers workers
 COPY gateway gateway
 COPY deploy/dev/image-root ./
-RUN cargo build --release --locked --bin usher && strip target/release/usher && ./image-root target/release/usher /image
+RUN cargo build --profile dist --locked --bin usher && strip target/dist/usher && ./image-root target/dist/usher /image
 
 FROM scratch
 COPY --from=build /image /

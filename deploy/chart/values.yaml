@@ -1,10 +1,20 @@
+# False renders nothing. As a subchart, also give the dependency `condition: usher.enabled`.
+enabled: true
 # What the installation's objects are called. The default is the release's name.
 nameOverride: ""
+# For every object, the pods and the CustomResourceDefinitions included.
+commonLabels: {}
+commonAnnotations: {}
 
+global:
+  imageRegistry: "" # Comes before image.registry.
+  imagePullSecrets: []
 image:
-  # Build it with deploy/Dockerfile, and push it where your cluster can pull it.
+  registry: "" # Takes the place of any registry in the repository.
+  # `make image REPOSITORY=...` builds it, and pushes it where your cluster can pull it.
   repository: usher
   tag: "" # The default is the chart's appVersion.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -17,6 +27,7 @@ autoscaling:
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
+  minAvailable: # If given, it is used in place of maxUnavailable.
 # No CPU limit: throttling would show as latency on every write.
 resources:
   requests: {cpu: 100m, memory: 128Mi}
@@ -33,6 +44,7 @@ workers:
   podDisruptionBudget:
     enabled: true
     maxUnavailable: 1
+    minAvailable:
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
@@ -43,6 +55,11 @@ policies: {}
 #   allowed-registries:
 #     action: Warn
 #     variables: {registries: [ghcr.io/my-team]}
+
+# Policy files in any format that Usher reads, by name: --set-file 'policyFiles.team\.yaml=team.yaml'.
+policyFiles: {}
+# Your own ConfigMaps of such files, in the release's namespace.
+policyConfigMaps: []
 
 # Gatekeeper's templates, constraints and mutators in the cluster. See docs/migrating.md.
 gatekeeper:
@@ -86,7 +103,7 @@ logFormat: json
 # For control planes that cannot route to pods, such as EKS with an overlay network.
 hostNetwork: false
 ports:
-  webhook: 10250 # GKE's firewall lets the control plane reach only this port and 443.
+  webhook: 10250 # GKE's firewall lets the control plane reach only this port and 443. Change it on EKS Fargate.
   hostWebhook: 10260 # Used with hostNetwork, where 10250 is the kubelet's.
   admin: 9090
   peer: 7443
@@ -95,6 +112,11 @@ tls:
   # A Secret with tls.crt, tls.key and ca.crt, such as cert-manager makes, for the name
   # <name>.<namespace>.svc. Without it Usher makes and renews its own certificates.
   secretName: ""
+  # Require a client certificate from this CA, which a Secret or a ConfigMap holds.
+  clientCA:
+    secretName: ""
+    configMapName: ""
+    key: ca.crt
 
 crds:
   install: true
@@ -107,7 +129,13 @@ rbac:
   # For a policy's images.podPullSecrets. Usher can then read any Secret whose name it knows.
   podPullSecrets: false
 serviceAccount:
+  create: true
+  name: "" # The default is the installation's name.
+  labels: {}
   annotations: {} # A cloud identity, such as eks.amazonaws.com/role-arn.
+service:
+  labels: {}
+  annotations: {}
 flowSchema:
   enabled: true
 networkPolicy:
@@ -115,12 +143,17 @@ networkPolicy:
   # Who may connect, as NetworkPolicy peers. Empty means anyone.
   webhookFrom: []
   adminFrom: []
+  # Where Usher may connect, beside its own pods, as NetworkPolicy rules. Empty means anywhere.
+  # Allow the API server and DNS, and whatever your policies call.
+  egress: []
 
 # The first two need the Prometheus Operator. Give each the labels that its reader selects on.
 monitoring:
   serviceMonitor:
     enabled: false
     labels: {}
+    interval: 15s
+    scrapeTimeout: ""
   alerts:
     enabled: false
     labels: {}
@@ -134,7 +167,19 @@ priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}
+# In place of the spread over nodes and zones. Without a labelSelector, each selects its own Deployment's pods.
+topologySpreadConstraints: []
+# Laid over settings that meet the restricted Pod Security profile.
+podSecurityContext: {}
+securityContext: {}
+dnsPolicy: "" # The default is ClusterFirst, or ClusterFirstWithHostNet.
+dnsConfig: {}
+deploymentAnnotations: {}
 podAnnotations: {}
 podLabels: {}
 extraArgs: []
 extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+# More objects to install, as maps or as text. Each is rendered as a template.
+extraObjects: []

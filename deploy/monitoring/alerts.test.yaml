@@ -372,3 +372,63 @@ tests:
               summary: "An exception ends soon (scope: cluster)."
               runbook_url: docs/runbook.md#exception-ending-soon
       - {alertname: UsherExceptionEndingSoon, eval_time: 230m, exp_alerts: []}
+  - name: UsherTrustedRootStale
+    interval: 1m
+    input_series:
+      - series: 'usher_trusted_roots_failing'
+        values: '0x59 1x119 0x60'
+    alert_rule_test:
+      - {alertname: UsherTrustedRootStale, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherTrustedRootStale
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "A trusted root cannot be refreshed, so keyless signatures are verified against an older root."
+              runbook_url: docs/runbook.md#stale-trusted-root
+      - {alertname: UsherTrustedRootStale, eval_time: 230m, exp_alerts: []}
+  - name: UsherAccessChecksFailing
+    interval: 1m
+    input_series:
+      - series: 'usher_access_checks_total{result="failed"}'
+        values: '0x59 0+1x119 119x60'
+    alert_rule_test:
+      - {alertname: UsherAccessChecksFailing, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherAccessChecksFailing
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Access checks fail, so policies that use the authorizer get no answer."
+              runbook_url: docs/runbook.md#failing-access-checks
+      - {alertname: UsherAccessChecksFailing, eval_time: 230m, exp_alerts: []}
+  - name: UsherRegistryFailing
+    interval: 1m
+    input_series:
+      - series: 'usher_image_lookups_total{result="failed"}'
+        values: '0x59 0+1x119 119x60'
+    alert_rule_test:
+      - {alertname: UsherRegistryFailing, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherRegistryFailing
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Calls to a registry keep failing, so new images cannot be verified."
+              runbook_url: docs/runbook.md#failing-registry
+      - {alertname: UsherRegistryFailing, eval_time: 230m, exp_alerts: []}
+  - name: UsherEventsFailing
+    interval: 1m
+    input_series:
+      - series: 'usher_events_total{result="failed"}'
+        values: '0x59 0+1x119 119x60'
+    alert_rule_test:
+      - {alertname: UsherEventsFailing, eval_time: 59m, exp_alerts: []}
+      - alertname: UsherEventsFailing
+        eval_time: 175m
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations:
+              summary: "Events cannot be written, so teams do not see why their Pods are refused."
+              runbook_url: docs/runbook.md#failing-events
+      - {alertname: UsherEventsFailing, eval_time: 230m, exp_alerts: []}

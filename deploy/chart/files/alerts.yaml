@@ -198,3 +198,31 @@ groups:
         annotations:
           summary: "An exception ends soon (scope: {{ $labels.scope }})."
           runbook_url: docs/runbook.md#exception-ending-soon
+      - alert: UsherTrustedRootStale
+        expr: max by (namespace, job) (usher_trusted_roots_failing) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "A trusted root cannot be refreshed, so keyless signatures are verified against an older root."
+          runbook_url: docs/runbook.md#stale-trusted-root
+      - alert: UsherAccessChecksFailing
+        expr: sum by (namespace, job) (rate(usher_access_checks_total{result="failed"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Access checks fail, so policies that use the authorizer get no answer."
+          runbook_url: docs/runbook.md#failing-access-checks
+      - alert: UsherRegistryFailing
+        expr: sum by (namespace, job) (rate(usher_image_lookups_total{result="failed"}[15m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Calls to a registry keep failing, so new images cannot be verified."
+          runbook_url: docs/runbook.md#failing-registry
+      - alert: UsherEventsFailing
+        expr: sum by (namespace, job) (rate(usher_events_total{result="failed"}[15m])) > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "Events cannot be written, so teams do not see why their Pods are refused."
+          runbook_url: docs/runbook.md#failing-events

@@ -6,8 +6,8 @@ metadata:
   namespace: usher
   labels:
     app.kubernetes.io/name: usher
-    app.kubernetes.io/instance: usher
     app.kubernetes.io/component: metrics
+    usher.dev/installation: usher
 spec:
   clusterIP: None
   selector:
@@ -22,10 +22,11 @@ metadata:
   name: usher
   namespace: usher
 spec:
+  # Not app.kubernetes.io/instance, which Argo CD may overwrite on the Service.
   selector:
     matchLabels:
       app.kubernetes.io/name: usher
-      app.kubernetes.io/instance: usher
       app.kubernetes.io/component: metrics
+      usher.dev/installation: usher
   endpoints:
     - {port: admin, path: /metrics, interval: 15s}

@@ -2,10 +2,10 @@
 {{- define "usher.workload" -}}
 {{- $root := .root }}
 {{- $selector := print (include "usher.selector" $root) "\napp.kubernetes.io/component: " .component }}
-{{- $metadata := dict "name" .name "namespace" $root.Release.Namespace "labels" (include "usher.labels" $root | fromYaml) }}
+{{- $metadata := dict "root" $root "name" .name "namespaced" true }}
 apiVersion: apps/v1
 kind: Deployment
-metadata: {{- toYaml $metadata | nindent 2 }}
+{{ include "usher.metadata" (merge (dict "annotations" $root.Values.deploymentAnnotations) $metadata) }}
 spec:
   {{- if not .size.autoscaling.enabled }}
   replicas: {{ .size.replicas }}
@@ -19,8 +19,8 @@ spec:
     matchLabels: {{- $selector | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (fromYaml $selector) $root.Values.podLabels | toYaml | nindent 8 }}
-      {{- with $root.Values.podAnnotations }}
+      labels: {{- merge (fromYaml $selector) $root.Values.podLabels ($root.Values.commonLabels | default dict) | toYaml | nindent 8 }}
+      {{- with merge (dict) $root.Values.podAnnotations ($root.Values.commonAnnotations | default dict) }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec: {{- include "usher.pod" (merge (dict "selector" $selector) .) | nindent 6 }}
@@ -28,9 +28,13 @@ spec:
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {{- toYaml $metadata | nindent 2 }}
+{{ include "usher.metadata" $metadata }}
 spec:
+  {{- if kindIs "invalid" .size.podDisruptionBudget.minAvailable }}
   maxUnavailable: {{ .size.podDisruptionBudget.maxUnavailable }}
+  {{- else }}
+  minAvailable: {{ .size.podDisruptionBudget.minAvailable }}
+  {{- end }}
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{- $selector | nindent 6 }}
@@ -39,7 +43,7 @@ spec:
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
-metadata: {{- toYaml $metadata | nindent 2 }}
+{{ include "usher.metadata" $metadata }}
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: {{ .name }}}
   minReplicas: {{ .size.replicas }}

@@ -1,4 +1,9 @@
+{{- if include "usher.enabled" . }}
 {{- /* A template, unlike a file in crds/, is upgraded. Its annotations keep it from being deleted. */}}
 {{- if .Values.crds.install }}
-{{ .Files.Get "files/crds.yaml" }}
+{{- range .Files.Get "files/crds.yaml" | splitList "---\n" | compact }}
+---
+{{ include "usher.definition" (dict "root" $ "text" .) }}
+{{- end }}
+{{- end }}
 {{- end }}

@@ -1,8 +1,9 @@
+{{- if include "usher.enabled" . }}
 {{- /* Writes held in admission keep their seats, and Usher's own would queue behind them. */}}
 {{- if .Values.flowSchema.enabled }}
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
-{{ include "usher.metadata" . }}
+{{ include "usher.metadata" (dict "root" .) }}
 spec:
   type: Limited
   limited:
@@ -14,7 +15,7 @@ spec:
 ---
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
-{{ include "usher.metadata" . }}
+{{ include "usher.metadata" (dict "root" .) }}
 spec:
   matchingPrecedence: 700
   priorityLevelConfiguration: {name: {{ include "usher.name" . }}}
@@ -22,9 +23,10 @@ spec:
   rules:
     - subjects:
         - kind: ServiceAccount
-          serviceAccount: {name: {{ include "usher.name" . }}, namespace: {{ .Release.Namespace }}}
+          serviceAccount: {name: {{ include "usher.serviceAccountName" . | quote }}, namespace: {{ .Release.Namespace }}}
       resourceRules:
         - {apiGroups: ["*"], resources: ["*"], verbs: ["*"], namespaces: ["*"], clusterScope: true}
       nonResourceRules:
         - {nonResourceURLs: ["*"], verbs: ["*"]}
+{{- end }}
 {{- end }}

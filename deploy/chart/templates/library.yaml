@@ -1,10 +1,8 @@
+{{- if include "usher.enabled" . }}
 {{- /* The leader makes the policies: on a first install their kind does not exist yet. */}}
 apiVersion: v1
 kind: ConfigMap
-metadata:
-  name: {{ include "usher.name" . }}-library
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "usher.labels" . | nindent 4 }}
+{{ include "usher.metadata" (dict "root" . "namespaced" true "suffix" "-library") }}
 {{- $data := dict }}
 {{- range $name, $settings := .Values.policies }}
 {{- if $settings }}
@@ -12,3 +10,4 @@ metadata:
 {{- end }}
 {{- end }}
 data: {{- toYaml $data | nindent 2 }}
+{{- end }}

@@ -1,19 +1,23 @@
+{{- if include "usher.enabled" . }}
 {{- $name := include "usher.name" . }}
-{{- $labels := include "usher.labels" . | fromYaml }}
 {{- $monitoring := .Values.monitoring }}
 {{- if $monitoring.serviceMonitor.enabled }}
 {{- $documents := .Files.Get "files/servicemonitor.yaml" | splitList "\n---\n" }}
 {{- $service := first $documents | fromYaml }}
 {{- $monitor := last $documents | fromYaml }}
-{{- range list $service.metadata.labels $service.spec.selector $monitor.spec.selector.matchLabels }}
-{{- $_ := set . "app.kubernetes.io/instance" $name }}
+{{- $_ := set $service.spec.selector "app.kubernetes.io/instance" $name }}
+{{- $selected := set $monitor.spec.selector.matchLabels "usher.dev/installation" $name }}
+{{- range $field, $value := pick $monitoring.serviceMonitor "interval" "scrapeTimeout" }}
+{{- if $value }}
+{{- $_ := set (first $monitor.spec.endpoints) $field $value }}
 {{- end }}
-{{- $_ := set $service "metadata" (dict "name" (print $name "-metrics") "namespace" .Release.Namespace "labels" (merge $service.metadata.labels $labels)) }}
-{{- $_ := set $monitor "metadata" (dict "name" $name "namespace" .Release.Namespace "labels" (merge (dict) $monitoring.serviceMonitor.labels $labels)) }}
+{{- end }}
 ---
-{{ toYaml $service }}
+{{ omit $service "metadata" | toYaml }}
+{{ include "usher.metadata" (dict "root" . "namespaced" true "suffix" "-metrics" "labels" $selected) }}
 ---
-{{ toYaml $monitor }}
+{{ omit $monitor "metadata" | toYaml }}
+{{ include "usher.metadata" (dict "root" . "namespaced" true "labels" $monitoring.serviceMonitor.labels) }}
 {{- end }}
 {{- if $monitoring.alerts.enabled }}
 {{- /* Every selector gets the namespace, so that one installation cannot hide another's fault. */}}
@@ -27,20 +31,15 @@
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- merge (dict) $monitoring.alerts.labels $labels | toYaml | nindent 4 }}
+{{ include "usher.metadata" (dict "root" . "namespaced" true "labels" $monitoring.alerts.labels) }}
 spec: {{- $rules | trim | nindent 2 }}
 {{- end }}
 {{- if $monitoring.dashboard.enabled }}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata:
-  name: {{ $name }}-dashboard
-  namespace: {{ .Release.Namespace }}
-  labels: {{- merge (dict) $monitoring.dashboard.labels $labels | toYaml | nindent 4 }}
+{{ include "usher.metadata" (dict "root" . "namespaced" true "suffix" "-dashboard" "labels" $monitoring.dashboard.labels) }}
 data:
   usher.json: | {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}
+{{- end }}
 {{- end }}

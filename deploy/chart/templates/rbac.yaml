@@ -1,14 +1,15 @@
+{{- if include "usher.enabled" . }}
 {{- $name := include "usher.name" . }}
+{{- $account := include "usher.serviceAccountName" . }}
+{{- if ne (toString (.Values.serviceAccount).create) "false" }}
 apiVersion: v1
 kind: ServiceAccount
-{{ include "usher.namespaced" . }}
-  {{- with (.Values.serviceAccount).annotations }}
-  annotations: {{- toYaml . | nindent 4 }}
-  {{- end }}
+{{ include "usher.metadata" (dict "root" . "namespaced" true "name" $account "labels" (.Values.serviceAccount).labels "annotations" (.Values.serviceAccount).annotations) }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-{{ include "usher.namespaced" . }}
+{{ include "usher.metadata" (dict "root" . "namespaced" true) }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch, delete]}
   # The probe is a dry run of creating a ConfigMap.
@@ -18,16 +19,14 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-{{ include "usher.namespaced" . }}
+{{ include "usher.metadata" (dict "root" . "namespaced" true) }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
-subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }}}]
+subjects: [{kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ .Release.Namespace }}}]
 ---
 # It also owns the webhook configurations, so that they go when the release does.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata:
-  name: {{ $name }}-base
-  labels: {{- include "usher.labels" . | nindent 4 }}
+{{ include "usher.metadata" (dict "root" . "suffix" "-base") }}
 rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [services], verbs: [list, watch]}
@@ -107,7 +106,7 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-{{ include "usher.metadata" . }}
+{{ include "usher.metadata" (dict "root" .) }}
 aggregationRule:
   clusterRoleSelectors:
     - matchLabels: {usher.dev/aggregate-to: {{ $name }}}
@@ -115,9 +114,8 @@ aggregationRule:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata:
-  name: {{ . }}
-  labels: {{- include "usher.labels" $ | nindent 4 }}
+{{ include "usher.metadata" (dict "root" $ "name" .) }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ . }}}
-subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace }}}]
+subjects: [{kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ $.Release.Namespace }}}]
+{{- end }}
 {{- end }}

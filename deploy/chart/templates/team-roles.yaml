@@ -1,11 +1,8 @@
-{{- $name := include "usher.name" . }}
+{{- if include "usher.enabled" . }}
 # Whoever may view a namespace sees its reports and its exceptions.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata:
-  name: {{ $name }}-viewer
-  labels: {{- include "usher.labels" . | nindent 4 }}
-    rbac.authorization.k8s.io/aggregate-to-view: "true"
+{{ include "usher.metadata" (dict "root" . "suffix" "-viewer" "labels" (dict "rbac.authorization.k8s.io/aggregate-to-view" "true")) }}
 rules:
   - {apiGroups: [usher.dev], resources: [namespacedadmissionexceptions], verbs: [get, list, watch]}
   - {apiGroups: [openreports.io], resources: [reports], verbs: [get, list, watch]}
@@ -13,9 +10,7 @@ rules:
 # For a ClusterRoleBinding. It is also what `usher check --cluster` needs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata:
-  name: {{ $name }}-policy-reader
-  labels: {{- include "usher.labels" . | nindent 4 }}
+{{ include "usher.metadata" (dict "root" . "suffix" "-policy-reader") }}
 rules:
   - {apiGroups: [usher.dev], resources: [admissionpolicies, admissionexceptions], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list]}
@@ -23,13 +18,10 @@ rules:
 # For a RoleBinding, in each namespace whose team may write its own exceptions.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata:
-  name: {{ $name }}-exception-writer
-  labels: {{- include "usher.labels" . | nindent 4 }}
-    {{- if .Values.rbac.adminsWriteExceptions }}
-    rbac.authorization.k8s.io/aggregate-to-admin: "true"
-    {{- end }}
+{{- $forAdmins := dict "rbac.authorization.k8s.io/aggregate-to-admin" "true" }}
+{{ include "usher.metadata" (dict "root" . "suffix" "-exception-writer" "labels" (and .Values.rbac.adminsWriteExceptions $forAdmins)) }}
 rules:
   - apiGroups: [usher.dev]
     resources: [namespacedadmissionexceptions]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+{{- end }}

@@ -68,7 +68,8 @@ enum ProbeError {
     TimedOut(String),
     #[error(
         "the API server cannot reach {0}: the call failed at once. Look for a wrong address or port, no ready replica, \
-         a certificate that is not trusted, or pods that the control plane cannot route to (EKS with an overlay needs hostNetwork)"
+         a certificate that is not trusted (on EKS Fargate port 10250 is the kubelet's: change ports.webhook), \
+         or pods that the control plane cannot route to (EKS with an overlay needs hostNetwork)"
     )]
     FailedAtOnce(String),
 }

@@ -170,12 +170,6 @@ fn restricted_has_each_of_baselines_controls() {
 }
 
 #[tokio::test]
-async fn it_accepts_what_a_parent_chart_passes_down() {
-    let from_parent = need!(render_chart(&["--set", "enabled=true,global.region=eu"]).await);
-    assert_eq!(from_parent.ok().out, need!(render_chart(&[]).await).out);
-}
-
-#[tokio::test]
 async fn every_option_gives_valid_objects_and_no_access_to_other_secrets() {
     let api = need!(ApiServer::start().await);
     api.create_namespace("usher", json!({})).await;

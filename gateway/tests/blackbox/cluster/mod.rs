@@ -24,6 +24,7 @@ mod rollout;
 mod teams;
 mod unique;
 mod upgrade;
+mod values;
 mod views;
 mod work;
 mod workers;

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::harness::{
-    ApiServer, Authority, MUTATING, POLICIES, Usher, VALIDATING, expect,
+    ApiServer, Authority, MUTATING, POLICIES, Ran, Registry, Usher, VALIDATING, expect,
     fixtures::*,
     node::{install, on_a_node},
-    program, say, until,
+    program, project, say, until,
 };
 
 const PODS: &str = "/api/v1/namespaces/usher/pods";
@@ -140,4 +140,39 @@ async fn the_split_chart_upgrades_under_load_and_reaches_a_services_endpoints() 
         "{} writes through an upgrade of gateways and workers, all answered rightly",
         load.finish().await
     ));
+}
+
+#[tokio::test]
+async fn the_image_that_make_pushes_is_pulled_by_digest_and_enforces_mounted_files() {
+    let Some(api) = on_a_node().await else { return };
+    let registry = need!(Registry::start().await);
+    let make = async |repository: &str| {
+        let mut make = program("make").unwrap();
+        make.current_dir(project("")).env("HOME", registry.files.path(""));
+        let built = concat!("PROGRAM=", env!("CARGO_BIN_EXE_usher"));
+        Ran::of(make, &["image", built, &format!("REPOSITORY={repository}")], "").await
+    };
+    assert!(make("").await.err.contains("say where to push it"));
+    assert!(make(&registry.name("usher:1")).await.err.contains("use TAG="));
+    let pushed = make(&registry.name("team/usher")).await.ok().out;
+    let (_, digest) = pushed.trim().rsplit_once('@').unwrap();
+    let tagged = registry.name(concat!("team/usher:", env!("CARGO_PKG_VERSION")));
+    assert_eq!(registry.tool("crane", &["digest", &tagged]).await, digest);
+
+    api.create_namespace("usher", json!({"pod-security.kubernetes.io/enforce": "restricted"})).await;
+    let values = json!({
+        "global": {"imageRegistry": registry.client.address.to_string()},
+        "image": {"repository": "team/usher", "digest": digest},
+        "replicas": 1,
+        "resources": {"requests": {"cpu": "10m"}},
+        "commonLabels": {"release": "one"},
+        "serviceAccount": {"name": "gate"},
+        "policyFiles": {"team.yaml": shipped("team-label")},
+    });
+    let chart = project("deploy/chart");
+    let install = ["install", "usher", chart.to_str().unwrap(), "-n=usher", "--values=-"];
+    api.run(program("helm").unwrap(), &install, &values.to_string()).await.ok();
+    until_pods(&api, 1, "one").await;
+    api.until_pod_gets(422, "default", &bad_pod()).await;
+    api.try_pod("default", &good_pod()).await.ok();
 }

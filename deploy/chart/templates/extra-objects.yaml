@@ -1,0 +1,6 @@
+{{- if include "usher.enabled" . }}
+{{- range .Values.extraObjects }}
+---
+{{ tpl (ternary . (toYaml .) (kindIs "string" .)) $ }}
+{{- end }}
+{{- end }}
