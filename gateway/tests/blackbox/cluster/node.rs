@@ -159,7 +159,8 @@ async fn the_image_that_make_pushes_is_pulled_by_digest_and_enforces_mounted_fil
     let tagged = registry.name(concat!("team/usher:", env!("CARGO_PKG_VERSION")));
     assert_eq!(registry.tool("crane", &["digest", &tagged]).await, digest);
 
-    api.create_namespace("usher", json!({"pod-security.kubernetes.io/enforce": "restricted"})).await;
+    api.create_namespace("usher", json!({"pod-security.kubernetes.io/enforce": "restricted"}))
+        .await;
     let values = json!({
         "global": {"imageRegistry": registry.client.address.to_string()},
         "image": {"repository": "team/usher", "digest": digest},

@@ -48,8 +48,8 @@ async fn common_labels_and_annotations_reach_every_object_and_change_no_selector
         "monitoring": {"serviceMonitor": {"enabled": true}, "alerts": {"enabled": true}, "dashboard": {"enabled": true}},
     });
     let rendered = need!(Rendered::with(&values).await);
-    let templates = ["usher", "usher-worker"]
-        .map(|name| &rendered.get("Deployment", name)["spec"]["template"]);
+    let templates =
+        ["usher", "usher-worker"].map(|name| &rendered.get("Deployment", name)["spec"]["template"]);
     for object in rendered.0.iter().chain(templates) {
         let metadata = &object["metadata"];
         assert_eq!(metadata["labels"]["cost-centre"], "0042", "{metadata}");
@@ -74,8 +74,16 @@ async fn the_image_is_named_by_registry_tag_and_digest() {
         (json!({"repository": own, "tag": "1"}), "", format!("{own}:1")),
         (json!({"digest": DIGEST}), "", format!("usher@{DIGEST}")),
         (json!({"tag": "1", "digest": DIGEST}), "", format!("usher:1@{DIGEST}")),
-        (json!({"registry": "a.example", "repository": "team/usher", "tag": "1"}), "", "a.example/team/usher:1".into()),
-        (json!({"registry": "a.example", "repository": own, "tag": "1"}), "b.example/cache/", "b.example/cache/team/usher:1".into()),
+        (
+            json!({"registry": "a.example", "repository": "team/usher", "tag": "1"}),
+            "",
+            "a.example/team/usher:1".into(),
+        ),
+        (
+            json!({"registry": "a.example", "repository": own, "tag": "1"}),
+            "b.example/cache/",
+            "b.example/cache/team/usher:1".into(),
+        ),
     ] {
         let values = json!({"image": image, "global": {"imageRegistry": global}});
         assert_eq!(need!(Rendered::with(&values).await).pod()["containers"][0]["image"], expected);
@@ -129,25 +137,39 @@ async fn the_values_that_companies_require_give_objects_that_the_api_server_take
         (&pod["topologySpreadConstraints"][0]["labelSelector"], budget["selector"].clone()),
         (&pod["dnsPolicy"], json!("Default")),
         (&budget["minAvailable"], json!("50%")),
-        (&rendered.get("NetworkPolicy", "usher")["spec"]["policyTypes"], json!(["Ingress", "Egress"])),
+        (
+            &rendered.get("NetworkPolicy", "usher")["spec"]["policyTypes"],
+            json!(["Ingress", "Egress"]),
+        ),
         (&rendered.get("NetworkPolicy", "usher")["spec"]["egress"][1], to_dns),
         (&rendered.get("ConfigMap", "usher-policy-files")["data"], values["policyFiles"].clone()),
         (&rendered.get("ConfigMap", "usher-map")["kind"], json!("ConfigMap")),
         (&rendered.get("ConfigMap", "text")["kind"], json!("ConfigMap")),
-        (&rendered.get("FlowSchema", "usher")["spec"]["rules"][0]["subjects"][0]["serviceAccount"]["name"], json!("gate")),
+        (
+            &rendered.get("FlowSchema", "usher")["spec"]["rules"][0]["subjects"][0]["serviceAccount"]
+                ["name"],
+            json!("gate"),
+        ),
     ] {
         assert_eq!(*found, expected);
     }
     let mounts = container["volumeMounts"].as_array().unwrap();
     assert_eq!(
         Vec::from_iter(mounts.iter().map(|mount| mount["mountPath"].as_str().unwrap())),
-        ["/scratch", "/tls", "/client-ca", "/policy-files/more", "/policy-files/usher-policy-files"]
+        [
+            "/scratch",
+            "/tls",
+            "/client-ca",
+            "/policy-files/more",
+            "/policy-files/usher-policy-files"
+        ]
     );
     for flag in ["--client-ca=/client-ca/ca.crt", "--policies=/policy-files/more"] {
         assert!(container["args"].as_array().unwrap().contains(&json!(flag)), "{flag}");
     }
     for (verb, resource) in [("update", "leases"), ("list", "admissionpolicies")] {
-        let asked = ["auth", "can-i", verb, resource, "-n=usher", "--as=system:serviceaccount:usher:gate"];
+        let asked =
+            ["auth", "can-i", verb, resource, "-n=usher", "--as=system:serviceaccount:usher:gate"];
         assert_eq!(api.kubectl(&asked, "").await.out, "yes\n");
     }
 }
@@ -186,7 +208,10 @@ async fn as_a_subchart_it_takes_the_parents_registry_and_can_be_switched_off() {
     };
     let chart = project("deploy/chart");
     need!(helm(&["package", chart.to_str().unwrap(), "--destination=charts"]).await);
-    parent.write("Chart.yaml", "{apiVersion: v2, name: platform, version: 1.0.0, dependencies: [{name: usher}]}");
+    parent.write(
+        "Chart.yaml",
+        "{apiVersion: v2, name: platform, version: 1.0.0, dependencies: [{name: usher}]}",
+    );
     let render = async |values: &str| {
         helm(&["template", "usher", ".", "--kube-version=1.34.3", "--set", values]).await.unwrap()
     };
