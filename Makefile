@@ -7,7 +7,7 @@ TAG := $(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
 # The last release, which an upgrade must be able to start from and go back to.
 RELEASED := 670d052be3335b3f55e0e7dca61555f86369c892
 
-.PHONY: test tools lint lint-text cluster release bench drills scale upgrade dist image target/dist/usher
+.PHONY: test tools lint lint-text cluster release bench soak drills scale upgrade dist image target/dist/usher
 
 test: tools
 	@deploy/dev/run-tests
@@ -38,6 +38,10 @@ target/dist/usher:
 
 bench: tools $(PROGRAM)
 	python3 loadtest/bench --usher $(PROGRAM) $(ARGS)
+
+soak: tools
+	cargo build --release --locked --example widgets
+	python3 loadtest/bench --usher target/release/examples/widgets soak
 
 drills: tools $(PROGRAM)
 	deploy/dev/cluster loadtest/drills/run $(PROGRAM) $(ARGS)

@@ -39,5 +39,9 @@ mod cli;
 #[cfg(test)]
 mod released;
 
+// On Linux, linking it replaces `malloc`, so a program that embeds Usher has Usher's allocator. A
+// `#[global_allocator]` here would keep such a program from naming another.
+use mimalloc as _;
+
 pub use cli::run;
 pub use handler::{Handler, Operation, Refusal, Request};

@@ -29,6 +29,8 @@ PARTS = [
     "scan",
     "check",
 ]
+# It takes half an hour, and runs only when it is named.
+SOAK = "soak"
 
 
 def arguments() -> argparse.Namespace:
@@ -54,10 +56,13 @@ def arguments() -> argparse.Namespace:
         "--svg", type=Path, metavar="FILE", help="draw latency against load (direct)"
     )
     parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; default: all"
+        "parts",
+        nargs="*",
+        metavar="PART",
+        help=f"{', '.join(PARTS)}; default: all; or {SOAK}",
     )
     args = parser.parse_args()
-    if unknown := [part for part in args.parts if part not in PARTS]:
+    if unknown := [part for part in args.parts if part not in [*PARTS, SOAK]]:
         parser.error(f"no such part: {', '.join(unknown)}")
     if args.svg and args.parts and "direct" not in args.parts:
         parser.error("--svg needs the part direct")

@@ -120,10 +120,13 @@ class Cluster:
                 list(pool.map(create_share, (batch[i::8] for i in range(8))))
 
     def apply(self, objects: list[Json] | str) -> None:
+        self.kubectl(objects, "create", "--validate=false")
+
+    def kubectl(self, objects: list[Json] | str, *words: str) -> None:
         text = objects if isinstance(objects, str) else documents(objects)
         self.run.box.output(
             "kubectl",
-            *(f"--kubeconfig={self.kubeconfig}", "create", "--validate=false"),
+            *(f"--kubeconfig={self.kubeconfig}", *words),
             f"--filename={self.run.box.write('objects.yaml', text)}",
         )
 

@@ -104,6 +104,9 @@ class Process:
     def peak_mib(self) -> float:
         return self._mib("VmHWM:")
 
+    def descriptors(self) -> int:
+        return len(os.listdir(f"/proc/{self.child.pid}/fd"))
+
     def resident_mib(self) -> float:
         return self._mib("VmRSS:")
 

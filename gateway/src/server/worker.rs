@@ -12,6 +12,7 @@ use usher_proto::worker::{
     worker_server::{Worker, WorkerServer},
 };
 use usher_workers::{
+    admission::Review,
     engine::{Admission, Engine, UnknownPolicy},
     evaluators::images::Images,
     kubernetes::image::Reference,
@@ -89,7 +90,7 @@ impl Worker for Service {
         let engine = self.engine()?;
         let review = self
             .parser
-            .parse(request.review.clone())
+            .parse(request.review.clone(), Review::parse)
             .await
             .map_err(|rejection| Status::invalid_argument(rejection.to_string()))?;
         let admission = Admission::from_wire(engine, &request, review, deadline).map_err(lacks)?;

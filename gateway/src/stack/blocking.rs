@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tokio::sync::Semaphore;
-use usher_workers::admission::{Review, review::LARGE_BYTES};
+use usher_workers::admission::{
+    Review,
+    review::{LARGE_BYTES, ReviewError},
+};
 
 use super::rejection::Rejection;
 
@@ -20,11 +23,15 @@ impl BlockingLimit {
         Self(Arc::new(Semaphore::new(THREADS)))
     }
 
-    pub(crate) async fn parse(&self, body: Bytes) -> Result<Review, Rejection> {
+    pub(crate) async fn parse(
+        &self,
+        body: Bytes,
+        parse: fn(&[u8]) -> Result<Review, ReviewError>,
+    ) -> Result<Review, Rejection> {
         match body.len() {
             0 => Err(Rejection::Empty),
-            1..=LARGE_BYTES => Ok(Review::parse(&body)?),
-            _ => Ok(self.run(move || Review::parse(&body)).await??),
+            1..=LARGE_BYTES => Ok(parse(&body)?),
+            _ => Ok(self.run(move || parse(&body)).await??),
         }
     }
 

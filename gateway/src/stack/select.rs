@@ -76,7 +76,11 @@ where
             if shared.is_behind(engine.set(), &options) {
                 return Err(Rejection::Behind);
             }
-            let review = shared.parser.parse(body).await?;
+            let parse = match engine.set().needs_managed_fields(&options) {
+                true => Review::parse,
+                false => Review::parse_without_managed_fields,
+            };
+            let review = shared.parser.parse(body, parse).await?;
             match &shared.cluster {
                 Some(_) if own::is_probe(options.webhook()) => {
                     answer_own(&review, own::admit(vec![options.webhook().to_owned()]))

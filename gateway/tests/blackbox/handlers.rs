@@ -176,3 +176,12 @@ async fn a_handler_that_hangs_blocks_or_panics_gets_its_own_failure_policy() {
         assert_eq!((&sound["allowed"], &sound["warnings"]), (&json!(true), &Value::Null));
     }
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_program_that_embeds_usher_allocates_with_mimalloc() {
+    let mut program = need!(example("widgets"));
+    program.env("MIMALLOC_VERBOSE", "1");
+    // It reserves memory at its first allocation, and not when it is only linked.
+    assert_contains(&Ran::of(program, &["--version"], "").await.err, "mimalloc: reserved");
+}

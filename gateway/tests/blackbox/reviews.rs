@@ -249,3 +249,30 @@ async fn logs_hold_nothing_of_an_object() {
     usher.until_logged("refused a request").await;
     assert!(!usher.process.log().contains("hunter2"), "{}", usher.process.log());
 }
+
+#[tokio::test]
+async fn whatever_reads_managed_fields_sees_them() {
+    let is_helm = "object.metadata.managedFields.exists(it, it.manager == 'helm')";
+    let conditions = json!([{"name": "helm", "expression": is_helm}]);
+    let always = json!({"validations": requiring("false")});
+    let mut exception = exception_to("p", rules(&["CREATE"], &["pods"]));
+    exception["spec"]["matchConditions"] = conditions.clone();
+    let removal = "[JSONPatch{op: 'remove', path: '/metadata/managedFields/0'}]";
+    let mut pod = good_pod();
+    pod["metadata"]["managedFields"] = json!([{"manager": "helm"}]);
+    for (objects, path, allowed) in [
+        (vec![policy("p", json!({"validations": requiring(is_helm)}))], "/validate", true),
+        (
+            vec![policy("p", merged(always.clone(), json!({"matchConditions": conditions})))],
+            "/validate",
+            false,
+        ),
+        (vec![policy("p", always), exception], "/validate", true),
+        (vec![policy("p", json!({"mutations": patching(removal)}))], "/mutate", true),
+    ] {
+        let policies = documents(objects);
+        let answer =
+            Usher::with_policies(&policies, &[]).await.ask(path, &creation(pod.clone())).await;
+        assert_eq!(answer["allowed"], allowed, "{policies}: {answer}");
+    }
+}

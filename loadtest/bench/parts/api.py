@@ -93,7 +93,4 @@ def measure(run: Run) -> None:
         ["Contender", "p50 ms", "p99 ms"],
         ([CONTENDERS[n], p50[n], percentile(took[n], 99)] for n in CONTENDERS),
     )
-    targets(
-        Target("Median, times the floor's", p50["usher"] / p50["floor"], 1.1),
-        Target("Median, times the built-in's", p50["usher"] / p50["built-in"], 0.2),
-    )
+    targets(Target("Median, times the floor's", p50["usher"] / p50["floor"], 1.07))

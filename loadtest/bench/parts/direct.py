@@ -86,7 +86,9 @@ def measure(run: Run) -> None:
     ours, floor, *others = full
     opa, before = others[: len(peers)], others[len(peers) :]
     targets(
-        Target("CPU, times the floor's (goal: 2)", ratio(ours.cpu_us, floor.cpu_us), 4),
+        Target(
+            "CPU, times the floor's (goal: 2)", ratio(ours.cpu_us, floor.cpu_us), 2.5
+        ),
         *(
             Target("Throughput, times OPA's", ours.per_second / s.per_second, 10, True)
             for s in opa
@@ -95,6 +97,6 @@ def measure(run: Run) -> None:
             Target("CPU, times the baseline's", ratio(ours.cpu_us, s.cpu_us), 1)
             for s in before
         ),
-        Target("Peak MiB at full load", peaks[0], 40),
+        Target("Peak MiB at full load", peaks[0], 30),
     )
     latency_against_load(run, servers, full)

@@ -81,14 +81,17 @@ def review_of(run: Run, image: str) -> bytes:
     return run.workload.review_of(pod)
 
 
-def warm_review(run: Run, host: str) -> Target:
-    box = run.box
+def attestation_policy(box: Sandbox, host: str) -> Json:
     attestations = [
         {"predicateType": kind, "validations": [{"expression": expression}]}
         for kind, (_, expression) in PREDICATES.items()
     ]
-    policy = policy_for(box, host, ["cosign.pub"], attestations=attestations)
-    verifier = start_usher(run, [policy])
+    return policy_for(box, host, ["cosign.pub"], attestations=attestations)
+
+
+def warm_review(run: Run, host: str) -> Target:
+    box = run.box
+    verifier = start_usher(run, [attestation_policy(box, host)])
     attested = review_of(run, push_attested(box, f"{host}/attested"))
     verifier.process.until("verification", lambda: admitted(verifier.ask(attested)), 30)
     refused = verifier.violated(

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from client import Json
+from every_format import labelling
 from h2load import compare, saturate
 from openloop import Caller
 from processes import require
@@ -56,9 +57,7 @@ def large_pods(run: Run) -> Target:
 
 
 def adding_a_label(number: int) -> Json:
-    patch = f"[JSONPatch{{op: 'add', path: '/metadata/labels/l{number}', value: 'x'}}]"
-    mutation = {"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}
-    return pod_policy(f"label-{number}", mutations=[mutation])
+    return pod_policy(f"label-{number}", **labelling(f"l{number}"))
 
 
 def ten_labels(run: Run) -> Target:

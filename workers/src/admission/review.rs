@@ -1,9 +1,9 @@
 //! An AdmissionReview request, parsed once and read in place.
 
-use std::{convert::Infallible, hash::BuildHasher, sync::Arc};
+use std::{hash::BuildHasher, sync::Arc};
 
 use serde::{Serialize, Serializer, ser::SerializeMap};
-use usher_cel::json::{Document, Json, JsonError};
+use usher_cel::json::{Document, Json, JsonError, Unread};
 use usher_proto::{matching::Operation, review::ReviewVersion};
 
 use crate::runtime::{Context, Interrupted, fair_queue::Tenant};
@@ -39,9 +39,25 @@ pub struct Review {
 /// The size past which even parsing or copying a review takes too long for an async thread.
 pub const LARGE_BYTES: usize = 128 << 10;
 
+const MANAGED_FIELDS: Unread = Unread {
+    opening: r#""managedFields":["#,
+    paths: &[
+        &["request", "object", "metadata", "managedFields"],
+        &["request", "oldObject", "metadata", "managedFields"],
+    ],
+};
+
 impl Review {
     pub fn parse(body: &[u8]) -> Result<Self, ReviewError> {
         Ok(Self { bytes: body.len(), ..Self::new(Document::parse(body)?)? })
+    }
+
+    /// Parses more quickly, by leaving the objects' `metadata.managedFields` empty.
+    pub fn parse_without_managed_fields(body: &[u8]) -> Result<Self, ReviewError> {
+        Ok(Self {
+            bytes: body.len(),
+            ..Self::new(Document::parse_without(body, &MANAGED_FIELDS)?)?
+        })
     }
 
     pub fn from_value(review: &serde_json::Value) -> Result<Self, ReviewError> {
@@ -100,12 +116,8 @@ impl Review {
 
     /// The object as a document of its own, to make revisions of. Nothing is copied.
     pub(crate) fn object_document(&self) -> Arc<Document> {
-        self.mutated.clone().unwrap_or_else(|| {
-            let Ok(object) = self
-                .document
-                .revise(|review, _| Ok::<_, Infallible>(review.at(&["request", "object"])));
-            Arc::new(object)
-        })
+        let unchanged = || Arc::new(self.document.part(|review| review.at(&["request", "object"])));
+        self.mutated.clone().unwrap_or_else(unchanged)
     }
 
     pub fn uid(&self) -> &str {
@@ -114,19 +126,36 @@ impl Review {
 
     pub fn attributes(&self) -> Attributes<'_> {
         let request = self.request();
-        let resource = Resource::read(request.at(&["resource"]), text(request, "subResource"));
-        let original = request.get("requestResource").filter(|original| original.is_object());
-        let subresource = request.get("requestSubResource").and_then(Json::as_str);
+        let [mut resource, mut original, mut object, mut old_object] = [Json::null(); 4];
+        let [mut subresource, mut original_subresource, mut namespace, mut name] = [None; 4];
+        // One pass, since this is called for each mutator.
+        for (key, value) in request.entries() {
+            match key {
+                "resource" => resource = value,
+                "subResource" => subresource = value.as_str(),
+                "requestResource" => original = value,
+                "requestSubResource" => original_subresource = value.as_str(),
+                "namespace" => namespace = value.as_str(),
+                "name" => name = value.as_str(),
+                "object" => object = value,
+                "oldObject" => old_object = value,
+                _ => {}
+            }
+        }
+        let resource = Resource::read(resource, subresource.unwrap_or_default());
         Attributes {
             operation: self.operation,
             resource,
-            original: original.map_or(resource, |original| {
-                Resource::read(original, subresource.unwrap_or(resource.subresource))
-            }),
-            namespace: text(request, "namespace"),
-            name: text(request, "name"),
-            object: self.mutated.as_deref().map_or_else(|| request.at(&["object"]), Document::root),
-            old_object: request.at(&["oldObject"]),
+            original: match original.is_object() {
+                true => {
+                    Resource::read(original, original_subresource.unwrap_or(resource.subresource))
+                }
+                false => resource,
+            },
+            namespace: namespace.unwrap_or_default(),
+            name: name.unwrap_or_default(),
+            object: self.mutated.as_deref().map_or(object, Document::root),
+            old_object,
             whole: request,
         }
     }
@@ -205,6 +234,7 @@ fn user_of(request: Json<'_>) -> &str {
     text(request.at(&["userInfo"]), "username")
 }
 
+#[inline(always)] // A constant key makes the search much shorter.
 fn text<'a>(parent: Json<'a>, key: &str) -> &'a str {
     parent.get(key).and_then(Json::as_str).unwrap_or_default()
 }

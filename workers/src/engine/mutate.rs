@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     admission::{Finding, Review, Subject},
-    kubernetes::mutation::{MutationError, Patch, Revision, changed_paths},
+    kubernetes::mutation::{MutationError, Patch, Revision, changed_paths, differs},
     policy::{
         Wording,
         evaluator::{Evaluate, Evaluator, Output, Stop},
@@ -27,6 +27,8 @@ const SHOWN_PATHS: usize = 5;
 struct Progress<'a> {
     admission: &'a Arc<Admission>,
     slice: Slice,
+    /// When the last mutator ended, which spares the next one a look at the clock.
+    turn_ended: Instant,
     findings: Findings,
     /// The review, with its object as it is by now.
     review: Review,
@@ -38,9 +40,11 @@ struct Progress<'a> {
 
 /// Returns the findings, and the review with its object as the mutators have left it.
 pub(super) async fn mutate(admission: &Arc<Admission>) -> (Findings, Review) {
+    let now = Instant::now();
     let mut progress = Progress {
         admission,
-        slice: Slice::new(Instant::now()),
+        slice: Slice::new(now),
+        turn_ended: now,
         findings: Findings::default(),
         review: admission.review.clone(),
         written: admission.review.clone(),
@@ -90,10 +94,9 @@ impl Progress<'_> {
                 return;
             }
             let after = self.written.clone();
-            let compare = move |context: &Context<'_>| {
-                changed_paths(before.object(), after.object(), 1, context)
-            };
-            if self.compute(compare).await.is_ok_and(|paths| paths.is_empty()) {
+            let compare =
+                move |context: &Context<'_>| differs(before.object(), after.object(), context);
+            if self.compute(compare).await == Ok(false) {
                 return;
             }
         }
@@ -117,7 +120,7 @@ impl Progress<'_> {
     async fn take_turn(&mut self, candidate: Candidate) -> bool {
         let admission = self.admission;
         let position = candidate.position;
-        let start = self.slice.yield_if_used_up(Instant::now()).await;
+        let start = self.slice.yield_if_used_up(self.turn_ended).await;
         let Output { mut findings, changed } = match &admission.policy(position).mutate {
             _ if start >= admission.options.deadline => {
                 admission.failure_of(position, &self.review, TransientError::OutOfTime).await.into()
@@ -144,7 +147,7 @@ impl Progress<'_> {
         if applies || !self.findings.changed_by.contains(&position) {
             self.findings.add(position, findings);
         }
-        admission.observe_time(position, start);
+        self.turn_ended = admission.observe_time(position, start);
         applies
     }
 
@@ -174,20 +177,19 @@ impl Progress<'_> {
         let before = self.review_for(position).clone();
         let written = self.review.with_object(changed.written);
         let after = written.clone();
-        let compare = move |context: &Context<'_>| {
-            changed_paths(before.object(), after.object(), SHOWN_PATHS + 1, context)
-        };
-        let paths = match self.compute(compare).await {
-            Ok(paths) if paths.is_empty() => return None,
-            Ok(paths) => paths,
-            Err(finding) => return Some(finding),
-        };
         if !self.admission.policy(position).enforcement.has_action(Action::Deny) {
-            return Some(withheld(&paths));
+            return Box::pin(self.withhold(before, after)).await;
+        }
+        let compare =
+            move |context: &Context<'_>| differs(before.object(), after.object(), context);
+        match self.compute(compare).await {
+            Ok(true) => {}
+            Ok(false) => return None,
+            Err(finding) => return Some(finding),
         }
         if self.admission.options.traces_changes {
-            let patch =
-                self.patch_between(self.review_for(position).clone(), written.clone()).await;
+            let before = self.review_for(position).clone();
+            let patch = Box::pin(self.patch_between(before, written.clone())).await;
             self.findings.changes.extend(patch.map(|patch| (position, patch)));
         }
         self.review = self.review.with_object(changed.decoded);
@@ -197,6 +199,17 @@ impl Progress<'_> {
             self.findings.changed_by.push(position);
         }
         None
+    }
+
+    /// The finding of a mutator that may not make its change, if there is a change.
+    async fn withhold(&mut self, before: Review, after: Review) -> Option<Finding> {
+        let compare = move |context: &Context<'_>| {
+            changed_paths(before.object(), after.object(), SHOWN_PATHS + 1, context)
+        };
+        match self.compute(compare).await {
+            Ok(paths) => (!paths.is_empty()).then(|| withheld(&paths)),
+            Err(finding) => Some(finding),
+        }
     }
 
     /// Makes the patch. If that fails, so has each mutator that has a part in it.

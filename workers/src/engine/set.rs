@@ -26,6 +26,7 @@ pub struct PolicySet {
     pub(super) exemptions: Exemptions,
     registration: Registration,
     routes: [PhaseRoutes; 2],
+    exceptions_read_managed_fields: bool,
 }
 
 /// The routes of one phase.
@@ -47,6 +48,7 @@ pub(super) struct Route {
     pub(super) is_preselected: bool,
     /// Whether some policy's namespaceSelector needs more than the namespace's name.
     pub(super) reads_namespace_labels: bool,
+    may_read_managed_fields: bool,
 }
 
 impl PolicySet {
@@ -57,6 +59,8 @@ impl PolicySet {
         objects: &Objects,
     ) -> Self {
         policies.sort_by(|a, b| a.name.cmp(&b.name));
+        let exceptions_read_managed_fields =
+            exceptions.iter().any(|exception| exception.conditions.may_read_managed_fields());
         let exceptions = Exceptions::new(exceptions, &policies);
         let registration = if exemptions.is_registered() {
             let has_kinds = policies.iter().any(|policy| policy.matcher.kinds.is_some());
@@ -67,7 +71,15 @@ impl PolicySet {
         };
         let routes = Phase::ALL.map(|phase| PhaseRoutes::new(&policies, &registration, phase));
         let rules_ids = number_rules(&policies);
-        Self { policies, rules_ids, exceptions, exemptions, registration, routes }
+        Self {
+            policies,
+            rules_ids,
+            exceptions,
+            exemptions,
+            registration,
+            routes,
+            exceptions_read_managed_fields,
+        }
     }
 
     /// The policies in name order. Others refer to a policy by its position here.
@@ -110,6 +122,11 @@ impl PolicySet {
             && !self.route(options).is_webhook
     }
 
+    /// Whether a review with these options must be parsed with its objects' `managedFields`.
+    pub fn needs_managed_fields(&self, options: &Options) -> bool {
+        self.exceptions_read_managed_fields || self.route(options).may_read_managed_fields
+    }
+
     pub(super) fn route(&self, options: &Options) -> &Route {
         let routes = &self.routes[options.phase as usize];
         routes.by_webhook.get(options.webhook()).unwrap_or(&routes.all)
@@ -144,12 +161,17 @@ impl Route {
         let is_preselected = webhook.is_some_and(|webhook| !webhook.is_widened);
         let mut route = Self { is_webhook: webhook.is_some(), is_preselected, ..Self::default() };
         for position in positions {
-            let matcher = &policies[position].matcher;
+            let policy = &policies[position];
+            let matcher = &policy.matcher;
             match webhook.is_some_and(|webhook| webhook.key.workloads.is_some()) {
                 true => route.for_templates.push(position),
                 false => route.index.insert(position, matcher, phase == Phase::Validate),
             }
             route.reads_namespace_labels |= !is_preselected && matcher.reads_namespace_labels();
+            // A patch can name any path.
+            route.may_read_managed_fields |= phase == Phase::Mutate
+                || policy.conditions.may_read_managed_fields()
+                || policy.evaluator(phase).is_none_or(|it| it.describe().may_read_managed_fields());
         }
         route
     }

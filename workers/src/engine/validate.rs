@@ -123,7 +123,10 @@ fn evaluate(
     context: &Context<'_>,
 ) -> Result<Vec<Finding>, Stop> {
     let policy = admission.policy(candidate.position);
-    let input = &Input { lifted: admission.lifted_of(candidate.position), ..*input };
+    let input = match admission.lifted_of(candidate.position) {
+        [] => input,
+        lifted => &Input { lifted, ..*input },
+    };
     let findings_on = |input: &Input<'_>| {
         let mut output = Output::default();
         when_applies(policy, candidate.doubt, input, context, &mut output, |input, output| {

@@ -38,7 +38,8 @@ fn pod_spec(object: Json<'_>) -> Json<'_> {
 
 /// The number of containers and volumes, each of which may name an image.
 pub(crate) fn count_places(object: Json<'_>) -> usize {
-    LISTS.iter().map(|(list, _)| pod_spec(object).at(&[list]).len()).sum()
+    let spec = pod_spec(object);
+    LISTS.iter().map(|(list, _)| spec.at(&[list]).len()).sum()
 }
 
 /// Each place where a Pod or a workload names an image.

@@ -83,6 +83,10 @@ impl Conditions {
         self.expressions.iter().any(|expression| expression.program.reads(input))
     }
 
+    pub(crate) fn may_read_managed_fields(&self) -> bool {
+        self.expressions.iter().any(|expression| expression.program.may_read_managed_fields())
+    }
+
     pub(crate) fn expressions(&self) -> &[Expression] {
         &self.expressions
     }

@@ -34,6 +34,11 @@ pub(crate) trait Describe: Any + Send + Sync {
         None
     }
 
+    /// False only if nothing that it does depends on the `metadata.managedFields` of the objects.
+    fn may_read_managed_fields(&self) -> bool {
+        true
+    }
+
     /// How many of its endpoints are being passed over, if it has endpoints.
     fn open_circuits(&self) -> Option<usize> {
         None

@@ -1,6 +1,6 @@
 //! Validations as Kubernetes runs them: expressions that must be true, their messages, and audit annotations.
 
-use usher_cel::{Expect, InputName, Inputs, Scope};
+use usher_cel::{Expect, InputName, Inputs, KindFilter, Scope};
 use usher_proto::policy::{AuditAnnotation, Reason, Validation};
 
 use super::{
@@ -45,7 +45,11 @@ fn refuse_namesakes(validations: &[Validation], at: &FieldPath) -> Result<(), Fi
     repeated.map_or(Ok(()), |index| Err(at.item(index).field("name").error("is used twice")))
 }
 
-impl Describe for Validations {}
+impl Describe for Validations {
+    fn may_read_managed_fields(&self) -> bool {
+        self.expressions().any(|expression| expression.program.may_read_managed_fields())
+    }
+}
 
 impl Evaluate for Validations {
     fn evaluate(
@@ -108,7 +112,11 @@ impl Validations {
         let mut stage = new_stage();
         // With a budget of their own, so that a costly message cannot undo a violation.
         let mut messages = None;
-        for check in self.checks.iter().filter(|check| !check.is_among(lifted)) {
+        let kind = KindFilter::of_object(inputs.object);
+        for check in &self.checks {
+            if check.expression.program.is_true_for(kind) || check.is_among(lifted) {
+                continue;
+            }
             match stage.eval(&check.expression)? {
                 Ok(value) if value.as_bool() == Some(true) => {}
                 Ok(_) => findings.push(Finding::Violation {
@@ -133,10 +141,13 @@ impl Validations {
 
     /// Whether any expression reads this input.
     pub(crate) fn read(&self, input: InputName) -> bool {
+        self.expressions().any(|expression| expression.program.reads(input))
+    }
+
+    fn expressions(&self) -> impl Iterator<Item = &Expression> {
         let checks = self.checks.iter();
         let checks = checks.flat_map(|it| it.message_expression.iter().chain([&it.expression]));
-        let annotations = self.annotations.iter().map(|(_, expression)| expression);
-        checks.chain(annotations).any(|expression| expression.program.reads(input))
+        checks.chain(self.annotations.iter().map(|(_, expression)| expression))
     }
 
     fn annotate(
@@ -187,7 +198,7 @@ impl Check {
     }
 
     fn is_among(&self, names: &[String]) -> bool {
-        self.name.as_ref().is_some_and(|name| names.contains(name))
+        names.iter().any(|name| Some(name) == self.name.as_ref())
     }
 
     /// The message of a violation. The plain one stands in for one that cannot be built.

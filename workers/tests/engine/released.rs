@@ -138,7 +138,11 @@ fn the_other_messages_keep_their_bytes() {
         withdraw: true,
     };
     let policy = PolicyVersion { name: "signed".into(), fingerprint: "0a1b".into() };
-    let inspect = InspectRequest { policy: Some(policy), image: "example.com/app:1".into() };
+    let inspect = InspectRequest {
+        policy: Some(policy),
+        image: "example.com/app:1".into(),
+        ..Default::default()
+    };
     let inspected = [Outcome::Digest, Outcome::Refusal, Outcome::Failure].map(|outcome| {
         encoded(&InspectResponse {
             outcome: Some(outcome("text".into())),

@@ -90,6 +90,7 @@ impl Linter {
             let params = self.params.clone();
             let linting = Linting { object, params, expect, mistakes: Vec::new() };
             Program::build(
+                self.scope.variables(),
                 |arena| {
                     let mut checker = Checker::new(&self.scope, &syntax, arena);
                     checker.linting = Some(linting);

@@ -69,6 +69,7 @@ impl Scope {
         parse::on_deep_stack(|| {
             let syntax = parse::parse(source)?;
             Program::build(
+                self.variables(),
                 |arena| {
                     let (root, mut info) = Checker::new(self, &syntax, arena).finish(expect)?;
                     if self.kyverno.is_some() && info.portable {

@@ -1,5 +1,7 @@
 //! A compiled expression, with the memory that its constants live in.
 
+mod kinds;
+mod managed_fields;
 mod native;
 pub(crate) mod node;
 mod reads;
@@ -11,6 +13,7 @@ use bumpalo::Bump;
 use self_cell::{MutBorrow, self_cell};
 
 use crate::{runtime::InputName, types::Type};
+pub use kinds::KindFilter;
 pub(crate) use native::{Native, RegexNative};
 use node::Node;
 pub(crate) use reads::ClusterReads;
@@ -64,12 +67,15 @@ pub struct Program {
     tree: Arc<Tree>,
     pub(crate) info: ExprInfo,
     required_fields: Option<BTreeSet<String>>,
+    kinds: KindFilter,
+    may_read_managed_fields: bool,
 }
 
 impl Program {
     /// The program whose tree `check` makes in the given arena. `required_fields` is called only
     /// if the expression is portable.
     pub(crate) fn build<E>(
+        variables: &[Variable],
         check: impl for<'a> FnOnce(&'a Bump) -> Result<(Node<'a>, ExprInfo), E>,
         required_fields: impl FnOnce() -> Option<BTreeSet<String>>,
     ) -> Result<Self, E> {
@@ -80,7 +86,21 @@ impl Program {
             Ok(root)
         })?;
         let required_fields = info.portable.then(required_fields).flatten();
-        Ok(Program { tree: Arc::new(tree), info, required_fields })
+        let kinds = KindFilter::of_condition(tree.borrow_dependent());
+        let may_read_managed_fields = managed_fields::may_read(tree.borrow_dependent(), variables);
+        Ok(Program { tree: Arc::new(tree), info, required_fields, kinds, may_read_managed_fields })
+    }
+
+    /// Whether the expression is known to be true for an object of this kind, whatever else holds.
+    #[inline]
+    pub fn is_true_for(&self, kind: KindFilter) -> bool {
+        !self.kinds.overlaps(kind)
+    }
+
+    /// Whether the expression, or a variable that it uses, may see what is in the
+    /// `metadata.managedFields` of `object` or `oldObject`.
+    pub fn may_read_managed_fields(&self) -> bool {
+        self.may_read_managed_fields
     }
 
     /// Whether the expression, or a variable that it uses, names `input`.

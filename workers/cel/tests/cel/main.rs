@@ -12,5 +12,6 @@ mod generated; // Random expressions and objects.
 mod kubevirt;
 mod kyverno;
 mod limits;
+mod shortcuts; // What need not be evaluated or parsed.
 mod support;
 mod textproto;

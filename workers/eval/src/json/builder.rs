@@ -1,6 +1,6 @@
 //! Building a document's values, rather than parsing them.
 
-use bumpalo::Bump;
+use bumpalo::{Bump, collections::Vec as BumpVec};
 
 use super::{Json, MAX_DEPTH};
 use crate::value::{self, Val, Value, map};
@@ -52,6 +52,30 @@ impl<'a> Builder<'a> {
     pub fn object(self, fields: &[(&'a str, Json<'a>)]) -> Json<'a> {
         let entries = fields.iter().map(|(key, value)| (Val::Str(key), *value.0));
         self.keep(Val::Map(map::arrange(self.0.alloc_slice_fill_iter(entries))))
+    }
+
+    /// `object` with each of these fields set or, for `None`, removed. No key may be given twice.
+    pub fn amend(self, object: Json<'a>, changes: &[(&'a str, Option<Json<'a>>)]) -> Json<'a> {
+        let members = object.members();
+        let mut entries = BumpVec::with_capacity_in(members.len() + changes.len(), self.0);
+        entries.extend_from_slice_copy(members);
+        for (key, value) in changes {
+            // A null key marks an entry to remove, so that the positions hold meanwhile.
+            let entry = value.map_or((Val::Null, Val::Null), |value| (Val::Str(key), *value.0));
+            match map::position(members, key).and_then(|at| entries.get_mut(at)) {
+                Some(existing) => *existing = entry,
+                None => entries.push(entry),
+            }
+        }
+        if changes.iter().any(|(_, value)| value.is_none()) {
+            entries.retain(|(key, _)| !matches!(key, Val::Null));
+        }
+        let entries = entries.into_bump_slice_mut();
+        self.keep(Val::Map(if entries.len() > map::SCANNED {
+            map::arrange(entries)
+        } else {
+            entries
+        }))
     }
 
     /// A deep copy of `value` as JSON, with its keys in order. `charge` is told how many bytes each

@@ -2,10 +2,11 @@
 
 mod builder;
 mod error;
+mod omit;
 mod tape;
 mod view;
 
-use std::{fmt, sync::Arc};
+use std::{convert::Infallible, fmt, sync::Arc};
 
 use bumpalo::Bump;
 use self_cell::{MutBorrow, self_cell};
@@ -14,6 +15,7 @@ use crate::value::Val;
 pub use builder::{Builder, ExportError, NullFrom};
 use error::ErrorKind;
 pub use error::JsonError;
+pub use omit::Unread;
 pub use view::Json;
 
 /// How deep a document may nest: enough for the schema of any real CRD, and shallow enough to
@@ -29,6 +31,9 @@ const MAX_GENERATIONS: usize = 256;
 /// The memory that revisions may add before they are worth flattening, however small the first
 /// document is.
 const MIN_REVISED_BYTES: usize = 4 << 20;
+
+/// The memory that a revision starts with: enough for a small change.
+const REVISION_BYTES: usize = 3 << 10;
 
 /// The memory that a document's values borrow from.
 #[derive(Default)]
@@ -77,23 +82,39 @@ impl Document {
         if bytes.len() >= 2 * max_values {
             error::check_limits(bytes, max_values)?;
         }
-        let storage = Storage { text: bytes.to_vec(), ..Storage::default() };
-        let parsed = OwnedValue::try_new(MutBorrow::new(storage), |storage| {
-            tape::parse(storage.borrow_mut())
-        });
-        let parsed = parsed.map_err(|offset| error::diagnose(bytes, offset, max_values))?;
+        let mut text = Vec::with_capacity(bytes.len() + tape::PADDING);
+        text.extend_from_slice(bytes);
+        Self::from_text(text).map_err(|offset| error::diagnose(bytes, offset, max_values))
+    }
+
+    /// Parses as [`Self::parse`] does, but the `unread` arrays may be left empty and unchecked.
+    pub fn parse_without(bytes: &[u8], unread: &Unread<'_>) -> Result<Document, JsonError> {
+        if bytes.len() < 2 * MAX_VALUES {
+            let omit::Shortened { text, key_offsets } = unread.shorten(bytes, tape::PADDING);
+            let start = text.as_ptr().addr();
+            if let Ok(document) = Self::from_text(text)
+                && unread.are_at(document.root(), key_offsets.iter().map(|offset| start + offset))
+            {
+                return Ok(document);
+            }
+        }
+        Self::parse(bytes)
+    }
+
+    /// Parses `text` in place. The error is the offset at which the parser stopped.
+    fn from_text(text: Vec<u8>) -> Result<Document, usize> {
         // Its values take a few times as much as its text.
-        Ok(Document {
-            parsed,
-            retained: RetainedMemory { base_bytes: 4 * bytes.len(), ..RetainedMemory::default() },
-        })
+        let retained = RetainedMemory { base_bytes: 4 * text.len(), ..RetainedMemory::default() };
+        let storage = MutBorrow::new(Storage { text, ..Storage::default() });
+        let parsed = OwnedValue::try_new(storage, |storage| tape::parse(storage.borrow_mut()))?;
+        Ok(Document { parsed, retained })
     }
 
     /// The document whose root `build` makes.
     pub fn build<E>(
         build: impl for<'a> FnOnce(Builder<'a>) -> Result<Json<'a>, E>,
     ) -> Result<Document, E> {
-        let (parsed, base_bytes) = fill(None, |_, builder| build(builder))?;
+        let (parsed, base_bytes) = fill(None, Bump::new(), |_, builder| build(builder))?;
         Ok(Document {
             parsed,
             retained: RetainedMemory { base_bytes, ..RetainedMemory::default() },
@@ -106,7 +127,21 @@ impl Document {
         self: &Arc<Self>,
         build: impl for<'a> FnOnce(Json<'a>, Builder<'a>) -> Result<Json<'a>, E>,
     ) -> Result<Document, E> {
-        let (parsed, bytes) = fill(Some(self.clone()), build)?;
+        self.revise_in(Bump::with_capacity(REVISION_BYTES), build)
+    }
+
+    /// A part of this document as a document of its own, which keeps this one alive.
+    pub fn part(self: &Arc<Self>, select: impl for<'a> FnOnce(Json<'a>) -> Json<'a>) -> Document {
+        let Ok(part) = self.revise_in(Bump::new(), |root, _| Ok::<_, Infallible>(select(root)));
+        part
+    }
+
+    fn revise_in<E>(
+        self: &Arc<Self>,
+        values: Bump,
+        build: impl for<'a> FnOnce(Json<'a>, Builder<'a>) -> Result<Json<'a>, E>,
+    ) -> Result<Document, E> {
+        let (parsed, bytes) = fill(Some(self.clone()), values, build)?;
         let retained = RetainedMemory {
             revised_bytes: self.retained.revised_bytes + bytes,
             generations: self.retained.generations + 1,
@@ -140,10 +175,11 @@ impl Document {
 /// The values that `build` makes, and their size in bytes.
 fn fill<E>(
     parent: Option<Arc<Document>>,
+    values: Bump,
     build: impl for<'a> FnOnce(Json<'a>, Builder<'a>) -> Result<Json<'a>, E>,
 ) -> Result<(OwnedValue, usize), E> {
     let mut bytes = 0;
-    let storage = MutBorrow::new(Storage { parent, ..Storage::default() });
+    let storage = MutBorrow::new(Storage { parent, values, ..Storage::default() });
     let parsed = OwnedValue::try_new(storage, |storage| {
         let Storage { values, parent, .. } = &*storage.borrow_mut();
         let root = build(parent.as_deref().map_or(Json::null(), Document::root), Builder(values))?;

@@ -1,9 +1,9 @@
 //! Turns simd-json's flat tape into slices, so that indexing and lookup need no scan.
 
-use std::{cell::RefCell, slice::Iter};
+use std::{cell::RefCell, mem, slice::Iter};
 
 use bumpalo::Bump;
-use simd_json::{Buffers, Node, StaticNode};
+use simd_json::{Buffers, Node, StaticNode, Tape};
 
 use super::{MAX_DEPTH, Storage};
 use crate::value::{Val, map};
@@ -12,22 +12,42 @@ use crate::value::{Val, map};
 /// that large buffers do not stay behind.
 const SHARED_BUFFER_BYTES: usize = 64 * 1024;
 
+/// The spare bytes that the parser needs after a text. With room for them, a text is not moved.
+pub(super) const PADDING: usize = simd_json::INPUT_PADDING;
+
 thread_local! {
-    static BUFFERS: RefCell<Buffers> = RefCell::new(Buffers::with_max_depth(0, MAX_DEPTH));
+    static SHARED: RefCell<(Buffers, Tape<'static>)> =
+        RefCell::new((Buffers::with_max_depth(0, MAX_DEPTH), Tape(Vec::new())));
 }
 
 /// Parses the storage's text in place. The error is the offset at which the parser stopped.
 pub(super) fn parse(storage: &mut Storage) -> Result<Val<'_>, usize> {
-    let Storage { text, values, .. } = storage;
-    let tape = if text.len() <= SHARED_BUFFER_BYTES {
-        BUFFERS.with_borrow_mut(|buffers| simd_json::to_tape_with_buffers(text, buffers))
-    } else {
-        let mut buffers = Buffers::with_max_depth(text.len(), MAX_DEPTH);
-        simd_json::to_tape_with_buffers(text, &mut buffers)
-    };
-    let nodes = tape.map_err(|error| error.index())?.0;
-    *values = Bump::with_capacity(nodes.len() * size_of::<Val>());
-    Ok(next(&mut nodes.iter(), values))
+    let length = storage.text.len();
+    if length > SHARED_BUFFER_BYTES {
+        return parse_with(
+            storage,
+            &mut Buffers::with_max_depth(length, MAX_DEPTH),
+            &mut Tape(Vec::new()),
+        );
+    }
+    SHARED.with_borrow_mut(|(buffers, spare_tape)| {
+        let mut tape = mem::replace(spare_tape, Tape(Vec::new()));
+        let root = parse_with(storage, buffers, &mut tape);
+        *spare_tape = tape.reset();
+        root
+    })
+}
+
+fn parse_with<'a>(
+    Storage { text, values, .. }: &'a mut Storage,
+    buffers: &mut Buffers,
+    tape: &mut Tape<'a>,
+) -> Result<Val<'a>, usize> {
+    let length = text.len();
+    text.resize(length + PADDING, 0);
+    simd_json::fill_tape_padded(text, length, buffers, tape).map_err(|error| error.index())?;
+    *values = Bump::with_capacity(tape.0.len() * size_of::<Val>());
+    Ok(next(&mut tape.0.iter(), values))
 }
 
 #[inline(always)]

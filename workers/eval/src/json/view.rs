@@ -4,20 +4,32 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use crate::value::{Val, Value, map};
+use crate::value::{Val, Value, map, same_text};
 
 /// One value of a [`Document`](super::Document).
 #[derive(Clone, Copy)]
 pub struct Json<'a>(pub &'a Val<'a>);
 
 impl<'a> Json<'a> {
+    #[inline]
     pub fn null() -> Json<'a> {
         Json(&Val::Null)
     }
 
     /// The value of an object's field `key`.
+    #[inline]
     pub fn get(self, key: &str) -> Option<Json<'a>> {
         map::field(self.members(), key).map(Json)
+    }
+
+    /// As [`Self::get`], but quicker if the field is the one at `position` among the entries, as
+    /// it mostly is in another revision of the same object.
+    #[inline]
+    pub fn get_near(self, key: &str, position: usize) -> Option<Json<'a>> {
+        match self.members().get(position) {
+            Some((Val::Str(found), value)) if same_text(found, key) => Some(Json(value)),
+            _ => self.get(key),
+        }
     }
 
     /// The value at the end of `path`, or null if there is none.
@@ -100,7 +112,8 @@ impl<'a> Json<'a> {
         }
     }
 
-    fn members(self) -> &'a [map::Entry<'a>] {
+    #[inline]
+    pub(super) fn members(self) -> &'a [map::Entry<'a>] {
         if let Val::Map(entries) = self.0 { entries } else { &[] }
     }
 }

@@ -84,6 +84,14 @@ pub fn field<'a>(entries: &'a [Entry<'a>], name: &str) -> Option<&'a Val<'a>> {
         .map(|e| &e.1)
 }
 
+/// The position of the entry whose key is the string `name`.
+pub(crate) fn position(entries: &[Entry<'_>], name: &str) -> Option<usize> {
+    if entries.len() > SCANNED {
+        return entries.binary_search_by(|entry| key(&entry.0).cmp(&Key::Text(name))).ok();
+    }
+    entries.iter().position(|entry| matches!(entry.0, Val::Str(key) if same_text(key, name)))
+}
+
 #[inline]
 pub fn get<'a>(entries: &'a [Entry<'a>], wanted: &Val) -> Option<&'a Val<'a>> {
     match key(wanted) {

@@ -60,7 +60,7 @@ pub struct Capacity {
 /// How large a pool is.
 pub enum Supply {
     Fixed(Amount),
-    Nodes(NodeSupply),
+    Nodes(Box<NodeSupply>),
 }
 
 /// A pool that is the sum of some Nodes.
@@ -149,7 +149,7 @@ impl Supply {
                     InputName::Node,
                     &at.field("supply"),
                 )?;
-                Ok(Self::Nodes(NodeSupply { selector, measure }))
+                Ok(Self::Nodes(Box::new(NodeSupply { selector, measure })))
             }
             _ => Err(at.error("needs either limit or nodes")),
         }

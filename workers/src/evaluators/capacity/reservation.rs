@@ -99,7 +99,8 @@ impl Planned {
     fn describe(&self, totals: LedgerTotals) -> String {
         let Capacity { unit, supply, grouping, is_binary, .. } = &*self.capacity;
         let ending = match supply {
-            Supply::Nodes(NodeSupply { selector, .. }) if totals.no_nodes => {
+            Supply::Nodes(supply) if totals.no_nodes => {
+                let NodeSupply { selector, .. } = &**supply;
                 format!(" (no Node matches {:?})", selector.to_string())
             }
             _ if grouping.is_some() => format!(" for the group {:?}", self.growth.group),

@@ -121,6 +121,10 @@ impl Describe for Images {
     fn summarize<'a>(&self, finding: &'a Finding) -> Option<&'a str> {
         admit::summarize(finding)
     }
+
+    fn may_read_managed_fields(&self) -> bool {
+        false
+    }
 }
 
 impl EvaluateAsync for Images {

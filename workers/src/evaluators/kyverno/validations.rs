@@ -27,7 +27,13 @@ pub(crate) struct Check {
     pub(crate) message: String,
 }
 
-impl Describe for Guarded<Validations> {}
+impl Describe for Guarded<Validations> {
+    fn may_read_managed_fields(&self) -> bool {
+        self.conditions.may_read_managed_fields()
+            || self.exceptions.0.iter().any(|it| it.exception.conditions.may_read_managed_fields())
+            || self.body.expressions().any(|it| it.program.may_read_managed_fields())
+    }
+}
 
 impl Evaluate for Guarded<Validations> {
     fn evaluate(

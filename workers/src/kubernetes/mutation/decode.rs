@@ -3,8 +3,6 @@
 //! After a mutation only the parts that have changed are looked at, and only the defaults that the
 //! change has made necessary are filled in.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashMap;
 use usher_cel::json::Json;
 
@@ -115,60 +113,68 @@ impl<'a> Decoder<'a, '_> {
         owner: Option<&str>,
     ) -> Result<Json<'a>, MutationError> {
         self.editor.charge(8 * (object.len() + schema.fields.len()))?;
-        let mut given: BTreeMap<&'a str, Json<'a>> = object.entries().collect();
-        let without_default = self.edit(&mut given, object, before, schema)?;
-        let fills_defaults = self.fills_defaults;
-        let mut decoded = Vec::with_capacity(given.len());
-        for (key, value) in given {
+        let (given, without_default) = self.edit(object, before, schema)?;
+        let mut changes = Vec::new();
+        for (position, (key, value)) in given.entries().enumerate() {
+            let before = before.and_then(|before| before.get_near(key, position));
+            if before.is_some_and(|before| is_untouched(value, before)) {
+                continue;
+            }
             self.path.push(Segment::Key(key));
-            let value = self.field(key, value, before.and_then(|it| it.get(key)), schema, owner)?;
-            decoded.extend(value.map(|value| (key, value)));
+            let decoded = self.field(key, value, before, schema, owner)?;
             self.path.pop();
-        }
-        for (name, field) in schema.fields.iter().filter(|_| fills_defaults) {
-            if let Some(default) = &field.default
-                && before.is_none_or(|before| before.get(name).is_some())
-                && !without_default.contains(&name.as_str())
-                && decoded.iter().all(|(key, _)| key != name)
-            {
-                let value = self.value(self.editor.import(default)?, None, field, owner)?;
-                decoded.push((self.editor.text(name)?, value));
+            if !decoded.is_some_and(|decoded| decoded.is_shared_with(value)) {
+                changes.push((key, decoded));
             }
         }
-        let is_kept = |(key, value): &(&str, Json<'a>)| {
-            object.get(key).is_some_and(|given| given.is_shared_with(*value))
-        };
-        if decoded.len() == object.len() && decoded.iter().all(is_kept) {
-            return Ok(object);
+        let decoded = self.editor.amend(given, &changes)?;
+        if !self.fills_defaults {
+            return Ok(decoded);
         }
-        self.editor.object(&decoded)
+        let mut defaults = Vec::new();
+        for (name, field) in &schema.fields {
+            if let Some(default) = &field.default
+                && decoded.get(name).is_none()
+                && before.is_none_or(|before| before.get(name).is_some())
+                && !without_default.contains(&name.as_str())
+            {
+                let value = self.value(self.editor.import(default)?, None, field, owner)?;
+                defaults.push((self.editor.text(name)?, Some(value)));
+            }
+        }
+        self.editor.amend(decoded, &defaults)
     }
 
-    /// Makes the edits of the object's type, and returns the fields that are to get no default.
+    /// The object with the edits of its type, and the fields that are to get no default.
     fn edit(
         &self,
-        fields: &mut BTreeMap<&'a str, Json<'a>>,
         object: Json<'a>,
         before: Option<Json<'a>>,
         schema: &Schema,
-    ) -> Result<Vec<&'static str>, MutationError> {
+    ) -> Result<(Json<'a>, Vec<&'static str>), MutationError> {
         // A Secret's `stringData` is a way to write its data, and no default.
         let applies = |go_type: &&String| self.fills_defaults || *go_type == "core.v1.Secret";
-        let Some(go_type) = schema.go_type.as_ref().filter(applies) else { return Ok(Vec::new()) };
+        let Some(go_type) = schema.go_type.as_ref().filter(applies) else {
+            return Ok((object, Vec::new()));
+        };
         let edits = defaults::edits(go_type, object, self.root);
         let earlier = before.zip(self.root_before).filter(|_| !edits.is_empty());
         let overdue = earlier.map(|(before, root)| defaults::edits(go_type, before, root));
         let is_overdue = |field: &str| overdue.iter().flatten().any(|(name, _)| *name == field);
+        let mut edited = object;
         let mut without_default = Vec::new();
         for (field, edit) in edits {
             match edit {
                 Edit::NoDefault => without_default.push(field),
                 _ if is_overdue(field) => {}
-                Edit::Set(value) => _ = fields.insert(field, self.editor.import(&value)?),
-                Edit::Remove => _ = fields.remove(field),
+                Edit::Set(value) => {
+                    edited =
+                        self.editor.amend(edited, &[(field, Some(self.editor.import(&value)?))])?;
+                }
+                Edit::Remove => edited = self.editor.amend(edited, &[(field, None)])?,
             }
         }
-        Ok(without_default)
+        Ok((edited, without_default))
     }
 
     /// The decoded value under one key of an object. `None` if it is dropped.
@@ -180,9 +186,6 @@ impl<'a> Decoder<'a, '_> {
         parent: &Schema,
         owner: Option<&str>,
     ) -> Result<Option<Json<'a>>, MutationError> {
-        if before.is_some_and(|before| is_untouched(value, before)) {
-            return Ok(Some(value));
-        }
         match (parent.fields.get(key), &parent.each) {
             (Some(field), _) if value.is_null() => Ok(field.is_nullable.then_some(value)),
             (Some(field), _) if field.drops_zero && scalar::is_zero(value, field) => Ok(None),

@@ -1,8 +1,6 @@
 //! The differences between two revisions of an object. What they share is not looked into, so the
 //! work grows with the changes and not with the object.
 
-use std::fmt::Write;
-
 use usher_cel::json::Json;
 
 use super::MutationError;
@@ -28,6 +26,39 @@ pub(super) fn for_each_change<'a>(
     Walk { path: Vec::new(), context, visit }.compare(before, after)
 }
 
+/// Whether there is any change.
+pub(crate) fn differs(
+    before: Json<'_>,
+    after: Json<'_>,
+    context: &Context<'_>,
+) -> Result<bool, MutationError> {
+    if before.is_shared_with(after) {
+        return Ok(false);
+    }
+    let text_bytes = after.as_str().map_or(0, str::len);
+    context.charge(4 * (1 + after.len()) + text_bytes / 64)?;
+    if before.len() != after.len() {
+        return Ok(true);
+    }
+    if before.is_object() && after.is_object() {
+        for (position, (key, new)) in after.entries().enumerate() {
+            let Some(old) = before.get_near(key, position) else { return Ok(true) };
+            if differs(old, new, context)? {
+                return Ok(true);
+            }
+        }
+    } else if before.is_array() && after.is_array() {
+        for (old, new) in before.items().zip(after.items()) {
+            if differs(old, new, context)? {
+                return Ok(true);
+            }
+        }
+    } else {
+        return Ok(before != after);
+    }
+    Ok(false)
+}
+
 /// The JSON pointers of the first `limit` changes.
 pub(crate) fn changed_paths(
     before: Json<'_>,
@@ -45,12 +76,16 @@ pub(crate) fn changed_paths(
 
 /// A path as a JSON pointer.
 pub(super) fn pointer(path: &[Segment<'_>]) -> String {
-    let mut pointer = String::new();
+    let mut pointer = String::with_capacity(16 * path.len());
     for segment in path {
-        _ = match segment {
-            Segment::Key(key) => write!(pointer, "/{}", key.replace('~', "~0").replace('/', "~1")),
-            Segment::Index(index) => write!(pointer, "/{index}"),
-        };
+        pointer.push('/');
+        match segment {
+            Segment::Key(key) if key.contains(['~', '/']) => {
+                pointer.push_str(&key.replace('~', "~0").replace('/', "~1"));
+            }
+            Segment::Key(key) => pointer.push_str(key),
+            Segment::Index(index) => pointer.push_str(&index.to_string()),
+        }
     }
     pointer
 }
@@ -80,10 +115,19 @@ impl<'a> Walk<'_, '_, 'a> {
     }
 
     fn compare_fields(&mut self, before: Json<'a>, after: Json<'a>) -> Result<(), MutationError> {
-        let pairs = after.entries().map(|(key, new)| (key, before.get(key), Some(new)));
-        let mut differing = Vec::from_iter(pairs.filter(|(_, old, new)| !is_shared(*old, *new)));
-        let removed = before.entries().filter(|(key, _)| after.get(key).is_none());
-        differing.extend(removed.map(|(key, old)| (key, Some(old), None)));
+        let mut differing = Vec::new();
+        let mut kept = 0;
+        for (position, (key, new)) in after.entries().enumerate() {
+            let old = before.get_near(key, position);
+            kept += usize::from(old.is_some());
+            if !old.is_some_and(|old| old.is_shared_with(new)) {
+                differing.push((key, old, Some(new)));
+            }
+        }
+        if kept < before.len() {
+            let removed = before.entries().filter(|(key, _)| after.get(key).is_none());
+            differing.extend(removed.map(|(key, old)| (key, Some(old), None)));
+        }
         differing.sort_by_key(|(key, _, new)| (new.is_none(), *key));
         for (key, old, new) in differing {
             self.descend(Segment::Key(key), old, new)?;
@@ -121,8 +165,4 @@ impl<'a> Walk<'_, '_, 'a> {
         self.path.pop();
         Ok(())
     }
-}
-
-fn is_shared(before: Option<Json<'_>>, after: Option<Json<'_>>) -> bool {
-    before.zip(after).is_some_and(|(before, after)| before.is_shared_with(after))
 }

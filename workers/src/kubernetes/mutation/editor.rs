@@ -29,7 +29,21 @@ pub(crate) struct Editor<'a, 'c> {
 pub(super) enum Node<'a> {
     Closed(Json<'a>),
     List(Vec<Node<'a>>),
-    Map(BTreeMap<&'a str, Node<'a>>),
+    Map(OpenMap<'a>),
+}
+
+/// A map that can be changed in place. Only the fields that have been reached are held apart.
+pub(super) struct OpenMap<'a> {
+    base: Json<'a>,
+    /// The fields that stand in for those of `base`. `None` is a removed one.
+    reached: BTreeMap<&'a str, Option<Node<'a>>>,
+}
+
+impl<'a> OpenMap<'a> {
+    /// The field of this name, to read, set or take. It is `None` while there is no such field.
+    pub(super) fn field(&mut self, key: &'a str) -> &mut Option<Node<'a>> {
+        self.reached.entry(key).or_insert_with(|| self.base.get(key).map(Node::Closed))
+    }
 }
 
 impl<'a, 'c> Editor<'a, 'c> {
@@ -69,6 +83,21 @@ impl<'a, 'c> Editor<'a, 'c> {
         Ok(self.builder.object(fields))
     }
 
+    /// `object` with each of these fields set or, for `None`, removed. No key may be given twice.
+    pub(super) fn amend(
+        &self,
+        object: Json<'a>,
+        changes: &[(&'a str, Option<Json<'a>>)],
+    ) -> Result<Json<'a>, MutationError> {
+        if changes.is_empty() {
+            return Ok(object);
+        }
+        let fields = object.len() + changes.len();
+        self.charge(8 * fields)?;
+        self.allocate((1 + 2 * fields) * VALUE_BYTES)?;
+        Ok(self.builder.amend(object, changes))
+    }
+
     /// Makes the items or fields of a list or a map changeable. Any other value stays closed.
     pub(super) fn open<'n>(
         &self,
@@ -80,8 +109,7 @@ impl<'a, 'c> Editor<'a, 'c> {
                 *node = Node::List(list.items().map(Node::Closed).collect());
             }
             Node::Closed(map) if map.is_object() => {
-                self.charge(8 * map.len())?;
-                *node = Node::Map(map.entries().map(|(key, it)| (key, Node::Closed(it))).collect());
+                *node = Node::Map(OpenMap { base: map, reached: BTreeMap::new() });
             }
             _ => {}
         }
@@ -96,9 +124,12 @@ impl<'a, 'c> Editor<'a, 'c> {
                 let items = items.iter_mut().map(|item| self.close(item));
                 self.list(&items.collect::<Result<Vec<_>, _>>()?)?
             }
-            Node::Map(fields) => {
-                let fields = fields.iter_mut().map(|(key, value)| Ok((*key, self.close(value)?)));
-                self.object(&fields.collect::<Result<Vec<_>, MutationError>>()?)?
+            Node::Map(OpenMap { base, reached }) => {
+                let mut changes = Vec::with_capacity(reached.len());
+                for (key, field) in reached {
+                    changes.push((*key, field.as_mut().map(|it| self.close(it)).transpose()?));
+                }
+                self.amend(*base, &changes)?
             }
         };
         *node = Node::Closed(closed);

@@ -1,8 +1,6 @@
 //! JSON Patch as the API server applies it, which is more lenient than RFC 6902: a missing key
 //! reads as null and can be replaced, and a negative index counts from the end.
 
-use std::borrow::Cow;
-
 use usher_cel::json::Json;
 
 use super::{
@@ -104,9 +102,9 @@ impl<'a, 'e, 'c> Operation<'a, 'e, 'c> {
             return self.editor.close(root);
         }
         let node = match self.parent(root, pointer)? {
-            (Node::Map(fields), key) => fields.get_mut(&*key),
+            (Node::Map(map), key) => map.field(key).as_mut(),
             (Node::List(items), key) => {
-                let index = self.index(&key, items.len())?;
+                let index = self.index(key, items.len())?;
                 items.get_mut(index)
             }
             _ => return Err(self.error(Inapplicable::NoParent)),
@@ -116,11 +114,11 @@ impl<'a, 'e, 'c> Operation<'a, 'e, 'c> {
 
     fn take(&self, root: &mut Node<'a>, pointer: &'a str) -> Result<Node<'a>, MutationError> {
         match self.parent(root, pointer)? {
-            (Node::Map(fields), key) => {
-                fields.remove(&*key).ok_or_else(|| self.error(Inapplicable::NoKey))
+            (Node::Map(map), key) => {
+                map.field(key).take().ok_or_else(|| self.error(Inapplicable::NoKey))
             }
             (Node::List(items), key) => {
-                let index = self.index(&key, items.len())?;
+                let index = self.index(key, items.len())?;
                 self.editor.charge((items.len() - index) / 2)?;
                 Ok(items.remove(index))
             }
@@ -134,15 +132,14 @@ impl<'a, 'e, 'c> Operation<'a, 'e, 'c> {
             return Ok(());
         }
         match self.parent(root, self.path)? {
-            (Node::Map(fields), Cow::Borrowed(key)) => _ = fields.insert(key, value),
-            (Node::Map(fields), key) => _ = fields.insert(self.editor.text(&key)?, value),
+            (Node::Map(map), key) => *map.field(key) = Some(value),
             (Node::List(items), key) if self.op == "replace" => {
-                let index = self.index(&key, items.len())?;
+                let index = self.index(key, items.len())?;
                 items[index] = value;
             }
-            (Node::List(items), key) if key == "-" => items.push(value),
+            (Node::List(items), "-") => items.push(value),
             (Node::List(items), key) => {
-                let index = self.index(&key, items.len() + 1)?;
+                let index = self.index(key, items.len() + 1)?;
                 self.editor.charge((items.len() - index) / 2)?;
                 items.insert(index, value);
             }
@@ -156,17 +153,17 @@ impl<'a, 'e, 'c> Operation<'a, 'e, 'c> {
         &self,
         root: &'n mut Node<'a>,
         pointer: &'a str,
-    ) -> Result<(&'n mut Node<'a>, Cow<'a, str>), MutationError> {
+    ) -> Result<(&'n mut Node<'a>, &'a str), MutationError> {
         let keys = pointer.strip_prefix('/');
         let keys = keys.ok_or_else(|| self.error(Inapplicable::RelativePath))?;
-        let mut keys = keys.split('/').map(unescape);
-        let last = keys.next_back().unwrap_or_default();
+        let mut keys = keys.split('/');
+        let last = self.unescape(keys.next_back().unwrap_or_default())?;
         let mut container = self.editor.open(root)?;
         for key in keys {
             let child = match container {
-                Node::Map(fields) => fields.get_mut(&*key),
+                Node::Map(map) => map.field(self.unescape(key)?).as_mut(),
                 Node::List(items) => {
-                    let index = self.index(&key, items.len())?;
+                    let index = self.index(key, items.len())?;
                     items.get_mut(index)
                 }
                 Node::Closed(_) => None,
@@ -175,6 +172,13 @@ impl<'a, 'e, 'c> Operation<'a, 'e, 'c> {
                 self.editor.open(child.ok_or_else(|| self.error(Inapplicable::NoParent))?)?;
         }
         Ok((container, last))
+    }
+
+    fn unescape(&self, key: &'a str) -> Result<&'a str, MutationError> {
+        match key.contains('~') {
+            true => self.editor.text(&key.replace("~1", "/").replace("~0", "~")),
+            false => Ok(key),
+        }
     }
 
     /// The index that `key` stands for, which is below `len`.
@@ -207,8 +211,4 @@ impl<'a, 'e, 'c> Operation<'a, 'e, 'c> {
     fn error(&self, cause: Inapplicable) -> MutationError {
         MutationError::Operation { op: self.op.to_owned(), path: self.path.to_owned(), cause }
     }
-}
-
-fn unescape(key: &str) -> Cow<'_, str> {
-    if key.contains('~') { key.replace("~1", "/").replace("~0", "~").into() } else { key.into() }
 }

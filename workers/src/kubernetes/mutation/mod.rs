@@ -18,7 +18,10 @@ pub use self::{
     decode::{Decoding, Misfit},
     patch::Patch,
 };
-pub(crate) use self::{diff::changed_paths, editor::Editor};
+pub(crate) use self::{
+    diff::{changed_paths, differs},
+    editor::Editor,
+};
 use super::{
     field::{FieldError, did_you_mean},
     schema::{Schema, Schemas},
@@ -160,10 +163,13 @@ fn revise_within<'c>(
             None => editor.list(&[written, decoded]),
         }
     })?);
-    let decoded = item(&both, 1)?;
-    let written = item(&both, 0)?;
+    let written = Arc::new(both.part(|both| item(both, 0)));
+    let decoded = match item(both.root(), 1).is_shared_with(written.root()) {
+        true => written.clone(),
+        false => Arc::new(both.part(|both| item(both, 1))),
+    };
     let after = if compared == Compared::Written { &written } else { &decoded };
-    if changed_paths(object.root(), after.root(), 1, context)?.is_empty() {
+    if !differs(object.root(), after.root(), context)? {
         return Ok(None);
     }
     if !decoded.is_worth_flattening() {
@@ -176,7 +182,6 @@ fn revise_within<'c>(
     Ok(Some(Revision { written, decoded: flatten(&decoded)? }))
 }
 
-/// One item of a list, as a document of its own. Nothing is copied.
-fn item(list: &Arc<Document>, index: usize) -> Result<Arc<Document>, MutationError> {
-    list.revise(|list, _| Ok(list.items().nth(index).unwrap_or(Json::null()))).map(Arc::new)
+fn item(list: Json<'_>, index: usize) -> Json<'_> {
+    list.items().nth(index).unwrap_or(Json::null())
 }
