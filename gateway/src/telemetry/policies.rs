@@ -25,6 +25,9 @@ use usher_workers::{
 /// How many sets of counts an engine has. Beyond that, threads share them.
 const SHARDS: usize = 8;
 
+/// How many observations of a thread wait before they are added to their series.
+const MAX_PENDING: usize = 1024;
+
 static NEXT_SHARD: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
@@ -56,10 +59,25 @@ struct Counts {
     shards: [Shard; SHARDS],
 }
 
-/// One thread's series, by the policy's position. It has a cache line to itself.
+/// One thread's counts, with a cache line to themselves.
 #[derive(Default)]
 #[repr(align(128))]
-struct Shard(Mutex<Vec<Option<Box<Series>>>>);
+struct Shard(Mutex<Tally>);
+
+#[derive(Default)]
+struct Tally {
+    /// What is not yet in the series, each with its policy's position. The series lie all over the
+    /// memory, and visiting them for a batch of reviews costs little more than for one.
+    pending: Vec<(u32, Observation)>,
+    /// The series, by the policy's position.
+    series: Vec<Option<Box<Series>>>,
+}
+
+#[derive(Clone, Copy)]
+enum Observation {
+    Seconds(f32),
+    Result(PolicyResult),
+}
 
 /// One policy's counts in one shard.
 struct Series {
@@ -75,6 +93,8 @@ impl PolicyMetrics {
         vecs: PolicyVecs,
     ) -> PolicyObserver {
         let names = Vec::from_iter(policies.iter().map(|policy| policy.name.clone()));
+        // Or what is pending would bring the series of a removed policy back.
+        self.flush();
         let before = std::mem::replace(&mut self.names, names.iter().cloned().collect());
         for gone in before.difference(&self.names) {
             _ = vecs.durations.remove_label_values(&[gone]);
@@ -95,18 +115,32 @@ impl PolicyMetrics {
 }
 
 impl Counts {
-    fn update(&self, position: usize, update: impl FnOnce(&Series)) {
-        let Some(name) = self.names.get(position) else { return };
-        let mut shard = self.shards[SHARD.with(|shard| *shard)].0.lock();
-        if shard.is_empty() {
-            shard.resize_with(self.names.len(), || None);
+    fn record(&self, position: usize, observation: Observation) {
+        let mut tally = self.shards[SHARD.with(|shard| *shard)].0.lock();
+        tally.pending.push((position as u32, observation));
+        if tally.pending.len() >= MAX_PENDING {
+            self.add_pending(&mut tally);
         }
-        update(shard[position].get_or_insert_with(|| Box::new(Series::new(name, &self.vecs))));
+    }
+
+    fn add_pending(&self, Tally { pending, series }: &mut Tally) {
+        for (position, observation) in pending.drain(..) {
+            let Some(name) = self.names.get(position as usize) else { continue };
+            series.resize_with(self.names.len(), || None);
+            let series = series[position as usize]
+                .get_or_insert_with(|| Box::new(Series::new(name, &self.vecs)));
+            match observation {
+                Observation::Seconds(seconds) => series.time.observe(seconds.into()),
+                Observation::Result(result) => series.results[result as usize].inc(),
+            }
+        }
     }
 
     fn flush(&self) {
         for shard in &self.shards {
-            for series in shard.0.lock().iter().flatten() {
+            let mut tally = shard.0.lock();
+            self.add_pending(&mut tally);
+            for series in tally.series.iter().flatten() {
                 series.time.flush();
                 series.results.iter().for_each(LocalIntCounter::flush);
             }
@@ -133,10 +167,10 @@ impl Series {
 
 impl Observer for PolicyObserver {
     fn took(&self, position: usize, time: Duration) {
-        self.0.update(position, |series| series.time.observe(time.as_secs_f64()));
+        self.0.record(position, Observation::Seconds(time.as_secs_f32()));
     }
 
     fn count(&self, position: usize, result: PolicyResult) {
-        self.0.update(position, |series| series.results[result as usize].inc());
+        self.0.record(position, Observation::Result(result));
     }
 }

@@ -33,6 +33,9 @@ use crate::{
 /// The work of one run of a policy, apart from its expressions, in the units of [`Context::charge`].
 const WORK_PER_RUN: usize = 32;
 
+/// How many different rules' fit to a request is remembered.
+const RECENT_FITS: usize = 8;
+
 /// The request's Namespace: null if it has no labels but its name, and `None` if they are not known.
 pub(super) type NamespaceLabels<'a> = Option<Json<'a>>;
 
@@ -66,8 +69,8 @@ pub(super) struct RequestFacts<'a> {
     point: Point,
     is_from_suite: bool,
     is_pod_of_template: bool,
-    /// The id of the rules that were last tested, and how they fit. Most policies share their rules.
-    last_fit: Option<(usize, VersionMatch)>,
+    /// The ids of rules that were lately tested, and how they fit. Most policies share their rules.
+    recent_fits: [Option<(usize, VersionMatch)>; RECENT_FITS],
     /// The object as policies that match by kind see it, once one has asked.
     matchable: Option<Matchable<'a>>,
 }
@@ -87,7 +90,7 @@ impl<'a> RequestFacts<'a> {
             point: Point::of(options),
             is_from_suite: options.suite_request.is_some(),
             is_pod_of_template: options.subject == Subject::PodOfTemplate,
-            last_fit: None,
+            recent_fits: [None; RECENT_FITS],
             matchable: None,
         }
     }
@@ -105,8 +108,9 @@ impl<'a> RequestFacts<'a> {
     }
 
     fn fit(&mut self, policy: &Policy, rules_id: Option<usize>) -> VersionMatch {
-        let fit = match self.last_fit {
-            Some((last_id, fit)) if Some(last_id) == rules_id => fit,
+        let recent = &mut self.recent_fits[rules_id.unwrap_or_default() % RECENT_FITS];
+        let fit = match *recent {
+            Some((id, fit)) if Some(id) == rules_id => fit,
             _ => match policy.matcher.fit(&self.request, self.is_cluster_critical) {
                 VersionMatch::No if self.point == Point::Offline => {
                     policy.matcher.fit_as_other_event(&self.request)
@@ -114,7 +118,7 @@ impl<'a> RequestFacts<'a> {
                 fit => fit,
             },
         };
-        self.last_fit = rules_id.map(|id| (id, fit));
+        *recent = rules_id.map(|id| (id, fit));
         fit
     }
 }

@@ -185,9 +185,10 @@ pub(super) fn positions_named(policies: &[Arc<Policy>], name: &str) -> Range<usi
 
 fn number_rules(policies: &[Arc<Policy>]) -> Vec<usize> {
     let mut ids = HashMap::default();
-    let numbered = policies.iter().enumerate().map(|(position, policy)| {
+    let numbered = policies.iter().map(|policy| {
         let rules = (&policy.matcher.constraints, &policy.matcher.match_resources);
-        *ids.entry(rules).or_insert(position)
+        let next_id = ids.len();
+        *ids.entry(rules).or_insert(next_id)
     });
     numbered.collect()
 }

@@ -2,12 +2,13 @@
 
 use bumpalo::Bump;
 use cel::common::ast::{Expr, IdedExpr, LiteralValue};
-use usher_eval::value::Val;
+use elsa::FrozenVec;
+use usher_eval::{regex::Pattern, value::Val};
 
 use super::{CompileError, Expect, kyverno::KyvernoState, lint::Linting, parse::Syntax};
 use crate::{
     eval::Interpreter,
-    program::{ExprInfo, Scope, node::Node},
+    program::{ExprInfo, Scope, Storage, node::Node},
     runtime::{CostMeter, Inputs},
     types::{Bindings, Type},
 };
@@ -48,6 +49,7 @@ pub(super) struct Checker<'s, 'a> {
     pub(super) scope: &'s Scope,
     syntax: &'s Syntax,
     pub(super) arena: &'a Bump,
+    pub(super) patterns: &'a FrozenVec<Box<Pattern>>,
     /// The interpreter that evaluates constant parts at compile time.
     pub(super) constant_folder: Interpreter<'a>,
     pub(super) bindings: Bindings,
@@ -66,12 +68,14 @@ pub(super) struct Checker<'s, 'a> {
 }
 
 impl<'s, 'a> Checker<'s, 'a> {
-    pub(super) fn new(scope: &'s Scope, syntax: &'s Syntax, arena: &'a Bump) -> Self {
+    pub(super) fn new(scope: &'s Scope, syntax: &'s Syntax, storage: &'a Storage) -> Self {
+        let Storage { arena, patterns } = storage;
         let meter = CostMeter::new(FOLDING_BUDGET, &|| false);
         Checker {
             scope,
             syntax,
             arena,
+            patterns,
             constant_folder: Interpreter::new(arena, &[], arena.alloc(Inputs::default()), meter),
             bindings: Bindings::default(),
             locals: Vec::new(),

@@ -86,6 +86,11 @@ impl<'s, 'a> Checker<'s, 'a> {
 
     fn call_of(&self, name: &str, native: Native, args: Vec<Node<'a>>) -> Node<'a> {
         let name = self.arena.alloc_str(name);
-        Node::Call(Box::new(Call { name, candidates: vec![native], args: args.into() }))
+        let candidates = self.arena.alloc([native]);
+        Node::Call(self.arena.alloc(Call {
+            name,
+            candidates,
+            args: self.arena.alloc_slice_copy(&args),
+        }))
     }
 }

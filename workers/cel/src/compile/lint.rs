@@ -91,8 +91,8 @@ impl Linter {
             let linting = Linting { object, params, expect, mistakes: Vec::new() };
             Program::build(
                 self.scope.variables(),
-                |arena| {
-                    let mut checker = Checker::new(&self.scope, &syntax, arena);
+                |storage| {
+                    let mut checker = Checker::new(&self.scope, &syntax, storage);
                     checker.linting = Some(linting);
                     let finished = checker.finish(expect);
                     mistakes.extend(checker.linting.into_iter().flat_map(|it| it.mistakes));

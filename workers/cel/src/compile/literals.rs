@@ -42,7 +42,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         }
         let node = match elements.iter().map(constant).collect::<Option<Vec<_>>>() {
             Some(items) => Node::Const(Val::List(self.arena.alloc_slice_copy(&items))),
-            None => Node::List(elements.into()),
+            None => Node::List(self.arena.alloc_slice_copy(&elements)),
         };
         let is_literal = !seen.is_computed;
         let ty = Type::list(self.type_of(&seen));
@@ -64,7 +64,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         };
         let node = match entries.iter().map(constant_entry).collect::<Option<Vec<_>>>() {
             Some(all) => Node::Const(Val::Map(map::arrange(self.arena.alloc_slice_copy(&all)))),
-            None => Node::Map(None, entries.into()),
+            None => Node::Map(None, self.arena.alloc_slice_copy(&entries)),
         };
         let is_literal = !keys.is_computed && !values.is_computed;
         let ty = Type::map(self.type_of(&keys), self.type_of(&values));
@@ -93,7 +93,8 @@ impl<'s, 'a> Checker<'s, 'a> {
             self.require(field.value.id, &wanted, &given)?;
             fields.push((Node::Const(Val::Str(self.arena.alloc_str(&field.field))), value));
         }
-        let node = Node::Map(Some(self.arena.alloc_str(name)), fields.into());
+        let node =
+            Node::Map(Some(self.arena.alloc_str(name)), self.arena.alloc_slice_copy(&fields));
         Ok(Typed::new(node, Type::Named(name.into())))
     }
 

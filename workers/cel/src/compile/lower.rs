@@ -1,7 +1,8 @@
 //! Picks the node for a call whose types are known, and evaluates constant calls ahead.
 
+use bumpalo::Bump;
 use cel::common::ast::operators as op;
-use usher_eval::{regex::Pattern, value::Val};
+use usher_eval::{json::Json, regex::Pattern, value::Val};
 
 use super::{
     CompileError,
@@ -47,12 +48,13 @@ impl<'a> Checker<'_, 'a> {
             self.info.portable &= key.is_index();
         }
         let pattern = self.pattern(id, functions, &args)?;
-        let args: Vec<_> = args.into_iter().map(|arg| arg.node).collect();
+        let args = &*self.arena.alloc_slice_fill_iter(args.iter().map(|arg| arg.node));
         let node = match (pattern, functions.first().and_then(|function| function.with_pattern)) {
-            (Some(pattern), Some(native)) => Node::Regex(Box::new((native, pattern, args.into()))),
-            _ => {
-                special_form(name, args).unwrap_or_else(|args| self.general(name, functions, args))
+            (Some(pattern), Some(native)) => {
+                Node::Regex(native, self.patterns.push_get(Box::new(pattern)), args)
             }
+            _ => special_form(name, args, self.arena)
+                .unwrap_or_else(|| self.general(name, functions, args)),
         };
         if !is_constant || self.scope.is_untrusted {
             return Ok(Typed::new(node, ty));
@@ -76,13 +78,12 @@ impl<'a> Checker<'_, 'a> {
         &self,
         name: &str,
         functions: &[&'static Function],
-        args: Vec<Node<'a>>,
+        args: &'a [Node<'a>],
     ) -> Node<'a> {
-        Node::Call(Box::new(Call {
+        Node::Call(self.arena.alloc(Call {
             name: self.arena.alloc_str(name),
-            candidates: functions.iter().map(|function| function.native).collect(),
-
-            args: args.into(),
+            candidates: self.arena.alloc_slice_fill_iter(functions.iter().map(|it| it.native)),
+            args,
         }))
     }
 
@@ -118,50 +119,33 @@ impl<'a> Checker<'_, 'a> {
     }
 }
 
-/// The dedicated node for a call to `name`. If `name` has no such node, the arguments come back as
-/// the error.
-fn special_form<'a>(name: &str, args: Vec<Node<'a>>) -> Result<Node<'a>, Vec<Node<'a>>> {
-    Ok(match name {
-        "dyn" => <[Node; 1]>::try_from(args).map(|[operand]| operand)?,
-        op::LOGICAL_NOT => {
-            <[Node; 1]>::try_from(args).map(|[operand]| Node::Not(operand.into()))?
+/// The dedicated node for a call to `name`, if it has one.
+fn special_form<'a>(name: &str, args: &'a [Node<'a>], arena: &'a Bump) -> Option<Node<'a>> {
+    Some(match (name, args) {
+        ("dyn", [operand]) => *operand,
+        (op::LOGICAL_NOT, [operand]) => Node::Not(operand),
+        (op::LOGICAL_AND | op::LOGICAL_OR, _) => {
+            Node::Logic { decisive: name == op::LOGICAL_OR, terms: args }
         }
-        op::LOGICAL_AND | op::LOGICAL_OR => chain(name == op::LOGICAL_OR, args),
-        op::CONDITIONAL => Node::Conditional(args.try_into()?),
-        op::EQUALS | op::NOT_EQUALS => equality(args.try_into()?, name == op::NOT_EQUALS),
-        op::INDEX | op::OPT_INDEX => {
-            Node::Index { operands: args.try_into()?, optional: name == op::OPT_INDEX }
+        (op::CONDITIONAL, _) => Node::Conditional(args.as_array()?),
+        (op::EQUALS | op::NOT_EQUALS, _) => equality(args.as_array()?, name == op::NOT_EQUALS),
+        (op::INDEX | op::OPT_INDEX, _) => {
+            Node::Index { operands: args.as_array()?, optional: name == op::OPT_INDEX }
         }
-        "or" | "orValue" => Node::Otherwise { operands: args.try_into()?, unwrap: name != "or" },
-        op::IN => {
-            let [operand, list] = args.try_into()?;
-            match constant_strings(&list) {
-                Some(choices) => Node::OneOf(Box::new(operand), choices),
-                None => return Err(vec![operand, list]),
-            }
+        ("or" | "orValue", _) => {
+            Node::Otherwise { operands: args.as_array()?, unwrap: name != "or" }
         }
-        _ => return Err(args),
+        (op::IN, [operand, list]) => Node::OneOf(operand, constant_strings(list, arena)?),
+        _ => return None,
     })
 }
 
-/// Joins `operands` with `||` if `decisive` is true and with `&&` if not, flattening nested chains.
-fn chain(decisive: bool, operands: Vec<Node<'_>>) -> Node<'_> {
-    let mut terms = Vec::new();
-    for operand in operands {
-        match operand {
-            Node::Logic { decisive: same, terms: inner } if same == decisive => terms.extend(inner),
-            other => terms.push(other),
-        }
-    }
-    Node::Logic { decisive, terms: terms.into() }
-}
-
-fn equality(operands: [Node<'_>; 2], negated: bool) -> Node<'_> {
-    match operands {
+fn equality<'a>(operands: &'a [Node<'a>; 2], negated: bool) -> Node<'a> {
+    match *operands {
         [Node::Path(path), Node::Const(constant)] if is_simple(&constant) => {
             Node::Is { path, constant, negated }
         }
-        operands => Node::Equal { operands: Box::new(operands), negated },
+        _ => Node::Equal { operands, negated },
     }
 }
 
@@ -173,7 +157,8 @@ fn is_simple(constant: &Val) -> bool {
 }
 
 /// The items of `list`, if it is a constant, non-empty list of strings.
-pub(super) fn constant_strings<'a>(list: &Node<'a>) -> Option<Box<[&'a str]>> {
+pub(super) fn constant_strings<'a>(list: &Node<'a>, arena: &'a Bump) -> Option<&'a [&'a str]> {
     let Node::Const(Val::List(items @ [_, ..])) = list else { return None };
-    items.iter().map(|item| if let Val::Str(text) = item { Some(*text) } else { None }).collect()
+    let texts = items.iter().map(|item| Json(item).as_str()).collect::<Option<Vec<_>>>()?;
+    Some(arena.alloc_slice_copy(&texts))
 }

@@ -1,5 +1,6 @@
 //! The macros that bind variables: `all`, `map`, `transformMap` and their kin.
 
+use bumpalo::Bump;
 use cel::common::ast::{Expr, IdedExpr};
 
 use super::{
@@ -88,7 +89,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         let ty = self.loop_type(args.last().map_or(id, |body| body.id), kind, first, body.ty)?;
         let two_variables = variables == 2;
         let each = Loop { kind, range: range.node, slot, two_variables, filter, body: body.node };
-        Ok(Typed::new(membership(each), ty))
+        Ok(Typed::new(membership(each, self.arena), ty))
     }
 
     pub(super) fn declare(
@@ -169,23 +170,24 @@ impl<'s, 'a> Checker<'s, 'a> {
 
 /// The node for a loop, which is a membership test where that means the same. Policies often write
 /// `x in [..]` as `[..].exists(k, x == k)`, and its negation with `all`.
-fn membership(each: Loop<'_>) -> Node<'_> {
+fn membership<'a>(each: Loop<'a>, arena: &'a Bump) -> Node<'a> {
     let is_membership = match &each.body {
         Node::Equal { operands, negated } if !each.two_variables => {
             each.kind == if *negated { LoopKind::All } else { LoopKind::Exists }
-                && matches!(&**operands, [
+                && matches!(operands, [
                     Node::Path(Path { root: Root::InputName(_), .. }),
                     Node::Path(Path { root: Root::Local(slot), fields }),
                 ] if *slot == each.slot && fields.is_empty())
         }
         _ => false,
     };
-    match (constant_strings(&each.range), each) {
-        (Some(choices), Loop { body: Node::Equal { operands, negated }, .. }) if is_membership => {
-            let [operand, _] = *operands;
-            let test = Node::OneOf(Box::new(operand), choices);
-            if negated { Node::Not(Box::new(test)) } else { test }
+    match (constant_strings(&each.range, arena), each) {
+        (Some(choices), Loop { body: Node::Equal { operands: [operand, _], negated }, .. })
+            if is_membership =>
+        {
+            let test = Node::OneOf(operand, choices);
+            if negated { Node::Not(arena.alloc(test)) } else { test }
         }
-        (_, each) => Node::Loop(Box::new(each)),
+        (_, each) => Node::Loop(arena.alloc(each)),
     }
 }

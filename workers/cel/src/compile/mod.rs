@@ -13,12 +13,11 @@ mod macros;
 mod names; // Identifiers and fields.
 mod parse;
 mod presence; // Whether a condition can fail.
+mod shared; // One program for equal expressions.
 mod uses; // Which fields and names an expression uses.
 
-use bumpalo::Bump;
-
 use crate::{
-    program::{Program, Scope, Variable},
+    program::{Program, Scope, Storage, Variable},
     types::{JSON_PATCH, Type},
 };
 use checker::Checker;
@@ -27,7 +26,7 @@ pub use lint::{Linter, Mistake, MistakeKind};
 pub use uses::{fields_read, names_used};
 
 /// The type that an expression must evaluate to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Expect {
     Bool,
     String,
@@ -66,12 +65,16 @@ impl Scope {
 
     /// Parses and type-checks `source`, and builds the program that evaluates it.
     pub fn compile(&self, source: &str, expect: Expect) -> Result<Program, CompileError> {
+        shared::get_or_compile(self, source, expect, || self.compile_anew(source, expect))
+    }
+
+    fn compile_anew(&self, source: &str, expect: Expect) -> Result<Program, CompileError> {
         parse::on_deep_stack(|| {
             let syntax = parse::parse(source)?;
             Program::build(
                 self.variables(),
-                |arena| {
-                    let (root, mut info) = Checker::new(self, &syntax, arena).finish(expect)?;
+                |storage| {
+                    let (root, mut info) = Checker::new(self, &syntax, storage).finish(expect)?;
                     if self.kyverno.is_some() && info.portable {
                         // Kyverno's dialect accepts more than Kubernetes' does.
                         info.portable = is_portable(&self.of_kubernetes(), &syntax);
@@ -85,6 +88,6 @@ impl Scope {
 }
 
 fn is_portable(scope: &Scope, syntax: &parse::Syntax) -> bool {
-    let arena = Bump::new();
-    Checker::new(scope, syntax, &arena).finish(Expect::Bool).is_ok_and(|(_, info)| info.portable)
+    let storage = Storage::default();
+    Checker::new(scope, syntax, &storage).finish(Expect::Bool).is_ok_and(|(_, info)| info.portable)
 }

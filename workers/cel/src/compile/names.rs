@@ -165,9 +165,9 @@ impl<'s, 'a> Checker<'s, 'a> {
         let node = untrimmed(node, &container, name);
         let name = &*self.arena.alloc_str(name);
         Ok(match access {
-            Access::Presence => Typed::new(Node::Has(node.into_path(), name), Type::Bool),
+            Access::Presence => Typed::new(Node::Has(node.into_path(self.arena), name), Type::Bool),
             Access::Optional => {
-                let operands = Box::new([node, Node::Const(Val::Str(name))]);
+                let operands = self.arena.alloc([node, Node::Const(Val::Str(name))]);
                 Typed::new(Node::Index { operands, optional: true }, ty)
             }
             Access::Plain => Typed::new(self.select(node, name), ty),
@@ -175,9 +175,14 @@ impl<'s, 'a> Checker<'s, 'a> {
     }
 
     fn select(&self, from: Node<'a>, name: &'a str) -> Node<'a> {
-        let mut path = from.into_path();
-        path.fields.push(Field { name, missing: self.arena.alloc(Cause::NoKey(Val::Str(name))) });
-        Node::Path(path)
+        // Each step copies the fields so far, so a very long path is made of shorter ones.
+        const MAX_FIELDS: usize = 12;
+        let (root, fields) = match from.into_path(self.arena) {
+            Path { root, fields } if fields.len() < MAX_FIELDS => (root, fields),
+            _ => (Root::Computed(self.arena.alloc(from)), &[][..]),
+        };
+        let field = Field { name, missing: self.arena.alloc(Cause::NoKey(Val::Str(name))) };
+        Node::Path(Path { root, fields: self.arena.alloc_slice_copy(&[fields, &[field]].concat()) })
     }
 
     fn type_of_field(
@@ -207,7 +212,7 @@ impl<'s, 'a> Checker<'s, 'a> {
             let hint = suggestion(name, variables.iter().map(|variable| &*variable.name));
             return Err(self.error(id, &format!("undefined variable '{name}'{hint}")));
         };
-        let info = &variable.program.info;
+        let info = variable.program.info();
         self.record_depth(id, info.depth)?;
         self.info.reads |= info.reads;
         self.info.cluster_reads.extend(&info.cluster_reads);
@@ -224,10 +229,9 @@ fn untrimmed<'a>(node: Node<'a>, container: &Type, field: &str) -> Node<'a> {
     match node {
         _ if !matches!(container, Type::Named(_)) || field == "metadata" => node,
         Node::Trimmed(input) => Node::at(Root::InputName(input)),
-        Node::Path(Path { root: Root::Computed(inner), fields }) => match *inner {
-            Node::Trimmed(input) => Node::Path(Path { root: Root::InputName(input), fields }),
-            _ => Node::Path(Path { root: Root::Computed(inner), fields }),
-        },
+        Node::Path(Path { root: Root::Computed(Node::Trimmed(input)), fields }) => {
+            Node::Path(Path { root: Root::InputName(*input), fields })
+        }
         other => other,
     }
 }

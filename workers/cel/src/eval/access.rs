@@ -22,7 +22,7 @@ impl<'a> Interpreter<'a> {
             Root::Variable(index) => self.variable(*index)?,
             Root::Computed(node) => self.eval(node)?,
         };
-        for field in &path.fields {
+        for field in path.fields {
             value = match value {
                 Val::Map(entries) => *map::field(entries, field.name).ok_or(field.missing)?,
                 other => self.select_unusual(other, field)?,

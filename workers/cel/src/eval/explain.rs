@@ -83,8 +83,8 @@ impl<'i, 'a> Explainer<'i, 'a> {
             Node::Equal { operands, .. } | Node::Otherwise { operands, .. } => {
                 self.nodes(&**operands)
             }
-            Node::Call(call) => self.nodes(&call.args),
-            Node::Regex(call) => self.nodes(&call.2),
+            Node::Call(call) => self.nodes(call.args),
+            Node::Regex(_, _, args) => self.nodes(args),
             Node::List(items) => items.iter().for_each(|item| self.node(&item.value)),
             Node::Map(_, entries) => entries.iter().for_each(|(_, it)| self.node(&it.value)),
             Node::Loop(each) => self.steps(each),

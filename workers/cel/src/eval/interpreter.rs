@@ -93,16 +93,16 @@ impl<'a> Interpreter<'a> {
             }
             Node::Index { operands, optional } => self.index(operands, *optional),
             Node::Conditional(parts) => {
-                let [condition, then, otherwise] = &**parts;
+                let [condition, then, otherwise] = parts;
                 let branch = if self.test(condition)? { then } else { otherwise };
                 self.eval(branch)
             }
             Node::Otherwise { operands, unwrap } => self.otherwise(operands, *unwrap),
             Node::Call(call) => self.call(call),
-            Node::Regex(call) => {
+            Node::Regex(native, pattern, args) => {
                 let mut values = [Val::Null; MAX_ARGS];
-                let args = self.arguments(&call.2, &mut values)?;
-                call.0(&mut self.cx, &call.1, args)
+                let args = self.arguments(args, &mut values)?;
+                native(&mut self.cx, pattern, args)
             }
             Node::List(elements) => self.list(elements),
             Node::Map(name, entries) => self.map(*name, entries),
@@ -213,8 +213,8 @@ impl<'a> Interpreter<'a> {
     #[inline(never)]
     fn call(&mut self, call: &Call<'a>) -> ValResult<'a> {
         let mut values = [Val::Null; MAX_ARGS];
-        let args = self.arguments(&call.args, &mut values)?;
-        for candidate in &call.candidates {
+        let args = self.arguments(call.args, &mut values)?;
+        for candidate in call.candidates {
             match candidate(&mut self.cx, args) {
                 Err(Cause::NoOverload) => {}
                 outcome => return outcome,

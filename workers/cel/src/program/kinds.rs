@@ -3,7 +3,7 @@
 
 use usher_eval::{json::Json, value::Val};
 
-use super::node::{Loop, LoopKind, Node, Path, Root};
+use super::node::{Node, Path, Root};
 use crate::runtime::InputName;
 
 /// A set of kinds as a Bloom filter: it may seem to hold a kind that it does not, but never the
@@ -48,7 +48,7 @@ fn membership(node: &Node<'_>, is_member: bool) -> Option<KindFilter> {
         {
             Some(KindFilter::of([*kind]))
         }
-        Node::OneOf(operand, kinds) if is_member => match &**operand {
+        Node::OneOf(operand, kinds) if is_member => match operand {
             Node::Path(path) if is_kind(path) => Some(KindFilter::of(kinds.iter().copied())),
             _ => None,
         },
@@ -57,28 +57,11 @@ fn membership(node: &Node<'_>, is_member: bool) -> Option<KindFilter> {
             let mut each = terms.iter().map(|term| membership(term, is_member));
             each.try_fold(KindFilter(0), |all, more| Some(KindFilter(all.0 | more?.0)))
         }
-        Node::Loop(each) => membership_by_loop(each, is_member),
         _ => None,
     }
 }
 
-/// Recognises `[…].exists(k, object.kind == k)` and `[…].all(k, object.kind != k)`.
-fn membership_by_loop(each: &Loop<'_>, is_member: bool) -> Option<KindFilter> {
-    let Node::Const(Val::List(kinds)) = each.range else { return None };
-    let Node::Equal { operands, negated } = &each.body else { return None };
-    let [Node::Path(left), Node::Path(right)] = &**operands else { return None };
-    let is_item = |path: &Path<'_>| {
-        matches!(path.root, Root::Local(slot) if slot == each.slot) && path.fields.is_empty()
-    };
-    let fits = each.kind == if is_member { LoopKind::Exists } else { LoopKind::All }
-        && !each.two_variables
-        && *negated != is_member
-        && ((is_kind(left) && is_item(right)) || (is_item(left) && is_kind(right)));
-    let kinds = kinds.iter().map(|kind| Json(kind).as_str()).collect::<Option<Vec<_>>>()?;
-    fits.then(|| KindFilter::of(kinds))
-}
-
 fn is_kind(path: &Path<'_>) -> bool {
     matches!(path.root, Root::InputName(InputName::Object))
-        && matches!(&path.fields[..], [field] if field.name == "kind")
+        && matches!(path.fields, [field] if field.name == "kind")
 }

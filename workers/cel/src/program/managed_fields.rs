@@ -40,7 +40,7 @@ pub(super) fn may_read(node: &Node<'_>, variables: &[Variable]) -> bool {
         Node::Logic { terms, .. } => terms.iter().any(reads),
         Node::Conditional(parts) => parts.iter().any(reads),
         Node::Call(call) => call.args.iter().any(reads),
-        Node::Regex(call) => call.2.iter().any(reads),
+        Node::Regex(_, _, args) => args.iter().any(reads),
         Node::List(elements) => elements.iter().any(|element| reads(&element.value)),
         Node::Map(_, entries) => entries.iter().any(|(key, it)| reads(key) || reads(&it.value)),
         Node::Loop(each) => [&each.range, &each.body].into_iter().chain(&each.filter).any(reads),
@@ -54,7 +54,7 @@ impl<'a> Selection<'a> {
         match node {
             Node::Path(path) => Self::of_path(path),
             Node::Index { operands, .. } => {
-                let [container, Node::Const(Val::Str(name))] = &**operands else { return None };
+                let [container, Node::Const(Val::Str(name))] = operands else { return None };
                 let mut selection = Self::of(container)?;
                 selection.names.push(name);
                 Some(selection)

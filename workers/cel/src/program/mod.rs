@@ -4,13 +4,20 @@ mod kinds;
 mod managed_fields;
 mod native;
 pub(crate) mod node;
+mod pack;
 mod reads;
 mod scope;
 
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    sync::{Arc, Weak},
+};
 
 use bumpalo::Bump;
+use elsa::FrozenVec;
 use self_cell::{MutBorrow, self_cell};
+use usher_eval::regex::Pattern;
 
 use crate::{runtime::InputName, types::Type};
 pub use kinds::KindFilter;
@@ -18,12 +25,23 @@ pub(crate) use native::{Native, RegexNative};
 use node::Node;
 pub(crate) use reads::ClusterReads;
 pub use reads::ResourceRead;
-pub(crate) use scope::Variable;
 pub use scope::{LookupDeclaration, Reach, Scope};
+pub(crate) use scope::{ScopeKey, Variable};
+
+/// The most memory that is set aside for a packed tree before its size is known.
+const MAX_FIRST_CHUNK_BYTES: usize = 4 << 10;
+
+/// What a tree borrows from as it is built.
+#[derive(Default)]
+pub(crate) struct Storage {
+    pub(crate) arena: Bump,
+    pub(crate) patterns: FrozenVec<Box<Pattern>>,
+}
 
 self_cell!(
+    /// A packed tree, with the storage that it was built in and the arena that it was packed into.
     struct Tree {
-        owner: MutBorrow<Bump>,
+        owner: MutBorrow<(Storage, Bump)>,
         #[covariant]
         dependent: Node,
     }
@@ -64,31 +82,61 @@ impl Default for ExprInfo {
 /// A compiled expression. Its clones share one tree.
 #[derive(Clone)]
 pub struct Program {
-    tree: Arc<Tree>,
-    pub(crate) info: ExprInfo,
-    required_fields: Option<BTreeSet<String>>,
+    compiled: Arc<Compiled>,
+    /// It is kept here so that a program can be passed over without a look at its memory.
     kinds: KindFilter,
+}
+
+/// A program that may have been dropped.
+pub(crate) struct WeakProgram {
+    compiled: Weak<Compiled>,
+    kinds: KindFilter,
+}
+
+struct Compiled {
+    tree: Tree,
+    info: ExprInfo,
+    required_fields: Option<BTreeSet<String>>,
     may_read_managed_fields: bool,
 }
 
+impl WeakProgram {
+    pub(crate) fn upgrade(&self) -> Option<Program> {
+        Some(Program { compiled: self.compiled.upgrade()?, kinds: self.kinds })
+    }
+}
+
 impl Program {
-    /// The program whose tree `check` makes in the given arena. `required_fields` is called only
+    /// The program whose tree `check` makes in the given storage. `required_fields` is called only
     /// if the expression is portable.
     pub(crate) fn build<E>(
         variables: &[Variable],
-        check: impl for<'a> FnOnce(&'a Bump) -> Result<(Node<'a>, ExprInfo), E>,
+        check: impl for<'a> FnOnce(&'a Storage) -> Result<(Node<'a>, ExprInfo), E>,
         required_fields: impl FnOnce() -> Option<BTreeSet<String>>,
     ) -> Result<Self, E> {
         let mut info = ExprInfo::default();
-        let tree = Tree::try_new(MutBorrow::new(Bump::new()), |arena| {
-            let (root, learned) = check(arena.borrow_mut())?;
+        let tree = Tree::try_new(MutBorrow::new(Default::default()), |memory| {
+            let (storage, packed) = memory.borrow_mut();
+            let (root, learned) = check(storage)?;
             info = learned;
-            Ok(root)
+            *packed = Bump::with_capacity(
+                (storage.arena.allocated_bytes() / 4).min(MAX_FIRST_CHUNK_BYTES),
+            );
+            Ok(pack::pack(&root, packed))
         })?;
         let required_fields = info.portable.then(required_fields).flatten();
         let kinds = KindFilter::of_condition(tree.borrow_dependent());
         let may_read_managed_fields = managed_fields::may_read(tree.borrow_dependent(), variables);
-        Ok(Program { tree: Arc::new(tree), info, required_fields, kinds, may_read_managed_fields })
+        let compiled = Arc::new(Compiled { tree, info, required_fields, may_read_managed_fields });
+        Ok(Program { compiled, kinds })
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakProgram {
+        WeakProgram { compiled: Arc::downgrade(&self.compiled), kinds: self.kinds }
+    }
+
+    pub(crate) fn info(&self) -> &ExprInfo {
+        &self.compiled.info
     }
 
     /// Whether the expression is known to be true for an object of this kind, whatever else holds.
@@ -100,64 +148,66 @@ impl Program {
     /// Whether the expression, or a variable that it uses, may see what is in the
     /// `metadata.managedFields` of `object` or `oldObject`.
     pub fn may_read_managed_fields(&self) -> bool {
-        self.may_read_managed_fields
+        self.compiled.may_read_managed_fields
     }
 
     /// Whether the expression, or a variable that it uses, names `input`.
     pub fn reads(&self, input: InputName) -> bool {
-        self.info.reads & input.bit() != 0
+        self.compiled.info.reads & input.bit() != 0
     }
 
     /// Whether Kubernetes 1.34 accepts the expression as a new webhook's match condition, and gives
     /// it the same meaning.
     pub fn is_portable(&self) -> bool {
-        self.info.portable
+        self.compiled.info.portable
     }
 
     /// Whether the expression, or a variable that it uses, calls `kubevirt.vcpus`.
     pub fn resolves_instancetypes(&self) -> bool {
-        self.info.resolves_instancetypes
+        self.compiled.info.resolves_instancetypes
     }
 
     /// Whether the expression, or a variable that it uses, calls `now` or `time.now`.
     pub fn reads_clock(&self) -> bool {
-        self.info.reads_clock
+        self.compiled.info.reads_clock
     }
 
     /// The resources that the expression, or a variable that it uses, names with constants in
     /// `resource.Get` and `resource.List`. They are sorted and distinct.
     pub fn resources_read(&self) -> &[ResourceRead] {
-        self.info.cluster_reads.resources()
+        self.compiled.info.cluster_reads.resources()
     }
 
     /// Whether the expression, or a variable that it uses, reads a resource that
     /// [`Program::resources_read`] does not list, as when only a request reveals its name.
     pub fn reads_unnamed_resource(&self) -> bool {
-        self.info.cluster_reads.has_unnamed_resource
+        self.compiled.info.cluster_reads.has_unnamed_resource
     }
 
     /// Whether the expression, or a variable that it uses, calls `image.GetMetadata`.
     pub fn reads_image_metadata(&self) -> bool {
-        self.info.cluster_reads.has_image_metadata
+        self.compiled.info.cluster_reads.has_image_metadata
     }
 
     /// The fields, such as `request.name`, whose presence ensures that this portable condition does
     /// not fail. `None` if no set of fields is known to ensure it.
     pub fn required_fields(&self) -> Option<impl Iterator<Item = &str>> {
-        Some(self.required_fields.as_ref()?.iter().map(String::as_str))
+        Some(self.compiled.required_fields.as_ref()?.iter().map(String::as_str))
     }
 
     pub(crate) fn root(&self) -> &Node<'_> {
-        self.tree.borrow_dependent()
+        self.compiled.tree.borrow_dependent()
     }
 
     pub(crate) fn locals(&self) -> usize {
-        self.info.locals
+        self.compiled.info.locals
     }
 }
 
 impl fmt::Debug for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Program").field("result", &self.info.result).finish_non_exhaustive()
+        f.debug_struct("Program")
+            .field("result", &self.compiled.info.result)
+            .finish_non_exhaustive()
     }
 }

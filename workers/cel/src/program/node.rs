@@ -1,7 +1,6 @@
-//! The tree that a program runs.
+//! The tree that a program runs. Its parts borrow from the program's arenas.
 
-use std::sync::Arc;
-
+use bumpalo::Bump;
 use usher_eval::{regex::Pattern, value::Val};
 
 use super::{Native, RegexNative};
@@ -11,6 +10,7 @@ use crate::runtime::{Fault, InputName};
 pub(crate) const MAX_ARGS: usize = 4;
 
 /// One operation of a compiled expression.
+#[derive(Clone, Copy)]
 pub(crate) enum Node<'a> {
     Const(Val<'a>),
     Path(Path<'a>),
@@ -20,18 +20,18 @@ pub(crate) enum Node<'a> {
     Trimmed(InputName),
     /// `a[b]`; if optional, `a[?b]` or `a.?b`.
     Index {
-        operands: Box<[Node<'a>; 2]>,
+        operands: &'a [Node<'a>; 2],
         optional: bool,
     },
-    Not(Box<Node<'a>>),
+    Not(&'a Node<'a>),
     /// A chain of `||` if `decisive` is true, and of `&&` if not.
     Logic {
         decisive: bool,
-        terms: Box<[Node<'a>]>,
+        terms: &'a [Node<'a>],
     },
-    Conditional(Box<[Node<'a>; 3]>),
+    Conditional(&'a [Node<'a>; 3]),
     Equal {
-        operands: Box<[Node<'a>; 2]>,
+        operands: &'a [Node<'a>; 2],
         negated: bool,
     },
     /// Equality with a short string, a bool or null.
@@ -41,41 +41,44 @@ pub(crate) enum Node<'a> {
         negated: bool,
     },
     /// Membership of a constant list of strings.
-    OneOf(Box<Node<'a>>, Box<[&'a str]>),
+    OneOf(&'a Node<'a>, &'a [&'a str]),
     /// `a.or(b)`; if it unwraps, `a.orValue(b)`.
     Otherwise {
-        operands: Box<[Node<'a>; 2]>,
+        operands: &'a [Node<'a>; 2],
         unwrap: bool,
     },
-    Call(Box<Call<'a>>),
+    Call(&'a Call<'a>),
     /// A call whose pattern is constant, and so already compiled.
-    Regex(Box<(RegexNative, Pattern, Box<[Node<'a>]>)>),
-    List(Box<[Element<'a>]>),
+    Regex(RegexNative, &'a Pattern, &'a [Node<'a>]),
+    List(&'a [Element<'a>]),
     /// A map, or a struct of this name.
-    Map(Option<&'a str>, Box<[(Node<'a>, Element<'a>)]>),
-    Loop(Box<Loop<'a>>),
+    Map(Option<&'a str>, &'a [(Node<'a>, Element<'a>)]),
+    Loop(&'a Loop<'a>),
     /// The body of a `cel.bind`, with the slot of the local that will remember the bound value.
-    Bind(usize, Box<Node<'a>>),
+    Bind(usize, &'a Node<'a>),
     /// A use of a name that `cel.bind` has bound: its slot, and the expression that the first use
     /// evaluates.
-    Bound(usize, Arc<Node<'a>>),
+    Bound(usize, &'a Node<'a>),
 }
 
 /// A value and the fields selected from it, walked without copying.
+#[derive(Clone, Copy)]
 pub(crate) struct Path<'a> {
     pub(crate) root: Root<'a>,
-    pub(crate) fields: Vec<Field<'a>>,
+    pub(crate) fields: &'a [Field<'a>],
 }
 
 /// The value that a path starts from.
+#[derive(Clone, Copy)]
 pub(crate) enum Root<'a> {
     InputName(InputName),
     Local(usize),
     Variable(usize),
-    Computed(Box<Node<'a>>),
+    Computed(&'a Node<'a>),
 }
 
 /// One field of a path.
+#[derive(Clone, Copy)]
 pub(crate) struct Field<'a> {
     pub(crate) name: &'a str,
     /// The error for an absent field. It is made ahead, so that a missing key costs nothing to
@@ -84,21 +87,24 @@ pub(crate) struct Field<'a> {
 }
 
 /// A call to a library function.
+#[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
     pub(crate) name: &'a str,
     /// The implementations that the argument types allow, tried in order.
-    pub(crate) candidates: Vec<Native>,
-    pub(crate) args: Box<[Node<'a>]>,
+    pub(crate) candidates: &'a [Native],
+    pub(crate) args: &'a [Node<'a>],
 }
 
 /// An item of a list literal or a value of a map literal. An optional element is left out if it has
 /// no value.
+#[derive(Clone, Copy)]
 pub(crate) struct Element<'a> {
     pub(crate) value: Node<'a>,
     pub(crate) optional: bool,
 }
 
 /// A macro that binds variables, such as `all` or `map`.
+#[derive(Clone, Copy)]
 pub(crate) struct Loop<'a> {
     pub(crate) kind: LoopKind,
     pub(crate) range: Node<'a>,
@@ -126,13 +132,13 @@ pub(crate) enum LoopKind {
 
 impl<'a> Node<'a> {
     pub(crate) fn at(root: Root<'a>) -> Self {
-        Node::Path(Path { root, fields: Vec::new() })
+        Node::Path(Path { root, fields: &[] })
     }
 
-    pub(crate) fn into_path(self) -> Path<'a> {
+    pub(crate) fn into_path(self, arena: &'a Bump) -> Path<'a> {
         match self {
             Node::Path(path) => path,
-            other => Path { root: Root::Computed(Box::new(other)), fields: Vec::new() },
+            other => Path { root: Root::Computed(arena.alloc(other)), fields: &[] },
         }
     }
 }

@@ -17,8 +17,17 @@ pub struct Scope {
     pub(crate) lookups: Vec<LookupDeclaration>,
 }
 
+/// All of a scope but its variables and lookups.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct ScopeKey {
+    inputs: u16,
+    kyverno: Option<Reach>,
+    patch_types: bool,
+    is_untrusted: bool,
+}
+
 /// Where a Kyverno policy may read other objects.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reach {
     Cluster,
     /// Only in its own namespace: `resource.*` takes no namespace, and `image.GetMetadata` is
@@ -85,6 +94,11 @@ impl Scope {
     /// A scope with the same inputs, in Kubernetes' dialect and without variables.
     pub(crate) fn of_kubernetes(&self) -> Scope {
         Scope { inputs: self.inputs, is_untrusted: self.is_untrusted, ..Scope::new(&[]) }
+    }
+
+    pub(crate) fn key(&self) -> ScopeKey {
+        let Scope { inputs, kyverno, patch_types, is_untrusted, variables: _, lookups: _ } = *self;
+        ScopeKey { inputs, kyverno, patch_types, is_untrusted }
     }
 
     pub(crate) fn variables(&self) -> &[Variable] {

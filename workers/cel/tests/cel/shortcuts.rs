@@ -14,7 +14,7 @@ fn a_condition_is_passed_over_only_for_the_kinds_that_its_guard_excludes() {
         ("object.x || !(object.kind == 'Pod')", &["Pod"]),
         ("!(object.kind in ['Pod', 'Job']) || object.x", &["Pod", "Job"]),
         ("['Pod', 'Job'].all(k, object.kind != k) || object.x", &["Pod", "Job"]),
-        ("!['Pod', 'Job'].exists(k, k == object.kind) || object.x", &["Pod", "Job"]),
+        ("!['Pod', 'Job'].exists(k, object.kind == k) || object.x", &["Pod", "Job"]),
         ("object.kind != 'Pod' && object.kind != 'Job' || object.x", &["Pod", "Job"]),
         ("!(object.kind == 'Pod' || object.kind == 'Job') || object.x", &["Pod", "Job"]),
         ("object.kind == 'Pod' || object.x", &KINDS),

@@ -1,6 +1,6 @@
 //! Compiles `cel.bind(name, value, body)`.
 
-use std::{mem, sync::Arc};
+use std::mem;
 
 use cel::common::ast::IdedExpr;
 
@@ -16,7 +16,7 @@ use crate::{
 /// A name that `cel.bind` has bound, with what each use of it must know of its value.
 pub(super) struct Binding<'a> {
     slot: usize,
-    value: Arc<Node<'a>>,
+    value: &'a Node<'a>,
     /// How deep evaluating the value can recurse.
     depth: usize,
     /// Whether the value may differ between requests.
@@ -40,7 +40,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         let body = self.check(body);
         self.kyverno.bindings.pop();
         self.locals.truncate(outer_locals);
-        body.map(|body| Typed::new(Node::Bind(slot, Box::new(body.node)), body.ty))
+        body.map(|body| Typed::new(Node::Bind(slot, self.arena.alloc(body.node)), body.ty))
     }
 
     /// Checks a bound value, and gives it the first slot that its own loops leave free.
@@ -49,7 +49,8 @@ impl<'s, 'a> Checker<'s, 'a> {
         let earlier_depth = mem::replace(&mut self.info.depth, self.depth);
         let (Typed { node, ty, .. }, varies) = self.check_whether_varying(value)?;
         let depth = self.info.depth - self.depth;
-        let binding = Binding { slot: self.info.locals, value: Arc::new(node), depth, varies };
+        let binding =
+            Binding { slot: self.info.locals, value: self.arena.alloc(node), depth, varies };
         self.info.locals = self.info.locals.max(earlier_locals);
         self.info.depth = self.info.depth.max(earlier_depth);
         Ok((binding, ty))
@@ -67,7 +68,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         };
         let node = match *binding.value {
             Node::Const(constant) => Node::Const(constant),
-            _ => Node::Bound(slot, Arc::clone(&binding.value)),
+            _ => Node::Bound(slot, binding.value),
         };
         self.kyverno.has_used_varying_name |= binding.varies;
         self.record_depth(id, binding.depth)?;

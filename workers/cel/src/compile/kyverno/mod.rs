@@ -68,7 +68,7 @@ impl<'s, 'a> Checker<'s, 'a> {
 
     /// Checks `target.orValue(fallback)`, in which Kyverno lets both be of any type.
     fn or_value(&mut self, target: &'s IdedExpr, fallback: &'s IdedExpr) -> CheckResult<'a> {
-        let operands = Box::new([self.check(target)?.node, self.check(fallback)?.node]);
+        let operands = self.arena.alloc([self.check(target)?.node, self.check(fallback)?.node]);
         Ok(Typed::new(Node::Otherwise { operands, unwrap: true }, Type::Dyn))
     }
 }
