@@ -124,9 +124,11 @@ impl Counts {
     }
 
     fn add_pending(&self, Tally { pending, series }: &mut Tally) {
+        if !pending.is_empty() {
+            series.resize_with(self.names.len(), || None);
+        }
         for (position, observation) in pending.drain(..) {
             let Some(name) = self.names.get(position as usize) else { continue };
-            series.resize_with(self.names.len(), || None);
             let series = series[position as usize]
                 .get_or_insert_with(|| Box::new(Series::new(name, &self.vecs)));
             match observation {

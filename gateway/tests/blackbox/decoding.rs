@@ -301,14 +301,15 @@ async fn a_wildcard_leaves_alone_what_it_does_in_a_cluster() {
 }
 
 #[tokio::test]
-async fn another_tools_policy_is_refused_by_name() {
-    for (api_version, tool) in
-        [("kyverno.io/v1", "Kyverno"), ("constraints.gatekeeper.sh/v1beta1", "Gatekeeper")]
-    {
+async fn another_tools_policy_that_cannot_run_is_refused_with_the_cause() {
+    for (api_version, cause) in [
+        ("kyverno.io/v1", "Rule is not supported: Usher runs only the CEL policies"),
+        ("constraints.gatekeeper.sh/v1beta1", "ConstraintTemplate"),
+    ] {
         let foreign = json!({"apiVersion": api_version, "kind": "Rule", "metadata": {"name": "a"}});
         let ran = check(documents([team_label(), foreign]), good_pod().to_string(), &[]).await;
         assert_eq!(ran.code, 2);
-        assert_contains(&ran.err, &format!("Usher does not run {tool}'s policies"));
+        assert_contains(&ran.err, cause);
     }
 }
 

@@ -48,7 +48,7 @@ fn expression_cases() -> Vec<(String, String)> {
         .map(|entry| entry.unwrap().path())
         .collect();
     files.retain(|path| {
-        path.extension().unwrap() == "txt"
+        path.extension().is_some_and(|it| it == "txt")
             && !path.file_name().unwrap().to_str().unwrap().starts_with("unconfirmed-")
     });
     files.sort();

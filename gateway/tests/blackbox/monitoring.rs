@@ -38,7 +38,7 @@ async fn every_dashboard_query_returns_data_from_a_real_prometheus() {
     api.enforce(&policy("pool", json!({"capacity": {"demand": "1", "limit": 100}}))).await;
     let budgets = json!({"demand": "1", "groupBy": "'team'", "limit": 100});
     api.enforce(&policy("budgets", json!({"capacity": budgets}))).await;
-    api.create("/api/v1/namespaces/default/pods", &good_pod()).await.ok();
+    api.create("/api/v1/namespaces/default/pods", &pod("counted", json!({"team": "a"}))).await.ok();
     api.enforce(&policy("remote", json!({"failurePolicy": "Ignore", "remote": {"urls": [broken.url("/")], "sideEffects": "None"}}))).await;
     api.enforce(&policy("signed", json!({"images": {"patterns": ["registry.example.com/**"], "unmatched": "Allow", "trust": [{"cosign": {"key": key}}]}}))).await;
     let load = api.continuous_writes();

@@ -92,7 +92,9 @@ class Writer:
 
     def is_refused(self, policy: str, path: str, item: Json) -> None:
         self.writes += 1
-        reply = self.client.post(f"{path}?dryRun=All", encode(item))
+        # With a new name, since one that is admitted before its policy is ready stays.
+        metadata = item["metadata"] | {"name": f"bad-{self.writes}"}
+        reply = self.client.post(path, encode(item | {"metadata": metadata}))
         is_right = reply.status in (400, 403, 422) and policy.encode() in reply.body
         require(is_right, f"a write that {policy} should refuse got {reply}")
 
@@ -108,16 +110,16 @@ class Writer:
             self.is_refused(policy, pods("soak"), self.pod("bad", violates=policy))
         self.is_refused("gpu-budgets", pods("soak"), self.pod("big", gpus=5000))
 
-        ingress = {"spec": {"rules": [{"host": f"{name}.example.com"}]}}
-        self.store(INGRESSES, ingress | {"metadata": {"name": name}})
-        twin = ingress | {"metadata": {"name": "twin"}}
-        self.is_refused("unique-ingress-hosts", INGRESSES, twin)
+        rules = [{"host": f"{name}.example.com"}]
+        ingress = {"metadata": {"name": name}, "spec": {"rules": rules}}
+        self.store(INGRESSES, ingress)
+        self.is_refused("unique-ingress-hosts", INGRESSES, ingress)
         self.client.send("DELETE", f"{INGRESSES}/{name}")
 
         template = {key: self.pod(name)[key] for key in ("metadata", "spec")}
         selector = {"matchLabels": template["metadata"]["labels"]}
         spec = {"replicas": 2, "selector": selector, "template": template}
-        deployment = {"metadata": {"name": name}, "spec": spec}
+        deployment = {"metadata": template["metadata"], "spec": spec}
         self.is_refused("required-pdb", DEPLOYMENTS, deployment)
         widget = {
             "apiVersion": "example.com/v1",

@@ -6,6 +6,7 @@ use serde::{Serialize, Serializer, ser::SerializeMap};
 use usher_cel::json::{Document, Json, JsonError, Unread};
 use usher_proto::{matching::Operation, review::ReviewVersion};
 
+use super::workloads;
 use crate::runtime::{Context, Interrupted, fair_queue::Tenant};
 
 #[derive(Debug, thiserror::Error)]
@@ -52,12 +53,15 @@ impl Review {
         Ok(Self { bytes: body.len(), ..Self::new(Document::parse(body)?)? })
     }
 
-    /// Parses more quickly, by leaving the objects' `metadata.managedFields` empty.
+    /// Parses more quickly, by leaving the objects' `metadata.managedFields` empty unless Usher itself
+    /// may read them.
     pub fn parse_without_managed_fields(body: &[u8]) -> Result<Self, ReviewError> {
-        Ok(Self {
-            bytes: body.len(),
-            ..Self::new(Document::parse_without(body, &MANAGED_FIELDS)?)?
-        })
+        let review = Self::new(Document::parse_without(body, &MANAGED_FIELDS)?)?;
+        if workloads::needs_managed_fields(&review.attributes()) {
+            Self::parse(body)
+        } else {
+            Ok(Self { bytes: body.len(), ..review })
+        }
     }
 
     pub fn from_value(review: &serde_json::Value) -> Result<Self, ReviewError> {

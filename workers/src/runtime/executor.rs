@@ -26,7 +26,7 @@ const MAX_WAITING: usize = 128;
 /// One review's use of the async thread since it last yielded.
 pub(crate) struct Slice {
     arena: Arena,
-    began: Instant,
+    ends: Instant,
     polls_left: u32,
     /// Whether some work has had to leave the thread. The rest of the review then gets little time
     /// on it.
@@ -35,7 +35,12 @@ pub(crate) struct Slice {
 
 impl Slice {
     pub(crate) fn new(now: Instant) -> Self {
-        Self { arena: Arena::default(), began: now, polls_left: INLINE_POLLS, has_overrun: false }
+        Self {
+            arena: Arena::default(),
+            ends: now + SLICE,
+            polls_left: INLINE_POLLS,
+            has_overrun: false,
+        }
     }
 
     /// A slice for work that is known to be slow.
@@ -59,13 +64,14 @@ impl Slice {
 
     /// Lets other tasks run if the slice is used up at `now`. Returns the time afterwards.
     pub(crate) async fn yield_if_used_up(&mut self, now: Instant) -> Instant {
-        if now - self.began < SLICE {
+        if now < self.ends {
             return now;
         }
         tokio::task::yield_now().await;
-        self.began = Instant::now();
+        let now = Instant::now();
+        self.ends = now + SLICE;
         self.polls_left = if self.has_overrun { 0 } else { INLINE_POLLS };
-        self.began
+        now
     }
 }
 

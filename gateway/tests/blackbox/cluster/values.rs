@@ -215,8 +215,8 @@ async fn as_a_subchart_it_takes_the_parents_registry_and_can_be_switched_off() {
     let render = async |values: &str| {
         helm(&["template", "usher", ".", "--kube-version=1.34.3", "--set", values]).await.unwrap()
     };
-    let rendered = Rendered::from(render("global.imageRegistry=a.example,global.region=eu,usher.image.tag=1,usher.policies.no-latest=Warn").await);
-    assert_eq!(rendered.pod()["containers"][0]["image"], "a.example/usher:1");
+    let rendered = Rendered::from(render("global.imageRegistry=a.example,global.region=eu,usher.image.tag=v1,usher.policies.no-latest=Warn").await);
+    assert_eq!(rendered.pod()["containers"][0]["image"], "a.example/usher:v1");
     assert!(rendered.get("ConfigMap", "usher-library")["data"]["no-latest"].is_string());
     assert_eq!(render("usher.enabled=false").await.out.trim(), "");
 }

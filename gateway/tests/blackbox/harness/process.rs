@@ -95,6 +95,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
+        let exit = self.child.try_wait().ok().flatten().map(|status| format!(", {status}"));
         _ = self.child.kill();
         _ = self.child.wait();
         if std::thread::panicking() {
@@ -108,8 +109,9 @@ impl Drop for Process {
             };
             let lines: Vec<&str> = log.lines().collect();
             eprintln!(
-                "--- {} ---\n{}",
+                "--- {}{} ---\n{}",
                 self.name,
+                exit.unwrap_or_default(),
                 lines[lines.len().saturating_sub(shown)..].join("\n")
             );
         }

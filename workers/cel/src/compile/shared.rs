@@ -28,8 +28,8 @@ pub(super) fn get_or_compile(
     expect: Expect,
     compile: impl FnOnce() -> Result<Program, CompileError>,
 ) -> Result<Program, CompileError> {
-    // What these two stand for is not part of the key.
-    if source.contains("variables") || source.contains("lookups") {
+    // What the first two stand for is not in the key, and each call of `random` has its own seed.
+    if ["variables", "lookups", "random"].iter().any(|name| source.contains(name)) {
         return compile();
     }
     let lock = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);

@@ -7,7 +7,7 @@ use super::{
     interpreter::{BoolResult, refuses_comparison},
 };
 use crate::{
-    program::node::{Field, Node, Path, Root},
+    program::node::{Field, Guarded, Node, Path, Root},
     runtime::{Cause, Fault, NO_OVERLOAD, ValResult},
 };
 
@@ -21,6 +21,10 @@ impl<'a> Interpreter<'a> {
             Root::Local(slot) => *self.locals.get(*slot).ok_or(NO_OVERLOAD)?,
             Root::Variable(index) => self.variable(*index)?,
             Root::Computed(node) => self.eval(node)?,
+            Root::Found { slot, depth } => {
+                self.cx.meter.charge(*depth as usize)?;
+                *self.locals.get(*slot as usize).ok_or(NO_OVERLOAD)?
+            }
         };
         for field in path.fields {
             value = match value {
@@ -47,6 +51,37 @@ impl<'a> Interpreter<'a> {
             Val::Map(entries) => Ok(map::field(entries, name).is_some()),
             other => Ok(self.find(other, Val::Str(name))?.is_some()),
         }
+    }
+
+    #[inline(never)]
+    pub(super) fn guarded(&mut self, guarded: &Guarded<'a>) -> BoolResult<'a> {
+        let Some((entries, depth)) = self.peek(&guarded.path) else {
+            return self.logic(guarded.decisive, guarded.terms);
+        };
+        // The cost of `has`, and of its `!`.
+        self.cx.meter.charge(1 + depth + usize::from(guarded.decisive))?;
+        let Some(value) = map::field(entries, guarded.field) else { return Ok(guarded.decisive) };
+        self.set(guarded.slot, *value);
+        self.test(&guarded.rest)
+    }
+
+    /// The map that `path` leads to through maps alone, and the number of selections on the way.
+    /// They are not charged for.
+    #[inline(always)]
+    fn peek(&mut self, path: &Path<'a>) -> Option<(&'a [map::Entry<'a>], usize)> {
+        let (mut value, depth) = match path.root {
+            Root::InputName(input) => (*self.cx.inputs.get(input), 0),
+            Root::Local(slot) => (*self.locals.get(slot)?, 0),
+            Root::Variable(index) => (self.variable(index).ok()?, 0),
+            Root::Found { slot, depth } => (*self.locals.get(slot as usize)?, depth as usize),
+            Root::Computed(_) => return None,
+        };
+        for field in path.fields {
+            let Val::Map(entries) = value else { return None };
+            value = *map::field(entries, field.name)?;
+        }
+        let Val::Map(entries) = value else { return None };
+        Some((entries, depth + path.fields.len()))
     }
 
     /// Compares the value at `path` with a short string, a bool or null.

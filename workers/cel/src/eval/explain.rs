@@ -47,7 +47,7 @@ impl<'i, 'a> Explainer<'i, 'a> {
         let outer_locals = std::mem::replace(&mut self.interpreter.locals, locals);
         let paths = vec![String::new(); program.locals()];
         let outer_paths = std::mem::replace(&mut self.local_paths, paths);
-        self.node(program.root());
+        self.node(program.root_as_written());
         self.interpreter.locals = outer_locals;
         self.local_paths = outer_paths;
     }
@@ -74,6 +74,7 @@ impl<'i, 'a> Explainer<'i, 'a> {
                     None => self.nodes(terms),
                 }
             }
+            Node::Guarded(guarded) => self.nodes(guarded.terms),
             Node::Conditional(parts) => {
                 let [condition, then, otherwise] = &**parts;
                 let branch = if self.gives(condition, true) { then } else { otherwise };
@@ -195,6 +196,7 @@ impl<'i, 'a> Explainer<'i, 'a> {
                 format!("variables.{}", self.interpreter.variables.get(*index)?.name)
             }
             Root::Computed(node) => self.path_of(node)?,
+            Root::Found { .. } => return None,
         };
         Some(path.fields.iter().fold(root, |text, field| selecting(&text, Val::Str(field.name))))
     }

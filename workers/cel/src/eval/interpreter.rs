@@ -112,6 +112,7 @@ impl<'a> Interpreter<'a> {
             Node::Has(..)
             | Node::Not(_)
             | Node::Logic { .. }
+            | Node::Guarded(_)
             | Node::Equal { .. }
             | Node::Is { .. }
             | Node::OneOf(..) => self.test(node).map(Val::Bool),
@@ -122,6 +123,7 @@ impl<'a> Interpreter<'a> {
     pub(super) fn test(&mut self, node: &Node<'a>) -> BoolResult<'a> {
         match node {
             Node::Logic { decisive, terms } => self.logic(*decisive, terms),
+            Node::Guarded(guarded) => self.guarded(guarded),
             Node::Has(path, field) => self.has(path, field),
             Node::Is { path, constant, negated } => self.is(path, constant, *negated),
             Node::Not(operand) => {
@@ -138,7 +140,7 @@ impl<'a> Interpreter<'a> {
     }
 
     #[inline]
-    fn logic(&mut self, decisive: bool, terms: &[Node<'a>]) -> BoolResult<'a> {
+    pub(super) fn logic(&mut self, decisive: bool, terms: &[Node<'a>]) -> BoolResult<'a> {
         let mut undecided = Ok(!decisive);
         for term in terms {
             match self.test(term) {

@@ -21,9 +21,14 @@ impl KindFilter {
 
     /// The kinds for which `condition` may be anything but true.
     pub(super) fn of_condition(condition: &Node<'_>) -> Self {
-        // Any true term makes the chain true, even if another one fails.
-        let Node::Logic { decisive: true, terms } = condition else { return Self::ALL };
-        terms.iter().find_map(|term| membership(term, false)).unwrap_or(Self::ALL)
+        match condition {
+            // Any true term makes the chain true, even if another one fails.
+            Node::Logic { decisive: true, terms } => {
+                let each = terms.iter().map(Self::of_condition);
+                each.min_by_key(|kinds| kinds.0.count_ones()).unwrap_or(Self::ALL)
+            }
+            _ => membership(condition, false).unwrap_or(Self::ALL),
+        }
     }
 
     #[inline]
@@ -32,9 +37,7 @@ impl KindFilter {
     }
 
     fn of<'a>(kinds: impl IntoIterator<Item = &'a str>) -> Self {
-        let hash = |kind: &str| {
-            kind.bytes().fold(0_u64, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()))
-        };
+        let hash = |kind: &str| kind.bytes().next().map_or(0, usize::from) + 4 * kind.len();
         Self(kinds.into_iter().fold(0, |bits, kind| bits | 1 << (hash(kind) % 64)))
     }
 }

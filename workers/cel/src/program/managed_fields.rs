@@ -31,13 +31,14 @@ pub(super) fn may_read(node: &Node<'_>, variables: &[Variable]) -> bool {
                 variables.get(*index).is_none_or(|it| it.program.may_read_managed_fields())
             }
             Root::Local(_) => false,
-            Root::InputName(_) => true,
+            Root::InputName(_) | Root::Found { .. } => true,
         },
         Node::Index { operands, .. }
         | Node::Equal { operands, .. }
         | Node::Otherwise { operands, .. } => operands.iter().any(reads),
         Node::Not(operand) | Node::OneOf(operand, _) | Node::Bind(_, operand) => reads(operand),
         Node::Logic { terms, .. } => terms.iter().any(reads),
+        Node::Guarded(guarded) => guarded.terms.iter().any(reads),
         Node::Conditional(parts) => parts.iter().any(reads),
         Node::Call(call) => call.args.iter().any(reads),
         Node::Regex(_, _, args) => args.iter().any(reads),
@@ -67,7 +68,7 @@ impl<'a> Selection<'a> {
         let mut selection = match &path.root {
             Root::InputName(input) => Self { input: *input, names: Vec::new() },
             Root::Computed(root) => Self::of(root)?,
-            Root::Local(_) | Root::Variable(_) => return None,
+            Root::Local(_) | Root::Variable(_) | Root::Found { .. } => return None,
         };
         selection.names.extend(path.fields.iter().map(|field| field.name));
         Some(selection)

@@ -38,12 +38,19 @@ pub(crate) struct Storage {
     pub(crate) patterns: FrozenVec<Box<Pattern>>,
 }
 
+struct Roots<'a> {
+    packed: Node<'a>,
+    /// The number of locals that the packed tree needs.
+    locals: usize,
+    as_written: &'a Node<'a>,
+}
+
 self_cell!(
-    /// A packed tree, with the storage that it was built in and the arena that it was packed into.
+    /// A tree, with the storage that it was built in and the arena that it was packed into.
     struct Tree {
         owner: MutBorrow<(Storage, Bump)>,
         #[covariant]
-        dependent: Node,
+        dependent: Roots,
     }
 );
 
@@ -122,11 +129,14 @@ impl Program {
             *packed = Bump::with_capacity(
                 (storage.arena.allocated_bytes() / 4).min(MAX_FIRST_CHUNK_BYTES),
             );
-            Ok(pack::pack(&root, packed))
+            let as_written = storage.arena.alloc(root);
+            let (packed, locals) = pack::pack(as_written, info.locals, packed, &storage.arena);
+            Ok(Roots { packed, locals, as_written })
         })?;
         let required_fields = info.portable.then(required_fields).flatten();
-        let kinds = KindFilter::of_condition(tree.borrow_dependent());
-        let may_read_managed_fields = managed_fields::may_read(tree.borrow_dependent(), variables);
+        let root = tree.borrow_dependent().as_written;
+        let kinds = KindFilter::of_condition(root);
+        let may_read_managed_fields = managed_fields::may_read(root, variables);
         let compiled = Arc::new(Compiled { tree, info, required_fields, may_read_managed_fields });
         Ok(Program { compiled, kinds })
     }
@@ -196,11 +206,16 @@ impl Program {
     }
 
     pub(crate) fn root(&self) -> &Node<'_> {
-        self.compiled.tree.borrow_dependent()
+        &self.compiled.tree.borrow_dependent().packed
+    }
+
+    /// The tree with the same meaning, in which each path is whole.
+    pub(crate) fn root_as_written(&self) -> &Node<'_> {
+        self.compiled.tree.borrow_dependent().as_written
     }
 
     pub(crate) fn locals(&self) -> usize {
-        self.compiled.info.locals
+        self.compiled.tree.borrow_dependent().locals
     }
 }
 

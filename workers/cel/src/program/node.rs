@@ -29,6 +29,7 @@ pub(crate) enum Node<'a> {
         decisive: bool,
         terms: &'a [Node<'a>],
     },
+    Guarded(&'a Guarded<'a>),
     Conditional(&'a [Node<'a>; 3]),
     Equal {
         operands: &'a [Node<'a>; 2],
@@ -75,6 +76,12 @@ pub(crate) enum Root<'a> {
     Local(usize),
     Variable(usize),
     Computed(&'a Node<'a>),
+    /// The local in which an enclosing [`Guarded`] has left its field, and the number of selections
+    /// that this stands for.
+    Found {
+        slot: u32,
+        depth: u32,
+    },
 }
 
 /// One field of a path.
@@ -84,6 +91,20 @@ pub(crate) struct Field<'a> {
     /// The error for an absent field. It is made ahead, so that a missing key costs nothing to
     /// report.
     pub(crate) missing: Fault<'a>,
+}
+
+/// `has(path.field) && rest`, or if `decisive`, `!has(path.field) || rest`. The field is looked up once,
+/// though `rest` mostly names it again.
+#[derive(Clone, Copy)]
+pub(crate) struct Guarded<'a> {
+    pub(crate) path: Path<'a>,
+    pub(crate) field: &'a str,
+    pub(crate) decisive: bool,
+    /// The local that holds the field's value for `rest`.
+    pub(crate) slot: usize,
+    pub(crate) rest: Node<'a>,
+    /// The terms as they were written, for when `path` leads to no map.
+    pub(crate) terms: &'a [Node<'a>],
 }
 
 /// A call to a library function.

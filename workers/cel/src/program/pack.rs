@@ -1,22 +1,45 @@
-//! Copies a tree into consecutive memory. A review runs each expression once, so it is mostly waiting
-//! for the tree to be read from memory that takes the time.
+//! Makes the tree that runs from the one that was checked. A review runs each expression once, and
+//! waits for most of its nodes to come from memory, so they are laid side by side.
 
 use std::collections::HashSet;
 
 use bumpalo::Bump;
 use usher_eval::value::Val;
 
-use super::node::{Call, Element, Field, Loop, Node, Path, Root};
+use super::node::{Call, Element, Field, Guarded, Loop, Node, Path, Root};
 
-/// A copy of `root` in `arena`. Large constants, and what only errors need, are not copied.
-pub(super) fn pack<'a>(root: &Node<'a>, arena: &'a Bump) -> Node<'a> {
-    Packer { arena, texts: HashSet::new() }.node(root)
+/// How many guards may enclose a node. Each adds to the depth of evaluation.
+const MAX_GUARDS: usize = 6;
+
+/// The equal of `root` in `arena`, and the number of locals that it needs where `root` needs `locals`.
+/// Large constants, and what only errors need, stay in `scratch`.
+pub(super) fn pack<'a>(
+    root: &Node<'a>,
+    locals: usize,
+    arena: &'a Bump,
+    scratch: &'a Bump,
+) -> (Node<'a>, usize) {
+    let mut packer = Packer {
+        arena,
+        scratch,
+        texts: HashSet::new(),
+        guards: Vec::new(),
+        first_slot: locals,
+        locals,
+    };
+    (packer.node(root), packer.locals)
 }
 
 struct Packer<'a> {
     arena: &'a Bump,
+    /// The memory for what is seldom needed.
+    scratch: &'a Bump,
     /// The texts that have been copied, each once.
     texts: HashSet<&'a str>,
+    /// What the enclosing guards test for, outermost first. Their slots follow `first_slot` in order.
+    guards: Vec<(Path<'a>, &'a str)>,
+    first_slot: usize,
+    locals: usize,
 }
 
 impl<'a> Packer<'a> {
@@ -41,7 +64,7 @@ impl<'a> Packer<'a> {
             Node::Logic { decisive, .. } => {
                 let mut terms = Vec::new();
                 add_terms(node, decisive, &mut terms);
-                Node::Logic { decisive, terms: self.each(&terms, Self::node) }
+                self.chain(decisive, &terms)
             }
             Node::Conditional(parts) => Node::Conditional(self.array(parts)),
             Node::OneOf(operand, choices) => {
@@ -68,17 +91,60 @@ impl<'a> Packer<'a> {
             }
             Node::Bind(slot, body) => Node::Bind(slot, self.boxed(body)),
             // All uses of a bound name share its expression.
-            Node::Trimmed(_) | Node::Bound(..) => *node,
+            Node::Bound(..) | Node::Trimmed(_) | Node::Guarded(_) => *node,
         }
     }
 
-    fn path(&mut self, Path { root, fields }: Path<'a>) -> Path<'a> {
+    /// A chain of `||` or `&&`, whose terms from its first guard on become one node.
+    fn chain(&mut self, decisive: bool, terms: &[Node<'a>]) -> Node<'a> {
+        let mut packed = Vec::new();
+        let mut remaining = terms;
+        while let [term, rest @ ..] = remaining {
+            if let Some((path, field)) = as_guard(term, decisive)
+                && !rest.is_empty()
+                && self.guards.len() < MAX_GUARDS
+            {
+                let slot = self.first_slot + self.guards.len();
+                self.locals = self.locals.max(slot + 1);
+                self.guards.push((path, field));
+                let rest = self.chain(decisive, rest);
+                self.guards.pop();
+                let (path, field) = (self.path(path), self.text(field));
+                let terms = self.scratch.alloc_slice_copy(remaining);
+                packed.push(Node::Guarded(self.arena.alloc(Guarded {
+                    path,
+                    field,
+                    decisive,
+                    slot,
+                    rest,
+                    terms,
+                })));
+                break;
+            }
+            packed.push(self.node(term));
+            remaining = rest;
+        }
+        match packed[..] {
+            // It is only ever tested, so a lone term must be a bool just as it had to be in the chain.
+            [only] => only,
+            _ => Node::Logic { decisive, terms: self.arena.alloc_slice_copy(&packed) },
+        }
+    }
+
+    fn path(&mut self, path: Path<'a>) -> Path<'a> {
+        let mut guards = self.guards.iter().enumerate().rev();
+        let guard = guards.find(|(_, (parent, field))| leads_through(path, *parent, field));
+        let (root, depth) = match (guard, path.root) {
+            (Some((index, (parent, _))), _) => {
+                let depth = parent.fields.len() + 1;
+                (Root::Found { slot: (self.first_slot + index) as u32, depth: depth as u32 }, depth)
+            }
+            (None, Root::Computed(node)) => (Root::Computed(self.boxed(node)), 0),
+            (None, root) => (root, 0),
+        };
+        let fields = path.fields.get(depth..).unwrap_or_default();
         Path {
-            root: if let Root::Computed(node) = root {
-                Root::Computed(self.boxed(node))
-            } else {
-                root
-            },
+            root,
             fields: self.each(fields, |it, field| Field { name: it.text(field.name), ..*field }),
         }
     }
@@ -127,4 +193,25 @@ fn add_terms<'a>(node: &Node<'a>, decisive: bool, all: &mut Vec<Node<'a>>) {
         }
         term => all.push(*term),
     }
+}
+
+/// The path and the field of a term that decides its chain when that field is absent.
+fn as_guard<'a>(term: &Node<'a>, decisive: bool) -> Option<(Path<'a>, &'a str)> {
+    match (term, decisive) {
+        (&Node::Has(path, field), false) | (&Node::Not(&Node::Has(path, field)), true) => {
+            (!matches!(path.root, Root::Computed(_))).then_some((path, field))
+        }
+        _ => None,
+    }
+}
+
+/// Whether `path` begins with `parent` and then `field`.
+fn leads_through(path: Path<'_>, parent: Path<'_>, field: &str) -> bool {
+    let has_same_root = match (path.root, parent.root) {
+        (Root::InputName(a), Root::InputName(b)) => a == b,
+        (Root::Local(a), Root::Local(b)) | (Root::Variable(a), Root::Variable(b)) => a == b,
+        _ => false,
+    };
+    let wanted = parent.fields.iter().map(|it| it.name).chain([field]);
+    has_same_root && path.fields.iter().map(|it| it.name).take(parent.fields.len() + 1).eq(wanted)
 }

@@ -1,9 +1,9 @@
 //! What a program's tree shows to be unnecessary.
 
 use serde_json::json;
-use usher_cel::{Expect, KindFilter, Reach, Scope};
+use usher_cel::{Arena, EvalError, Evaluation, Expect, KindFilter, Reach, Scope, json::Document};
 
-use crate::support::{Outcome, document, run, scope, with_object};
+use crate::support::{BUDGET, Outcome, document, run, scope, with_object};
 
 const KINDS: [&str; 4] = ["Pod", "Job", "Deployment", "Service"];
 
@@ -72,7 +72,7 @@ fn every_way_to_the_managed_fields_is_seen() {
     ] {
         assert!(may_read_managed_fields(scope(), source), "{source}");
     }
-    for source in ["request.object.metadata.managedFields", "dyn(request).oldObject"] {
+    for source in ["dyn(request).object.metadata.managedFields", "dyn(request).oldObject"] {
         assert!(may_read_managed_fields(scope().kyverno(Reach::Cluster), source), "{source}");
     }
 }
@@ -88,5 +88,51 @@ fn the_usual_expressions_do_not_need_the_managed_fields() {
         "namespaceObject.metadata.labels",
     ] {
         assert!(!may_read_managed_fields(scope(), source), "{source}");
+    }
+}
+
+/// The result and the cost of an expression.
+fn measure(source: &str, object: &Document) -> (Result<Option<bool>, EvalError>, u64) {
+    let (scope, arena, inputs) = (scope(), Arena::default(), with_object(object));
+    let program = scope.compile(source, Expect::Any).unwrap();
+    let mut evaluation = Evaluation::new(&arena, &scope, &inputs, BUDGET, &|| false);
+    (evaluation.eval(&program).map(|value| value.as_bool()), evaluation.cost())
+}
+
+#[test]
+fn a_field_that_is_looked_up_once_gives_the_same_result_at_the_same_cost() {
+    let leaves =
+        [json!(true), json!(false), json!(null), json!("x"), json!({}), json!([{"c": true}, {}])];
+    let mut objects = vec![json!({})];
+    for leaf in leaves {
+        objects.extend([
+            json!({"a": leaf}),
+            json!({"a": {"b": leaf}}),
+            json!({"a": {"b": {"c": leaf}}, "b": true}),
+        ]);
+    }
+    for source in [
+        "<object.a> && object.a",
+        "<object.a> && <object.a.b> && object.a.b.c == true",
+        "!<object.a> || !<object.a.b> || !<object.a.b.c> || object.a.b.c",
+        "<object.a.b> && object.b",
+        "object.b || !<object.a.b> || object.a.b.all(it, <it.c> && it.c && object.a.b != [])",
+        "(<object.a> && object.a.b) || (<object.b> && object.b && object.a.b)",
+        "!<object.a> && object.a.b",
+        "<object.a> || object.a.b",
+        "<object.a> && (<object.b> && object.b ? object.a.b : oldObject.a.b)",
+    ] {
+        let guarded = source.replace('<', "has(").replace('>', ")");
+        // A conditional is no guard, and costs nothing.
+        let plain = source.replace('<', "(has(").replace('>', ") ? true : false)");
+        for object in &objects {
+            let object = document(object);
+            assert_eq!(
+                measure(&guarded, &object),
+                measure(&plain, &object),
+                "{guarded} on {:?}",
+                object.root()
+            );
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Leaves the items of an array out of a text before it is parsed, which is many times as fast as
 //! parsing them.
 
-use memchr::{memchr2_iter, memmem};
+use memchr::{memchr_iter, memchr2_iter, memmem};
 
 use super::Json;
 
@@ -53,14 +53,13 @@ impl Unread<'_> {
     }
 }
 
-/// The offset of the bracket that closes the array at the start of `text`. `None` if there is none,
-/// or if that is hard to tell.
+/// The offset of the bracket that closes the array at the start of `text`.
 fn closing_bracket(text: &[u8]) -> Option<usize> {
     let mut depth = 0_usize;
     let mut is_quoted = false;
     let mut last_bracket = 0;
     for at in memchr2_iter(b'[', b']', text) {
-        is_quoted ^= has_odd_quotes(text.get(last_bracket..at)?)?;
+        is_quoted ^= has_odd_quotes(text.get(last_bracket..at)?);
         last_bracket = at;
         match text.get(at)? {
             _ if is_quoted => {}
@@ -72,17 +71,17 @@ fn closing_bracket(text: &[u8]) -> Option<usize> {
     None
 }
 
-/// Whether an odd number of the quotes after the first byte begin or end a string. `None` if a
-/// backslash follows a backslash, so that the byte before a quote does not tell.
-fn has_odd_quotes(text: &[u8]) -> Option<bool> {
-    // It has no branch, so that the compiler can look at many bytes at once.
-    let mut quotes = 0_u8;
-    let mut double_backslashes = 0_u8;
-    for (before, byte) in text.iter().zip(text.get(1..).unwrap_or_default()) {
-        quotes ^= u8::from(*byte == b'"') & u8::from(*before != b'\\');
-        double_backslashes |= u8::from(*byte == b'\\') & u8::from(*before == b'\\');
+/// Whether an odd number of its quotes begin or end a string.
+fn has_odd_quotes(text: &[u8]) -> bool {
+    let mut quotes = memchr_iter(b'"', text).count();
+    let mut escaped_at = None;
+    for at in memchr_iter(b'\\', text) {
+        if escaped_at != Some(at) {
+            escaped_at = Some(at + 1);
+            quotes -= usize::from(text.get(at + 1) == Some(&b'"'));
+        }
     }
-    (double_backslashes == 0).then_some(quotes == 1)
+    quotes % 2 == 1
 }
 
 #[cfg(test)]
@@ -139,12 +138,12 @@ mod tests {
             let [before, item, after] = [(); 3].map(|()| random_value(&mut random, 3));
             let mut whole = json!({"0": before, "a": {"x": [item], "y": after}});
             let parsed = parse(&whole.to_string());
+            emptied += usize::from(parsed != whole);
             if parsed != whole {
                 whole["a"]["x"] = json!([]);
-                emptied += 1;
             }
             assert_eq!(parsed, whole);
         }
-        assert!(emptied > 2500, "{emptied}");
+        assert!(emptied > 4500, "{emptied}");
     }
 }

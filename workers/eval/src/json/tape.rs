@@ -72,16 +72,34 @@ fn array<'a>(len: usize, nodes: &mut Iter<'_, Node<'a>>, arena: &'a Bump) -> &'a
 }
 
 fn object<'a>(len: usize, nodes: &mut Iter<'_, Node<'a>>, arena: &'a Bump) -> &'a [map::Entry<'a>] {
-    // One bit a key: most objects are thereby known to repeat none, with no comparing.
+    // One bit a key: most keys are thereby known to be new, with no comparing.
     let mut seen = 0_u64;
-    let mut may_repeat = false;
-    let entries = arena.alloc_slice_fill_with(len, |_| {
+    let mut suspects = 0_u64;
+    let entries = arena.alloc_slice_fill_with(len, |at| {
         let key = if let Some(Node::String(key)) = nodes.next() { *key } else { "" };
         let last = key.as_bytes().last().map_or(0, |byte| usize::from(*byte));
         let bit = 1 << ((key.len() * 11 + last) % 64);
-        may_repeat |= seen & bit != 0;
+        suspects |= u64::from(seen & bit != 0) << (at % 64);
         seen |= bit;
         (Val::Str(key), next(nodes, arena))
     });
-    if may_repeat || len > map::SCANNED { map::arrange(entries) } else { entries }
+    if len > map::SCANNED || (suspects != 0 && repeats_a_key(entries, suspects)) {
+        map::arrange(entries)
+    } else {
+        entries
+    }
+}
+
+/// Whether a key at one of these positions, which are given as bits, is also at an earlier one.
+fn repeats_a_key(entries: &[map::Entry<'_>], mut positions: u64) -> bool {
+    while positions != 0 {
+        if let Some((earlier, [(key, _), ..])) =
+            entries.split_at_checked(positions.trailing_zeros() as usize)
+            && map::get(earlier, key).is_some()
+        {
+            return true;
+        }
+        positions &= positions - 1;
+    }
+    false
 }

@@ -84,12 +84,24 @@ fn account_of(controller: &str) -> String {
 /// Whether the controller manager has sent a request under a user of its own, and not under one
 /// controller's account. A development cluster may give it an admin's credentials.
 fn is_from_controller_manager(request: &Attributes<'_>) -> bool {
-    let mut groups = request.whole.at(&["userInfo", "groups"]).items();
     let mut managers = request.object.at(&["metadata", "managedFields"]).items();
     request.user() == CONTROLLER_MANAGER
-        || (groups.any(|group| group.as_str() == Some("system:masters"))
+        || (is_from_admin(request)
             && managers.len() > 0
             && managers.all(|it| it.at(&["manager"]).as_str() == Some("kube-controller-manager")))
+}
+
+fn is_from_admin(request: &Attributes<'_>) -> bool {
+    let mut groups = request.whole.at(&["userInfo", "groups"]).items();
+    groups.any(|group| group.as_str() == Some("system:masters"))
+}
+
+/// Whether only the object's `managedFields` can tell if the controller manager has written a
+/// workload, or a workload's Pod.
+pub(super) fn needs_managed_fields(request: &Attributes<'_>) -> bool {
+    is_from_admin(request)
+        && (WORKLOADS.iter().any(|it| it.plural == request.resource.name)
+            || controller_of(request.object).is_some())
 }
 
 /// The users who copy a Deployment's or a CronJob's template into a ReplicaSet or a Job.
