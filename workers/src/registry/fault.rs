@@ -30,7 +30,8 @@ impl Fault {
     pub(super) fn of_call(server: &str, error: &NetError) -> Self {
         let cause = format!("{server} failed: {error}");
         match error {
-            NetError::TooLarge(_) | NetError::Untrusted(_) => Self::Lasting(cause),
+            NetError::TooLarge(_) | NetError::Misconfigured(_) => Self::Lasting(cause),
+            NetError::NotTls => Self::Lasting(format!("{cause}; see plainHTTP")),
             NetError::Connect(_) | NetError::Broken(_) => TransientError::Unavailable(cause).into(),
         }
     }

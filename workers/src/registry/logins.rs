@@ -83,6 +83,8 @@ impl Logins {
             let host = session.host.to_owned();
             let found = tokio::task::spawn_blocking(move || find(&host).map_err(Fault::Lasting));
             logins.add(found.await.unwrap_or(Err(TransientError::Panicked.into())));
+            let advice = || Fault::Lasting("your Docker login was tried".into());
+            logins.problem.get_or_insert_with(advice);
         }
         logins.add(Ok(query.pod_logins.iter().cloned()));
         logins.all.push(Login::Anonymous);

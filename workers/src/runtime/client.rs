@@ -11,10 +11,11 @@ use hyper_util::{
     rt::{TokioExecutor, TokioTimer},
 };
 use moka::{policy::EvictionPolicy, sync::Cache};
+use rustls::InvalidMessage::InvalidContentType;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
-    connector::Connector,
+    connector::{Connector, ProxyError},
     trust::{Trust, TrustError},
 };
 
@@ -48,9 +49,12 @@ pub enum NetError {
     /// The connection failed, and nothing was sent.
     #[error("cannot connect: {0}")]
     Connect(String),
-    /// The server's certificate is not one that the client trusts. Nothing was sent.
+    /// The server's certificate is not trusted, or the proxy is set up wrongly. Nothing was sent.
     #[error("cannot connect: {0}")]
-    Untrusted(String),
+    Misconfigured(String),
+    /// The server has answered the TLS handshake with something else. Nothing was sent.
+    #[error("cannot connect: it does not speak TLS")]
+    NotTls,
     #[error("the connection broke: {0}")]
     Broken(String),
     #[error("the answer is larger than {0} bytes")]
@@ -119,10 +123,14 @@ impl Client {
         let _span = super::trace::calling(self.span, &mut request);
         let response = self.pool.request(request.map(Full::new)).await.map_err(|error| {
             let cause = root_cause(&error);
-            match error.is_connect() {
-                true if is_about_certificate(&error) => NetError::Untrusted(cause),
-                true => NetError::Connect(cause),
-                false => NetError::Broken(cause),
+            match find_cause(&error) {
+                _ if !error.is_connect() => NetError::Broken(cause),
+                Some(rustls::Error::InvalidCertificate(_)) => NetError::Misconfigured(cause),
+                Some(rustls::Error::InvalidMessage(InvalidContentType)) => NetError::NotTls,
+                _ if find_cause(&error).is_some_and(ProxyError::is_lasting) => {
+                    NetError::Misconfigured(cause)
+                }
+                _ => NetError::Connect(cause),
             }
         })?;
         let (head, mut body) = response.into_parts();
@@ -187,11 +195,13 @@ impl AsRef<[u8]> for HeldBody {
     }
 }
 
-fn is_about_certificate(error: &(dyn std::error::Error + 'static)) -> bool {
+/// The error of this type that `error` is, or has as a cause.
+fn find_cause<'a, E: std::error::Error + 'static>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> Option<&'a E> {
     // An I/O error's `source` passes over the error that it wraps.
     let wrapped = error.downcast_ref::<std::io::Error>().and_then(|it| it.get_ref());
-    matches!(error.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
-        || wrapped.map(|it| it as _).or(error.source()).is_some_and(is_about_certificate)
+    error.downcast_ref().or_else(|| find_cause(wrapped.map(|it| it as _).or(error.source())?))
 }
 
 fn root_cause(error: &dyn std::error::Error) -> String {

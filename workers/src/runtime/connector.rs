@@ -1,6 +1,7 @@
 //! Opens a TCP connection to a server, directly or through a proxy's tunnel.
 
 use std::{
+    env,
     sync::Arc,
     task::{Context, Poll},
     time::Duration,
@@ -21,10 +22,57 @@ use tower::{BoxError, Service, ServiceExt};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const TUNNEL_TIMEOUT: Duration = Duration::from_secs(10);
 
+const UNSUPPORTED: &str = "only an http:// proxy is supported";
+
 #[derive(Clone)]
 pub(super) struct Connector {
     tcp: HttpConnector,
-    proxies: Option<Arc<Matcher>>,
+    proxies: Option<Arc<Proxies>>,
+}
+
+/// `HTTPS_PROXY` and `NO_PROXY`.
+struct Proxies {
+    matcher: Matcher,
+    /// The entries of `NO_PROXY`, for the two forms that the matcher lacks: `host:port`, and `*` for
+    /// an address.
+    exceptions: Vec<String>,
+}
+
+/// Why there is no tunnel through a proxy.
+#[derive(Debug, thiserror::Error)]
+#[error("the proxy {proxy}: {cause}")]
+pub(super) struct ProxyError {
+    proxy: Uri,
+    cause: String,
+}
+
+impl ProxyError {
+    /// Whether the proxy is set up wrongly, so that trying again would not help.
+    pub(super) fn is_lasting(&self) -> bool {
+        // The tunnel's error has no public type.
+        self.cause == UNSUPPORTED || self.cause.contains("authorization required")
+    }
+}
+
+impl Proxies {
+    fn from_environment() -> Self {
+        let read = |name: &str| {
+            let value = env::var(name).or_else(|_| env::var(name.to_lowercase()));
+            value.unwrap_or_default().trim().to_owned()
+        };
+        let exceptions = read("NO_PROXY");
+        Self {
+            matcher: Matcher::builder().https(read("HTTPS_PROXY")).no(exceptions.clone()).build(),
+            exceptions: exceptions.split(',').map(|entry| entry.trim().to_owned()).collect(),
+        }
+    }
+
+    fn intercept(&self, server: &Uri) -> Option<Intercept> {
+        let address = format!("{}:{}", server.host()?, server.port_u16().unwrap_or(443));
+        let is_excepted =
+            self.exceptions.iter().any(|it| it == "*" || it.eq_ignore_ascii_case(&address));
+        self.matcher.intercept(server).filter(|_| !is_excepted)
+    }
 }
 
 impl Connector {
@@ -37,7 +85,7 @@ impl Connector {
     }
 
     pub(super) fn from_environment() -> Self {
-        Self { proxies: Some(Matcher::from_env().into()), ..Self::direct() }
+        Self { proxies: Some(Proxies::from_environment().into()), ..Self::direct() }
     }
 }
 
@@ -59,7 +107,7 @@ impl Service<Uri> for Connector {
             match proxy {
                 None => Ok(tcp.oneshot(server).await?),
                 Some(proxy) => (tunnel(tcp, &proxy, server).await)
-                    .map_err(|cause| format!("the proxy {}: {cause}", proxy.uri()).into()),
+                    .map_err(|cause| ProxyError { proxy: proxy.uri().clone(), cause }.into()),
             }
         })
     }
@@ -71,7 +119,7 @@ async fn tunnel(
     server: Uri,
 ) -> Result<TokioIo<TcpStream>, String> {
     if proxy.uri().scheme() != Some(&Scheme::HTTP) {
-        return Err("only an http:// proxy is supported".into());
+        return Err(UNSUPPORTED.into());
     }
     let mut tunnel = Tunnel::new(proxy.uri().clone(), tcp);
     if let Some(login) = proxy.basic_auth() {

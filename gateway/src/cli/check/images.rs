@@ -40,6 +40,9 @@ fn docker_login(host: &str) -> Result<Option<Login>, String> {
         Err(Error::NoCredentialConfigured | Error::ConfigNotFound) => {
             Err(format!("run docker login {host}"))
         }
+        Err(Error::ConfigReadError) => Err(format!(
+            "config.json in $DOCKER_CONFIG or ~/.docker is missing or not valid; run docker login {host}"
+        )),
         Err(Error::HelperFailure { helper, .. }) => {
             Err(format!("{helper} gives no login for {host}"))
         }

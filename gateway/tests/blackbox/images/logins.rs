@@ -199,20 +199,24 @@ async fn https_proxy_is_used_unless_no_proxy_lists_the_registry() {
     let proxy = proxy_to(address, tunnels.clone(), &mut tasks).await;
     let private =
         json!([{"host": address.to_string(), "caBundle": BASE64_STANDARD.encode(authority.pem())}]);
-    let policy = with_images(signed_by(address, &key), json!({"registries": private})).to_string();
+    let policy = with_images(signed_by(address, &key), json!({"registries": private}));
+    // A wrong login for the proxy is a lasting cause.
+    let policy = merged(policy, json!({"spec": {"failurePolicy": "Ignore"}})).to_string();
     let through = async |login: &str, except: &str| {
         let variables =
-            [("HTTPS_PROXY", format!("http://{login}@{proxy}")), ("NO_PROXY", except.into())];
+            [("HTTPS_PROXY", format!("http://{login}@{proxy} ")), ("NO_PROXY", except.into())];
         verdict(
             &Usher::in_environment(&variables, &policy, &[]).await,
             &format!("{address}/app@{digest}"),
         )
         .await
     };
-    assert_eq!(
-        (through("ada:hunter2", "127.0.0.0/8").await.as_str(), tunnels.load(SeqCst)),
-        ("admitted", 0)
-    );
+    for except in ["127.0.0.0/8", "*", &format!("a.example, {address}")] {
+        assert_eq!(
+            (through("ada:hunter2", except).await.as_str(), tunnels.load(SeqCst)),
+            ("admitted", 0)
+        );
+    }
     let refused = through("ada:guess", "").await;
     assert!(
         refused.contains(&format!("the proxy http://{proxy}")) && !refused.contains("guess"),
@@ -220,4 +224,14 @@ async fn https_proxy_is_used_unless_no_proxy_lists_the_registry() {
     );
     assert_eq!(through("ada:hunter2", ".example.com").await, "admitted");
     assert!(tunnels.load(SeqCst) > 0);
+}
+
+#[tokio::test]
+async fn a_forgotten_plain_http_refuses_even_under_ignore() {
+    let registry = need!(Registry::start().await);
+    let key = registry.key("ours").await;
+    let policy = with_images(signed_by(registry.client.address, &key), json!({"registries": null}));
+    let usher = serving([merged(policy, json!({"spec": {"failurePolicy": "Ignore"}}))]).await;
+    let image = format!("{}/app@sha256:{}", registry.client.address, "0".repeat(64));
+    refuses(&usher, &image, "it does not speak TLS; see plainHTTP").await;
 }

@@ -33,7 +33,11 @@ pub(super) enum AttemptError {
 impl AttemptError {
     /// Whether the webhook may have received the review.
     pub(super) fn was_sent(&self) -> bool {
-        !matches!(self, Self::Request(_) | Self::Net(NetError::Connect(_) | NetError::Untrusted(_)))
+        !matches!(
+            self,
+            Self::Request(_)
+                | Self::Net(NetError::Connect(_) | NetError::Misconfigured(_) | NetError::NotTls)
+        )
     }
 }
 
