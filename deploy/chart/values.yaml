@@ -82,7 +82,7 @@ kyverno:
   exceptionNamespace: ""
   # What a namespaced policy may match and read, each as plural.group. Null keeps the default list.
   namespacedResources:
-  # What no policy judges, each as a plural. Null keeps Kyverno's default filters.
+  # What no policy checks, each as a plural. Null keeps Kyverno's default filters.
   ignoredResources:
   # Secrets in this namespace, for image.GetMetadata.
   imagePullSecrets: []
