@@ -107,6 +107,10 @@ class Process:
     def descriptors(self) -> int:
         return len(os.listdir(f"/proc/{self.child.pid}/fd"))
 
+    def anonymous_mib(self) -> float:
+        """Without the pages of its files, which the kernel takes back as it likes."""
+        return self._mib("RssAnon:")
+
     def resident_mib(self) -> float:
         return self._mib("VmRSS:")
 

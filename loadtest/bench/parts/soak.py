@@ -167,7 +167,7 @@ class Editor:
 
 @dataclass(frozen=True)
 class Reading:
-    resident_mib: float
+    anonymous_mib: float
     descriptors: int
 
 
@@ -195,7 +195,7 @@ def soak(run: Run, usher: Usher, writer: Writer, editor: Editor) -> list[Reading
             editor.change()
         writer.round()
         process = usher.process
-        readings.append(Reading(process.resident_mib(), process.descriptors()))
+        readings.append(Reading(process.anonymous_mib(), process.descriptors()))
         due = start + len(readings) * run.size(ROUND_SECONDS, 0)
         time.sleep(max(0, due - time.monotonic()))
     return readings
@@ -204,10 +204,10 @@ def soak(run: Run, usher: Usher, writer: Writer, editor: Editor) -> list[Reading
 def report(readings: list[Reading]) -> None:
     length = len(readings) // PERIODS
     periods = [readings[n * length : (n + 1) * length] for n in range(PERIODS)]
-    memory = [median(it.resident_mib for it in period) for period in periods]
+    memory = [median(it.anonymous_mib for it in period) for period in periods]
     descriptors = [median(it.descriptors for it in period) for period in periods]
     table(
-        ["Sixth of the run", "Median resident MiB", "Median descriptors"],
+        ["Sixth of the run", "Median anonymous MiB", "Median descriptors"],
         zip(range(1, PERIODS + 1), memory, descriptors, strict=True),
     )
     # The first period is the warm-up.
