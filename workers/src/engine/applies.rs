@@ -257,8 +257,7 @@ fn run_if_conditions_hold(
     output: &mut Output,
     run: &mut impl FnMut(&Input<'_>, &mut Output) -> Result<(), Stop>,
 ) -> Result<Option<Mismatch>, Stop> {
-    let result = match policy.tests_conditions_itself || policy.conditions.expressions().is_empty()
-    {
+    let result = match policy.tests_conditions_itself {
         true => ConditionsResult::AllTrue,
         false => policy.conditions.evaluate(&input.for_cel(), context)?,
     };

@@ -54,7 +54,7 @@ pub fn require_first_format(spec: &Value, replica: &str) -> Result<(), FieldErro
     }
 }
 
-/// The first new field in an item of `trust` or `registries`, or the first that used to be required.
+/// The first new field in an item of `trust` or `registries`, or the first absent one that format 1 requires.
 fn new_in_images(images: &Value) -> Option<(FieldPath, &'static str)> {
     const PATHS: [(&str, &str); 6] = [
         ("registries", "/cloud"),

@@ -138,8 +138,8 @@ mod tests {
             let [before, item, after] = [(); 3].map(|()| random_value(&mut random, 3));
             let mut whole = json!({"0": before, "a": {"x": [item], "y": after}});
             let parsed = parse(&whole.to_string());
-            emptied += usize::from(parsed != whole);
             if parsed != whole {
+                emptied += 1;
                 whole["a"]["x"] = json!([]);
             }
             assert_eq!(parsed, whole);

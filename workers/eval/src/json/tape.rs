@@ -83,7 +83,7 @@ fn object<'a>(len: usize, nodes: &mut Iter<'_, Node<'a>>, arena: &'a Bump) -> &'
         seen |= bit;
         (Val::Str(key), next(nodes, arena))
     });
-    if len > map::SCANNED || (suspects != 0 && repeats_a_key(entries, suspects)) {
+    if len > map::SCANNED || repeats_a_key(entries, suspects) {
         map::arrange(entries)
     } else {
         entries

@@ -1,7 +1,5 @@
 //! Maps, as slices of entries: scanned while small, sorted and bisected when large.
 
-use std::cmp::Ordering;
-
 use super::{Val, same_text};
 
 pub type Entry<'a> = (Val<'a>, Val<'a>);
@@ -87,7 +85,7 @@ pub fn field<'a>(entries: &'a [Entry<'a>], name: &str) -> Option<&'a Val<'a>> {
 /// The position of the entry whose key is the string `name`.
 pub(crate) fn position(entries: &[Entry<'_>], name: &str) -> Option<usize> {
     if entries.len() > SCANNED {
-        return entries.binary_search_by(|entry| key(&entry.0).cmp(&Key::Text(name))).ok();
+        return sorted_position(entries, &Key::Text(name));
     }
     entries.iter().position(|entry| matches!(entry.0, Val::Str(key) if same_text(key, name)))
 }
@@ -104,8 +102,11 @@ pub fn get<'a>(entries: &'a [Entry<'a>], wanted: &Val) -> Option<&'a Val<'a>> {
 
 #[inline(never)]
 fn bisect<'a>(entries: &'a [Entry<'a>], wanted: &Key) -> Option<&'a Val<'a>> {
-    let order = |entry: &Entry| -> Ordering { key(&entry.0).cmp(wanted) };
-    entries.get(entries.binary_search_by(order).ok()?).map(|entry| &entry.1)
+    entries.get(sorted_position(entries, wanted)?).map(|entry| &entry.1)
+}
+
+fn sorted_position(entries: &[Entry<'_>], wanted: &Key) -> Option<usize> {
+    entries.binary_search_by(|entry| key(&entry.0).cmp(wanted)).ok()
 }
 
 /// The work of finding `key`, by the meter's measure.

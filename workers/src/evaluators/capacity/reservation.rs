@@ -8,7 +8,7 @@ use usher_proto::{
     policy::Action,
 };
 
-use super::{Capacity, NodeSupply, Supply, growth::Growth};
+use super::{Capacity, Supply, growth::Growth};
 use crate::{
     admission::Finding,
     ledger::{Claim, HeldClaim, LedgerTotals, ReserveResult, reservation_for},
@@ -100,8 +100,7 @@ impl Planned {
         let Capacity { unit, supply, grouping, is_binary, .. } = &*self.capacity;
         let ending = match supply {
             Supply::Nodes(supply) if totals.no_nodes => {
-                let NodeSupply { selector, .. } = &**supply;
-                format!(" (no Node matches {:?})", selector.to_string())
+                format!(" (no Node matches {:?})", supply.selector.to_string())
             }
             _ if grouping.is_some() => format!(" for the group {:?}", self.growth.group),
             _ => String::new(),

@@ -33,7 +33,7 @@ impl Schemas {
     }
 
     pub(crate) fn of_kind(&self, api_version: &str, kind: &str) -> Option<&Arc<Schema>> {
-        self.named(&[api_version, "/", kind].concat())
+        self.named(&[api_version, kind].join("/"))
     }
 
     pub(super) fn named(&self, name: &str) -> Option<&Arc<Schema>> {
