@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use rustls::{ServerConfig, server::WebPkiClientVerifier};
-use tokio::{net::TcpStream, sync::watch};
+use tokio::{io::BufReader, net::TcpStream, sync::watch};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use crate::{
@@ -21,6 +21,9 @@ use crate::{
 
 /// The key is never stored, so the certificate ends with the process in any case.
 const SELF_MADE_LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
+
+/// How much is read from a socket at once: the most that one TLS record carries.
+const READ_BYTES: usize = 16 << 10;
 
 pub(crate) struct Tls {
     config: ArcSwapOption<ServerConfig>,
@@ -188,7 +191,9 @@ impl Tls {
         &self,
         tcp: TcpStream,
         limit: Duration,
-    ) -> Option<TlsStream<TcpStream>> {
+    ) -> Option<TlsStream<BufReader<TcpStream>>> {
+        // rustls reads 4 KiB at a time, which would take several system calls for most reviews.
+        let tcp = BufReader::with_capacity(READ_BYTES, tcp);
         let handshake = TlsAcceptor::from(self.config.load_full()?).accept(tcp);
         let stream = tokio::time::timeout(limit, handshake).await.ok()?;
         stream

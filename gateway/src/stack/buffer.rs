@@ -1,7 +1,7 @@
 //! Reads the body, within a limit for each and a limit for all together.
 
 use std::{
-    pin::pin,
+    pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll},
     time::Duration,
@@ -10,13 +10,12 @@ use std::{
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http_body_util::BodyExt;
-use hyper::body::Body;
+use hyper::body::{Body, Frame};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::{Instant, timeout_at},
 };
-use tower::{BoxError, Service, ServiceExt};
-use tower_http::timeout::TimeoutError;
+use tower::{Service, ServiceExt};
 use usher_workers::admission::{Options, review::LARGE_BYTES};
 
 use super::{
@@ -31,7 +30,7 @@ const FIRST_BYTES: usize = 4 << 10;
 
 #[derive(Clone)]
 pub(super) struct Buffer<S> {
-    inner: S,
+    inner: Arc<S>,
     pools: Arc<Pools>,
 }
 
@@ -54,15 +53,15 @@ impl<S> Buffer<S> {
             large: Semaphore::new(large),
             metrics: metrics.clone(),
         };
-        Self { inner, pools: Arc::new(pools) }
+        Self { inner: Arc::new(inner), pools: Arc::new(pools) }
     }
 }
 
 impl<S, B> Service<(RequestInfo, B)> for Buffer<S>
 where
     S: Service<(Options, Bytes), Response = FullResponse, Error = Rejection, Future: Send>,
-    S: Clone + Send + 'static,
-    B: Body<Data = Bytes, Error = BoxError> + Send + 'static,
+    S: Clone + Send + Sync + 'static,
+    B: Body<Data = Bytes> + Send + 'static,
 {
     type Response = FullResponse;
     type Error = Rejection;
@@ -75,10 +74,9 @@ where
     fn call(&mut self, (info, body): (RequestInfo, B)) -> Self::Future {
         let Self { inner, pools } = self.clone();
         Box::pin(async move {
-            let read = timeout_at(info.options.deadline, pools.read(body, &info)).await;
             // The room is held until the answer: the parsed review lives that long.
-            let (bytes, _room) = read.map_err(|_| Rejection::TooSlow)??;
-            inner.oneshot((info.options, bytes)).await
+            let (bytes, _room) = pools.read(body, &info).await?;
+            S::clone(&inner).oneshot((info.options, bytes)).await
         })
     }
 }
@@ -90,7 +88,7 @@ impl Pools {
         info: &RequestInfo,
     ) -> Result<(Bytes, SemaphorePermit<'_>), Rejection>
     where
-        B: Body<Data = Bytes, Error = BoxError>,
+        B: Body<Data = Bytes>,
     {
         let max = self.limits.review_bytes;
         let mut body = pin!(body);
@@ -102,10 +100,8 @@ impl Pools {
         let mut room = self.room(0, deadline).await?;
         let mut bytes = Vec::new();
         let mut since = Instant::now();
-        while let Some(frame) = body.frame().await {
-            let Ok(data) = frame.map_err(|error| self.broken(&error))?.into_data() else {
-                continue;
-            };
+        while let Some(frame) = self.next_frame(body.as_mut(), deadline).await? {
+            let Ok(data) = frame.into_data() else { continue };
             // A sender that only trickles must not keep its room until the deadline. 1 MB/s is enough.
             let size = bytes.len() + data.len();
             if Some(size) != declared
@@ -155,11 +151,17 @@ impl Pools {
         })
     }
 
-    fn broken(&self, error: &BoxError) -> Rejection {
-        if error.is::<TimeoutError>() {
-            Rejection::Stalled(self.limits.read_timeout)
-        } else {
-            Rejection::CutOff
+    /// Waits for the read timeout or until the deadline, whichever is sooner.
+    async fn next_frame<B: Body<Data = Bytes>>(
+        &self,
+        mut body: Pin<&mut B>,
+        deadline: Instant,
+    ) -> Result<Option<Frame<Bytes>>, Rejection> {
+        let stalls = Instant::now() + self.limits.read_timeout;
+        match timeout_at(stalls.min(deadline), body.frame()).await {
+            Ok(frame) => frame.transpose().map_err(|_| Rejection::CutOff),
+            Err(_) if stalls < deadline => Err(Rejection::Stalled(self.limits.read_timeout)),
+            Err(_) => Err(Rejection::TooSlow),
         }
     }
 }

@@ -2,6 +2,9 @@
 //!
 //! No layer applies backpressure through `poll_ready`. Whether a review may wait depends on who sent
 //! it and when it is due, which is known only once it has been read.
+//!
+//! A layer that is cloned for each review keeps the next one in an `Arc`, or each clone would copy all
+//! the layers below.
 
 mod answer; // A decision in the API server's terms.
 mod blocking; // Where long work ahead of the limit runs.
@@ -31,7 +34,7 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
 use hyper::body::Body;
 use tower::{BoxError, Service, ServiceBuilder, util::BoxCloneSyncService};
-use tower_http::{catch_panic::CatchPanicLayer, timeout::RequestBodyTimeoutLayer};
+use tower_http::catch_panic::CatchPanicLayer;
 use usher_workers::{
     engine::{Admission, Decision},
     runtime::TransientError,
@@ -81,7 +84,7 @@ pub(crate) fn build<B>(
 + Sync
 + use<B>
 where
-    B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    B: Body<Data = Bytes> + Send + 'static,
 {
     let Config { limits, policies, cluster, events, blocking, metrics } = &config;
     ServiceBuilder::new()
@@ -89,7 +92,6 @@ where
         .layer_fn(|inner| Trace::new(inner, "review"))
         .map_response(with_plain_error)
         .layer(CatchPanicLayer::new()) // A panic before the uid is known can only be HTTP 500.
-        .layer(RequestBodyTimeoutLayer::new(limits.read_timeout))
         .layer_fn(Route::new)
         .layer_fn(|inner| Buffer::new(inner, *limits, metrics))
         .layer_fn(|inner| Select::new(inner, policies, cluster.clone(), blocking)) // Above the queue: what no policy matches never waits.

@@ -26,7 +26,7 @@ use crate::{
 
 #[derive(Clone)]
 pub(super) struct Reply<S> {
-    inner: S,
+    inner: Arc<S>,
     shared: Arc<Shared>,
 }
 
@@ -47,14 +47,14 @@ impl<S> Reply<S> {
     ) -> Self {
         let log = DecisionLog::new(limits.decisions_per_second, metrics.decisions_dropped.clone());
         let shared = Shared { metrics: metrics.clone(), log, events, blocking: blocking.clone() };
-        Self { inner, shared: Arc::new(shared) }
+        Self { inner: Arc::new(inner), shared: Arc::new(shared) }
     }
 }
 
 impl<S> Service<Arc<Admission>> for Reply<S>
 where
     S: Service<Arc<Admission>, Response = Decision, Error = TransientError, Future: Send>,
-    S: Clone + Send + 'static,
+    S: Clone + Send + Sync + 'static,
 {
     type Response = FullResponse;
     type Error = Infallible;
@@ -70,7 +70,7 @@ where
             // With no policy to evaluate there is nothing to queue for, though an exception may be noted.
             let admitted = match admission.matches_nothing() {
                 true => Ok(admission.admit().await),
-                false => inner.oneshot(admission.clone()).await,
+                false => S::clone(&inner).oneshot(admission.clone()).await,
             };
             let decision = match admitted {
                 Ok(decision) => decision,

@@ -29,7 +29,7 @@ use crate::{
 
 #[derive(Clone)]
 pub(super) struct Select<S> {
-    inner: S,
+    inner: Arc<S>,
     shared: Arc<Shared>,
 }
 
@@ -52,14 +52,14 @@ impl<S> Select<S> {
         let policies = policies.clone();
         let shared =
             Shared { policies, cluster, parser: parser.clone(), compiler: BlockingLimit::new() };
-        Self { inner, shared: Arc::new(shared) }
+        Self { inner: Arc::new(inner), shared: Arc::new(shared) }
     }
 }
 
 impl<S> Service<(Options, Bytes)> for Select<S>
 where
     S: Service<Arc<Admission>, Response = FullResponse, Error = Infallible, Future: Send>,
-    S: Clone + Send + 'static,
+    S: Clone + Send + Sync + 'static,
 {
     type Response = FullResponse;
     type Error = Rejection;
@@ -95,7 +95,7 @@ where
                 }
                 _ => {
                     let admission = Arc::new(engine.select(review, options).await);
-                    let Ok(response) = inner.oneshot(admission).await;
+                    let Ok(response) = S::clone(&inner).oneshot(admission).await;
                     Ok(response)
                 }
             }

@@ -115,9 +115,9 @@ impl PolicyMetrics {
 }
 
 impl Counts {
-    fn record(&self, position: usize, observation: Observation) {
+    fn record(&self, observations: impl Iterator<Item = (u32, Observation)>) {
         let mut tally = self.shards[SHARD.with(|shard| *shard)].0.lock();
-        tally.pending.push((position as u32, observation));
+        tally.pending.extend(observations);
         if tally.pending.len() >= MAX_PENDING {
             self.add_pending(&mut tally);
         }
@@ -168,11 +168,14 @@ impl Series {
 }
 
 impl Observer for PolicyObserver {
-    fn took(&self, position: usize, time: Duration) {
-        self.0.record(position, Observation::Seconds(time.as_secs_f32()));
+    fn took(&self, times: &[(usize, Duration)]) {
+        let each = times.iter();
+        self.0
+            .record(each.map(|(at, time)| (*at as u32, Observation::Seconds(time.as_secs_f32()))));
     }
 
-    fn count(&self, position: usize, result: PolicyResult) {
-        self.0.record(position, Observation::Result(result));
+    fn count(&self, results: &[(usize, PolicyResult)]) {
+        self.0
+            .record(results.iter().map(|(at, result)| (*at as u32, Observation::Result(*result))));
     }
 }

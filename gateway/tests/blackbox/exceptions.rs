@@ -42,6 +42,14 @@ async fn a_namespaced_exception_lifts_what_it_names_in_its_namespace_alone() {
 }
 
 #[tokio::test]
+async fn one_among_the_manifests_is_in_force_and_draws_no_note() {
+    let objects = [pod_in("a"), team_exception("a", "e", json!({}))];
+    let ran = check(&[two_labels()], &objects, &[]).await;
+    assert_eq!(messages(&ran), ["", ""]);
+    assert_eq!(ran.err, "");
+}
+
+#[tokio::test]
 async fn it_lasts_only_as_long_as_the_policy_allows_from_its_creation() {
     let created = |hours: i64| {
         let exception = team_exception("a", "e", json!({"expiresAt": in_hours(100)}));

@@ -19,8 +19,11 @@ mod library;
 mod compile;
 
 pub use compile::{CompileError, Expect, Linter, Mistake, MistakeKind, fields_read, names_used};
-pub use eval::{Evaluation, Reading};
-pub use program::{KindFilter, LookupDeclaration, Program, Reach, ResourceRead, Scope};
+pub use eval::{CommonValues, CommonVariables, Evaluation, KnownValues, Reading};
+pub use program::{
+    Checklist, Checklists, KindFilter, LookupDeclaration, PackedChecklist, Program, Reach,
+    ResourceRead, Scope,
+};
 pub use runtime::{Cluster, InputName, Inputs, Instancetypes, ResourceQuery, Selection};
 pub use types::{Form, Shape};
 pub use usher_eval::{

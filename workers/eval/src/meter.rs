@@ -82,6 +82,12 @@ impl<'a> CostMeter<'a> {
         self.cost
     }
 
+    /// The work so far.
+    #[inline]
+    pub fn worked(&self) -> u64 {
+        self.work
+    }
+
     /// The cost and the work together, in units of work.
     #[inline]
     pub fn effort(&self) -> u64 {

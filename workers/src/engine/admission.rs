@@ -7,7 +7,9 @@ use usher_cel::json::{Document, Json};
 
 use super::{
     Decision, Engine,
-    applies::{Candidate, NamespaceLabels, RequestFacts, match_request, quick_mismatch},
+    applies::{
+        Candidate, NamespaceLabels, RequestFacts, candidate_at, match_request, quick_mismatch,
+    },
     decision::Findings,
     exceptions::lift_whole,
     mutate,
@@ -66,11 +68,8 @@ impl Engine {
             return Admission { template, ..admission };
         }
         let indexed = facts.route.index.candidates(&facts.request, facts.namespace).into_iter();
-        let mut candidates = Vec::from_iter(indexed.filter_map(|position| {
-            let rules_id = Some(set.rules_ids[position]);
-            let doubt = match_request(&set.policies()[position], rules_id, &mut facts).ok()?;
-            Some(Candidate { position, doubt })
-        }));
+        let mut candidates = Vec::with_capacity(indexed.len());
+        candidates.extend(indexed.filter_map(|position| candidate_at(set, position, &mut facts)));
         if !set.exceptions.is_empty() && !candidates.is_empty() {
             admission.excepted = Box::pin(admission.lift(&mut candidates, namespace)).await;
         }
@@ -168,7 +167,7 @@ impl Admission {
         let mut facts = RequestFacts::new(&self.engine.set, &self.options, request);
         let namespace = if request.is_namespaced() { self.namespace().await } else { Ok(None) };
         facts.namespace = facts.namespace.and(labels_of(&namespace));
-        match_request(policy, None, &mut facts).err()
+        match_request(policy, &mut facts).err()
     }
 
     pub(super) fn policy(&self, position: usize) -> &Arc<Policy> {

@@ -1,7 +1,8 @@
 //! The one place that decides whether a policy applies to a request, and gives the reason if not.
 //!
 //! [`match_request`] is what is known when a review arrives. [`when_applies`] is the rest, which
-//! depends on the object as mutators have left it, on parameters, and on CEL.
+//! depends on the object as mutators have left it, on parameters, and on CEL. Whatever the first reads
+//! of a policy, [`super::shortcuts`] must number policies by.
 
 use std::{cell::Cell, sync::Arc};
 
@@ -31,10 +32,13 @@ use crate::{
 };
 
 /// The work of one run of a policy, apart from its expressions, in the units of [`Context::charge`].
-const WORK_PER_RUN: usize = 32;
+pub(super) const WORK_PER_RUN: usize = 32;
 
-/// How many different rules' fit to a request is remembered.
-const RECENT_FITS: usize = 8;
+/// How many different answers of [`match_request`] are remembered for a request.
+const RECENT_MATCHES: usize = 8;
+
+/// Whether a policy's rules and selectors match a request, and whether that is in doubt.
+type Match = Result<Option<Doubt>, Mismatch>;
 
 /// The request's Namespace: null if it has no labels but its name, and `None` if they are not known.
 pub(super) type NamespaceLabels<'a> = Option<Json<'a>>;
@@ -69,8 +73,8 @@ pub(super) struct RequestFacts<'a> {
     point: Point,
     is_from_suite: bool,
     is_pod_of_template: bool,
-    /// The ids of rules that were lately tested, and how they fit. Most policies share their rules.
-    recent_fits: [Option<(usize, VersionMatch)>; RECENT_FITS],
+    /// The latest answers, each with its match id. Most policies match as others do.
+    recent_matches: [Option<(usize, Match)>; RECENT_MATCHES],
     /// The object as policies that match by kind see it, once one has asked.
     matchable: Option<Matchable<'a>>,
 }
@@ -90,7 +94,7 @@ impl<'a> RequestFacts<'a> {
             point: Point::of(options),
             is_from_suite: options.suite_request.is_some(),
             is_pod_of_template: options.subject == Subject::PodOfTemplate,
-            recent_fits: [None; RECENT_FITS],
+            recent_matches: [None; RECENT_MATCHES],
             matchable: None,
         }
     }
@@ -107,28 +111,34 @@ impl<'a> RequestFacts<'a> {
         kinds.select(&self.request, object, &arrival)
     }
 
-    fn fit(&mut self, policy: &Policy, rules_id: Option<usize>) -> VersionMatch {
-        let recent = &mut self.recent_fits[rules_id.unwrap_or_default() % RECENT_FITS];
-        let fit = match *recent {
-            Some((id, fit)) if Some(id) == rules_id => fit,
-            _ => match policy.matcher.fit(&self.request, self.is_cluster_critical) {
-                VersionMatch::No if self.point == Point::Offline => {
-                    policy.matcher.fit_as_other_event(&self.request)
-                }
-                fit => fit,
-            },
-        };
-        *recent = rules_id.map(|id| (id, fit));
-        fit
+    fn fit(&self, policy: &Policy) -> VersionMatch {
+        match policy.matcher.fit(&self.request, self.is_cluster_critical) {
+            VersionMatch::No if self.point == Point::Offline => {
+                policy.matcher.fit_as_other_event(&self.request)
+            }
+            fit => fit,
+        }
     }
 }
 
-/// Whether a policy's rules and selectors match a request. `rules_id` is from the policy's set.
-pub(super) fn match_request(
-    policy: &Policy,
-    rules_id: Option<usize>,
+/// The policy at this position as a candidate, unless [`match_request`] rules it out.
+pub(super) fn candidate_at(
+    set: &PolicySet,
+    position: usize,
     facts: &mut RequestFacts<'_>,
-) -> Result<Option<Doubt>, Mismatch> {
+) -> Option<Candidate> {
+    let match_id = set.shortcuts.match_ids[position];
+    let slot = match_id % RECENT_MATCHES;
+    let matched = match facts.recent_matches[slot] {
+        Some((id, matched)) if id == match_id => matched,
+        _ => match_request(&set.policies()[position], facts),
+    };
+    facts.recent_matches[slot] = Some((match_id, matched));
+    Some(Candidate { position, doubt: matched.ok()? })
+}
+
+/// Whether a policy's rules and selectors match a request.
+pub(super) fn match_request(policy: &Policy, facts: &mut RequestFacts<'_>) -> Match {
     require(!facts.is_exempt, Mismatch::Exempt)?;
     require(policy.runs_in(facts.phase), Mismatch::Phase)?;
     require(policy.is_for_admission || facts.point != Point::Admission, Mismatch::SwitchedOff)?;
@@ -137,7 +147,7 @@ pub(super) fn match_request(
         require(!facts.is_pod_of_template || kinds.mutates, Mismatch::Criterion("match.kinds"))?;
         return facts.select_by_kind(kinds).map(|()| None);
     }
-    let version_match = facts.fit(policy, rules_id);
+    let version_match = facts.fit(policy);
     require(version_match != VersionMatch::No, Mismatch::Rules)?;
     // A mutator changes the real Pod whatever it says of workloads, so it still runs.
     let is_ignored = facts.is_pod_of_template && policy.ignores_workloads();
@@ -218,6 +228,16 @@ pub(super) fn when_applies(
     };
     output.findings.extend(mismatch.map(Finding::Mismatch));
     Ok(())
+}
+
+/// Whether [`when_applies`] has nothing to test or to add for a validator, once the policy matches.
+pub(super) fn validates_whatever_matches(policy: &Policy) -> bool {
+    // `match_request` leaves the objectSelector of a policy that matches by kind for later.
+    let has_conditions =
+        policy.matcher.kinds.is_some() || !policy.conditions.expressions().is_empty();
+    let reads_more =
+        policy.params.is_some() || policy.needs.namespace || policy.needs.reads_cluster();
+    !has_conditions && !reads_more
 }
 
 /// The mismatch that a moment's work shows, if any. A failure must not block what no policy matches.

@@ -213,7 +213,9 @@ impl Decision {
     /// Tells the engine's observer of each policy's result.
     pub fn observe(&self, admission: &Admission) {
         if let Some(observer) = &admission.engine.observer {
-            self.results_by_position(admission).for_each(|(at, result)| observer.count(at, result));
+            let mut results = Vec::with_capacity(admission.candidates.len());
+            results.extend(self.results_by_position(admission));
+            observer.count(&results);
         }
     }
 

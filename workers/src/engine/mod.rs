@@ -12,6 +12,7 @@ mod mutate;
 mod observer;
 mod run; // How each kind of evaluator is scheduled.
 mod set;
+mod shortcuts; // What spares a review a look at each policy.
 mod source;
 mod template; // Judging a workload by the Pod that it would make.
 mod validate;

@@ -34,6 +34,6 @@ impl PolicyResult {
 /// What is told of each policy's time and result. A policy is named by its position in the engine's
 /// set, so that measuring needs no lookup.
 pub trait Observer: Send + Sync {
-    fn took(&self, position: usize, time: Duration);
-    fn count(&self, position: usize, result: PolicyResult);
+    fn took(&self, times: &[(usize, Duration)]);
+    fn count(&self, results: &[(usize, PolicyResult)]);
 }

@@ -1,16 +1,16 @@
 //! Runs one policy, in the way that its kind of evaluator needs.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
     Admission,
-    applies::{Candidate, when_applies},
+    applies::{Candidate, validates_whatever_matches, when_applies},
 };
 use crate::{
-    admission::{Finding, Options, Review},
+    admission::{Finding, Options, Phase, Review},
     policy::{
         evaluator::{EvaluateAsync, Output, Stop},
         input::AsyncInput,
@@ -33,10 +33,14 @@ impl Admission {
     /// Tells the observer how long a policy has taken since `start`, and returns the time now.
     pub(super) fn observe_time(&self, position: usize, start: Instant) -> Instant {
         let now = Instant::now();
-        if let Some(observer) = &self.engine.observer {
-            observer.took(position, now - start);
-        }
+        self.observe_times(&[(position, now - start)]);
         now
+    }
+
+    pub(super) fn observe_times(&self, times: &[(usize, Duration)]) {
+        if let Some(observer) = &self.engine.observer {
+            observer.took(times);
+        }
     }
 
     /// Runs CPU-bound work until it has a result: inline if it is quick, else on a blocking thread,
@@ -107,6 +111,10 @@ impl Admission {
         Candidate { position, doubt }: Candidate,
         input: &AsyncInput,
     ) -> Result<Option<Finding>, TransientError> {
+        let is_sure = doubt.is_none() && self.options.phase == Phase::Validate;
+        if is_sure && validates_whatever_matches(&input.policy) {
+            return Ok(None);
+        }
         let review = input.review.clone();
         let check = move |admission: &Self, context: &Context<'_>| {
             let mut output = Output::default();

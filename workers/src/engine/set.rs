@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc, time::SystemTime};
 use foldhash::HashMap;
 use usher_proto::worker::PolicyVersion;
 
-use super::exceptions::Exceptions;
+use super::{exceptions::Exceptions, shortcuts::Shortcuts};
 use crate::{
     admission::{Options, Phase},
     kubernetes::resources::Resources,
@@ -20,8 +20,7 @@ use crate::{
 pub struct PolicySet {
     /// The policies in name order, which is the order that mutators run in.
     policies: Vec<Arc<Policy>>,
-    /// A number for each policy's rules, by position. Policies with equal rules have the same one.
-    pub(super) rules_ids: Vec<usize>,
+    pub(super) shortcuts: Shortcuts,
     pub(super) exceptions: Exceptions,
     pub(super) exemptions: Exemptions,
     registration: Registration,
@@ -70,10 +69,10 @@ impl PolicySet {
             Registration::default()
         };
         let routes = Phase::ALL.map(|phase| PhaseRoutes::new(&policies, &registration, phase));
-        let rules_ids = number_rules(&policies);
+        let shortcuts = Shortcuts::new(&policies);
         Self {
             policies,
-            rules_ids,
+            shortcuts,
             exceptions,
             exemptions,
             registration,
@@ -181,14 +180,4 @@ impl Route {
 pub(super) fn positions_named(policies: &[Arc<Policy>], name: &str) -> Range<usize> {
     policies.partition_point(|policy| policy.name.as_str() < name)
         ..policies.partition_point(|policy| policy.name.as_str() <= name)
-}
-
-fn number_rules(policies: &[Arc<Policy>]) -> Vec<usize> {
-    let mut ids = HashMap::default();
-    let numbered = policies.iter().map(|policy| {
-        let rules = (&policy.matcher.constraints, &policy.matcher.match_resources);
-        let next_id = ids.len();
-        *ids.entry(rules).or_insert(next_id)
-    });
-    numbered.collect()
 }

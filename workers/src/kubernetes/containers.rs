@@ -32,6 +32,9 @@ impl Use<'_> {
 
 /// The Pod spec in a Pod or a workload, or null.
 fn pod_spec(object: Json<'_>) -> Json<'_> {
+    if !object.is_object() {
+        return Json::null();
+    }
     let mut specs = POD_SPECS.iter().map(|path| object.at(path));
     specs.find(|spec| spec.get("containers").is_some()).unwrap_or(Json::null())
 }
@@ -60,6 +63,9 @@ pub fn uses(object: Json<'_>) -> impl Iterator<Item = Use<'_>> {
 
 /// What an update leaves as it was is not held up.
 pub(crate) fn new_uses<'a>(object: Json<'a>, old: Json<'a>) -> Vec<Use<'a>> {
+    if old.is_null() {
+        return uses(object).collect();
+    }
     let known: foldhash::HashSet<_> =
         uses(old).map(|used| (used.list, used.name, used.image)).collect();
     uses(object).filter(|used| !known.contains(&(used.list, used.name, used.image))).collect()

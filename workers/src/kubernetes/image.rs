@@ -5,6 +5,9 @@ pub(crate) use usher_cel::image::{canonical_host, is_digest, is_tag};
 
 /// Whether a repository matches a pattern. It takes time linear in both, whatever the pattern.
 pub(crate) fn matches(pattern: &str, repository: &str) -> bool {
+    if let Some(prefix) = pattern.strip_suffix("**").filter(|prefix| !prefix.contains('*')) {
+        return repository.starts_with(prefix);
+    }
     let mut pattern = pattern.as_bytes();
     let name = repository.as_bytes();
     // For each length of the name, whether the pattern so far matches that much of it.

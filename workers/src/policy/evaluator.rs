@@ -3,7 +3,7 @@
 use std::{any::Any, sync::Arc};
 
 use futures_util::future::BoxFuture;
-use usher_cel::Reading;
+use usher_cel::{Checklist, Reading, Scope};
 
 use super::input::{AsyncInput, Input};
 use crate::{
@@ -39,6 +39,11 @@ pub(crate) trait Describe: Any + Send + Sync {
         true
     }
 
+    /// The scope of its CEL expressions, if the values of its variables may be shared.
+    fn scope(&self) -> Option<&Scope> {
+        None
+    }
+
     /// How many of its endpoints are being passed over, if it has endpoints.
     fn open_circuits(&self) -> Option<usize> {
         None
@@ -53,6 +58,11 @@ pub(crate) trait Evaluate: Describe {
         context: &Context<'_>,
         output: &mut Output,
     ) -> Result<(), Stop>;
+
+    /// Conditions on [`Input::for_cel`], such that it finds nothing if all of them are true.
+    fn checklist(&self) -> Option<Checklist> {
+        None
+    }
 
     /// The source of each of its validations.
     fn validations(&self) -> Vec<&str> {

@@ -1,6 +1,6 @@
 //! Validations as Kubernetes runs them: expressions that must be true, their messages, and audit annotations.
 
-use usher_cel::{Expect, InputName, Inputs, KindFilter, Scope};
+use usher_cel::{Checklist, Expect, InputName, Inputs, KindFilter, Scope};
 use usher_proto::policy::{AuditAnnotation, Reason, Validation};
 
 use super::{
@@ -46,6 +46,10 @@ fn refuse_namesakes(validations: &[Validation], at: &FieldPath) -> Result<(), Fi
 }
 
 impl Describe for Validations {
+    fn scope(&self) -> Option<&Scope> {
+        Some(&self.scope)
+    }
+
     fn may_read_managed_fields(&self) -> bool {
         self.expressions().any(|expression| expression.program.may_read_managed_fields())
     }
@@ -59,6 +63,11 @@ impl Evaluate for Validations {
         output: &mut Output,
     ) -> Result<(), Stop> {
         Ok(self.run(&input.for_cel(), input.lifted, context, &mut output.findings)?)
+    }
+
+    fn checklist(&self) -> Option<Checklist> {
+        let conditions = self.checks.iter().map(|check| check.expression.program.clone());
+        self.annotations.is_empty().then(|| Checklist::new(&self.scope, conditions.collect()))
     }
 
     fn validations(&self) -> Vec<&str> {

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use usher_cel::Arena;
+use usher_cel::{Arena, KnownValues};
 
 /// The work between two polls for interruption. A unit takes about 5 ns.
 pub(crate) const WORK_PER_POLL: usize = 16_384;
@@ -18,12 +18,18 @@ pub struct Context<'a> {
     pub(crate) arena: &'a Arena,
     /// The check that is polled after about every 0.1 ms of work. True means stop.
     pub(crate) interrupt: &'a dyn Fn() -> bool,
+    /// The values of the variables that this review's policies have in common.
+    pub(crate) known_values: Option<&'a dyn KnownValues>,
     work_since_poll: Cell<usize>,
 }
 
 impl<'a> Context<'a> {
     pub(crate) fn new(arena: &'a Arena, interrupt: &'a dyn Fn() -> bool) -> Self {
-        Self { arena, interrupt, work_since_poll: Cell::new(0) }
+        Self { arena, interrupt, known_values: None, work_since_poll: Cell::new(0) }
+    }
+
+    pub(crate) fn with_known_values(&self, known: &'a dyn KnownValues) -> Self {
+        Self { known_values: Some(known), ..Self::new(self.arena, self.interrupt) }
     }
 
     /// Runs work that nothing but its own budget stops.

@@ -49,6 +49,7 @@ impl Slice {
     }
 
     /// Runs `work` on this thread. `None` if it takes too long for that.
+    #[inline]
     pub(crate) fn inline<T>(
         &mut self,
         work: impl FnOnce(&Context<'_>) -> Result<T, Interrupted>,
@@ -62,9 +63,13 @@ impl Slice {
         ended.map(Result::ok).map_err(|_| TransientError::Panicked).transpose()
     }
 
+    pub(crate) fn is_used_up(&self, now: Instant) -> bool {
+        now >= self.ends
+    }
+
     /// Lets other tasks run if the slice is used up at `now`. Returns the time afterwards.
     pub(crate) async fn yield_if_used_up(&mut self, now: Instant) -> Instant {
-        if now < self.ends {
+        if !self.is_used_up(now) {
             return now;
         }
         tokio::task::yield_now().await;

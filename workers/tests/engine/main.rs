@@ -11,6 +11,7 @@ mod matching;
 mod patches;
 mod released;
 mod scheduling;
+mod together;
 mod webhooks;
 
 use std::{

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use serde_json::Value;
-use usher_proto::crd;
+use usher_proto::{GROUP, crd};
 use usher_workers::{
     admission::synthetic::{Request, User},
     engine::{EngineConfig, PolicySource},
@@ -114,6 +114,10 @@ fn add_exceptions(items: Vec<Item>, namespace: &str, source: &mut PolicySource) 
 /// The note for a kind, or a version of one, that is not known to be served.
 fn why_unknown(api_version: &str, kind: &str, served: &Resources) -> Option<String> {
     let guessed = ResourceType::guess(api_version, kind);
+    // It belongs among a team's manifests, and the guess is right.
+    if guessed.group == GROUP && kind == crd::NAMESPACED_EXCEPTION.name {
+        return None;
+    }
     let all = served.endpoints.iter().map(|endpoint| &endpoint.resource);
     let in_group = Vec::from_iter(all.filter(|it| it.group == guessed.group));
     let of_kind = Vec::from_iter(in_group.iter().filter(|it| it.kind == kind));

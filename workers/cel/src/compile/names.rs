@@ -218,6 +218,7 @@ impl<'s, 'a> Checker<'s, 'a> {
         self.info.cluster_reads.extend(&info.cluster_reads);
         self.info.resolves_instancetypes |= info.resolves_instancetypes;
         self.info.reads_clock |= info.reads_clock;
+        self.info.uses_variables = true;
         self.info.portable = false;
         Ok(Typed::new(Node::at(Root::Variable(index)), info.result.of_variable()))
     }

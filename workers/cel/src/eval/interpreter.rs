@@ -3,7 +3,10 @@
 use bumpalo::Bump;
 use usher_eval::value::{Struct, Val, same_text};
 
-use super::trim;
+use super::{
+    common::{Evaluated, KnownValues},
+    trim,
+};
 use crate::{
     program::{
         Program, Variable,
@@ -26,6 +29,7 @@ pub(crate) struct Interpreter<'a> {
     pub(super) variables: &'a [Variable],
     /// The result of each variable that has been evaluated, by index.
     variable_results: &'a mut [Option<ValResult<'a>>],
+    pub(super) known_values: Option<&'a dyn KnownValues>,
 }
 
 impl<'a> Interpreter<'a> {
@@ -41,6 +45,7 @@ impl<'a> Interpreter<'a> {
             locals: &mut [],
             variables,
             variable_results: arena.alloc_slice_fill_copy(variables.len(), None),
+            known_values: None,
         }
     }
 
@@ -52,10 +57,20 @@ impl<'a> Interpreter<'a> {
 
     /// Evaluates a whole program, under the cost limit of a single expression.
     pub(super) fn run(&mut self, program: &'a Program) -> ValResult<'a> {
+        self.as_expression(program.locals(), |it| it.eval(program.root()))
+    }
+
+    /// Calls `evaluate` with so many locals, under the cost limit of a single expression.
+    #[inline]
+    pub(super) fn as_expression<T>(
+        &mut self,
+        locals: usize,
+        evaluate: impl FnOnce(&mut Self) -> Result<T, Fault<'a>>,
+    ) -> Result<T, Fault<'a>> {
         let remaining = self.cx.meter.enter()?;
-        let locals = self.cx.arena.alloc_slice_fill_copy(program.locals(), Val::Null);
+        let locals = self.cx.arena.alloc_slice_fill_copy(locals, Val::Null);
         let outer = std::mem::replace(&mut self.locals, locals);
-        let outcome = self.eval(program.root());
+        let outcome = evaluate(self);
         self.locals = outer;
         self.cx.meter.leave(remaining);
         outcome
@@ -73,7 +88,12 @@ impl<'a> Interpreter<'a> {
     fn first_use(&mut self, index: usize) -> ValResult<'a> {
         let variable = self.variables.get(index);
         let variable = variable.ok_or(&Cause::Text("the program belongs to another scope"))?;
-        let outcome = self.run(&variable.program).map_err(|fault| match fault {
+        let known = self.known_values.and_then(|it| it.get(&variable.program, self.cx.inputs));
+        let outcome = match known {
+            Some(evaluated) => self.pay_for(evaluated),
+            None => self.run(&variable.program),
+        };
+        let outcome = outcome.map_err(|fault| match fault {
             Cause::OutOfBudget | Cause::Interrupted => fault,
             _ => self.cx.fault(Cause::InVariable(&variable.name, fault)),
         });
@@ -81,6 +101,15 @@ impl<'a> Interpreter<'a> {
             *slot = Some(outcome);
         }
         outcome
+    }
+
+    /// Charges for a value that another evaluation has worked out, as if this one had.
+    fn pay_for(&mut self, Evaluated { value, cost, work }: Evaluated<'a>) -> ValResult<'a> {
+        self.as_expression(0, |it| {
+            it.cx.meter.charge(cost as usize)?;
+            it.cx.meter.work(work as usize)?;
+            Ok(value)
+        })
     }
 
     pub(crate) fn eval(&mut self, node: &Node<'a>) -> ValResult<'a> {

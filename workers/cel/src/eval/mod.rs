@@ -2,6 +2,7 @@
 
 mod access; // Selecting fields and indexing.
 mod bind; // `cel.bind`.
+mod common; // Variables that several policies have.
 mod explain;
 mod interpreter;
 mod loops;
@@ -10,9 +11,10 @@ mod trim;
 use usher_eval::{Arena, EvalError, value::Value};
 
 use crate::{
-    program::{Program, Scope},
+    program::{KindFilter, PackedChecklist, Program, Scope},
     runtime::{CostMeter, Inputs},
 };
+pub use common::{CommonValues, CommonVariables, KnownValues};
 use explain::Explainer;
 pub use explain::Reading;
 pub(crate) use interpreter::Interpreter;
@@ -49,6 +51,40 @@ impl<'a> Evaluation<'a> {
     ) -> Self {
         let meter = CostMeter::without_expression_limit(budget, &|| false);
         Evaluation(Interpreter::new(arena.bump(), scope.variables(), inputs, meter))
+    }
+
+    /// Starts a stage, as [`Self::new`] does, for [`Self::passes`] on `checklist`.
+    #[inline]
+    pub fn of_checklist(
+        arena: &'a Arena,
+        checklist: PackedChecklist<'a>,
+        inputs: &'a Inputs<'a>,
+        budget: u64,
+        interrupt: &'a dyn Fn() -> bool,
+    ) -> Self {
+        let meter = CostMeter::new(budget, interrupt);
+        Evaluation(Interpreter::new(arena.bump(), checklist.variables, inputs, meter))
+    }
+
+    /// Whether all of the checklist's conditions are true. `kind` is that of the inputs' object.
+    #[inline]
+    pub fn passes(
+        &mut self,
+        checklist: PackedChecklist<'a>,
+        kind: KindFilter,
+    ) -> Result<bool, EvalError> {
+        for condition in checklist.conditions.iter().filter(|it| it.kinds.overlaps(kind)) {
+            if !self.0.as_expression(condition.locals, |it| it.test(condition.root))? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Takes the values of variables from `known`, where it has them.
+    #[inline]
+    pub fn use_known_values(&mut self, known: &'a dyn KnownValues) {
+        self.0.known_values = Some(known);
     }
 
     /// Evaluates `program`, which must come from this evaluation's scope, or from a scope that it

@@ -8,7 +8,7 @@ use crate::runtime::InputName;
 
 /// A set of kinds as a Bloom filter: it may seem to hold a kind that it does not, but never the
 /// reverse.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct KindFilter(u64);
 
 impl KindFilter {
@@ -32,7 +32,7 @@ impl KindFilter {
     }
 
     #[inline]
-    pub(super) fn overlaps(self, other: Self) -> bool {
+    pub(crate) fn overlaps(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }
 

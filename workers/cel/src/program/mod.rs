@@ -1,5 +1,6 @@
 //! A compiled expression, with the memory that its constants live in.
 
+mod checklists;
 mod kinds;
 mod managed_fields;
 mod native;
@@ -20,9 +21,11 @@ use self_cell::{MutBorrow, self_cell};
 use usher_eval::regex::Pattern;
 
 use crate::{runtime::InputName, types::Type};
+pub use checklists::{Checklist, Checklists, PackedChecklist};
 pub use kinds::KindFilter;
 pub(crate) use native::{Native, RegexNative};
 use node::Node;
+use pack::Packer;
 pub(crate) use reads::ClusterReads;
 pub use reads::ResourceRead;
 pub use scope::{LookupDeclaration, Reach, Scope};
@@ -65,6 +68,7 @@ pub(crate) struct ExprInfo {
     pub(crate) portable: bool,
     pub(crate) resolves_instancetypes: bool,
     pub(crate) reads_clock: bool,
+    pub(crate) uses_variables: bool,
     /// The most loop variables that are in scope at once.
     pub(crate) locals: usize,
     /// How deep evaluation can recurse, through variables too.
@@ -80,6 +84,7 @@ impl Default for ExprInfo {
             portable: true,
             resolves_instancetypes: false,
             reads_clock: false,
+            uses_variables: false,
             locals: 0,
             depth: 0,
         }
@@ -130,7 +135,8 @@ impl Program {
                 (storage.arena.allocated_bytes() / 4).min(MAX_FIRST_CHUNK_BYTES),
             );
             let as_written = storage.arena.alloc(root);
-            let (packed, locals) = pack::pack(as_written, info.locals, packed, &storage.arena);
+            let (packed, locals) =
+                Packer::new(packed, &storage.arena).pack(as_written, info.locals);
             Ok(Roots { packed, locals, as_written })
         })?;
         let required_fields = info.portable.then(required_fields).flatten();
@@ -143,6 +149,12 @@ impl Program {
 
     pub(crate) fn downgrade(&self) -> WeakProgram {
         WeakProgram { compiled: Arc::downgrade(&self.compiled), kinds: self.kinds }
+    }
+
+    /// A number that only this program and its clones have, for as long as it lives.
+    #[inline]
+    pub(crate) fn id(&self) -> usize {
+        Arc::as_ptr(&self.compiled).addr()
     }
 
     pub(crate) fn info(&self) -> &ExprInfo {

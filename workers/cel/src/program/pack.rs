@@ -1,5 +1,6 @@
 //! Makes the tree that runs from the one that was checked. A review runs each expression once, and
-//! waits for most of its nodes to come from memory, so they are laid side by side.
+//! waits for most of its nodes to come from memory, so they are laid side by side, in the order in which
+//! they run. That is why a node takes its place, with `alloc_with`, before its operands are packed.
 
 use std::collections::HashSet;
 
@@ -11,38 +12,33 @@ use super::node::{Call, Element, Field, Guarded, Loop, Node, Path, Root};
 /// How many guards may enclose a node. Each adds to the depth of evaluation.
 const MAX_GUARDS: usize = 6;
 
-/// The equal of `root` in `arena`, and the number of locals that it needs where `root` needs `locals`.
-/// Large constants, and what only errors need, stay in `scratch`.
-pub(super) fn pack<'a>(
-    root: &Node<'a>,
-    locals: usize,
-    arena: &'a Bump,
-    scratch: &'a Bump,
-) -> (Node<'a>, usize) {
-    let mut packer = Packer {
-        arena,
-        scratch,
-        texts: HashSet::new(),
-        guards: Vec::new(),
-        first_slot: locals,
-        locals,
-    };
-    (packer.node(root), packer.locals)
-}
+/// What a `has` tests for: a path, and a field at its end.
+type Guard<'a> = (Path<'a>, &'a str);
 
-struct Packer<'a> {
+/// Packs trees into one arena. Large constants, and what only errors need, stay where they are.
+pub(super) struct Packer<'a> {
     arena: &'a Bump,
     /// The memory for what is seldom needed.
     scratch: &'a Bump,
     /// The texts that have been copied, each once.
     texts: HashSet<&'a str>,
     /// What the enclosing guards test for, outermost first. Their slots follow `first_slot` in order.
-    guards: Vec<(Path<'a>, &'a str)>,
+    guards: Vec<Guard<'a>>,
     first_slot: usize,
     locals: usize,
 }
 
 impl<'a> Packer<'a> {
+    pub(super) fn new(arena: &'a Bump, scratch: &'a Bump) -> Self {
+        Self { arena, scratch, texts: HashSet::new(), guards: Vec::new(), first_slot: 0, locals: 0 }
+    }
+
+    /// The equal of `root`, and the number of locals that it needs where `root` needs `locals`.
+    pub(super) fn pack(&mut self, root: &Node<'a>, locals: usize) -> (Node<'a>, usize) {
+        (self.first_slot, self.locals) = (locals, locals);
+        (self.node(root), self.locals)
+    }
+
     fn node(&mut self, node: &Node<'a>) -> Node<'a> {
         match *node {
             Node::Const(value) => Node::Const(self.constant(value)),
@@ -70,11 +66,11 @@ impl<'a> Packer<'a> {
             Node::OneOf(operand, choices) => {
                 Node::OneOf(self.boxed(operand), self.each(choices, |it, choice| it.text(choice)))
             }
-            Node::Call(call) => {
-                let args = self.each(call.args, Self::node);
-                let candidates = self.arena.alloc_slice_copy(call.candidates);
-                Node::Call(self.arena.alloc(Call { args, candidates, ..*call }))
-            }
+            Node::Call(call) => Node::Call(self.arena.alloc_with(|| Call {
+                args: self.each(call.args, Self::node),
+                candidates: self.arena.alloc_slice_copy(call.candidates),
+                ..*call
+            })),
             Node::Regex(native, pattern, args) => {
                 Node::Regex(native, pattern, self.each(args, Self::node))
             }
@@ -83,12 +79,12 @@ impl<'a> Packer<'a> {
                 name,
                 self.each(entries, |it, (key, value)| (it.node(key), it.element(value))),
             ),
-            Node::Loop(each) => {
-                let range = self.node(&each.range);
-                let filter = each.filter.map(|filter| self.node(&filter));
-                let body = self.node(&each.body);
-                Node::Loop(self.arena.alloc(Loop { range, filter, body, ..*each }))
-            }
+            Node::Loop(each) => Node::Loop(self.arena.alloc_with(|| Loop {
+                range: self.node(&each.range),
+                filter: each.filter.map(|filter| self.node(&filter)),
+                body: self.node(&each.body),
+                ..*each
+            })),
             Node::Bind(slot, body) => Node::Bind(slot, self.boxed(body)),
             // All uses of a bound name share its expression.
             Node::Bound(..) | Node::Trimmed(_) | Node::Guarded(_) => *node,
@@ -97,38 +93,40 @@ impl<'a> Packer<'a> {
 
     /// A chain of `||` or `&&`, whose terms from its first guard on become one node.
     fn chain(&mut self, decisive: bool, terms: &[Node<'a>]) -> Node<'a> {
-        let mut packed = Vec::new();
+        let (arena, may_guard) = (self.arena, self.guards.len() < MAX_GUARDS);
+        // Each term with those that follow it, and the guard that it is for them.
+        let mut parts = Vec::new();
         let mut remaining = terms;
         while let [term, rest @ ..] = remaining {
-            if let Some((path, field)) = as_guard(term, decisive)
-                && !rest.is_empty()
-                && self.guards.len() < MAX_GUARDS
-            {
-                let slot = self.first_slot + self.guards.len();
-                self.locals = self.locals.max(slot + 1);
-                self.guards.push((path, field));
-                let rest = self.chain(decisive, rest);
-                self.guards.pop();
-                let (path, field) = (self.path(path), self.text(field));
-                let terms = self.scratch.alloc_slice_copy(remaining);
-                packed.push(Node::Guarded(self.arena.alloc(Guarded {
-                    path,
-                    field,
-                    decisive,
-                    slot,
-                    rest,
-                    terms,
-                })));
-                break;
+            let guard = as_guard(term, decisive).filter(|_| may_guard && !rest.is_empty());
+            parts.push((term, remaining, guard));
+            remaining = if guard.is_some() { &[] } else { rest };
+        }
+        let mut pack = |(term, from_here, guard)| match guard {
+            Some(guard) => {
+                Node::Guarded(arena.alloc_with(|| self.guarded(guard, decisive, from_here)))
             }
-            packed.push(self.node(term));
-            remaining = rest;
-        }
-        match packed[..] {
+            None => self.node(term),
+        };
+        match parts[..] {
             // It is only ever tested, so a lone term must be a bool just as it had to be in the chain.
-            [only] => only,
-            _ => Node::Logic { decisive, terms: self.arena.alloc_slice_copy(&packed) },
+            [only] => pack(only),
+            _ => Node::Logic {
+                decisive,
+                terms: arena.alloc_slice_fill_iter(parts.into_iter().map(pack)),
+            },
         }
+    }
+
+    /// The node for `terms`, the first of which is the `guard`.
+    fn guarded(&mut self, guard: Guard<'a>, decisive: bool, terms: &[Node<'a>]) -> Guarded<'a> {
+        let slot = self.first_slot + self.guards.len();
+        self.locals = self.locals.max(slot + 1);
+        let (path, field) = (self.path(guard.0), self.text(guard.1));
+        self.guards.push(guard);
+        let rest = self.chain(decisive, terms.get(1..).unwrap_or_default());
+        self.guards.pop();
+        Guarded { path, field, decisive, slot, rest, terms: self.scratch.alloc_slice_copy(terms) }
     }
 
     fn path(&mut self, path: Path<'a>) -> Path<'a> {
@@ -170,13 +168,11 @@ impl<'a> Packer<'a> {
     }
 
     fn boxed(&mut self, node: &Node<'a>) -> &'a Node<'a> {
-        let node = self.node(node);
-        self.arena.alloc(node)
+        self.arena.alloc_with(|| self.node(node))
     }
 
     fn array<const N: usize>(&mut self, nodes: &[Node<'a>; N]) -> &'a [Node<'a>; N] {
-        let nodes = nodes.each_ref().map(|node| self.node(node));
-        self.arena.alloc(nodes)
+        self.arena.alloc_with(|| nodes.each_ref().map(|node| self.node(node)))
     }
 
     fn each<T>(&mut self, items: &[T], pack: impl Fn(&mut Self, &T) -> T) -> &'a [T] {
@@ -195,8 +191,8 @@ fn add_terms<'a>(node: &Node<'a>, decisive: bool, all: &mut Vec<Node<'a>>) {
     }
 }
 
-/// The path and the field of a term that decides its chain when that field is absent.
-fn as_guard<'a>(term: &Node<'a>, decisive: bool) -> Option<(Path<'a>, &'a str)> {
+/// What a term tests for, if it decides its chain when that is absent.
+fn as_guard<'a>(term: &Node<'a>, decisive: bool) -> Option<Guard<'a>> {
     match (term, decisive) {
         (&Node::Has(path, field), false) | (&Node::Not(&Node::Has(path, field)), true) => {
             (!matches!(path.root, Root::Computed(_))).then_some((path, field))

@@ -3,7 +3,7 @@
 use std::{cell::Cell, thread};
 
 use serde_json::json;
-use usher_cel::{Arena, EvalError, Evaluation, Expect, json::Document};
+use usher_cel::{Arena, Checklist, Checklists, EvalError, Evaluation, Expect, json::Document};
 
 use crate::support::{BUDGET, Outcome, document, run, scope, with_object};
 
@@ -118,6 +118,10 @@ fn nesting_is_either_refused_or_evaluated() {
             let nested = |depth| format!("{}object{}", open.repeat(depth), close.repeat(depth));
             let outcome = |depth| run(&scope(), &nested(depth), Expect::Any, &with_object(&object));
             assert!(!matches!(outcome(240), Outcome::Invalid(_)), "{open}{close}");
+            // A set of policies packs their trees again, on whatever thread builds it.
+            let deep = scope().compile(&nested(240), Expect::Any).unwrap();
+            let packed = Checklists::new(vec![Some(Checklist::new(&scope(), vec![deep]))]);
+            assert_eq!(packed.get(0).unwrap().size(), 1);
             let too_deep = 90_000 / (open.len() + close.len());
             assert!(matches!(outcome(too_deep), Outcome::Invalid(_)), "{open}{close}");
         }

@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod cases; // Verdicts that a real API server gives too.
+mod common; // Variables that several scopes have.
 mod compiling;
 mod conformance; // The cel-spec suite.
 mod documents;

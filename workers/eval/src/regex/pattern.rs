@@ -1,6 +1,7 @@
 //! A lazy DFA, stepped here byte by byte so that a search can be metered and stopped.
 
 use std::{
+    mem,
     ops::Range,
     sync::{
         OnceLock,
@@ -177,6 +178,7 @@ impl Automaton {
         let config = start::Config::new().anchored(Anchored::Yes).look_behind(before);
         let mut state = dfa.start_state(cache, &config).map_err(|_| SearchError::TooLarge)?;
         let mut matched = None;
+        let mut size = cache.memory_usage();
         meter.work(8)?;
         for (at, byte) in bytes.chain(after).enumerate() {
             meter.work(1)?;
@@ -184,13 +186,13 @@ impl Automaton {
             state = match known {
                 Some(next) if !next.is_unknown() => next,
                 _ => {
-                    let size = cache.memory_usage();
                     let next =
                         dfa.next_state(cache, state, byte).map_err(|_| SearchError::TooLarge)?;
+                    let size_before = mem::replace(&mut size, cache.memory_usage());
                     if known.is_some() {
-                        self.largest_cache.fetch_max(cache.memory_usage(), Relaxed);
+                        self.largest_cache.fetch_max(size, Relaxed);
                     }
-                    meter.work(self.step_work(size, cache.memory_usage(), known.is_some()))?;
+                    meter.work(self.step_work(size_before, size, known.is_some()))?;
                     next
                 }
             };
@@ -211,11 +213,11 @@ impl Automaton {
     /// The work of one transition, from how the cache grew. Working out a transition visits each
     /// live NFA state, and a new DFA state stores as many.
     fn step_work(&self, bytes_before: usize, bytes_after: usize, was_unknown: bool) -> usize {
-        let states = self.dfa.get_nfa().states().len();
+        let states = || self.dfa.get_nfa().states().len();
         match bytes_after.checked_sub(bytes_before) {
             Some(0) if !was_unknown => 2,
-            Some(grown @ 1..) => 40 + 4 * grown.min(states),
-            _ => 40 + states,
+            Some(grown @ 1..) => 40 + 4 * grown.min(states()),
+            _ => 40 + states(),
         }
     }
 }

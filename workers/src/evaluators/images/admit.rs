@@ -38,6 +38,8 @@ const SEPARATOR: &str = ": ";
 pub(super) struct Check<'a> {
     pub(super) rules: &'a Arc<ImageRules>,
     pub(super) input: &'a AsyncInput,
+    /// Whether the request writes a Pod, and not a workload.
+    pub(super) is_pod: bool,
     /// They are read when the first image needs them.
     pub(super) pod_secrets: OnceCell<PodSecrets>,
 }
@@ -60,7 +62,7 @@ impl Check<'_> {
     /// Adds to each tag in a Pod the digest that it has now.
     pub(super) async fn pin(&self) -> Result<Output, TransientError> {
         let mut output = Output::default();
-        if !self.is_pod() || self.input.host.image_verifier().is_err() {
+        if !self.is_pod || self.input.host.image_verifier().is_err() {
             return Ok(output);
         }
         let rules = self.rules.clone();
@@ -98,7 +100,7 @@ impl Check<'_> {
 
     /// Verifies each image that the request adds.
     pub(super) async fn validate(&self) -> Result<Output, TransientError> {
-        let is_pod = self.is_pod();
+        let is_pod = self.is_pod;
         let find = move |review: &Review, context: &Context<'_>| {
             let names = uses_of(review, context)?.into_iter().map(|used| used.image);
             // A template may leave its image blank for a controller to fill in. Its Pod is still checked.
@@ -115,11 +117,6 @@ impl Check<'_> {
             self.report(result, &mut output);
         }
         Ok(output)
-    }
-
-    fn is_pod(&self) -> bool {
-        let resource = self.input.review.attributes().resource;
-        resource.group.is_empty() && resource.name == "pods"
     }
 
     /// The word for an image that is admitted, or the finding that refuses it.
@@ -141,7 +138,7 @@ impl Check<'_> {
         // A webhook after ours can add an image, or our own mutation may have failed open.
         let unpinned = "has no digest, so what runs might not be what was verified";
         let must_be_pinned = self.rules.pins
-            && self.is_pod()
+            && self.is_pod
             && matches!(self.input.options.origin, Origin::Webhook(_));
         if must_be_pinned && self.input.policy.enforcement.fails_closed() {
             return Err(violation(name, unpinned));
@@ -236,10 +233,9 @@ pub(super) fn summarize(finding: &Finding) -> Option<&str> {
 
 /// The images that a request adds.
 fn uses_of<'a>(review: &'a Review, context: &Context<'_>) -> Result<Vec<Use<'a>>, Interrupted> {
-    let request = review.attributes();
-    let places = count_places(request.object) + count_places(request.old_object);
-    context.charge(places * WORK_PER_CONTAINER)?;
-    Ok(new_uses(request.object, request.old_object))
+    let (object, old_object) = (review.object(), review.request().at(&["oldObject"]));
+    context.charge((count_places(object) + count_places(old_object)) * WORK_PER_CONTAINER)?;
+    Ok(new_uses(object, old_object))
 }
 
 fn violation(image: &str, cause: &str) -> Finding {

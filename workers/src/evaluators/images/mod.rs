@@ -132,7 +132,9 @@ impl EvaluateAsync for Images {
         &'a self,
         input: &'a AsyncInput,
     ) -> BoxFuture<'a, Result<Output, TransientError>> {
-        let check = Check { rules: &self.rules, input, pod_secrets: OnceCell::new() };
+        let resource = input.review.attributes().resource;
+        let is_pod = resource.group.is_empty() && resource.name == "pods";
+        let check = Check { rules: &self.rules, input, is_pod, pod_secrets: OnceCell::new() };
         Box::pin(async move {
             match input.options.phase {
                 Phase::Mutate => check.pin().await,

@@ -1,5 +1,7 @@
 //! A ValidatingPolicy's validations. The first that is false or fails gives the policy's one result.
 
+use usher_cel::Scope;
+
 use super::Guarded;
 use crate::{
     admission::Finding,
@@ -28,6 +30,10 @@ pub(crate) struct Check {
 }
 
 impl Describe for Guarded<Validations> {
+    fn scope(&self) -> Option<&Scope> {
+        Some(&self.scope)
+    }
+
     fn may_read_managed_fields(&self) -> bool {
         self.conditions.may_read_managed_fields()
             || self.exceptions.0.iter().any(|it| it.exception.conditions.may_read_managed_fields())

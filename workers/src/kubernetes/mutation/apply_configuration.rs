@@ -96,7 +96,7 @@ impl<'a> Merger<'_, 'a, '_> {
         let other_fields = schema.each.as_deref().or(schema.fields.is_empty().then_some(&anything));
         for (key, value) in change.entries() {
             let at = at.field(key);
-            let Some(field) = schema.fields.get(key).or(other_fields) else {
+            let Some(field) = schema.fields.get(key).map(Box::as_ref).or(other_fields) else {
                 let known: Vec<&str> = schema.fields.keys().map(String::as_str).collect();
                 let hint = did_you_mean(closest(key, &known));
                 let cause = format!("field not declared in schema{hint}");

@@ -130,7 +130,7 @@ impl Linker {
         if let Some(name) = &schema.reference {
             schema.target = self.link(name, depth);
         }
-        for part in schema.fields.values_mut().chain(schema.each.as_deref_mut()) {
+        for part in schema.fields.values_mut().chain(&mut schema.each) {
             self.link_parts(part, depth);
         }
     }

@@ -37,8 +37,9 @@ pub struct Schema {
     /// `byte` or `int32`. No other format matters to decoding.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) format: Option<String>,
+    // Boxed, since a map has room for eleven entries however few it holds.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub fields: BTreeMap<String, Schema>,
+    pub fields: BTreeMap<String, Box<Schema>>,
     /// The items of a list, or the values under a map's other keys.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub each: Option<Box<Schema>>,
@@ -108,9 +109,9 @@ impl Schema {
     fn with_metadata(mut self) -> Self {
         let text = Self { json_type: Some("string".into()), ..Self::default() };
         let target = Schemas::built_in().named("meta.v1.ObjectMeta").cloned();
-        self.fields.insert("apiVersion".into(), text.clone());
-        self.fields.insert("kind".into(), text);
-        self.fields.insert("metadata".into(), Self { target, ..Self::default() });
+        self.fields.insert("apiVersion".into(), text.clone().into());
+        self.fields.insert("kind".into(), text.into());
+        self.fields.insert("metadata".into(), Self { target, ..Self::default() }.into());
         self
     }
 }

@@ -33,7 +33,9 @@ impl Schema {
             reference: reference.map(|name| go_type_name(name).unwrap_or(name).to_owned()),
             json_type: text("type").map(String::from),
             format: text("format").filter(|it| ["byte", "int32"].contains(it)).map(String::from),
-            fields: fields.map(|(name, field)| (name.clone(), Self::from_openapi(field))).collect(),
+            fields: fields
+                .map(|(name, field)| (name.clone(), Self::from_openapi(field).into()))
+                .collect(),
             each: each.map(Box::new),
             keys: merge_keys(schema),
             atomic: text("x-kubernetes-map-type") == Some("atomic"),
