@@ -19,7 +19,7 @@ mod library;
 mod compile;
 
 pub use compile::{CompileError, Expect, Linter, Mistake, MistakeKind, fields_read, names_used};
-pub use eval::{CommonValues, CommonVariables, Evaluation, KnownValues, Reading};
+pub use eval::{Checked, CommonValues, CommonVariables, Evaluation, KnownValues, Reading};
 pub use program::{
     Checklist, Checklists, KindFilter, LookupDeclaration, PackedChecklist, Program, Reach,
     ResourceRead, Scope,

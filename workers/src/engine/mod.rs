@@ -3,6 +3,7 @@
 
 mod admission; // One review with its policies.
 mod applies; // Whether a policy applies, and why not.
+mod checklists; // Sets aside the policies that simply pass.
 mod commit; // Reservations, which come last.
 mod decision;
 mod exceptions;

@@ -1,23 +1,22 @@
 //! The validating phase. Policies are independent there, so those that wait do so together.
 
-use std::{mem, sync::Arc};
+use std::sync::Arc;
 
 use futures_util::future::{OptionFuture, join, join_all};
 use tokio::{sync::Semaphore, time::Instant};
-use usher_cel::{Arena, CommonValues, Inputs, KindFilter, PackedChecklist};
+use usher_cel::{Arena, CommonValues};
 use usher_proto::matching::Operation;
 
 use super::{
     Admission,
-    applies::{Candidate, WORK_PER_RUN, when_applies},
-    commit,
+    applies::{Candidate, when_applies},
+    checklists, commit,
     decision::Findings,
 };
 use crate::{
     admission::Finding,
     policy::{
         evaluator::{Evaluate, Evaluator, Output, Stop},
-        expression,
         input::Input,
     },
     runtime::{Context, Interrupted, Slice, TransientError},
@@ -27,117 +26,60 @@ use crate::{
 /// by itself.
 const SLOW_AT_ONCE: usize = 2;
 
-/// The run of the policies that finish at once.
-struct QuickRun<'a> {
-    admission: &'a Admission,
-    /// The candidates that have not yet had their turn.
-    waiting: &'a [Candidate],
-    slice: Slice,
-    now: Instant,
-    findings: Findings,
-    /// The candidates that wait for something, or take longer.
-    unfinished: Vec<Candidate>,
-}
-
-/// What all the policies of one slice are evaluated on.
-struct Shared<'a> {
-    input: &'a Input<'a>,
-    inputs: &'a Inputs<'a>,
-    kind: KindFilter,
-    values: CommonValues<'a>,
-}
-
 pub(super) async fn validate(admission: &Arc<Admission>) -> Findings {
-    let mut run = QuickRun::new(admission);
-    while !run.waiting.is_empty() {
-        run.now = run.slice.yield_if_used_up(run.now).await;
-        run.use_slice();
+    let mut findings = Findings::default();
+    let mut slice = Slice::new(Instant::now());
+    let left = checklists::sift(admission, &mut slice).await;
+    let mut waiting = left.into_iter();
+    let mut unfinished = Vec::new();
+    while waiting.len() > 0 {
+        let now = slice.yield_if_used_up(Instant::now()).await;
+        unfinished.extend(run_inline(admission, &mut waiting, &mut slice, now, &mut findings));
     }
-    let QuickRun { mut findings, unfinished, .. } = run;
     if !unfinished.is_empty() || admission.template.is_some() {
         Box::pin(run_the_rest(admission, unfinished, &mut findings)).await;
     }
     findings
 }
 
-impl<'a> QuickRun<'a> {
-    fn new(admission: &'a Admission) -> Self {
-        let now = Instant::now();
-        Self {
-            admission,
-            waiting: &admission.candidates,
-            slice: Slice::new(now),
-            now,
-            findings: Findings::default(),
-            unfinished: Vec::new(),
-        }
-    }
-
-    /// Gives the waiting candidates their turns, until the slice is used up.
-    fn use_slice(&mut self) {
-        let admission = self.admission;
-        let input = admission.input(&admission.review);
-        let (arena, inputs) = (Arena::default(), input.for_cel());
-        let variables = &admission.engine.set.shortcuts.common_variables;
-        let shared = Shared {
-            input: &input,
-            inputs: &inputs,
-            kind: KindFilter::of_object(inputs.object),
-            values: CommonValues::new(variables, &arena, &inputs),
+/// Gives candidates their turns until the slice is used up. Returns those that cannot finish at once.
+fn run_inline(
+    admission: &Admission,
+    waiting: &mut impl Iterator<Item = Candidate>,
+    slice: &mut Slice,
+    mut now: Instant,
+    findings: &mut Findings,
+) -> Vec<Candidate> {
+    let input = admission.input(&admission.review);
+    let (arena, inputs) = (Arena::default(), input.for_cel());
+    let variables = &admission.engine.set.shortcuts.common_variables;
+    let common = CommonValues::new(variables, &arena, &inputs);
+    let mut unfinished = Vec::new();
+    while !slice.is_used_up(now)
+        && let Some(candidate) = waiting.next()
+    {
+        let ended = match &admission.policy(candidate.position).validate {
+            Some(Evaluator::Pure(evaluator)) if now < admission.options.deadline => {
+                slice.inline(|context| {
+                    let context = context.with_known_values(&common);
+                    evaluate(admission, candidate, evaluator.as_ref(), &input, &context)
+                        .map_err(|_| Interrupted)
+                })
+            }
+            _ => None,
         };
-        let mut times = Vec::with_capacity(self.waiting.len());
-        while let [candidate, rest @ ..] = self.waiting
-            && !self.slice.is_used_up(self.now)
-        {
-            self.waiting = rest;
-            let has_finished =
-                self.now < admission.options.deadline && self.try_inline(*candidate, &shared);
-            let start = mem::replace(&mut self.now, Instant::now());
-            match has_finished {
-                true => times.push((candidate.position, self.now - start)),
-                false => self.unfinished.push(*candidate),
+        match ended {
+            Some(ended) => {
+                findings.add(candidate.position, or_failure(ended));
+                now = admission.observe_time(candidate.position, now);
+            }
+            None => {
+                unfinished.push(candidate);
+                now = Instant::now();
             }
         }
-        admission.observe_times(&times);
     }
-
-    /// Adds a candidate's findings. False if it cannot finish on this thread.
-    fn try_inline(&mut self, candidate: Candidate, shared: &Shared<'_>) -> bool {
-        let admission = self.admission;
-        let Candidate { position, doubt } = candidate;
-        // Most policies pass most requests. The others are evaluated again, for their findings.
-        if let (Some(list), None) = (admission.engine.set.shortcuts.checklists.get(position), doubt)
-        {
-            match self.slice.inline(|context| shared.passes(list, context)) {
-                Some(Ok(true)) => return true,
-                Some(Ok(false) | Err(_)) => {}
-                None => return false,
-            }
-        }
-        let Some(Evaluator::Pure(evaluator)) = &admission.policy(position).validate else {
-            return false;
-        };
-        let ended = self.slice.inline(|context| {
-            let context = context.with_known_values(&shared.values);
-            evaluate(admission, candidate, evaluator.as_ref(), shared.input, &context)
-                .map_err(|_| Interrupted)
-        });
-        let Some(ended) = ended else { return false };
-        self.findings.add(position, or_failure(ended));
-        true
-    }
-}
-
-impl Shared<'_> {
-    fn passes(
-        &self,
-        list: PackedChecklist<'_>,
-        context: &Context<'_>,
-    ) -> Result<bool, Interrupted> {
-        let context = context.with_known_values(&self.values);
-        context.charge(WORK_PER_RUN)?;
-        expression::passes(list, self.inputs, self.kind, &context)
-    }
+    unfinished
 }
 
 async fn run_the_rest(admission: &Arc<Admission>, rest: Vec<Candidate>, findings: &mut Findings) {

@@ -1,8 +1,8 @@
 //! A policy's CEL expressions, with Kubernetes' budgets and its wording for their failures.
 
 use usher_cel::{
-    CompileError, EvalError, Evaluation, Expect, InputName, Inputs, KindFilter, LookupDeclaration,
-    PackedChecklist, Program, Reading, Scope, Value,
+    CompileError, EvalError, Evaluation, Expect, InputName, Inputs, LookupDeclaration, Program,
+    Reading, Scope, Value,
 };
 use usher_proto::{lookup::LookupSpec, matching::NamedExpression, policy::PolicySpec};
 
@@ -159,40 +159,14 @@ impl<'a> Stage<'a> {
     ) -> Result<Result<Value<'a>, Failure>, Interrupted> {
         let work_before = self.evaluation.work();
         let evaluated = self.evaluation.eval(&expression.program);
-        charge(self.context, 1, self.evaluation.work() - work_before)?;
+        // A long expression polls by itself. Many short ones must add up to a poll too.
+        let work = (self.evaluation.work() - work_before).min(WORK_PER_POLL as u64);
+        self.context.charge(WORK_PER_EXPRESSION + work as usize)?;
         match evaluated {
             Ok(value) => Ok(Ok(value)),
             Err(error) => expression.failure(error).map(Err),
         }
     }
-}
-
-/// Whether all of a checklist's conditions are true, as one stage. `kind` is that of the object.
-#[inline]
-pub(crate) fn passes(
-    checklist: PackedChecklist<'_>,
-    inputs: &Inputs<'_>,
-    kind: KindFilter,
-    context: &Context<'_>,
-) -> Result<bool, Interrupted> {
-    let mut evaluation =
-        Evaluation::of_checklist(context.arena, checklist, inputs, STAGE_BUDGET, context.interrupt);
-    if let Some(known) = context.known_values {
-        evaluation.use_known_values(known);
-    }
-    let passed = evaluation.passes(checklist, kind);
-    charge(context, checklist.size(), evaluation.work())?;
-    match passed {
-        Err(EvalError::Interrupted) => Err(Interrupted),
-        passed => Ok(passed.unwrap_or(false)),
-    }
-}
-
-/// Accounts for the `work` of some expressions. Long ones poll by themselves, but many short ones must
-/// add up to a poll too.
-#[inline]
-fn charge(context: &Context<'_>, expressions: usize, work: u64) -> Result<(), Interrupted> {
-    context.charge(expressions * WORK_PER_EXPRESSION + work.min(WORK_PER_POLL as u64) as usize)
 }
 
 /// The scope of a policy's expressions, before its variables are added.

@@ -28,8 +28,8 @@ pub(crate) struct Slice {
     arena: Arena,
     ends: Instant,
     polls_left: u32,
-    /// Whether some work has had to leave the thread. The rest of the review then gets little time
-    /// on it.
+    /// Whether some work has used up its polls, or has had to leave the thread. The rest of the review
+    /// then gets little time on it.
     has_overrun: bool,
 }
 
@@ -59,7 +59,7 @@ impl Slice {
         let ended =
             catch_unwind(AssertUnwindSafe(|| Context::within_polls(&self.arena, &polls, work)));
         self.polls_left = polls.get();
-        self.has_overrun |= matches!(ended, Ok(Err(Interrupted)));
+        self.has_overrun |= self.polls_left == 0 || matches!(ended, Ok(Err(Interrupted)));
         ended.map(Result::ok).map_err(|_| TransientError::Panicked).transpose()
     }
 

@@ -1,7 +1,16 @@
 //! What the engine shares between policies must not show in their results.
 
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
 use serde_json::{Value, json};
-use usher_workers::{admission::Phase, engine::Decision, policy::Effect};
+use usher_workers::{
+    admission::Phase,
+    engine::{Decision, Observer, PolicyResult},
+    policy::Effect,
+};
 
 use crate::{compile, engine, review, rule, select};
 
@@ -72,4 +81,37 @@ async fn policies_find_together_what_each_finds_alone() {
         }
     }
     assert!((500..2500).contains(&found), "{found}");
+}
+
+#[derive(Clone, Default)]
+struct Times(Arc<Mutex<Vec<(usize, Duration)>>>);
+
+impl Observer for Times {
+    fn took(&self, times: &[(usize, Duration)]) {
+        self.0.lock().unwrap().extend(times);
+    }
+
+    fn count(&self, _: &[(usize, PolicyResult)]) {}
+}
+
+#[tokio::test]
+async fn each_policy_is_timed_once_whatever_it_comes_to() {
+    let long = "object.list.all(a, object.list.all(b, a == b))";
+    let expressions = ["true", "false", "object.missing", "object.list.all(a, a == 0)", long];
+    let policies = expressions.iter().cycle().take(20).enumerate().map(|(at, expression)| {
+        let spec = json!({
+            "matchConstraints": {"resourceRules": rule(json!({}))},
+            "validations": [{"expression": expression}],
+        });
+        compile(&format!("p{at:02}"), &spec)
+    });
+    let times = Times::default();
+    let engine = engine(Vec::from_iter(policies)).observed_by(times.clone());
+    let review = review(json!({"object": {"metadata": {}, "list": vec![0; 200]}}));
+    let decision = select(engine, Phase::Validate, review).await.admit().await;
+    assert_eq!(violations(&decision).len(), 8);
+    let mut times = times.0.lock().unwrap().clone();
+    times.sort();
+    assert!(times.iter().map(|(at, _)| *at).eq(0..20), "{times:?}");
+    assert!(times.iter().all(|(_, time)| !time.is_zero()), "{times:?}");
 }

@@ -28,7 +28,7 @@ pub struct CommonVariables {
 pub struct CommonValues<'a> {
     variables: &'a CommonVariables,
     arena: &'a Arena,
-    inputs: &'a Inputs<'a>,
+    pub(super) inputs: &'a Inputs<'a>,
     /// The values by their program's id. `None` if each policy has to evaluate it for itself.
     known: RefCell<Vec<(usize, Option<Evaluated<'a>>)>>,
 }

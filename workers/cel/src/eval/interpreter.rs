@@ -10,7 +10,7 @@ use super::{
 use crate::{
     program::{
         Program, Variable,
-        node::{Call, Element, MAX_ARGS, Node},
+        node::{Call, Element, Loop, LoopKind, MAX_ARGS, Node},
     },
     runtime::{Cause, Context, CostMeter, Fault, Inputs, NO_OVERLOAD, ValResult, compare},
 };
@@ -161,6 +161,11 @@ impl<'a> Interpreter<'a> {
             }
             Node::Equal { operands, negated } => self.equal(operands, *negated),
             Node::OneOf(operand, choices) => self.one_of(operand, choices),
+            Node::Loop(
+                each @ Loop {
+                    kind: LoopKind::All | LoopKind::Exists, range: Node::Path(path), ..
+                },
+            ) => self.search_path(each, path),
             _ => match self.eval(node)? {
                 Val::Bool(value) => Ok(value),
                 _ => Err(NO_OVERLOAD),

@@ -4,7 +4,7 @@ use usher_eval::value::{Val, map::Entry};
 
 use super::{Interpreter, interpreter::BoolResult};
 use crate::{
-    program::node::{Loop, LoopKind},
+    program::node::{Loop, LoopKind, Path},
     runtime::{Cause, Fault, NO_OVERLOAD, ValResult, sort_by_keys},
 };
 
@@ -18,26 +18,41 @@ pub(super) enum LoopRange<'a> {
 impl<'a> Interpreter<'a> {
     #[inline(never)]
     pub(super) fn run_loop(&mut self, each: &Loop<'a>) -> ValResult<'a> {
-        let range = match (self.eval(&each.range)?, each.kind) {
-            (value, LoopKind::OptMap | LoopKind::OptFlatMap) => {
-                return self.map_optional(each, value);
-            }
-            (Val::List(items), _) => LoopRange::Items(items),
-            (Val::Map(entries), _) => LoopRange::Entries(entries),
-            (other, _) => {
-                let template = "got '{}', expected iterable type";
-                return Err(self.cx.error(template, &[Val::Str(go_type_name(&other))]));
-            }
-        };
-        self.cx.meter.charge(1)?;
+        let value = self.eval(&each.range)?;
+        if let LoopKind::OptMap | LoopKind::OptFlatMap = each.kind {
+            return self.map_optional(each, value);
+        }
+        let range = self.start(value)?;
         match each.kind {
-            LoopKind::All => self.search(each, range, false).map(Val::Bool),
-            LoopKind::Exists => self.search(each, range, true).map(Val::Bool),
+            LoopKind::All | LoopKind::Exists => self.search(each, range).map(Val::Bool),
             LoopKind::ExistsOne => self.exactly_one(each, range).map(Val::Bool),
             LoopKind::Map | LoopKind::MapEntries => self.collect_map(each, range),
             LoopKind::SortBy => self.sort_by(each, range),
             _ => self.collect_list(each, range).map(Val::List),
         }
+    }
+
+    /// Runs `all` or `exists` over a path, as most loops do, with no detour through `eval`.
+    #[inline(never)]
+    pub(super) fn search_path(&mut self, each: &Loop<'a>, path: &Path<'a>) -> BoolResult<'a> {
+        let value = self.walk(path)?;
+        let range = self.start(value)?;
+        self.search(each, range)
+    }
+
+    /// Starts a loop over `value`.
+    #[inline(always)]
+    fn start(&mut self, value: Val<'a>) -> Result<LoopRange<'a>, Fault<'a>> {
+        let range = match value {
+            Val::List(items) => LoopRange::Items(items),
+            Val::Map(entries) => LoopRange::Entries(entries),
+            other => {
+                let template = "got '{}', expected iterable type";
+                return Err(self.cx.error(template, &[Val::Str(go_type_name(&other))]));
+            }
+        };
+        self.cx.meter.charge(1)?;
+        Ok(range)
     }
 
     /// Binds the loop's variables for step `at`, and says whether there is such a step.
@@ -80,9 +95,10 @@ impl<'a> Interpreter<'a> {
         Ok(false)
     }
 
-    /// Runs `exists` if `decisive` is true, and `all` if not.
-    #[inline]
-    fn search(&mut self, each: &Loop<'a>, range: LoopRange<'a>, decisive: bool) -> BoolResult<'a> {
+    /// Runs `all` or `exists`.
+    #[inline(always)]
+    fn search(&mut self, each: &Loop<'a>, range: LoopRange<'a>) -> BoolResult<'a> {
+        let decisive = each.kind == LoopKind::Exists;
         let mut at = 0;
         let mut undecided = Ok(!decisive);
         while self.bind(each, range, at) {

@@ -2,6 +2,7 @@
 
 mod access; // Selecting fields and indexing.
 mod bind; // `cel.bind`.
+mod checklist;
 mod common; // Variables that several policies have.
 mod explain;
 mod interpreter;
@@ -11,9 +12,10 @@ mod trim;
 use usher_eval::{Arena, EvalError, value::Value};
 
 use crate::{
-    program::{KindFilter, PackedChecklist, Program, Scope},
+    program::{Program, Scope},
     runtime::{CostMeter, Inputs},
 };
+pub use checklist::Checked;
 pub use common::{CommonValues, CommonVariables, KnownValues};
 use explain::Explainer;
 pub use explain::Reading;
@@ -51,34 +53,6 @@ impl<'a> Evaluation<'a> {
     ) -> Self {
         let meter = CostMeter::without_expression_limit(budget, &|| false);
         Evaluation(Interpreter::new(arena.bump(), scope.variables(), inputs, meter))
-    }
-
-    /// Starts a stage, as [`Self::new`] does, for [`Self::passes`] on `checklist`.
-    #[inline]
-    pub fn of_checklist(
-        arena: &'a Arena,
-        checklist: PackedChecklist<'a>,
-        inputs: &'a Inputs<'a>,
-        budget: u64,
-        interrupt: &'a dyn Fn() -> bool,
-    ) -> Self {
-        let meter = CostMeter::new(budget, interrupt);
-        Evaluation(Interpreter::new(arena.bump(), checklist.variables, inputs, meter))
-    }
-
-    /// Whether all of the checklist's conditions are true. `kind` is that of the inputs' object.
-    #[inline]
-    pub fn passes(
-        &mut self,
-        checklist: PackedChecklist<'a>,
-        kind: KindFilter,
-    ) -> Result<bool, EvalError> {
-        for condition in checklist.conditions.iter().filter(|it| it.kinds.overlaps(kind)) {
-            if !self.0.as_expression(condition.locals, |it| it.test(condition.root))? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 
     /// Takes the values of variables from `known`, where it has them.

@@ -68,14 +68,6 @@ impl Checklists {
     }
 }
 
-impl PackedChecklist<'_> {
-    /// The number of its conditions.
-    #[inline]
-    pub fn size(self) -> usize {
-        self.conditions.len()
-    }
-}
-
 impl fmt::Debug for Checklists {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Checklists").finish_non_exhaustive()
