@@ -3,8 +3,7 @@
 //! No layer applies backpressure through `poll_ready`. Whether a review may wait depends on who sent
 //! it and when it is due, which is known only once it has been read.
 //!
-//! A layer that is cloned for each review keeps the next one in an `Arc`, or each clone would copy all
-//! the layers below.
+//! A layer with many others below it keeps the next one in an `Arc`, or each review would clone them all.
 
 mod answer; // A decision in the API server's terms.
 mod blocking; // Where long work ahead of the limit runs.

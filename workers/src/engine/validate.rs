@@ -10,7 +10,8 @@ use usher_proto::matching::Operation;
 use super::{
     Admission,
     applies::{Candidate, when_applies},
-    checklists, commit,
+    checklists::Batch,
+    commit,
     decision::Findings,
 };
 use crate::{
@@ -28,13 +29,13 @@ const SLOW_AT_ONCE: usize = 2;
 
 pub(super) async fn validate(admission: &Arc<Admission>) -> Findings {
     let mut findings = Findings::default();
-    let mut slice = Slice::new(Instant::now());
-    let left = checklists::sift(admission, &mut slice).await;
-    let mut waiting = left.into_iter();
+    let mut now = Instant::now();
+    let mut slice = Slice::new(now);
+    let mut waiting = admission.candidates.as_slice();
     let mut unfinished = Vec::new();
-    while waiting.len() > 0 {
-        let now = slice.yield_if_used_up(Instant::now()).await;
-        unfinished.extend(run_inline(admission, &mut waiting, &mut slice, now, &mut findings));
+    while !waiting.is_empty() {
+        now = slice.yield_if_used_up(now).await;
+        unfinished.extend(run_inline(admission, &mut waiting, &mut slice, &mut now, &mut findings));
     }
     if !unfinished.is_empty() || admission.template.is_some() {
         Box::pin(run_the_rest(admission, unfinished, &mut findings)).await;
@@ -45,9 +46,9 @@ pub(super) async fn validate(admission: &Arc<Admission>) -> Findings {
 /// Gives candidates their turns until the slice is used up. Returns those that cannot finish at once.
 fn run_inline(
     admission: &Admission,
-    waiting: &mut impl Iterator<Item = Candidate>,
+    waiting: &mut &[Candidate],
     slice: &mut Slice,
-    mut now: Instant,
+    now: &mut Instant,
     findings: &mut Findings,
 ) -> Vec<Candidate> {
     let input = admission.input(&admission.review);
@@ -55,31 +56,54 @@ fn run_inline(
     let variables = &admission.engine.set.shortcuts.common_variables;
     let common = CommonValues::new(variables, &arena, &inputs);
     let mut unfinished = Vec::new();
-    while !slice.is_used_up(now)
-        && let Some(candidate) = waiting.next()
-    {
-        let ended = match &admission.policy(candidate.position).validate {
-            Some(Evaluator::Pure(evaluator)) if now < admission.options.deadline => {
-                slice.inline(|context| {
-                    let context = context.with_known_values(&common);
-                    evaluate(admission, candidate, evaluator.as_ref(), &input, &context)
-                        .map_err(|_| Interrupted)
-                })
-            }
-            _ => None,
-        };
-        match ended {
-            Some(ended) => {
-                findings.add(candidate.position, or_failure(ended));
-                now = admission.observe_time(candidate.position, now);
-            }
-            None => {
-                unfinished.push(candidate);
-                now = Instant::now();
+    while !waiting.is_empty() && !slice.is_used_up(*now) {
+        if *now >= admission.options.deadline {
+            unfinished.extend(std::mem::take(waiting));
+            break;
+        }
+        let batch = slice.inline(|context| Ok(Batch::run(admission, waiting, &common, context)));
+        // After a panic, the full evaluations find out whose it was.
+        let batch = batch.and_then(Result::ok).unwrap_or_default();
+        if batch.passes() > 0 {
+            let start = std::mem::replace(now, Instant::now());
+            admission.observe_times(&batch.shares_of(*now - start));
+            *waiting = &waiting[batch.passes()..];
+        }
+        // With no look at the deadline: a policy that is known not to pass must not fail open.
+        if !batch.is_clean
+            && let Some(&candidate) = waiting.split_off_first()
+        {
+            match evaluate_inline(admission, candidate, &input, &common, slice) {
+                Some(found) => {
+                    findings.add(candidate.position, found);
+                    *now = admission.observe_time(candidate.position, *now);
+                }
+                None => {
+                    unfinished.push(candidate);
+                    *now = Instant::now();
+                }
             }
         }
     }
     unfinished
+}
+
+/// What a candidate finds, unless it has to wait or takes too long for this thread.
+fn evaluate_inline(
+    admission: &Admission,
+    candidate: Candidate,
+    input: &Input<'_>,
+    common: &CommonValues<'_>,
+    slice: &mut Slice,
+) -> Option<Vec<Finding>> {
+    let Some(Evaluator::Pure(evaluator)) = &admission.policy(candidate.position).validate else {
+        return None;
+    };
+    let ended = slice.inline(|context| {
+        let context = context.with_known_values(common);
+        evaluate(admission, candidate, evaluator.as_ref(), input, &context).map_err(|_| Interrupted)
+    });
+    ended.map(or_failure)
 }
 
 async fn run_the_rest(admission: &Arc<Admission>, rest: Vec<Candidate>, findings: &mut Findings) {

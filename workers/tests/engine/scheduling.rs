@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use futures_util::FutureExt;
 use usher_workers::{
-    engine::PolicySource,
+    engine::{Observer, PolicyResult, PolicySource},
     kubernetes::field::read_spec,
     policy::{Effect, Exception},
 };
@@ -75,4 +75,32 @@ async fn policies_that_are_not_reached_by_the_deadline_have_failed() {
     let decision = Arc::new(engine.select(long_list(), options).await).admit().await;
     let causes = Vec::from_iter(decision.with_effect(Effect::NotNow).map(|it| it.message()));
     assert_eq!(causes, ["the deadline passed"; 3]);
+}
+
+/// Lets an hour pass whenever a policy has had its turn.
+struct Stall;
+
+impl Observer for Stall {
+    fn took(&self, _: &[(usize, Duration)]) {
+        tokio::time::advance(Duration::from_secs(3600)).now_or_never();
+    }
+
+    fn count(&self, _: &[(usize, PolicyResult)]) {}
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_violation_that_is_found_by_the_deadline_does_not_fail_open() {
+    let policies = [("a", "true"), ("b", "false"), ("c", "true")].map(|(name, expression)| {
+        let spec = json!({
+            "matchConstraints": {"resourceRules": rule(json!({}))},
+            "failurePolicy": "Ignore",
+            "validations": [{"expression": expression}],
+        });
+        compile(name, &spec)
+    });
+    let engine = engine(policies.to_vec()).observed_by(Stall);
+    let decision = select(engine, Phase::Validate, long_list()).await.admit().await;
+    let refusing =
+        Vec::from_iter(decision.with_effect(Effect::Violation).map(|it| &it.policy.name));
+    assert_eq!(refusing, ["b"]);
 }

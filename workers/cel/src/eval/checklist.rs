@@ -3,10 +3,7 @@
 use usher_eval::Arena;
 
 use super::{CommonValues, Interpreter};
-use crate::{
-    program::{KindFilter, PackedChecklist},
-    runtime::CostMeter,
-};
+use crate::{program::PackedChecklist, runtime::CostMeter};
 
 /// What running a checklist has come to.
 #[derive(Clone, Copy)]
@@ -18,11 +15,10 @@ pub struct Checked {
 }
 
 impl PackedChecklist<'_> {
-    /// Runs it as one stage, on the inputs of `common`, whose object is of this `kind`.
+    /// Runs it as one stage, on the inputs of `common`.
     pub fn run(
         self,
         common: &CommonValues<'_>,
-        kind: KindFilter,
         arena: &Arena,
         budget: u64,
         interrupt: &dyn Fn() -> bool,
@@ -30,7 +26,7 @@ impl PackedChecklist<'_> {
         let meter = CostMeter::new(budget, interrupt);
         let mut interpreter = Interpreter::new(arena.bump(), self.variables, common.inputs, meter);
         interpreter.known_values = Some(common);
-        let mut conditions = self.conditions.iter().filter(|it| it.kinds.overlaps(kind));
+        let mut conditions = self.conditions.iter().filter(|it| it.kinds.overlaps(common.kind));
         let passes = conditions.all(|condition| {
             matches!(
                 interpreter.as_expression(condition.locals, |it| it.test(condition.root)),

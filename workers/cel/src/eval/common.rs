@@ -7,7 +7,7 @@ use usher_eval::{Arena, value::Val};
 
 use super::Interpreter;
 use crate::{
-    program::{Program, Scope},
+    program::{KindFilter, Program, Scope},
     runtime::{CostMeter, InputName, Inputs},
 };
 
@@ -29,6 +29,8 @@ pub struct CommonValues<'a> {
     variables: &'a CommonVariables,
     arena: &'a Arena,
     pub(super) inputs: &'a Inputs<'a>,
+    /// The kind of the inputs' object.
+    pub(super) kind: KindFilter,
     /// The values by their program's id. `None` if each policy has to evaluate it for itself.
     known: RefCell<Vec<(usize, Option<Evaluated<'a>>)>>,
 }
@@ -61,7 +63,8 @@ impl CommonVariables {
 impl<'a> CommonValues<'a> {
     pub fn new(variables: &'a CommonVariables, arena: &'a Arena, inputs: &'a Inputs<'a>) -> Self {
         let known = Vec::with_capacity(variables.programs.len().min(MAX_VALUES));
-        Self { variables, arena, inputs, known: known.into() }
+        let kind = KindFilter::of_object(inputs.object);
+        Self { variables, arena, inputs, kind, known: known.into() }
     }
 
     /// `None` if it fails, or takes until a poll. The policy's own evaluation knows what to do then.
