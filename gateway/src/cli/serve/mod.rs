@@ -5,9 +5,10 @@ mod certificates;
 mod clustered;
 mod listeners;
 
-use std::{process::ExitCode, sync::Arc};
+use std::{process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use tokio::runtime::Builder;
 use usher_workers::{
     engine::{EngineConfig, PolicySource},
     evaluators::{CompileOptions, handler::Handlers},
@@ -27,6 +28,10 @@ use crate::{
     telemetry::{Metrics, logs, traces},
     tls::Tls,
 };
+
+/// How long an idle blocking thread stays. The allocator keeps pages for each thread until it ends. With
+/// tokio's 10 seconds, the reads of the cluster alone keep several alive, and the memory creeps up.
+const THREAD_KEEP_ALIVE: Duration = Duration::from_millis(200);
 
 /// What both modes have.
 struct Parts {
@@ -58,7 +63,8 @@ pub(super) fn run(args: &Args, handlers: Handlers) -> Result<ExitCode> {
         "--kyverno needs --cluster, and does not go with --dev; --policies loads Kyverno's files without it"
     );
     let _logs = logs::start(args.log_format, args.log_level)?;
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime =
+        Builder::new_multi_thread().thread_keep_alive(THREAD_KEEP_ALIVE).enable_all().build()?;
     let tracer = traces::start(runtime.handle().clone())?;
     let served = runtime.block_on(serve(args, handlers));
     tracer.inspect(|tracer| _ = tracer.shutdown_with_timeout(traces::FLUSH_TIMEOUT));
