@@ -6,6 +6,8 @@ PROGRAM := target/dist/usher
 TAG := $(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
 # The last release, which an upgrade must be able to start from and go back to.
 RELEASED := 670d052be3335b3f55e0e7dca61555f86369c892
+# Only Linux's linkers read the script.
+LAYOUT := $(if $(filter Linux,$(shell uname)),-- -C link-arg=-Tdeploy/layout.ld)
 
 .PHONY: test tools lint lint-text cluster release bench soak drills scale upgrade dist image target/dist/usher
 
@@ -34,7 +36,7 @@ release:
 	cargo build --release --locked --bin usher
 
 target/dist/usher:
-	cargo build --profile dist --locked --bin usher
+	cargo rustc --profile dist --locked --package usher --bin usher $(LAYOUT)
 
 bench: tools $(PROGRAM)
 	python3 loadtest/bench --usher $(PROGRAM) $(ARGS)

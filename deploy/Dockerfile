@@ -5,8 +5,9 @@ COPY Cargo.toml Cargo.lock ./
 COPY proto proto
 COPY workers workers
 COPY gateway gateway
-COPY deploy/dev/image-root ./
-RUN cargo build --profile dist --locked --bin usher && strip target/dist/usher && ./image-root target/dist/usher /image
+COPY deploy/dev/image-root deploy/layout.ld ./
+RUN cargo rustc --profile dist --locked --package usher --bin usher -- -C link-arg=-Tlayout.ld
+RUN strip target/dist/usher && ./image-root target/dist/usher /image
 
 FROM scratch
 COPY --from=build /image /
